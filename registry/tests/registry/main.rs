@@ -1,0 +1,5 @@
+//! Tests of the public API.
+
+mod config;
+mod functions;
+mod reference;

@@ -1,0 +1,129 @@
+//! Settings that change from step to step.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sinew_ops_core::{Error, Result};
+
+/// A number for each step of training, such as a learning rate.
+///
+/// A schedule is a pure function of the step, which counts from 0. It has no state to save or to replay.
+///
+/// ```
+/// # use sinew_train::Schedule;
+/// let rate = Schedule::warmup_linear(0.1, 2, 4);
+/// assert_eq!(rate.iter().take(5).collect::<Vec<_>>(), [0.0, 0.05, 0.1, 0.05, 0.0]);
+/// ```
+#[derive(Clone)]
+pub struct Schedule(Arc<dyn Fn(u64) -> f64 + Send + Sync>);
+
+impl Schedule {
+    /// Any function of the step.
+    pub fn from_fn(value_at: impl Fn(u64) -> f64 + Send + Sync + 'static) -> Self {
+        Self(Arc::new(value_at))
+    }
+
+    /// Always `rate`.
+    pub fn constant(rate: f64) -> Self {
+        Self::from_fn(move |_| rate)
+    }
+
+    /// Each of `values` in turn, and then the last for ever. There must be at least one.
+    pub fn listed(values: Vec<f64>) -> Result<Self> {
+        let Some(last) = values.len().checked_sub(1) else {
+            return Err(Error::argument("listed", "values", "at least one number", values));
+        };
+        Ok(Self::from_fn(move |step| values[step.min(last as u64) as usize]))
+    }
+
+    /// `rate` for `steps` steps, and then `schedule` from its start.
+    pub fn constant_then(rate: f64, steps: u64, schedule: Self) -> Self {
+        Self::from_fn(move |step| step.checked_sub(steps).map_or(rate, |later| schedule.at(later)))
+    }
+
+    /// `base_rate / (1 + decay · step)`.
+    pub fn decaying(base_rate: f64, decay: f64) -> Self {
+        Self::from_fn(move |step| base_rate / (1.0 + decay * step as f64))
+    }
+
+    /// `start · compoundˢᵗᵉᵖ`, until that reaches `stop`.
+    pub fn compounding(start: f64, stop: f64, compound: f64) -> Self {
+        Self::from_fn(move |step| {
+            // The cap keeps a start of zero from meeting an infinite power.
+            let value = start * compound.powf(step as f64).min(f64::MAX);
+            if start > stop { value.max(stop) } else { value.min(stop) }
+        })
+    }
+
+    /// Rises from `max_rate / ratio` to `max_rate` over the first `cut_frac` of `num_steps`, and falls back over the
+    /// rest (Howard and Ruder, 2018). It goes on falling after that.
+    pub fn slanted_triangular(max_rate: f64, num_steps: u64, cut_frac: f64, ratio: f64) -> Result<Self> {
+        const NAME: &str = "slanted_triangular";
+        if !(cut_frac > 0.0 && cut_frac < 1.0) {
+            return Err(Error::argument(NAME, "cut_frac", "a fraction between 0 and 1", cut_frac));
+        }
+        if ratio <= 0.0 {
+            return Err(Error::argument(NAME, "ratio", "a positive number", ratio));
+        }
+        let cut = (num_steps as f64 * cut_frac).floor();
+        if cut < 1.0 {
+            return Err(Error::argument(NAME, "num_steps", "at least 1 / cut_frac", num_steps));
+        }
+        Ok(Self::from_fn(move |step| {
+            let t = step as f64 + 1.0;
+            let height = if t < cut { t / cut } else { 1.0 - (t - cut) / (cut * (1.0 / cut_frac - 1.0)) };
+            max_rate * (1.0 + height * (ratio - 1.0)) / ratio
+        }))
+    }
+
+    /// Rises from 0 to `initial_rate` over `warmup_steps`, and falls to 0 at `total_steps`.
+    pub fn warmup_linear(initial_rate: f64, warmup_steps: u64, total_steps: u64) -> Self {
+        Self::from_fn(move |step| {
+            let (part, whole) = if step < warmup_steps {
+                (step, warmup_steps)
+            } else {
+                (total_steps.saturating_sub(step), total_steps.saturating_sub(warmup_steps).max(1))
+            };
+            initial_rate * (part as f64 / whole as f64)
+        })
+    }
+
+    /// Rises from `min_lr` to `max_lr` over `period` steps, falls back over as many, and repeats.
+    pub fn cyclic_triangular(min_lr: f64, max_lr: f64, period: u64) -> Result<Self> {
+        if period == 0 {
+            return Err(Error::argument("cyclic_triangular", "period", "at least 1", period));
+        }
+        Ok(Self::from_fn(move |step| {
+            let phase = (step as f64 + 1.0) / period as f64 % 2.0;
+            min_lr + (max_lr - min_lr) * (1.0 - (phase - 1.0).abs())
+        }))
+    }
+
+    /// This schedule without its first `steps` values.
+    #[must_use]
+    pub fn skip(self, steps: u64) -> Self {
+        Self::from_fn(move |step| self.at(step.saturating_add(steps)))
+    }
+
+    /// The value at `step`.
+    pub fn at(&self, step: u64) -> f64 {
+        (self.0)(step)
+    }
+
+    /// The values from step 0 on, without end.
+    pub fn iter(&self) -> impl Iterator<Item = f64> {
+        (0..).map(|step| self.at(step))
+    }
+}
+
+impl From<f64> for Schedule {
+    fn from(rate: f64) -> Self {
+        Self::constant(rate)
+    }
+}
+
+impl fmt::Debug for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Schedule({}, {}, {}, …)", self.at(0), self.at(1), self.at(2))
+    }
+}
