@@ -1,0 +1,101 @@
+//! Devices, and the backends behind them.
+
+use std::any::Any;
+use std::fmt::{self, Debug, Display};
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use crate::extend::{Call, Derivatives, Meta, Primitive, Storage};
+use crate::{Result, Tensor};
+
+/// Where tensors live and ops run. `sinew_ops_cpu::cpu()` makes one.
+#[derive(Clone, Copy)]
+pub struct Device(&'static dyn Backend);
+
+/// The memory and kernels of one device.
+///
+/// A backend sees only validated ops on its own untraced tensors, with at least one output that isn't empty.
+pub trait Backend: Any + Send + Sync {
+    /// The device's name, such as `cpu` or `cuda:0`. Devices with one name are equal.
+    fn name(&self) -> &str;
+
+    /// Takes host memory onto the device.
+    fn upload(&self, host: Storage) -> Result<Storage>;
+
+    /// Brings a range of elements into host memory. It is called only for memory that isn't there already.
+    fn download(&self, storage: &Storage, elements: Range<usize>) -> Result<Storage>;
+
+    /// Runs `op`, or returns `None` if this backend has no kernel for it at these dtypes.
+    fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>>;
+
+    /// Computes the vjp of `op` in one kernel, if there is one. See [`Primitive::backward_kernel`].
+    fn run_backward(
+        &self,
+        _op: &dyn Primitive,
+        _call: &Call<'_>,
+        _cotangents: &[Option<Tensor>],
+        _wanted: &[bool],
+    ) -> Result<Option<Derivatives>> {
+        Ok(None)
+    }
+
+    /// Runs `op` on `targets` followed by `others`, and writes output `i` over target `i`, whose [`Meta`] it has.
+    /// Returns `false`, having changed nothing, if it cannot.
+    fn run_in_place(&self, _op: &dyn Primitive, _targets: &mut [&mut Tensor], _others: &[&Tensor]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Waits for work that was started, and returns the first error that it met.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Device {
+    /// A handle to a backend. Backends live as long as the process, so that handles are free to copy.
+    pub const fn new(backend: &'static dyn Backend) -> Self {
+        Self(backend)
+    }
+
+    /// The backend.
+    pub fn backend(self) -> &'static dyn Backend {
+        self.0
+    }
+
+    /// Whether the backend is a `B`. A primitive's own kernel asks this first.
+    pub fn is<B: Backend>(self) -> bool {
+        (self.0 as &dyn Any).is::<B>()
+    }
+
+    /// Waits for work that was started. Reading a tensor does so too.
+    pub fn synchronize(self) -> Result<()> {
+        self.0.synchronize()
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0) || self.0.name() == other.0.name()
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.name().hash(state);
+    }
+}
+
+impl Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.name())
+    }
+}
+
+impl Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,204 @@
+//! Element types, as values and as Rust types.
+
+use std::fmt::{self, Debug, Display};
+
+use crate::Scalar;
+
+/// A Rust type that a tensor can hold.
+pub trait Element:
+    Copy + Default + PartialOrd + Debug + Display + Send + Sync + Into<Scalar> + Sealed + 'static
+{
+    /// This type as a value.
+    const DTYPE: DType;
+
+    /// Converts as `as` does: floats truncate and saturate, integers wrap, and anything but zero is `true`.
+    fn from_scalar(value: Scalar) -> Self;
+}
+
+mod sealed {
+    use super::{Slice, SliceMut};
+
+    pub trait Sealed: Sized {
+        fn erase(elements: &[Self]) -> Slice<'_>;
+        fn erase_mut(elements: &mut [Self]) -> SliceMut<'_>;
+        fn recover(slice: Slice<'_>) -> Option<&[Self]>;
+        fn recover_mut(slice: SliceMut<'_>) -> Option<&mut [Self]>;
+    }
+}
+use sealed::Sealed;
+
+macro_rules! from_scalar {
+    (bool, $value:expr) => {
+        $value.to_f64() != 0.0
+    };
+    ($ty:ident, $value:expr) => {
+        match $value {
+            Scalar::Float(value) => value as $ty,
+            Scalar::Int(value) => value as $ty,
+            Scalar::Unsigned(value) => value as $ty,
+            Scalar::Bool(value) => u8::from(value) as $ty,
+        }
+    };
+}
+
+macro_rules! dtypes {
+    ($($variant:ident $ty:ident),*) => {
+        /// The type of a tensor's elements. Ops never convert between dtypes; [`Tensor::cast`](crate::Tensor::cast) does.
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", stringify!($ty), "`")] $variant),*
+        }
+
+        impl DType {
+            /// Every dtype.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name of the Rust type.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($ty)),* }
+            }
+
+            /// The bytes that one element takes.
+            pub fn size(self) -> usize {
+                match self { $(Self::$variant => size_of::<$ty>()),* }
+            }
+        }
+
+        /// Elements in host memory, of any dtype.
+        #[derive(Clone, Copy, Debug)]
+        #[non_exhaustive]
+        pub enum Slice<'a> {
+            $(#[doc = concat!("`", stringify!($ty), "` elements")] $variant(&'a [$ty])),*
+        }
+
+        /// Elements in host memory, of any dtype, that may be written.
+        #[derive(Debug)]
+        #[non_exhaustive]
+        pub enum SliceMut<'a> {
+            $(#[doc = concat!("`", stringify!($ty), "` elements")] $variant(&'a mut [$ty])),*
+        }
+
+        impl Slice<'_> {
+            /// The address of the first element.
+            #[inline]
+            pub fn as_ptr(self) -> *const u8 {
+                match self { $(Self::$variant(elements) => elements.as_ptr().cast()),* }
+            }
+        }
+
+        impl SliceMut<'_> {
+            /// The address of the first element.
+            #[inline]
+            pub fn into_ptr(self) -> *mut u8 {
+                match self { $(Self::$variant(elements) => elements.as_mut_ptr().cast()),* }
+            }
+        }
+
+        $(impl Element for $ty {
+            const DTYPE: DType = DType::$variant;
+
+            #[inline]
+            fn from_scalar(value: Scalar) -> Self {
+                from_scalar!($ty, value)
+            }
+        }
+
+        impl Sealed for $ty {
+            #[inline]
+            fn erase(elements: &[Self]) -> Slice<'_> {
+                Slice::$variant(elements)
+            }
+
+            #[inline]
+            fn erase_mut(elements: &mut [Self]) -> SliceMut<'_> {
+                SliceMut::$variant(elements)
+            }
+
+            #[inline]
+            fn recover(slice: Slice<'_>) -> Option<&[Self]> {
+                if let Slice::$variant(elements) = slice { Some(elements) } else { None }
+            }
+
+            #[inline]
+            fn recover_mut(slice: SliceMut<'_>) -> Option<&mut [Self]> {
+                if let SliceMut::$variant(elements) = slice { Some(elements) } else { None }
+            }
+        })*
+    };
+}
+
+dtypes!(F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool);
+
+/// Evaluates an expression with a type alias bound to the Rust type of a [`DType`].
+///
+/// ```
+/// # use sinew_ops_core::{DType, with_dtype};
+/// assert_eq!(with_dtype!(DType::I32, T => T::default().to_string()), "0");
+/// ```
+#[macro_export]
+macro_rules! with_dtype {
+    ($dtype:expr, $alias:ident => $body:expr) => {
+        $crate::with_dtype!(@arms $dtype, $alias, $body, F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool)
+    };
+    (@arms $dtype:expr, $alias:ident, $body:expr, $($variant:ident $ty:ident),*) => {
+        match $dtype {
+            $($crate::DType::$variant => {
+                type $alias = $ty;
+                $body
+            })*
+            #[allow(unreachable_patterns)]
+            _ => unreachable!("this macro is defined beside the list of dtypes"),
+        }
+    };
+}
+
+impl DType {
+    /// Whether this is a floating-point type. Only those have derivatives.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether this is an integer type. `bool` is not.
+    pub fn is_integer(self) -> bool {
+        !self.is_float() && self != Self::Bool
+    }
+}
+
+impl Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Debug for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl<'a> Slice<'a> {
+    /// The elements, if they have type `T`.
+    pub fn typed<T: Element>(self) -> Option<&'a [T]> {
+        T::recover(self)
+    }
+}
+
+impl<'a> SliceMut<'a> {
+    /// The elements, if they have type `T`.
+    pub fn typed<T: Element>(self) -> Option<&'a mut [T]> {
+        T::recover_mut(self)
+    }
+}
+
+impl<'a, T: Element> From<&'a [T]> for Slice<'a> {
+    fn from(elements: &'a [T]) -> Self {
+        T::erase(elements)
+    }
+}
+
+impl<'a, T: Element> From<&'a mut [T]> for SliceMut<'a> {
+    fn from(elements: &'a mut [T]) -> Self {
+        T::erase_mut(elements)
+    }
+}

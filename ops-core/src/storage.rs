@@ -1,0 +1,88 @@
+//! The memory behind tensors.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::extend::{Attachments, Layout, Slice, SliceMut};
+use crate::{DType, Element};
+
+/// A run of elements on some device. A `Vec` is one; backends define their own.
+///
+/// Its dtype, length and address must not change while a [`Storage`] holds it.
+pub trait Memory: Any + Send + Sync {
+    /// The type of the elements.
+    fn dtype(&self) -> DType;
+
+    /// The number of elements.
+    fn count(&self) -> usize;
+
+    /// The elements, if the host can read them.
+    fn host(&self) -> Option<Slice<'_>> {
+        None
+    }
+
+    /// The elements, if the host can write them.
+    fn host_mut(&mut self) -> Option<SliceMut<'_>> {
+        None
+    }
+}
+
+impl<T: Element> Memory for Vec<T> {
+    fn dtype(&self) -> DType {
+        T::DTYPE
+    }
+
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn host(&self) -> Option<Slice<'_>> {
+        Some(self[..].into())
+    }
+
+    fn host_mut(&mut self) -> Option<SliceMut<'_>> {
+        Some((&mut self[..]).into())
+    }
+}
+
+/// Shared [`Memory`], with what backends have derived from it.
+#[derive(Clone)]
+pub struct Storage(Arc<Block<dyn Memory>>);
+
+struct Block<M: ?Sized> {
+    attachments: Attachments,
+    memory: M,
+}
+
+impl Storage {
+    /// Shares `memory`.
+    pub fn new(memory: impl Memory) -> Self {
+        Self(Arc::new(Block { attachments: Attachments::new(), memory }))
+    }
+
+    /// The memory.
+    #[inline]
+    pub fn memory(&self) -> &dyn Memory {
+        &self.0.memory
+    }
+
+    /// Values derived from the elements, such as a packed copy. Write access drops them.
+    pub fn attachments(&self) -> &Attachments {
+        &self.0.attachments
+    }
+
+    pub(crate) fn memory_mut(&mut self) -> Option<&mut dyn Memory> {
+        let block = Arc::get_mut(&mut self.0)?;
+        block.attachments = Attachments::new();
+        Some(&mut block.memory)
+    }
+}
+
+/// The storage and layout of a tensor that no transform traces. The layout stays inside the storage.
+#[derive(Clone)]
+pub struct Stored {
+    /// The memory, which views share.
+    pub storage: Storage,
+    /// Where this tensor's elements are in it.
+    pub layout: Layout,
+}

@@ -1,0 +1,195 @@
+//! Reverse mode over flat lists of tensors. `sinew-autodiff` offers it over closures and trees.
+
+use std::borrow::Borrow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use smallvec::SmallVec;
+
+use crate::extend::{Call, Derivatives, Meta, Primitive, Scope, Trace, Tracer, apply};
+use crate::{Error, Result, Tensor};
+
+/// Records the ops on the tensors that it watches, until it is finished or dropped.
+pub struct Recorder {
+    trace: Arc<Reverse>,
+    inputs: Vec<Option<usize>>,
+}
+
+/// Recorded ops, ready to pull cotangents back through. It is flat, so neither use nor drop recurses.
+pub struct Tape {
+    nodes: Vec<Node>,
+    ends: Ends,
+}
+
+/// Values are numbered in the order made. `None` is a value that no derivative passes through.
+struct Ends {
+    values: usize,
+    inputs: Vec<Option<usize>>,
+    outputs: Vec<(Option<usize>, Meta)>,
+}
+
+struct Node {
+    op: Arc<dyn Primitive>,
+    /// The inputs, then the outputs.
+    tensors: SmallVec<[Tensor; 4]>,
+    input_ids: SmallVec<[Option<usize>; 2]>,
+    first_output_id: usize,
+}
+
+struct Reverse {
+    scope: Scope,
+    this: Weak<Self>,
+    recording: Mutex<Recording>,
+}
+
+#[derive(Default)]
+struct Recording {
+    nodes: Vec<Node>,
+    values: usize,
+}
+
+impl Reverse {
+    fn recording(&self) -> MutexGuard<'_, Recording> {
+        self.recording.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wrap(&self, id: usize, value: Tensor) -> Tensor {
+        match self.this.upgrade().filter(|_| value.dtype().is_float()) {
+            Some(trace) => {
+                Tensor::traced(value.meta().clone(), Tracer { trace, id, value: Some(value), tangent: None })
+            }
+            None => value,
+        }
+    }
+
+    fn id(&self, tensor: &Tensor) -> Option<usize> {
+        self.scope.tracer(tensor).map(|tracer| tracer.id)
+    }
+}
+
+impl Trace for Reverse {
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    fn process(&self, op: &dyn Primitive, inputs: &[&Tensor], _: Vec<Meta>) -> Result<Vec<Tensor>> {
+        let values: SmallVec<[&Tensor; 4]> = inputs.iter().map(|input| self.scope.lower(input)).collect();
+        let outputs = apply(op, &values)?;
+        if !op.is_differentiable() || !outputs.iter().any(|output| output.dtype().is_float()) {
+            return Ok(outputs);
+        }
+        let tensors = values.into_iter().chain(&outputs).cloned().collect();
+        let input_ids = inputs.iter().map(|input| self.id(input)).collect();
+        let mut recording = self.recording();
+        let first_output_id = recording.values;
+        recording.values += outputs.len();
+        recording.nodes.push(Node { op: op.to_shared(), tensors, input_ids, first_output_id });
+        Ok(outputs.into_iter().zip(first_output_id..).map(|(output, id)| self.wrap(id, output)).collect())
+    }
+}
+
+impl Recorder {
+    /// Starts recording. Errors name `transform`.
+    pub fn new(transform: &'static str) -> Self {
+        let scope = Scope::new(transform);
+        let trace = Arc::new_cyclic(|this| Reverse { scope, this: this.clone(), recording: Mutex::default() });
+        Self { trace, inputs: Vec::new() }
+    }
+
+    /// Makes `input` the next value to differentiate with respect to. Compute with the result in its place.
+    pub fn watch(&mut self, input: &Tensor) -> Tensor {
+        let mut recording = self.trace.recording();
+        let watched = self.trace.wrap(recording.values, input.clone());
+        recording.values += 1;
+        self.inputs.push(self.trace.id(&watched));
+        watched
+    }
+
+    /// The value of `tensor` outside this recording, for a result that is not differentiated.
+    pub fn release(&self, tensor: &Tensor) -> Tensor {
+        self.trace.scope.lower(tensor).clone()
+    }
+
+    /// Stops recording. Returns the values of `outputs`, and the tape that leads to them.
+    pub fn finish(mut self, outputs: &[Tensor]) -> (Vec<Tensor>, Tape) {
+        let Recording { nodes, values } = std::mem::take(&mut *self.trace.recording());
+        let ids = outputs.iter().map(|output| (self.trace.id(output), output.meta().clone())).collect();
+        let ends = Ends { values, inputs: std::mem::take(&mut self.inputs), outputs: ids };
+        (outputs.iter().map(|output| self.release(output)).collect(), Tape { nodes, ends })
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.trace.scope.end();
+        self.trace.recording().nodes = Vec::new();
+    }
+}
+
+impl Tape {
+    /// The gradient of each watched input, given a cotangent for each output. `None` is zero, in both.
+    pub fn pull(&self, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        self.ends.sweep(self.nodes.iter().rev(), cotangents)
+    }
+
+    /// Like [`pull`](Self::pull), but frees each recorded value as soon as it has served.
+    pub fn pull_once(self, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        self.ends.sweep(self.nodes.into_iter().rev(), cotangents)
+    }
+}
+
+impl Ends {
+    fn sweep(&self, nodes: impl Iterator<Item: Borrow<Node>>, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        if cotangents.len() != self.outputs.len() {
+            let expected = format_args!("{} tensors, one for each result", self.outputs.len());
+            return Err(Error::argument("vjp", "cotangents", expected, cotangents.len()));
+        }
+        let mut totals = vec![None; self.values];
+        for (position, ((id, meta), cotangent)) in self.outputs.iter().zip(cotangents).enumerate() {
+            let Some(cotangent) = cotangent.as_ref().filter(|_| meta.dtype.is_float()) else { continue };
+            if cotangent.meta() != meta {
+                cotangent.meta().expect_like("vjp", &format!("cotangents[{position}]"), meta)?;
+            }
+            if let Some(id) = *id {
+                accumulate(&mut totals[id], cotangent.clone())?;
+            }
+        }
+        for node in nodes {
+            node.borrow().pull(&mut totals)?;
+        }
+        Ok(self.inputs.iter().map(|id| totals[(*id)?].take()).collect())
+    }
+}
+
+impl Node {
+    fn pull(&self, totals: &mut [Option<Tensor>]) -> Result<()> {
+        let (inputs, outputs) = self.tensors.split_at(self.input_ids.len());
+        let cotangents: SmallVec<[_; 2]> =
+            totals[self.first_output_id..][..outputs.len()].iter_mut().map(Option::take).collect();
+        if cotangents.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let wanted: SmallVec<[bool; 8]> = self.input_ids.iter().map(Option::is_some).collect();
+        let gradients = self.op.vjp(&Call { inputs, outputs }, &cotangents, &wanted)?;
+        // A rule may pass a cotangent on, which can then be added to in place.
+        drop(cotangents);
+        if gradients.len() != inputs.len() {
+            let expected = format_args!("a vjp rule that gives {} gradients", inputs.len());
+            return Err(Error::argument(self.op.name(), "gradients", expected, gradients.len()));
+        }
+        for ((gradient, id), input) in gradients.into_iter().zip(&self.input_ids).zip(inputs) {
+            if let (Some(gradient), Some(id)) = (gradient, *id) {
+                gradient.meta().expect_like(self.op.name(), "gradient", input.meta())?;
+                accumulate(&mut totals[id], gradient)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn accumulate(total: &mut Option<Tensor>, term: Tensor) -> Result<()> {
+    match total {
+        Some(total) => total.add_in_place(&term)?,
+        None => *total = Some(term),
+    }
+    Ok(())
+}
