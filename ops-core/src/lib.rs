@@ -28,6 +28,7 @@ mod meta;
 mod ops;
 mod primitive;
 mod scalar;
+pub mod sequence;
 mod storage;
 mod tape;
 mod tensor;
@@ -40,6 +41,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ndarray;
 pub use ops::random::Key;
 pub use scalar::{Operand, Scalar};
+pub use sequence::{Lengths, Padded, Ragged};
 pub use tensor::{Literal, Tensor};
 
 /// What it takes to add an op, a device or a transform.
@@ -75,4 +77,10 @@ pub mod primitives {
     pub use crate::ops::softmax::Softmax;
     pub use crate::ops::sort::ArgSort;
     pub use crate::ops::take::{IndexAdd, Take};
+    pub use crate::sequence::embed::GatherAdd;
+    pub use crate::sequence::hash::Murmur;
+    pub use crate::sequence::lstm::Lstm;
+    pub use crate::sequence::maxout::Maxout;
+    pub use crate::sequence::pool::SequenceArgMax;
+    pub use crate::sequence::seq2col::{Seq2Col, Windows};
 }

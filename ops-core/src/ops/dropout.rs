@@ -1,7 +1,7 @@
 //! Dropout.
 
 use crate::elementwise::Formula;
-use crate::{Error, Key, Result, Tensor};
+use crate::{DType, Error, Key, Result, Tensor};
 
 /// # Dropout
 impl Tensor {
@@ -18,5 +18,13 @@ impl Tensor {
         }
         let scale = if rate < 1.0 { 1.0 / (1.0 - rate) } else { 0.0 };
         DROPOUT.apply([self.into(), (&key.bernoulli(1.0 - rate, self.shape())?).into(), scale.into()])
+    }
+}
+
+impl Key {
+    /// The factors that [`Tensor::dropout`] multiplies by with this key, or `None` if `rate` is 0.
+    pub fn dropout_mask(&self, shape: impl AsRef<[usize]>, rate: f64, dtype: DType) -> Result<Option<Tensor>> {
+        let mask = Tensor::ones([], dtype, self.as_tensor().device())?.broadcast_to(shape)?.dropout(rate, self)?;
+        Ok((rate > 0.0).then_some(mask))
     }
 }

@@ -1,0 +1,125 @@
+//! The lengths of a batch's sequences.
+
+use std::fmt::{self, Debug};
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use super::row_numbers;
+use crate::extend::MAX_ELEMENTS;
+use crate::{DType, Device, Error, Index, Result, Tensor};
+
+/// The number of rows in each sequence of a batch. It reads as a slice, and cloning it copies nothing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Lengths {
+    each: Arc<[usize]>,
+    total: usize,
+}
+
+impl Lengths {
+    /// Checks that no length is negative.
+    pub fn new<I: Index>(lengths: impl AsRef<[I]>) -> Result<Self> {
+        Self::checked("lengths", lengths.as_ref())
+    }
+
+    /// Reads a vector of integers. `jit` and `vmap` must not be tracing it, since lengths decide shapes.
+    pub fn from_tensor(lengths: &Tensor) -> Result<Self> {
+        if lengths.rank() != 1 || !lengths.dtype().is_integer() {
+            return Err(Error::argument("lengths", "lengths", "a vector of integers", lengths.meta()));
+        }
+        Self::new(lengths.concrete("lengths")?.cast(DType::I64)?.to_vec::<i64>()?)
+    }
+
+    /// The lengths as an `i64` vector.
+    pub fn to_tensor(&self, device: Device) -> Result<Tensor> {
+        row_numbers(self.len(), self.iter().copied(), device)
+    }
+
+    /// The number of rows in all sequences together.
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    /// The greatest length, or 0 if there are no sequences.
+    pub fn longest(&self) -> usize {
+        self.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The rows of each sequence, when they are stored end to end.
+    pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> + '_ {
+        let mut end = 0;
+        self.iter().map(move |length| {
+            end += length;
+            end - length..end
+        })
+    }
+
+    /// The numbers of the sequences from the longest to the shortest, the later one first on a tie.
+    pub fn longest_first(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.len()).collect();
+        order.sort_unstable_by_key(|&sequence| std::cmp::Reverse((self[sequence], sequence)));
+        order
+    }
+
+    pub(super) fn checked<I: Index>(op: &str, lengths: &[I]) -> Result<Self> {
+        let check = |(sequence, length): (usize, &I)| {
+            usize::try_from(length.to_isize()).map_err(|_| {
+                let got = format_args!("{} for sequence {sequence}", length.to_isize());
+                Error::argument(op, "lengths", "no negative length", got)
+            })
+        };
+        let each: Arc<[usize]> = lengths.iter().enumerate().map(check).collect::<Result<Vec<_>>>()?.into();
+        let total = each.iter().fold(0usize, |total, &length| total.saturating_add(length));
+        if total as u64 > MAX_ELEMENTS {
+            return Err(Error::argument(op, "lengths", "at most 2^40 rows in all", total));
+        }
+        Ok(Self { each, total })
+    }
+
+    pub(super) fn single(rows: usize) -> Self {
+        Self { each: Arc::new([rows]), total: rows }
+    }
+
+    pub(super) fn expect_total(&self, op: &str, rows: usize) -> Result<()> {
+        if self.total == rows {
+            return Ok(());
+        }
+        let expected = format_args!("lengths that add up to the {rows} rows");
+        Err(Error::argument(op, "lengths", expected, format_args!("a total of {}", self.total)))
+    }
+
+    pub(super) fn expect_filled(&self, op: &str) -> Result<()> {
+        let Some(empty) = self.iter().position(|&length| length == 0) else { return Ok(()) };
+        Err(Error::argument(op, "lengths", "no empty sequence", format_args!("0 for sequence {empty}")))
+    }
+
+    /// The first row of each sequence.
+    pub(super) fn starts(&self, device: Device) -> Result<Tensor> {
+        row_numbers(self.len(), self.ranges().map(|rows| rows.start), device)
+    }
+
+    /// The sequence that each row belongs to.
+    pub(super) fn owners(&self, device: Device) -> Result<Tensor> {
+        let owners = self.iter().enumerate().flat_map(|(sequence, &length)| std::iter::repeat_n(sequence, length));
+        row_numbers(self.total, owners, device)
+    }
+}
+
+impl Deref for Lengths {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.each
+    }
+}
+
+impl AsRef<[usize]> for Lengths {
+    fn as_ref(&self) -> &[usize] {
+        self
+    }
+}
+
+impl Debug for Lengths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.each)
+    }
+}

@@ -1,0 +1,149 @@
+//! One row for each sequence.
+
+use super::{Lengths, Ragged, row_numbers, rows_of};
+use crate::extend::{Meta, Primitive, Shape, apply_one, arity};
+use crate::{DType, Error, Result, Tensor};
+
+/// # One row for each sequence
+impl Ragged {
+    /// The sum of each sequence's rows, which is zero for an empty one.
+    pub fn reduce_sum(&self) -> Result<Tensor> {
+        let x = self.data();
+        zero_rows(x, self.len())?.index_add(&self.lengths().owners(x.device())?, x, 0)
+    }
+
+    /// The mean of each sequence's rows, which is zero for an empty one.
+    pub fn reduce_mean(&self) -> Result<Tensor> {
+        divide_by_lengths("reduce_mean", &self.reduce_sum()?, self.lengths())
+    }
+
+    /// The largest element of each column of each sequence, and its `i64` row within that sequence.
+    /// The first of ties wins, as does the first NaN. An empty sequence is an error.
+    pub fn reduce_max(&self) -> Result<(Tensor, Tensor)> {
+        let which = apply_one(&SequenceArgMax { lengths: self.lengths().clone() }, &[self.data()])?;
+        Ok((self.data().gather(&rows_in_batch(&which, self.lengths())?, 0)?, which))
+    }
+
+    /// The first row of each sequence. An empty sequence is an error.
+    pub fn reduce_first(&self) -> Result<Tensor> {
+        self.data().take(&first_rows("reduce_first", self.lengths(), self.data())?, 0)
+    }
+
+    /// The last row of each sequence. An empty sequence is an error.
+    pub fn reduce_last(&self) -> Result<Tensor> {
+        self.data().take(&last_rows("reduce_last", self.lengths(), self.data())?, 0)
+    }
+}
+
+/// # Gradients of the reductions
+///
+/// This tensor is the gradient of the result, with a row for each of `lengths`.
+impl Tensor {
+    /// The gradient of the input of [`Ragged::reduce_sum`]: each row, repeated to its sequence's length.
+    pub fn backprop_reduce_sum(&self, lengths: &Lengths) -> Result<Ragged> {
+        expect_row_each("backprop_reduce_sum", self, lengths)?;
+        Ragged::from_parts(self.take(&lengths.owners(self.device())?, 0)?, lengths.clone())
+    }
+
+    /// The gradient of the input of [`Ragged::reduce_mean`].
+    pub fn backprop_reduce_mean(&self, lengths: &Lengths) -> Result<Ragged> {
+        divide_by_lengths("backprop_reduce_mean", self, lengths)?.backprop_reduce_sum(lengths)
+    }
+
+    /// The gradient of the input of [`Ragged::reduce_max`], which gave `which`.
+    pub fn backprop_reduce_max(&self, which: &Self, lengths: &Lengths) -> Result<Ragged> {
+        const OP: &str = "backprop_reduce_max";
+        expect_row_each(OP, self, lengths)?;
+        which.meta().expect_integer(OP, "which")?;
+        which.meta().expect_like(OP, "which", &self.meta().with_dtype(which.dtype()))?;
+        let which = which.cast(DType::I64)?;
+        // A row outside its own sequence becomes one that `scatter` refuses.
+        let inside = which.ge(0)?.logical_and(&which.lt(&per_row(lengths.to_tensor(self.device())?, self)?)?)?;
+        let rows = inside.select(&rows_in_batch(&which, lengths)?, -1)?;
+        let gradient = zero_rows(self, lengths.total())?.scatter(&rows, self, 0);
+        let place = format_args!("{OP}: `which` must lie within each sequence");
+        Ragged::from_parts(gradient.map_err(|error| error.within(place))?, lengths.clone())
+    }
+
+    /// The gradient of the input of [`Ragged::reduce_first`].
+    pub fn backprop_reduce_first(&self, lengths: &Lengths) -> Result<Ragged> {
+        self.at_rows("backprop_reduce_first", first_rows, lengths)
+    }
+
+    /// The gradient of the input of [`Ragged::reduce_last`].
+    pub fn backprop_reduce_last(&self, lengths: &Lengths) -> Result<Ragged> {
+        self.at_rows("backprop_reduce_last", last_rows, lengths)
+    }
+
+    fn at_rows(&self, op: &str, rows: fn(&str, &Lengths, &Self) -> Result<Self>, lengths: &Lengths) -> Result<Ragged> {
+        expect_row_each(op, self, lengths)?;
+        let gradient = zero_rows(self, lengths.total())?.index_add(&rows(op, lengths, self)?, self, 0)?;
+        Ragged::from_parts(gradient, lengths.clone())
+    }
+}
+
+fn expect_row_each(op: &str, x: &Tensor, lengths: &Lengths) -> Result<()> {
+    match rows_of(op, "gradient", x.meta())? {
+        rows if rows == lengths.len() => Ok(()),
+        rows => Err(Error::argument(op, "gradient", format_args!("{} rows, one per sequence", lengths.len()), rows)),
+    }
+}
+
+fn zero_rows(like: &Tensor, rows: usize) -> Result<Tensor> {
+    Tensor::zeros([], like.dtype(), like.device())?.broadcast_to(like.meta().shape.with(0, rows))
+}
+
+/// A vector shaped to broadcast over the rows of `like`.
+fn per_row(vector: Tensor, like: &Tensor) -> Result<Tensor> {
+    vector.reshape(like.shape().iter().map(|_| 1).collect::<Shape>().with(0, vector.len()))
+}
+
+fn divide_by_lengths(op: &str, x: &Tensor, lengths: &Lengths) -> Result<Tensor> {
+    x.meta().expect_float(op, "x")?;
+    expect_row_each(op, x, lengths)?;
+    x / per_row(lengths.to_tensor(x.device())?.maximum(1)?.cast(x.dtype())?, x)
+}
+
+fn rows_in_batch(which: &Tensor, lengths: &Lengths) -> Result<Tensor> {
+    which + per_row(lengths.starts(which.device())?, which)
+}
+
+fn first_rows(op: &str, lengths: &Lengths, beside: &Tensor) -> Result<Tensor> {
+    lengths.expect_filled(op)?;
+    lengths.starts(beside.device())
+}
+
+fn last_rows(op: &str, lengths: &Lengths, beside: &Tensor) -> Result<Tensor> {
+    lengths.expect_filled(op)?;
+    row_numbers(lengths.len(), lengths.ranges().map(|rows| rows.end - 1), beside.device())
+}
+
+/// For each column of each sequence, finds the `i64` row within it of the first maximum, or the first NaN.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SequenceArgMax {
+    /// The sequences that the rows form. None is empty.
+    pub lengths: Lengths,
+}
+
+impl Primitive for SequenceArgMax {
+    fn name(&self) -> &'static str {
+        "reduce_max"
+    }
+
+    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        let [x] = arity(self, inputs)?;
+        self.lengths.expect_total(self.name(), rows_of(self.name(), "x", x)?)?;
+        self.lengths.expect_filled(self.name())?;
+        Ok(vec![Meta::new(x.shape.with(0, self.lengths.len()), DType::I64, x.device)])
+    }
+
+    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        // Short sequences repeat their last row, which cannot beat its first occurrence.
+        let (count, steps) = (self.lengths.len(), self.lengths.longest().max(1));
+        let rows =
+            self.lengths.ranges().flat_map(|rows| (0..steps).map(move |step| (rows.end - 1).min(rows.start + step)));
+        let rows = row_numbers(count.saturating_mul(steps), rows, inputs[0].device())?.reshape([count, steps])?;
+        Ok(vec![inputs[0].take(&rows, 0)?.argmax(1)?])
+    }
+}
