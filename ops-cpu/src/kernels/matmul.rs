@@ -1,0 +1,130 @@
+//! Matrix products: `f32` on our own tiles, and the rest through ndarray, which may call OpenBLAS.
+
+use std::sync::OnceLock;
+
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar, ShapeBuilder};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::primitives::MatMul;
+use sinew_ops_core::{DType, Element, Error, Result, Tensor};
+
+use super::{Outputs, one};
+use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
+use crate::toolkit::{Buffer, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
+
+pub(super) fn matmul(op: &MatMul, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
+    let (output, plain) = (&outputs[0], inputs.len() == 2 && !op.relu);
+    match output.dtype {
+        DType::F32 if !cfg!(feature = "openblas") => one(tiled(op, inputs, output)?),
+        DType::F32 if plain => one(through_ndarray::<f32>(op, inputs, output)?),
+        DType::F64 if plain => one(through_ndarray::<f64>(op, inputs, output)?),
+        _ => Ok(None),
+    }
+}
+
+/// The matrices in the last two axes of a tensor.
+struct Stack<'a, T> {
+    elements: &'a [T],
+    batch: (&'a [usize], &'a [usize]),
+    shape: [usize; 2],
+    strides: [usize; 2],
+}
+
+impl<'a, T: Element> Stack<'a, T> {
+    fn new(x: &'a Tensor, transpose: bool) -> Result<Self> {
+        let ((elements, strides), axes) = (x.as_strided()?, x.rank() - 2);
+        let last = |all: &[usize]| if transpose { [all[axes + 1], all[axes]] } else { [all[axes], all[axes + 1]] };
+        Ok(Self {
+            elements,
+            batch: (&x.shape()[..axes], &strides[..axes]),
+            shape: last(x.shape()),
+            strides: last(strides),
+        })
+    }
+
+    /// The memory from the start of the `nth` matrix on.
+    fn from(&self, mut nth: usize) -> &'a [T] {
+        let mut offset = 0;
+        for (size, stride) in self.batch.0.iter().zip(self.batch.1).rev() {
+            (offset, nth) = (offset + nth % size * stride, nth / size);
+        }
+        self.elements.get(offset..).unwrap_or_default()
+    }
+}
+
+impl<'a> Stack<'a, f32> {
+    fn matrix(&self, nth: usize) -> Matrix<'a> {
+        Matrix::new(self.from(nth), self.shape, self.strides)
+    }
+}
+
+fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
+    let (a, b) = (Stack::new(inputs[0], false)?, Stack::new(inputs[1], op.transpose_b)?);
+    let ([rows, inner], columns, mut y) = (a.shape, b.shape[1], Buffer::new(output.len())?);
+    if output.len() > rows * columns {
+        // Products that run side by side each stay on one thread; a few large ones are each spread instead.
+        let (count, failure) = (output.len() / (rows * columns), OnceLock::new());
+        let per_task =
+            if count < 2 * crate::threads() { count } else { rows_per_task(rows * columns * inner / 16 + 64) };
+        for_each_chunk(&mut y, per_task * rows * columns, |start, y| {
+            for (y, nth) in y.chunks_exact_mut(rows * columns).zip(start / (rows * columns)..) {
+                let product = Product::new(a.matrix(nth), b.matrix(nth)).relu(op.relu);
+                let done = if per_task == count { product.run(y, columns) } else { product.run_serial(y, columns) };
+                done.unwrap_or_else(|error| drop(failure.set(error)));
+            }
+        });
+        return failure.into_inner().map_or_else(|| y.into_tensor(&output.shape), Err);
+    }
+
+    let packed = derived_on_reuse(inputs[1], op.transpose_b, || Packed::new(b.matrix(0)))?;
+    let right = packed.as_deref().map_or(Right::Matrix(b.matrix(0)), Right::Packed);
+    let mut product = Product::new(a.matrix(0), right).relu(op.relu);
+    let bias = op.bias.then(|| inputs[2].contiguous()).transpose()?;
+    if let Some(bias) = &bias {
+        product = product.bias(bias.as_slice()?);
+    }
+    let residual = op.residual.then(|| inputs[inputs.len() - 1].contiguous()).transpose()?;
+    if let Some(residual) = &residual {
+        product = product.residual(Matrix::row_major(residual.as_slice()?, rows, columns));
+    }
+    product.run(&mut y, columns)?;
+    y.into_tensor(&output.shape)
+}
+
+/// Bands of rows go to our own threads, so that the limit on threads holds and the bits don't depend on it.
+fn through_ndarray<T: Element + LinalgScalar>(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
+    const BAND: usize = 128;
+    #[cfg(feature = "openblas")]
+    openblas::use_calling_thread_only();
+    let (a, b) = (Stack::<T>::new(inputs[0], false)?, Stack::<T>::new(inputs[1], op.transpose_b)?);
+    let ([rows, inner], columns, mut y) = (a.shape, b.shape[1], Buffer::zeroed(output.len())?);
+    let mut bands = Vec::new();
+    for (nth, y) in y.chunks_exact_mut(rows * columns).enumerate().filter(|_| inner > 0) {
+        for (band, y) in y.chunks_mut(BAND * columns).enumerate() {
+            let (height, a_elements) = (y.len() / columns, &a.from(nth)[band * BAND * a.strides[0]..]);
+            let a = ArrayView2::from_shape([height, inner].strides(a.strides), a_elements).map_err(Error::invalid)?;
+            let b = ArrayView2::from_shape(b.shape.strides(b.strides), b.from(nth)).map_err(Error::invalid)?;
+            bands.push((a, b, ArrayViewMut2::from_shape([height, columns], y).map_err(Error::invalid)?));
+        }
+    }
+    for_each(bands, |(a, b, mut y)| general_mat_mul(T::one(), &a, &b, T::zero(), &mut y));
+    y.into_tensor(&output.shape)
+}
+
+#[cfg(feature = "openblas")]
+mod openblas {
+    use std::ffi::c_int;
+    use std::sync::Once;
+
+    use blas_src as _;
+
+    // SAFETY: this is the signature in OpenBLAS's `cblas.h`, and it accepts any number.
+    unsafe extern "C" {
+        safe fn openblas_set_num_threads(count: c_int);
+    }
+
+    pub(super) fn use_calling_thread_only() {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| openblas_set_num_threads(1));
+    }
+}

@@ -1,0 +1,86 @@
+//! The kernels of the standard primitives, and the tables that find them.
+
+mod arg_reduce;
+mod copy;
+mod cumsum;
+mod elementwise;
+mod fill;
+mod gather;
+mod layer_norm;
+mod matmul;
+mod number;
+mod random;
+mod reduce;
+mod softmax;
+mod sort;
+mod take;
+
+use std::any::{Any, TypeId};
+
+use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
+use sinew_ops_core::primitives::*;
+use sinew_ops_core::{Result, Tensor};
+
+/// What a kernel gives: the outputs, or `None` for a dtype that it leaves to the op's decomposition.
+type Outputs = Result<Option<Vec<Tensor>>>;
+
+fn one(output: Tensor) -> Outputs {
+    Ok(Some(vec![output]))
+}
+
+/// Calls the kernel listed for the type of `$op`, or gives `$otherwise`.
+macro_rules! route {
+    ($op:ident $arguments:tt, $otherwise:expr; $($primitive:ty => $kernel:path,)*) => {{
+        let kind = ($op as &dyn Any).type_id();
+        $(if kind == TypeId::of::<$primitive>() && let Some($op) = $op.downcast::<$primitive>() {
+            return route!(@call $kernel, $op, $arguments);
+        })*
+        Ok($otherwise)
+    }};
+    (@call $kernel:path, $op:ident, ($($argument:expr),*)) => {
+        $kernel($op, $($argument),*)
+    };
+}
+
+pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
+    route! { op(inputs, outputs), None;
+        Map => elementwise::map,
+        MatMul => matmul::matmul,
+        ArgReduce => arg_reduce::arg_reduce,
+        ArgSort => sort::arg_sort,
+        Compact => copy::compact,
+        Concat => copy::concat,
+        Cumsum => cumsum::cumsum,
+        Fill => fill::fill,
+        Gather => gather::gather,
+        IndexAdd => take::index_add,
+        Iota => fill::iota,
+        LayerNorm => layer_norm::forward,
+        MapReduce => reduce::map_reduce,
+        Pad => copy::pad,
+        Reduce => reduce::reduce,
+        Scatter => gather::scatter,
+        Softmax => softmax::forward,
+        Take => take::take,
+        Threefry => random::threefry,
+    }
+}
+
+pub(crate) fn backward(
+    op: &dyn Primitive,
+    call: &Call<'_>,
+    cotangents: &[Option<Tensor>],
+    wanted: &[bool],
+) -> Result<Option<Derivatives>> {
+    route! { op(call, cotangents, wanted), None;
+        LayerNorm => layer_norm::backward,
+        Softmax => softmax::backward,
+    }
+}
+
+pub(crate) fn in_place(op: &dyn Primitive, targets: &mut [&mut Tensor], others: &[&Tensor]) -> Result<bool> {
+    route! { op(targets, others), false;
+        Map => elementwise::map_in_place,
+        Softmax => softmax::in_place,
+    }
+}

@@ -1,0 +1,108 @@
+//! Memory for results and scratch work.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use sinew_ops_core::extend::{Layout, Memory, Meta, Slice, SliceMut, Storage};
+use sinew_ops_core::{DType, Element, ErrorKind, Result, Tensor};
+
+use super::pool::{self, Block};
+use crate::cpu;
+
+/// A slice of pooled memory. One of more than 64 bytes is aligned to a cache line.
+pub struct Buffer<T> {
+    block: Option<Block>,
+    /// Holds the elements if they fit, which spares a tiny tensor one allocation.
+    inline: [u64; 8],
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Buffer<T> {
+    /// `len` elements of unspecified values.
+    #[inline]
+    pub fn new(len: usize) -> Result<Self> {
+        let mut buffer = Self { block: None, inline: [0; 8], len, element: PhantomData };
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes > size_of_val(&buffer.inline) {
+            buffer.block = Some(take_block(bytes, T::DTYPE)?);
+        }
+        Ok(buffer)
+    }
+
+    /// `len` zeros.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let mut buffer = Self::new(len)?;
+        super::for_each_chunk(&mut buffer, 4 * super::rows_per_task(1), |_, chunk| chunk.fill(T::default()));
+        Ok(buffer)
+    }
+
+    /// The CPU tensor that has these elements in row-major order.
+    #[inline]
+    pub fn into_tensor(self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let layout = Layout::row_major(shape.as_ref());
+        self.into_view(shape, layout)
+    }
+
+    /// The CPU tensor that has these elements in the given layout, such as channels last.
+    #[inline]
+    pub fn into_view(self, shape: impl AsRef<[usize]>, layout: Layout) -> Result<Tensor> {
+        Tensor::from_storage(Meta::new(shape, T::DTYPE, cpu()), Storage::new(self), layout)
+    }
+}
+
+fn take_block(bytes: usize, dtype: DType) -> Result<Block> {
+    let block = pool::take(bytes).ok_or_else(|| ErrorKind::OutOfMemory { device: cpu().to_string(), bytes })?;
+    if dtype == DType::Bool {
+        // SAFETY: the block holds at least `bytes`. Any old content is a valid number, but not a valid `bool`.
+        unsafe { block.start().write_bytes(0, bytes) };
+    }
+    Ok(block)
+}
+
+impl<T: Element> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        let start = self.block.as_ref().map_or(self.inline.as_ptr().cast(), |block| block.start().cast_const().cast());
+        // SAFETY: `new` chose memory that is large enough, aligned for any element, and holds valid elements.
+        unsafe { std::slice::from_raw_parts(start, self.len) }
+    }
+}
+
+impl<T: Element> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        let start = self.block.as_ref().map_or(self.inline.as_mut_ptr().cast(), |block| block.start().cast());
+        // SAFETY: as in `deref`, and the buffer alone owns the memory.
+        unsafe { std::slice::from_raw_parts_mut(start, self.len) }
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            pool::give_back(block);
+        }
+    }
+}
+
+impl<T: Element> Memory for Buffer<T> {
+    fn dtype(&self) -> DType {
+        T::DTYPE
+    }
+
+    fn count(&self) -> usize {
+        self.len
+    }
+
+    fn host(&self) -> Option<Slice<'_>> {
+        Some(self[..].into())
+    }
+
+    fn host_mut(&mut self) -> Option<SliceMut<'_>> {
+        Some((&mut self[..]).into())
+    }
+}

@@ -1,0 +1,25 @@
+//! The `f32` matrix product: register tiles over a packed right operand, with an epilogue.
+//!
+//! The left operand is read where it lies, so a convolution or a window needs no unfolded copy: it describes its rows
+//! as [`Gathered`]. Each output sums its terms in an order that only the operands' shapes and strides decide.
+//!
+//! ```
+//! use sinew_ops_cpu::toolkit::gemm::{Matrix, Packed, Product};
+//!
+//! let weight = Packed::new(Matrix::row_major(&[1.0, 2.0, 3.0, 4.0], 2, 2).t())?;
+//! let mut y = [0.0; 2];
+//! Product::new(Matrix::row_major(&[1.0, 1.0], 1, 2), &weight).bias(&[-5.0, 1.0]).relu(true).run(&mut y, 2)?;
+//! assert_eq!(y, [0.0, 8.0]);
+//! # Ok::<(), sinew_ops_core::Error>(())
+//! ```
+
+mod block;
+mod operands;
+mod packed;
+mod product;
+mod tile;
+
+pub use operands::{Gathered, Left, Matrix, Right};
+pub use packed::Packed;
+pub use product::Product;
+pub use tile::{TILE_ROWS, panel_width};

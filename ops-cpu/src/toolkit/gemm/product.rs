@@ -1,0 +1,128 @@
+//! A whole product, divided among threads.
+
+use std::sync::OnceLock;
+
+use sinew_ops_core::Result;
+
+use super::tile::padded;
+use super::{Left, Matrix, Packed, Right, TILE_ROWS, panel_width};
+use crate::toolkit::tasks::Shared;
+use crate::toolkit::{Buffer, for_each_index};
+
+/// With fewer multiplications than this, a second thread doesn't pay.
+const MIN_WORK_PER_THREAD: usize = 400_000;
+
+/// `relu(left · right + bias + residual)`, described step by step and then run.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Product<'a> {
+    pub(super) left: Left<'a>,
+    pub(super) right: Right<'a>,
+    pub(super) bias: Option<&'a [f32]>,
+    pub(super) residual: Option<Matrix<'a>>,
+    pub(super) relu: bool,
+    pub(super) accumulate: bool,
+}
+
+impl<'a> Product<'a> {
+    /// The plain product.
+    pub fn new(left: impl Into<Left<'a>>, right: impl Into<Right<'a>>) -> Self {
+        Self { left: left.into(), right: right.into(), bias: None, residual: None, relu: false, accumulate: false }
+    }
+
+    /// Adds one number per column.
+    pub fn bias(self, bias: &'a [f32]) -> Self {
+        Self { bias: Some(bias), ..self }
+    }
+
+    /// Adds a matrix whose rows are contiguous.
+    pub fn residual(self, residual: Matrix<'a>) -> Self {
+        Self { residual: Some(residual), ..self }
+    }
+
+    /// Whether negative results become 0.
+    pub fn relu(self, relu: bool) -> Self {
+        Self { relu, ..self }
+    }
+
+    /// Whether what the output holds is added too, instead of being overwritten.
+    pub fn accumulate(self, accumulate: bool) -> Self {
+        Self { accumulate, ..self }
+    }
+
+    /// Writes row `i` of the result at `out[i * stride..]`, on as many threads as pay.
+    ///
+    /// # Panics
+    /// If the shapes don't agree or `out` is too short.
+    pub fn run(&self, out: &mut [f32], stride: usize) -> Result<()> {
+        let work =
+            self.left.shape()[0].saturating_mul(self.right.shape()[0]).saturating_mul(padded(self.right.shape()[1]));
+        self.run_on(crate::threads().min(work / MIN_WORK_PER_THREAD).max(1), out, stride)
+    }
+
+    /// Like [`run`](Self::run), with the same bits, but on the calling thread: for use inside a task.
+    pub fn run_serial(&self, out: &mut [f32], stride: usize) -> Result<()> {
+        self.run_on(1, out, stride)
+    }
+
+    fn run_on(&self, threads: usize, out: &mut [f32], stride: usize) -> Result<()> {
+        let [rows, columns] = self.check(out.len(), stride);
+        if rows == 0 || columns == 0 {
+            return Ok(());
+        }
+        let (width, strips) = (panel_width(), rows.div_ceil(TILE_ROWS));
+        let panels = columns.div_ceil(width);
+        // A block of panels stays in the second-level cache, which is smaller where vectors are narrower.
+        let cached_panels = (if width == 64 { 160 << 10 } else { 64 << 10 } / (self.depth() * width)).max(1);
+        let mut column_blocks = panels.div_ceil(cached_panels);
+        let mut row_blocks = 1;
+        if threads > 1 {
+            match self.right {
+                // Each thread packs its own columns just before it uses them, if they divide evenly enough.
+                Right::Matrix(_) if columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1 => {
+                    column_blocks = column_blocks.max(2 * threads).next_multiple_of(threads).min(panels);
+                }
+                Right::Matrix(matrix) => {
+                    return Product { right: Right::Packed(&Packed::new(matrix)?), ..*self }
+                        .run_on(threads, out, stride);
+                }
+                Right::Packed(_) => {
+                    row_blocks = (16 * threads).div_ceil(column_blocks).min(strips.div_ceil(2));
+                    column_blocks = column_blocks.max((4 * threads).div_ceil(row_blocks)).min(panels);
+                }
+            }
+        }
+
+        let (out, failure) = (Shared(out.as_mut_ptr()), OnceLock::new());
+        let task = |index: usize| {
+            let edge = |block: usize, blocks: usize, units: usize| (units * block).div_ceil(blocks);
+            let row = |block| rows.min(edge(block, row_blocks, strips) * TILE_ROWS);
+            let column = |block| columns.min(edge(block, column_blocks, panels) * width);
+            let (down, across) = (index % row_blocks, index / row_blocks);
+            let (rows, columns) = (row(down)..row(down + 1), column(across)..column(across + 1));
+            let unpacked = matches!(self.right, Right::Matrix(_));
+            match Buffer::new(if unpacked { self.depth() * padded(columns.len()) } else { 0 }) {
+                // SAFETY: `check` passed, and the tasks' rectangles tile the output, cut at panels.
+                Ok(mut scratch) => unsafe { self.block(rows, columns, (out.get(), stride), &mut scratch) },
+                Err(error) => drop(failure.set(error)),
+            }
+        };
+        match threads {
+            1 => (0..column_blocks).for_each(task),
+            _ => for_each_index(row_blocks * column_blocks, task),
+        }
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// The rows and columns of the result.
+    fn check(&self, out_len: usize, stride: usize) -> [usize; 2] {
+        let ([rows, inner], [right_rows, columns]) = (self.left.shape(), self.right.shape());
+        assert_eq!(inner, right_rows, "the operands' inner sizes differ");
+        assert!(self.bias.is_none_or(|bias| bias.len() == columns), "the bias needs one number per column");
+        let fits = |m: Matrix<'_>| [m.rows, m.columns] == [rows, columns] && (m.column_stride == 1 || columns <= 1);
+        assert!(self.residual.is_none_or(fits), "the residual needs the result's shape and contiguous rows");
+        let end = rows.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(columns));
+        assert!(columns == 0 || (stride >= columns && end <= out_len), "the output is too small");
+        [rows, columns]
+    }
+}

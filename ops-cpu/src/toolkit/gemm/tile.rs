@@ -1,0 +1,178 @@
+//! The register tile: a few rows of the output by one panel.
+
+use std::slice;
+
+use crate::toolkit::{Isa, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
+
+/// The rows of a full tile. Work that is split by rows does best in multiples of this.
+pub const TILE_ROWS: usize = 6;
+
+/// The columns of a full tile on the current instruction set.
+#[inline]
+pub fn panel_width() -> usize {
+    vector_lanes() * vectors_per_row(vector_lanes())
+}
+
+/// AVX-512 has registers for 24 sums, and AVX2 for 12.
+const fn vectors_per_row(lanes: usize) -> usize {
+    if lanes == 16 { 4 } else { 2 }
+}
+
+#[inline]
+fn vector_lanes() -> usize {
+    match Isa::current() {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512(_) => 16,
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2(_) => 8,
+        Isa::Baseline(_) => 4,
+    }
+}
+
+/// `columns`, rounded up to whole vectors.
+#[inline]
+pub(super) fn padded(columns: usize) -> usize {
+    (columns + vector_lanes() - 1) & !(vector_lanes() - 1)
+}
+
+/// A stretch of the inner axis along which each of the tile's rows is evenly spaced.
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pub(super) rows: [*const f32; TILE_ROWS],
+    pub(super) len: usize,
+}
+
+pub(super) struct Tile<'a> {
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+    pub(super) left: &'a [Piece],
+    /// The distance between a row's elements in a piece.
+    pub(super) left_step: usize,
+    /// One line of `padded(columns)` elements for each element of the pieces.
+    pub(super) panel: *const f32,
+    pub(super) out: *mut f32,
+    pub(super) out_stride: usize,
+    /// Whether the output's content is added.
+    pub(super) accumulate: bool,
+    pub(super) bias: Option<*const f32>,
+    /// The first element and the row stride.
+    pub(super) residual: Option<(*const f32, usize)>,
+    pub(super) relu: bool,
+}
+
+impl Tile<'_> {
+    /// # Safety
+    /// The tile has from 1 to `TILE_ROWS` rows and from 1 to `panel_width()` columns. Each pointer is valid for all
+    /// that its field describes, and nothing else touches the output meanwhile.
+    #[inline]
+    pub(super) unsafe fn run(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match Isa::current() {
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx512(simd) => self.choose_rows(simd),
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2(simd) => self.choose_rows(simd),
+                Isa::Baseline(simd) => self.choose_rows(simd),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn choose_rows<S: Simd>(&self, simd: S) {
+        // SAFETY: as in `run`.
+        unsafe {
+            match self.rows {
+                1 => self.choose_vectors::<S, 1>(simd),
+                2 => self.choose_vectors::<S, 2>(simd),
+                3 => self.choose_vectors::<S, 3>(simd),
+                4 => self.choose_vectors::<S, 4>(simd),
+                5 => self.choose_vectors::<S, 5>(simd),
+                _ => self.choose_vectors::<S, TILE_ROWS>(simd),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn choose_vectors<S: Simd, const ROWS: usize>(&self, simd: S) {
+        let vectors = self.columns.div_ceil(lanes::<S>());
+        // SAFETY: as in `run`.
+        unsafe {
+            if const { vectors_per_row(lanes::<S>()) == 4 } {
+                match vectors {
+                    4 => return self.compute::<S, ROWS, 4>(simd),
+                    3 => return self.compute::<S, ROWS, 3>(simd),
+                    _ => {}
+                }
+            }
+            if vectors == 2 { self.compute::<S, ROWS, 2>(simd) } else { self.compute::<S, ROWS, 1>(simd) }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
+        simd.vectorize(
+            #[inline(always)]
+            // SAFETY: as in `run`; the sizes are the tile's.
+            || unsafe { self.finish(simd, self.multiply::<S, ROWS, VECTORS>(simd)) },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) -> [[S::f32s; VECTORS]; ROWS] {
+        let (mut sums, mut panel) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel);
+        for piece in self.left {
+            let mut at = 0;
+            for _ in 0..piece.len {
+                let mut line = [splat(simd, 0.0); VECTORS];
+                for vector in &mut line {
+                    // SAFETY: the panel has a line for this element.
+                    unsafe {
+                        *vector = S::f32s::from_slice(simd, slice::from_raw_parts(panel, lanes::<S>()));
+                        panel = panel.add(lanes::<S>());
+                    }
+                }
+                for (sums, row) in sums.iter_mut().zip(&piece.rows) {
+                    // SAFETY: the piece's rows have `len` elements, `left_step` apart.
+                    let factor = splat(simd, unsafe { row.add(at).read() });
+                    for (sum, &vector) in sums.iter_mut().zip(&line) {
+                        *sum = factor.mul_add(vector, *sum);
+                    }
+                }
+                at += self.left_step;
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        mut sums: [[S::f32s; VECTORS]; ROWS],
+    ) {
+        let last = self.columns - (VECTORS - 1) * lanes::<S>();
+        let len = |vector: usize| if vector + 1 < VECTORS { lanes::<S>() } else { last };
+        let previous = self.accumulate.then_some((self.out.cast_const(), self.out_stride));
+        for (first, stride) in [previous, self.bias.map(|bias| (bias, 0)), self.residual].into_iter().flatten() {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    // SAFETY: each term has the tile's rows and columns.
+                    let term =
+                        unsafe { slice::from_raw_parts(first.add(row * stride + vector * lanes::<S>()), len(vector)) };
+                    *sum += load(simd, term, 0.0);
+                }
+            }
+        }
+        let floor = splat(simd, if self.relu { 0.0 } else { f32::NEG_INFINITY });
+        let (out, stride) = (self.out, self.out_stride);
+        for (row, sums) in sums.iter().enumerate() {
+            for (vector, &sum) in sums.iter().enumerate() {
+                // SAFETY: the output has the tile's rows and columns, and is this tile's alone.
+                let to =
+                    unsafe { slice::from_raw_parts_mut(out.add(row * stride + vector * lanes::<S>()), len(vector)) };
+                store(simd, crate::toolkit::math::at_least::<S>(sum, floor), to);
+            }
+        }
+    }
+}

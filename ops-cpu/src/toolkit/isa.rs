@@ -1,0 +1,93 @@
+//! Choosing an instruction set when the program runs.
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+use fearless_simd::Fallback as Baseline;
+use fearless_simd::Level;
+#[cfg(target_arch = "aarch64")]
+use fearless_simd::aarch64::Neon as Baseline;
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::x86::{Avx2, Avx512, Sse2 as Baseline};
+
+/// An instruction set that this processor has, with the token that proves it.
+#[derive(Clone, Copy, Debug)]
+pub enum Isa {
+    /// AVX-512 as of Ice Lake and Zen 4, VNNI included.
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    /// AVX2 with FMA.
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    /// What every processor of the architecture has: SSE2, NEON or scalar code. `mul_add` may round twice here.
+    Baseline(Baseline),
+}
+
+impl Isa {
+    /// The widest set that the processor has and `SINEW_ISA` allows.
+    #[inline]
+    pub fn current() -> Self {
+        crate::settings::SETTINGS.isa
+    }
+
+    pub(crate) fn best() -> Self {
+        Self::best_up_to("avx512").unwrap_or_else(Self::baseline)
+    }
+
+    pub(crate) fn best_up_to(name: &str) -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let (avx512, avx2) = (Level::new().as_avx512().map(Self::Avx512), Level::new().as_avx2().map(Self::Avx2));
+        #[cfg(not(target_arch = "x86_64"))]
+        let (avx512, avx2) = (None, None);
+        let widest = match name {
+            "avx512" => avx512.or(avx2),
+            "avx2" => avx2,
+            "baseline" => None,
+            _ => return None,
+        };
+        Some(widest.unwrap_or_else(Self::baseline))
+    }
+
+    fn baseline() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        let token = Level::baseline().as_sse2().expect("x86-64 includes SSE2");
+        #[cfg(target_arch = "aarch64")]
+        let token = Level::baseline().as_neon().expect("AArch64 includes NEON");
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let Level::Fallback(token) = Level::fallback() else { unreachable!("the level was asked for") };
+        Self::Baseline(token)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            Self::Baseline(_) => "baseline",
+        }
+    }
+}
+
+/// Compiles an expression for each instruction set, and evaluates it for the [current](Isa::current) one:
+/// `vectorize!(simd => kernel(simd, x))`. Functions and closures that it calls must be `#[inline(always)]`.
+#[macro_export]
+macro_rules! vectorize {
+    ($simd:pat => $body:expr) => {
+        match $crate::toolkit::Isa::current() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::toolkit::Isa::Avx512(token) => $crate::vectorize!(@with token, $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::toolkit::Isa::Avx2(token) => $crate::vectorize!(@with token, $simd, $body),
+            $crate::toolkit::Isa::Baseline(token) => $crate::vectorize!(@with token, $simd, $body),
+        }
+    };
+    (@with $token:ident, $simd:pat, $body:expr) => {
+        $crate::toolkit::Simd::vectorize(
+            $token,
+            #[inline(always)]
+            || {
+                let $simd = $token;
+                $body
+            },
+        )
+    };
+}

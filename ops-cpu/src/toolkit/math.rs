@@ -1,0 +1,188 @@
+//! Elementary functions on `f32` vectors.
+//!
+//! These are also the kernels of the tensor ops of the same names. The bounds hold on every instruction set, against
+//! `f64` results, in units of the last place. Infinities, NaN and subnormal numbers behave as in `std`.
+//!
+//! | Function | Largest error |
+//! |---|---|
+//! | [`exp`], [`log`] | 1.5 |
+//! | [`log1p`], [`tanh`], [`erf`] | 2 |
+//! | [`sin`], [`cos`] | 2.5 |
+//! | [`sigmoid`], [`softplus`] | 3.5 |
+//!
+//! `pow` is computed in `f64` and errs by less than 1. In `f64`, the tensor ops call the platform's functions.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
+
+use fearless_simd::prelude::*;
+
+use super::splat;
+
+/// Adding this rounds a small float to a whole number, which is then in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+/// ln 2 as a short head, whose small multiples are exact, and the rest.
+const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+/// π/2 in parts. All but the last have 12 bits, so their multiples up to 4096 are exact without a fused multiply-add.
+const HALF_PI: [f32; 4] = [1.570_800_8, -4.453_584_6e-6, -8.706_138e-10, 6.223_372e-14];
+const MAX_REDUCIBLE_ANGLE: f32 = 6000.0;
+
+// Polynomials, lowest power first, fitted to minimise the largest relative error of each function.
+const EXP: [f32; 7] = [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_29, 0.008_368_704, 0.001_381_893_9];
+const LOG: [f32; 9] = [
+    -0.5,
+    0.333_333_3,
+    -0.250_008_2,
+    0.200_012_42,
+    -0.166_234_09,
+    0.142_015_8,
+    -0.131_596_1,
+    0.127_622_17,
+    -0.076_364_39,
+];
+const SIN: [f32; 4] = [-0.166_666_6, 0.008_333_069, -1.980_976_8e-4, 2.606_053_8e-6];
+const COS: [f32; 6] = [1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0];
+const TANH: [f32; 5] = [-0.333_332_8, 0.133_314_06, -0.053_736_515, 0.020_628_167, -0.005_692_296];
+const ERF: [f32; 7] =
+    [0.128_379_17, -0.376_126_26, 0.112_835_79, -0.026_853_347, 0.005_187_162, -7.997_853e-4, 7.806_903e-5];
+/// ln erfc(1 + t)
+const LOG_ERFC: [f32; 7] =
+    [-1.849_605_6, -2.638_963, -0.843_166_05, -0.041_306_872, 0.009_569_948, -0.001_604_117_3, 1.333_544_4e-4];
+
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; N]) -> S::f32s {
+    let mut sum = splat(simd, coefficients[N - 1]);
+    for &coefficient in coefficients[..N - 1].iter().rev() {
+        sum = sum.mul_add(x, coefficient);
+    }
+    sum
+}
+
+/// `x` raised to `floor`. NaN stays.
+#[inline(always)]
+pub fn at_least<S: Simd>(x: S::f32s, floor: S::f32s) -> S::f32s {
+    floor.simd_gt(x).select(floor, x)
+}
+
+/// `x` lowered to `ceiling`. NaN stays.
+#[inline(always)]
+pub fn at_most<S: Simd>(x: S::f32s, ceiling: S::f32s) -> S::f32s {
+    ceiling.simd_lt(x).select(ceiling, x)
+}
+
+/// `eˣ`
+#[inline(always)]
+pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let x = at_most::<S>(at_least::<S>(x, splat(simd, -104.0)), splat(simd, 89.0));
+    let rounded = x.mul_add(LOG2_E, ROUNDER);
+    let n = rounded - ROUNDER;
+    let power = polynomial(simd, n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x)), EXP);
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx512().is_some() {
+        use std::arch::x86_64::{_mm512_loadu_ps, _mm512_scalef_ps, _mm512_storeu_ps};
+        let mut result = power;
+        // SAFETY: the token proves AVX-512, where a vector is 16 floats.
+        unsafe {
+            let scaled =
+                _mm512_scalef_ps(_mm512_loadu_ps(power.as_slice().as_ptr()), _mm512_loadu_ps(n.as_slice().as_ptr()));
+            _mm512_storeu_ps(result.as_mut_slice().as_mut_ptr(), scaled);
+        }
+        return result;
+    }
+    // Two factors reach the subnormal numbers and infinity, which one exponent field cannot.
+    let biased = rounded.to_bits() - (ROUNDER.to_bits() - 254);
+    let half = biased >> 1;
+    power * S::f32s::from_bits(half << 23) * S::f32s::from_bits((biased - half) << 23)
+}
+
+/// The natural logarithm.
+#[inline(always)]
+pub fn log<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let subnormal = x.simd_lt(f32::MIN_POSITIVE);
+    // x = 2ⁿ·(1 + f), with 1 + f between √½ and √2.
+    let shifted = subnormal.select(x * 8_388_608.0, x).to_bits() + (1f32.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let f = S::f32s::from_bits((shifted & 0x007f_ffff) + FRAC_1_SQRT_2.to_bits()) - 1.0;
+    let bias = subnormal.select(splat(simd, ROUNDER + 150.0), splat(simd, ROUNDER + 127.0));
+    let n = S::f32s::from_bits((shifted >> 23) | ROUNDER.to_bits()) - bias;
+    let finite = n.mul_add(LN_2[0], (f * f).mul_add(polynomial(simd, f, LOG), n * LN_2[1]) + f);
+    let special =
+        x.simd_eq(0.0).select(splat(simd, f32::NEG_INFINITY), x.simd_lt(0.0).select(splat(simd, f32::NAN), x));
+    (x.simd_gt(0.0) & x.simd_lt(f32::INFINITY)).select(finite, special)
+}
+
+/// `ln(1 + x)`
+#[inline(always)]
+pub fn log1p<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let sum = x + 1.0;
+    let (rough, lost) = (log(simd, sum), x - (sum - 1.0));
+    sum.simd_eq(1.0).select(x, rough.is_finite().select(rough + lost / sum, rough))
+}
+
+/// The sine.
+#[inline(always)]
+pub fn sin<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    x.simd_eq(0.0).select(x, shifted_sine(simd, x, 0))
+}
+
+/// The cosine.
+#[inline(always)]
+pub fn cos<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    shifted_sine(simd, x, 1)
+}
+
+/// The sine of `x` plus some quarter turns.
+#[inline(always)]
+fn shifted_sine<S: Simd>(simd: S, x: S::f32s, quarters: u32) -> S::f32s {
+    let rounded = x.mul_add(FRAC_2_PI, ROUNDER);
+    let (n, quadrant, mut rest) = (rounded - ROUNDER, rounded.to_bits() + quarters, x);
+    for part in HALF_PI {
+        rest = n.mul_add(-part, rest);
+    }
+    let square = rest * rest;
+    let (sine, cosine) = ((rest * square).mul_add(polynomial(simd, square, SIN), rest), polynomial(simd, square, COS));
+    let even = (quadrant & 1).simd_eq(0);
+    let mut y = S::f32s::from_bits(even.select(sine, cosine).to_bits() ^ ((quadrant & 2) << 30));
+    if x.abs().simd_gt(MAX_REDUCIBLE_ANGLE).any_true() {
+        let (angles, mut mended) = (x, y);
+        mend_large_angles(angles.as_slice(), mended.as_mut_slice(), quarters);
+        y = mended;
+    }
+    y
+}
+
+#[cold]
+fn mend_large_angles(x: &[f32], y: &mut [f32], quarters: u32) {
+    for (&x, y) in x.iter().zip(y).filter(|(x, _)| x.abs() > MAX_REDUCIBLE_ANGLE) {
+        *y = if quarters == 0 { x.sin() } else { x.cos() };
+    }
+}
+
+/// The hyperbolic tangent.
+#[inline(always)]
+pub fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (size, square) = (x.abs(), x * x);
+    let small = (size * square).mul_add(polynomial(simd, square, TANH), size);
+    let large = splat(simd, 1.0) - splat(simd, 2.0) / (exp(simd, size + size) + 1.0);
+    size.simd_lt(0.625).select(small, large).copysign(x)
+}
+
+/// `1 / (1 + e⁻ˣ)`
+#[inline(always)]
+pub fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let decay = exp(simd, -x.abs());
+    x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
+}
+
+/// `ln(1 + eˣ)`
+#[inline(always)]
+pub fn softplus<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    at_least::<S>(x, splat(simd, 0.0)) + log1p(simd, exp(simd, -x.abs()))
+}
+
+/// The error function.
+#[inline(always)]
+pub fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let size = at_most::<S>(x.abs(), splat(simd, 4.0));
+    let small = size.mul_add(polynomial(simd, size * size, ERF), size);
+    let large = splat(simd, 1.0) - exp(simd, polynomial(simd, size - 1.0, LOG_ERFC));
+    size.simd_lt(1.0).select(small, large).copysign(x)
+}

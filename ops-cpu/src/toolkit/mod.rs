@@ -1,0 +1,44 @@
+//! What CPU kernels are written with: instruction-set dispatch, threads, pooled buffers and matrix tiles.
+//!
+//! Write the vector code once, generic over [`Simd`] and marked `#[inline(always)]`. Split the work first, and
+//! [`vectorize!`](crate::vectorize) inside each task, since a closure that crosses threads loses the instruction set:
+//!
+//! ```
+//! use sinew_ops_cpu::toolkit::{Buffer, Simd, for_each_chunk, map_vectors, math, rows_per_task};
+//! use sinew_ops_cpu::vectorize;
+//!
+//! #[inline(always)]
+//! fn bell<S: Simd>(simd: S, x: &[f32], y: &mut [f32]) {
+//!     map_vectors(simd, x, y, #[inline(always)] |x| math::exp(simd, -(x * x)));
+//! }
+//!
+//! let x = vec![0.0; 100_000];
+//! let mut y = Buffer::<f32>::new(x.len())?;
+//! for_each_chunk(&mut y, rows_per_task(1), |start, y| vectorize!(simd => bell(simd, &x[start..][..y.len()], y)));
+//! assert_eq!(y.into_tensor([x.len()])?.sum(..)?.item::<f32>()?, 100_000.0);
+//! # Ok::<(), sinew_ops_core::Error>(())
+//! ```
+//!
+//! To get the same bits at any thread count, let sizes alone decide where a sum is split.
+
+mod buffer;
+mod derived;
+pub mod gemm;
+mod isa;
+pub mod math;
+pub(crate) mod pool;
+mod positions;
+pub(crate) mod strided;
+pub(crate) mod tasks;
+mod transpose;
+mod vectors;
+mod workers;
+
+pub use buffer::Buffer;
+pub use derived::derived_on_reuse;
+pub use fearless_simd::prelude::*;
+pub use isa::Isa;
+pub use positions::positions;
+pub use tasks::{for_each, for_each_chunk, for_each_index, rows_per_task};
+pub use transpose::transpose;
+pub use vectors::{for_vectors, lanes, load, map_vectors, splat, store, sum_vectors};

@@ -1,0 +1,57 @@
+//! Transposing `f32` matrices in registers.
+
+use super::{Simd, SimdBase, lanes, load, splat, store};
+use crate::vectorize;
+
+/// Sets `to[j * to_stride + i] = from[i * from_stride + j]` for `i` below `rows` and `j` below `columns`, on the
+/// calling thread.
+///
+/// # Panics
+/// If a slice is too short.
+pub fn transpose(from: &[f32], from_stride: usize, to: &mut [f32], to_stride: usize, [rows, columns]: [usize; 2]) {
+    vectorize!(simd => squares(simd, from, from_stride, to, to_stride, [rows, columns]));
+}
+
+#[inline(always)]
+fn squares<S: Simd>(simd: S, from: &[f32], from_stride: usize, to: &mut [f32], to_stride: usize, size: [usize; 2]) {
+    let ([rows, columns], side) = (size, lanes::<S>());
+    for i in (0..rows).step_by(side) {
+        for j in (0..columns).step_by(side) {
+            let (from, to) = (&from[i * from_stride + j..], &mut to[j * to_stride + i..]);
+            if i + side <= rows && j + side <= columns {
+                square(simd, from, from_stride, to, to_stride, [side, side]);
+            } else {
+                square(simd, from, from_stride, to, to_stride, [side.min(rows - i), side.min(columns - j)]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn square<S: Simd>(simd: S, from: &[f32], from_stride: usize, to: &mut [f32], to_stride: usize, size: [usize; 2]) {
+    let ([rows, columns], side) = (size, lanes::<S>());
+    let mut vectors = [splat(simd, 0.0); 16];
+    for (i, vector) in vectors[..rows].iter_mut().enumerate() {
+        *vector = load(simd, &from[i * from_stride..][..columns], 0.0);
+    }
+    // Each perfect shuffle rotates the bits of an element's (row, column) number by one.
+    vectors = shuffle::<S>(shuffle::<S>(vectors));
+    if side >= 8 {
+        vectors = shuffle::<S>(vectors);
+    }
+    if side == 16 {
+        vectors = shuffle::<S>(vectors);
+    }
+    for (j, &vector) in vectors[..columns].iter().enumerate() {
+        store(simd, vector, &mut to[j * to_stride..][..rows]);
+    }
+}
+
+#[inline(always)]
+fn shuffle<S: Simd>(vectors: [S::f32s; 16]) -> [S::f32s; 16] {
+    let (mut shuffled, half) = (vectors, lanes::<S>() / 2);
+    for i in 0..half {
+        (shuffled[2 * i], shuffled[2 * i + 1]) = vectors[i].interleave(vectors[i + half]);
+    }
+    shuffled
+}

@@ -1,0 +1,122 @@
+//! Moving `f32` vectors in and out of slices of any length.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+
+use fearless_simd::prelude::*;
+
+/// How many `f32` a vector holds.
+#[inline(always)]
+pub const fn lanes<S: Simd>() -> usize {
+    S::f32s::LEN
+}
+
+/// A vector that holds `value` in every lane.
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f32) -> S::f32s {
+    S::f32s::splat(simd, value)
+}
+
+/// The first elements of `from`. Lanes past its end hold `padding`.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, from: &[f32], padding: f32) -> S::f32s {
+    if from.len() >= lanes::<S>() {
+        return S::f32s::from_slice(simd, &from[..lanes::<S>()]);
+    }
+    let mut all = [padding; 16];
+    match simd.level() {
+        // SAFETY: the token proves AVX-512. The mask covers the elements of `from`, and `all` holds a whole vector.
+        #[cfg(target_arch = "x86_64")]
+        fearless_simd::Level::Avx512(_) => unsafe {
+            let vector = _mm512_mask_loadu_ps(_mm512_set1_ps(padding), (1 << from.len()) - 1, from.as_ptr());
+            _mm512_storeu_ps(all.as_mut_ptr(), vector);
+        },
+        // SAFETY: as above, for AVX2.
+        #[cfg(target_arch = "x86_64")]
+        fearless_simd::Level::Avx2(_) => unsafe {
+            let mask = avx2_mask(from.len());
+            let vector = _mm256_maskload_ps(from.as_ptr(), mask);
+            _mm256_storeu_ps(
+                all.as_mut_ptr(),
+                _mm256_blendv_ps(_mm256_set1_ps(padding), vector, _mm256_castsi256_ps(mask)),
+            );
+        },
+        _ => all[..from.len()].copy_from_slice(from),
+    }
+    S::f32s::from_slice(simd, &all[..lanes::<S>()])
+}
+
+/// Writes as many lanes as `to` has room for.
+#[inline(always)]
+pub fn store<S: Simd>(simd: S, vector: S::f32s, to: &mut [f32]) {
+    if to.len() >= lanes::<S>() {
+        return vector.store_slice(&mut to[..lanes::<S>()]);
+    }
+    let all = vector.as_slice();
+    match simd.level() {
+        // SAFETY: the token proves AVX-512. `all` is a whole vector, and the mask covers the elements of `to`.
+        #[cfg(target_arch = "x86_64")]
+        fearless_simd::Level::Avx512(_) => unsafe {
+            _mm512_mask_storeu_ps(to.as_mut_ptr(), (1 << to.len()) - 1, _mm512_loadu_ps(all.as_ptr()));
+        },
+        // SAFETY: as above, for AVX2.
+        #[cfg(target_arch = "x86_64")]
+        fearless_simd::Level::Avx2(_) => unsafe {
+            _mm256_maskstore_ps(to.as_mut_ptr(), avx2_mask(to.len()), _mm256_loadu_ps(all.as_ptr()));
+        },
+        _ => to.copy_from_slice(&all[..to.len()]),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx2")]
+fn avx2_mask(count: usize) -> __m256i {
+    _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+}
+
+/// Calls `step` with the range of each whole vector in `0..len`, then with the rest if there is any.
+/// The whole vectors get a loop of their own, in which [`load`] and [`store`] are single instructions.
+#[inline(always)]
+pub fn for_vectors<S: Simd>(_: S, len: usize, mut step: impl FnMut(std::ops::Range<usize>)) {
+    let mut start = 0;
+    while len - start >= lanes::<S>() {
+        step(start..start + lanes::<S>());
+        start += lanes::<S>();
+    }
+    if start < len {
+        step(start..len);
+    }
+}
+
+/// Sets `y` to a function of `x`, which has the same length.
+#[inline(always)]
+pub fn map_vectors<S: Simd>(simd: S, x: &[f32], y: &mut [f32], function: impl Fn(S::f32s) -> S::f32s) {
+    let x = &x[..y.len()];
+    for_vectors(
+        simd,
+        y.len(),
+        #[inline(always)]
+        |at| store(simd, function(load(simd, &x[at.clone()], 0.0)), &mut y[at]),
+    );
+}
+
+/// The sum of the vectors that `term` gives for the ranges of [`for_vectors`]. Lanes past a range must be zero.
+#[inline(always)]
+pub fn sum_vectors<S: Simd>(simd: S, len: usize, mut term: impl FnMut(std::ops::Range<usize>) -> S::f32s) -> f32 {
+    // Closing the sum after each block keeps a long row as accurate as a short one.
+    const BLOCK: usize = 2048;
+    let (mut total, mut start) = (0.0f64, 0);
+    while start < len {
+        let (mut sum, end) = (splat(simd, 0.0), len.min(start + BLOCK));
+        while end - start >= lanes::<S>() {
+            sum += term(start..start + lanes::<S>());
+            start += lanes::<S>();
+        }
+        if start < end {
+            sum += term(start..end);
+        }
+        (total, start) = (total + f64::from(sum.reduce_sum()), end);
+    }
+    total as f32
+}
