@@ -60,6 +60,19 @@ impl Lengths {
         order
     }
 
+    /// For each step, the row that each unfinished sequence is at. Sequences come
+    /// [longest first](Self::longest_first), so each step's are the first few of the step before.
+    pub fn steps(&self, reversed: bool) -> Vec<Vec<usize>> {
+        let ranges: Vec<_> = self.ranges().collect();
+        let order = self.longest_first();
+        let row_at = |step, sequence: usize| {
+            let mut rows = ranges[sequence].clone();
+            if reversed { rows.nth_back(step) } else { rows.nth(step) }
+        };
+        let rows_at = |step| order.iter().map_while(|&sequence| row_at(step, sequence)).collect();
+        (0..self.longest()).map(rows_at).collect()
+    }
+
     pub(super) fn checked<I: Index>(op: &str, lengths: &[I]) -> Result<Self> {
         let check = |(sequence, length): (usize, &I)| {
             usize::try_from(length.to_isize()).map_err(|_| {

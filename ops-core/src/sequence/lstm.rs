@@ -77,23 +77,10 @@ impl Lstm {
     /// The number of inputs for each direction.
     pub const WEIGHTS: usize = 5;
 
-    /// For each step, the row that each unfinished sequence is at. Longer sequences come first, so each step's
-    /// sequences are the first few of the step before.
-    pub fn steps(&self, reversed: bool) -> Vec<Vec<usize>> {
-        let ranges: Vec<_> = self.lengths.ranges().collect();
-        let order = self.lengths.longest_first();
-        let row_at = |step, sequence: usize| {
-            let mut rows = ranges[sequence].clone();
-            if reversed { rows.nth_back(step) } else { rows.nth(step) }
-        };
-        let rows_at = |step| order.iter().map_while(|&sequence| row_at(step, sequence)).collect();
-        (0..self.lengths.longest()).map(rows_at).collect()
-    }
-
     /// The hidden states, cells and gates of one direction.
     fn unroll(&self, x: &Tensor, weights: [&Tensor; Self::WEIGHTS], reversed: bool) -> Result<Vec<Tensor>> {
         let [input, recurrent, bias, hidden, cell] = weights;
-        let (steps, rows) = (self.steps(reversed), self.lengths.total());
+        let (steps, rows) = (self.lengths.steps(reversed), self.lengths.total());
         let sizes: Vec<usize> = steps.iter().map(Vec::len).collect();
         let by_step = row_numbers(rows, steps.into_iter().flatten(), x.device())?;
         let projected = x.take(&by_step, 0)?.linear(input, Some(bias))?;

@@ -11,6 +11,7 @@ mod matmul;
 mod number;
 mod random;
 mod reduce;
+mod sequence;
 mod softmax;
 mod sort;
 mod take;
@@ -63,6 +64,12 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         Softmax => softmax::forward,
         Take => take::take,
         Threefry => random::threefry,
+        GatherAdd => sequence::embed::forward,
+        Lstm => sequence::lstm::forward,
+        Maxout => sequence::maxout::forward,
+        Murmur => sequence::hash::forward,
+        Seq2Col => sequence::seq2col::forward,
+        SequenceArgMax => sequence::sequence_argmax,
     }
 }
 
@@ -75,6 +82,9 @@ pub(crate) fn backward(
     route! { op(call, cotangents, wanted), None;
         LayerNorm => layer_norm::backward,
         Softmax => softmax::backward,
+        GatherAdd => sequence::embed::backward,
+        Lstm => sequence::lstm::backward,
+        Maxout => sequence::maxout::backward,
     }
 }
 
