@@ -11,7 +11,7 @@ use sinew_ops_core::primitives::{MapReduce, Reduce, Reducer};
 use sinew_ops_core::{DType, Result, Tensor, with_dtype};
 use smallvec::SmallVec;
 
-use super::elementwise::{Runner, Target, allocate};
+use super::elementwise::{Runner, Target, allocate, leading_order};
 use super::number::{Number, widest};
 use super::{Outputs, one};
 use crate::toolkit::strided::{dense_layout, memory_order, reorder};
@@ -50,6 +50,9 @@ pub(super) fn map_reduce(op: &MapReduce, inputs: &[&Tensor], outputs: &[Meta]) -
     let passes = passes(&op.reduce, shape, &(0..shape.len()).collect::<Shape>());
     // A block that doesn't fit the cache gains nothing from being fused.
     if mapped[0].dtype != DType::F32 || mapped[0].is_empty() || passes[0].block() * passes[0].inner > 1 << 18 {
+        return Ok(None);
+    }
+    if leading_order(shape, inputs)?.is_some() {
         return Ok(None);
     }
     let others = mapped[1..].iter().map(|meta| allocate(meta, Layout::row_major(shape)));

@@ -60,7 +60,7 @@ pub(super) fn allocate(meta: &Meta, layout: Layout) -> Result<(Tensor, Target)> 
 /// The order of axes in the first input that has the whole shape, unless that is row-major. Results follow it, so
 /// that a channels-last image stays so.
 #[inline]
-fn leading_order(shape: &[usize], inputs: &[&Tensor]) -> Result<Option<Shape>> {
+pub(super) fn leading_order(shape: &[usize], inputs: &[&Tensor]) -> Result<Option<Shape>> {
     let Some(leader) = inputs.iter().find(|input| input.shape().iter().eq(shape)) else { return Ok(None) };
     let layout = &leader.stored()?.layout;
     Ok((!layout.is_row_major(shape)).then(|| memory_order(shape, &layout.strides)).filter(|order| !order.is_sorted()))

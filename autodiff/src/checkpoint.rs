@@ -1,0 +1,51 @@
+//! Trading time for memory in reverse mode.
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use sinew_ops_core::extend::{Meta, Primitive, apply};
+use sinew_ops_core::{Result, Tensor};
+
+use crate::jit::{Graph, stage};
+use crate::tree::{Tree, leaves, rebuild};
+
+/// The same function, but reverse mode keeps only its argument and result, and computes the values in between again
+/// when it needs them. The function is traced as under [`jit`](crate::jit), at every call.
+pub fn checkpoint<A: Tree, R: Tree>(function: impl Fn(&A) -> Result<R>) -> impl Fn(&A) -> Result<R> {
+    move |argument| {
+        let (mut graph, result) = stage("checkpoint", &function, argument)?;
+        let inputs = [leaves(argument), graph.lift_tracers()].concat();
+        let outputs = apply(&Checkpoint(Arc::new(graph.optimized()?)), &inputs.iter().collect::<Vec<_>>())?;
+        Ok(rebuild(&result, outputs))
+    }
+}
+
+/// A tape sees this as one op. Having no vjp rule, it is differentiated by running its decomposition again.
+#[derive(Clone)]
+struct Checkpoint(Arc<Graph>);
+
+impl Primitive for Checkpoint {
+    fn name(&self) -> &'static str {
+        "checkpoint"
+    }
+
+    fn infer(&self, _: &[&Meta]) -> Result<Vec<Meta>> {
+        Ok(self.0.output_metas())
+    }
+
+    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.0.run(inputs.iter().copied().cloned())
+    }
+}
+
+impl PartialEq for Checkpoint {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Checkpoint {{ ops: {} }}", self.0.ops().count())
+    }
+}
