@@ -1,0 +1,38 @@
+//! The sum of several layers.
+
+use super::side_by_side;
+use crate::{Following, Init, Layer, Layers, Model, Pass, Result, Value};
+
+/// The layer that [`add`] makes.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Add;
+
+impl Layer for Add {
+    fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
+        self.forward_fused(x, pass, &mut Following::default())
+    }
+
+    /// The first child runs last, so that it can absorb the sum and what follows.
+    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
+        let mut others = None;
+        for child in pass.children().skip(1) {
+            others = Some(child.forward_adding(x, others.as_ref(), &mut Following::default())?);
+        }
+        pass.child(0)?.forward_adding(x, others.as_ref(), following)
+    }
+
+    fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
+        for index in 0..model.children().len() {
+            init.child(model, index, init.x(), init.y_for(model.child(index)?))?;
+        }
+        model.report_dim("nI", model.child(0)?.maybe_dim("nI"));
+        model.report_dim("nO", model.children().iter().find_map(|child| child.maybe_dim("nO")));
+        Ok(())
+    }
+}
+
+/// Gives every layer the input, and sums their outputs, which must have one shape.
+pub fn add(layers: impl Layers) -> Model {
+    side_by_side("add", Add, layers.into_models())
+}

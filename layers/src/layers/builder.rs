@@ -1,0 +1,69 @@
+//! The options that dense layers share.
+
+use crate::{Initializer, Model, chain, dropout, layer_norm};
+
+/// A dense layer with options still to choose. Combinators take it as it is; [`build`](Self::build) gives the model.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DenseBuilder {
+    model: Model,
+    normalize: bool,
+    dropout: Option<f64>,
+}
+
+impl DenseBuilder {
+    /// `model` has `nO`, `nI`, and the parameters `W` and `b` in that order.
+    pub(super) fn new(model: Model) -> Self {
+        Self { model, normalize: false, dropout: None }
+    }
+
+    /// The width of the input, `nI`. By default it is inferred.
+    pub fn inputs(self, width: impl Into<Option<usize>>) -> Self {
+        Self { model: self.model.with_dim("nI", width), ..self }
+    }
+
+    /// How the weights `W` are drawn. `None` keeps the layer's default.
+    pub fn init_weights(self, initializer: impl Into<Option<Initializer>>) -> Self {
+        self.init_slot(0, initializer.into())
+    }
+
+    /// How the bias `b` is drawn. `None` keeps it zero.
+    pub fn init_bias(self, initializer: impl Into<Option<Initializer>>) -> Self {
+        self.init_slot(1, initializer.into())
+    }
+
+    /// Follows the layer with a [`layer_norm`].
+    pub fn normalize(self, normalize: bool) -> Self {
+        Self { normalize, ..self }
+    }
+
+    /// Follows the layer, and its normalization, with a [`dropout`].
+    pub fn dropout(self, rate: impl Into<Option<f64>>) -> Self {
+        Self { dropout: rate.into(), ..self }
+    }
+
+    /// The layer, in a chain with its normalization and dropout if it has them.
+    pub fn build(self) -> Model {
+        let (width, mut model) = (self.model.maybe_dim("nO"), self.model);
+        if self.normalize {
+            model = chain((model, layer_norm(width)));
+        }
+        match self.dropout {
+            Some(rate) => chain((model, dropout(rate))),
+            None => model,
+        }
+    }
+
+    fn init_slot(mut self, index: usize, initializer: Option<Initializer>) -> Self {
+        if let Some(initializer) = initializer {
+            self.model.slots[index].initializer = initializer;
+        }
+        self
+    }
+}
+
+impl From<DenseBuilder> for Model {
+    fn from(builder: DenseBuilder) -> Self {
+        builder.build()
+    }
+}

@@ -1,0 +1,110 @@
+//! An affine map and an activation: `Linear`, `Relu`, `Gelu` and their like.
+
+use sinew_ops_core::Tensor;
+
+use super::expect_input_width;
+use crate::{Activation, DenseBuilder, Error, FinalActivation, Initializer, Layer, Model, Pass, Result, Value};
+
+/// The layer that [`dense`] makes. It has `W` of shape `[nO, nI]` and `b` of `[nO]`.
+#[derive(Debug)]
+pub struct Dense(Activation);
+
+impl Dense {
+    /// The function after the affine map of `model`, which holds this layer.
+    pub fn activation(&self, model: &Model) -> Result<Activation> {
+        let Activation::ClippedLinear { .. } = self.0 else { return Ok(self.0) };
+        let (min, max) = (model.attr("min_val")?, model.attr("max_val")?);
+        Ok(Activation::ClippedLinear { slope: model.attr("slope")?, offset: model.attr("offset")?, min, max })
+    }
+}
+
+impl Layer for Dense {
+    fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
+        x.map_array(|x| match self.activation(pass.model())? {
+            Activation::Relu => expect_input_width(x, pass)?.linear_relu(pass.param("W")?, Some(pass.param("b")?)),
+            _ if pass.wants_logits() => affine(x, pass),
+            activation => activation.apply(&affine(x, pass)?),
+        })
+    }
+
+    fn check(&self, model: &Model) -> Result<()> {
+        match self.activation(model)? {
+            Activation::ClippedLinear { min, max, .. } if min > max => {
+                Err(Error::argument(model.name(), "max_val", format_args!("at least `min_val`, {min}"), max))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn final_activation(&self) -> Option<FinalActivation> {
+        self.0.as_final()
+    }
+}
+
+pub(super) fn affine(x: &Tensor, pass: &Pass) -> Result<Tensor> {
+    expect_input_width(x, pass)?.linear(pass.param("W")?, Some(pass.param("b")?))
+}
+
+/// Declares what [`affine`] needs.
+pub(super) fn with_affine(model: Model, outputs: Option<usize>, weights: Initializer) -> Model {
+    let model = model.with_dim("nO", outputs).with_dim("nI", None);
+    model.with_param("W", ["nO", "nI"], weights).with_param("b", ["nO"], Initializer::zeros())
+}
+
+/// `activation(x · Wᵀ + b)`, with `outputs` columns, or as many as the sample output has if that is `None`.
+///
+/// The weights start as Thinc's do: zero for a sigmoid, He normal for dish, GELU and the swishes, and otherwise Glorot
+/// uniform.
+pub fn dense(outputs: impl Into<Option<usize>>, activation: Activation) -> DenseBuilder {
+    use Activation::*;
+    let weights = match activation {
+        Sigmoid => Initializer::zeros(),
+        Dish | Gelu | HardSwish | HardSwishMobilenet | Swish => Initializer::he_normal(),
+        Identity | Relu | ClippedLinear { .. } | Mish | Tanh => Initializer::glorot_uniform(),
+    };
+    let mut model = with_affine(Model::new(activation.name(), Dense(activation)), outputs.into(), weights);
+    if let ClippedLinear { slope, offset, min, max } = activation {
+        for (name, value) in [("slope", slope), ("offset", offset), ("min_val", min), ("max_val", max)] {
+            model.set_attr(name, value);
+        }
+    }
+    DenseBuilder::new(model)
+}
+
+macro_rules! shorthands {
+    ($($(#[$doc:meta])+ fn $name:ident($($argument:ident),*) = $activation:expr;)+) => {$(
+        $(#[$doc])+
+        pub fn $name(outputs: impl Into<Option<usize>> $(, $argument: f64)*) -> DenseBuilder {
+            dense(outputs, $activation)
+        }
+    )+};
+}
+
+shorthands! {
+    /// A [`dense`] layer with no activation.
+    fn linear() = Activation::Identity;
+    /// A [`dense`] layer that ends in `max(x, 0)`.
+    fn relu() = Activation::Relu;
+    /// A [`dense`] layer that ends in `slope * x + offset`, limited to `min..=max`.
+    fn clipped_linear(slope, offset, min, max) = Activation::ClippedLinear { slope, offset, min, max };
+    /// A [`dense`] layer whose outputs are limited to `0..=k`.
+    fn relu_k(k) = Activation::ClippedLinear { slope: 1.0, offset: 0.0, min: 0.0, max: k };
+    /// A [`dense`] layer that ends in `0.2 * x + 0.5`, limited to `0..=1`.
+    fn hard_sigmoid() = Activation::ClippedLinear { slope: 0.2, offset: 0.5, min: 0.0, max: 1.0 };
+    /// A [`dense`] layer whose outputs are limited to `-1..=1`.
+    fn hard_tanh() = Activation::ClippedLinear { slope: 1.0, offset: 0.0, min: -1.0, max: 1.0 };
+    /// A [`dense`] layer that ends in [`Tensor::dish`].
+    fn dish() = Activation::Dish;
+    /// A [`dense`] layer that ends in [`Tensor::gelu`].
+    fn gelu() = Activation::Gelu;
+    /// A [`dense`] layer that ends in [`Tensor::hard_swish`].
+    fn hard_swish() = Activation::HardSwish;
+    /// A [`dense`] layer that ends in [`Tensor::hard_swish_mobilenet`].
+    fn hard_swish_mobilenet() = Activation::HardSwishMobilenet;
+    /// A [`dense`] layer that ends in [`Tensor::mish`].
+    fn mish() = Activation::Mish;
+    /// A [`dense`] layer that ends in [`Tensor::sigmoid`].
+    fn sigmoid() = Activation::Sigmoid;
+    /// A [`dense`] layer that ends in [`Tensor::swish`].
+    fn swish() = Activation::Swish;
+}

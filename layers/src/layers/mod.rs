@@ -1,0 +1,71 @@
+//! The layers that compute something themselves.
+
+pub(crate) mod activation;
+mod builder;
+mod cauchy_similarity;
+mod containers;
+pub(crate) mod dense;
+pub(crate) mod dropout;
+pub(crate) mod embed;
+mod expand_window;
+pub(crate) mod layer_norm;
+pub(crate) mod lstm;
+pub(crate) mod maxout;
+mod multi_softmax;
+mod parametric_attention;
+mod reduce;
+pub(crate) mod remap_ids;
+pub(crate) mod softmax;
+mod sparse_linear;
+mod strings2arrays;
+pub(crate) mod torch_lstm;
+
+use sinew_ops_core::Tensor;
+
+pub use self::activation::{Activation, activation, logistic, sigmoid_activation};
+pub use self::builder::DenseBuilder;
+pub use self::cauchy_similarity::cauchy_similarity;
+pub use self::containers::{list2array, list2padded, list2ragged, padded2list, ragged2list};
+pub use self::dense::{
+    clipped_linear, dense, dish, gelu, hard_sigmoid, hard_swish, hard_swish_mobilenet, hard_tanh, linear, mish, relu,
+    relu_k, sigmoid, swish,
+};
+pub use self::dropout::dropout;
+pub use self::embed::{EmbedBuilder, embed, hash_embed, take_column};
+pub use self::expand_window::expand_window;
+pub use self::layer_norm::layer_norm;
+pub use self::lstm::{LstmBuilder, lstm};
+pub use self::maxout::maxout;
+pub use self::multi_softmax::multi_softmax;
+pub use self::parametric_attention::{parametric_attention, parametric_attention_with};
+pub use self::reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
+pub use self::remap_ids::{premap_ids, remap_ids, remap_ids_v1};
+pub use self::softmax::{softmax, softmax_activation, softmax_with};
+pub use self::sparse_linear::{sparse_linear, sparse_linear_v1};
+pub use self::strings2arrays::strings2arrays;
+pub use self::torch_lstm::torch_lstm;
+use crate::{Error, Model, Pass, Result};
+
+/// An error unless the last axis of `x` is the layer's `nI`.
+fn expect_input_width<'a>(x: &'a Tensor, pass: &Pass) -> Result<&'a Tensor> {
+    match pass.model().maybe_dim("nI") {
+        Some(width) if x.shape().last() != Some(&width) => {
+            Err(Error::invalid(format!("expected an input {width} wide, got shape {:?}", x.shape())))
+        }
+        _ => Ok(x),
+    }
+}
+
+/// The layer's `dropout_rate`, which is 0 if it has none.
+fn dropout_rate(model: &Model) -> Result<f64> {
+    let rate = if model.has_attr("dropout_rate") { model.attr("dropout_rate")? } else { None };
+    match rate.unwrap_or(0.0) {
+        rate @ 0.0..=1.0 => Ok(rate),
+        rate => Err(Error::argument(model.name(), "dropout", "a rate from 0 to 1", rate)),
+    }
+}
+
+/// An error if a dimension is set to 0.
+fn expect_positive(model: &Model, dim: &str) -> Result<()> {
+    if model.maybe_dim(dim) == Some(0) { Err(Error::argument(model.name(), dim, "at least 1", 0)) } else { Ok(()) }
+}

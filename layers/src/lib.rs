@@ -1,0 +1,65 @@
+//! Thinc's layers and combinators: small parts that infer their widths and compose into a [`Model`].
+//!
+//! ```
+//! use sinew_layers::{Init, chain, relu, softmax};
+//! use sinew_ops_core::Tensor;
+//! use sinew_ops_cpu::cpu;
+//!
+//! let x = Tensor::new([[0.0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], cpu())?;
+//! let y = Tensor::new([[1.0f32, 0.0], [0.0, 1.0], [0.0, 1.0], [1.0, 0.0]], cpu())?;
+//! let mut model = chain((relu(16), softmax(None)));
+//! model.initialize(Init::new().input(&x).output(&y))?;
+//!
+//! let mut descend = |_, weights: &mut Tensor, gradient: &Tensor| weights.add_in_place(&(gradient * -0.5)?);
+//! for _ in 0..300 {
+//!     let (guess, backprop) = model.begin_update::<Tensor>(&x)?;
+//!     backprop.accumulate((guess - &y)?)?;
+//!     model.finish_update(&mut descend)?;
+//! }
+//! assert_eq!(model.predict::<Tensor>(&x)?.argmax(1)?.to_vec::<i64>()?, [0, 1, 1, 0]);
+//! # Ok::<(), sinew_layers::Error>(())
+//! ```
+//!
+//! This crate never writes a backward pass: a [`Layer`] says what it computes, and its gradient follows from the ops.
+//! It keeps no global state, so the seed alone decides the parameters and the dropout.
+#![forbid(unsafe_code)]
+
+mod attr;
+mod combinators;
+mod fusion;
+mod init;
+mod initializer;
+mod layer;
+mod layers;
+mod mode;
+mod model;
+mod pass;
+mod saved;
+mod value;
+
+pub use sinew_ops_core::{Error, Result};
+
+pub use self::attr::{Attr, AttrKey, FromAttr};
+pub use self::combinators::*;
+pub use self::fusion::Following;
+pub use self::init::Init;
+pub use self::initializer::Initializer;
+pub use self::layer::{FinalActivation, Layer};
+pub use self::layers::*;
+pub use self::mode::Mode;
+pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
+pub use self::pass::Pass;
+pub use self::value::{FromValue, Value};
+
+/// The built-in layers that other code may want to recognize, with [`Model::downcast`] or [`Following::take_layer`].
+pub mod kinds {
+    pub use crate::combinators::add::Add;
+    pub use crate::combinators::chain::Chain;
+    pub use crate::combinators::residual::Residual;
+    pub use crate::layers::activation::Activate;
+    pub use crate::layers::dense::Dense;
+    pub use crate::layers::dropout::Dropout;
+    pub use crate::layers::layer_norm::LayerNorm;
+    pub use crate::layers::maxout::Maxout;
+    pub use crate::layers::softmax::Softmax;
+}

@@ -1,0 +1,163 @@
+//! A layer with everything that it owns.
+
+mod display;
+mod function;
+mod params;
+mod settings;
+mod tree;
+mod update;
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use sinew_ops_core::Device;
+use sinew_ops_cpu::cpu;
+
+pub use self::params::ShapeRule;
+pub(crate) use self::params::Slot;
+pub(crate) use self::settings::put;
+pub(crate) use self::tree::{join, path_of};
+pub use self::update::{Backprop, UpdateRule};
+use crate::combinators::with_cpu::WithCpu;
+use crate::layer::Function;
+use crate::pass::Run;
+use crate::{Attr, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
+
+pub(crate) type Name = Cow<'static, str>;
+type InitFn = dyn Fn(&mut Model, &mut Init) -> Result<()> + Send + Sync;
+
+/// A layer with its dimensions, attributes, parameters and children. A whole network is one `Model` too.
+///
+/// A clone is independent of the original. It is cheap, since parameters are copied only when one of the two
+/// changes them.
+#[derive(Clone)]
+pub struct Model {
+    name: Name,
+    pub(crate) layer: Arc<dyn Layer>,
+    pub(crate) init: Option<Arc<InitFn>>,
+    pub(crate) dims: Vec<(Name, Option<usize>)>,
+    pub(crate) attrs: Vec<(Name, Attr)>,
+    /// Each leads down from this layer, by child number.
+    pub(crate) refs: Vec<(Name, Option<Vec<usize>>)>,
+    pub(crate) slots: Vec<Slot>,
+    pub(crate) children: Vec<Model>,
+    device: Option<Device>,
+    frozen: bool,
+    pub(crate) dropout_seed: u64,
+}
+
+impl Model {
+    /// A layer that has nothing yet. The `with_*` methods declare the rest.
+    pub fn new(name: impl Into<Cow<'static, str>>, layer: impl Layer) -> Self {
+        Self {
+            name: name.into(),
+            layer: Arc::new(layer),
+            init: None,
+            dims: Vec::new(),
+            attrs: Vec::new(),
+            refs: Vec::new(),
+            slots: Vec::new(),
+            children: Vec::new(),
+            device: None,
+            frozen: false,
+            dropout_seed: 0,
+        }
+    }
+
+    /// A layer that is just a [`forward`](Layer::forward) function.
+    pub fn from_fn(
+        name: impl Into<Cow<'static, str>>,
+        forward: impl Fn(&Value, &Pass) -> Result<Value> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, Function(forward))
+    }
+
+    /// The kind of layer, such as `"maxout"`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The layer, if it is an `L`. The built-in ones are in [`kinds`](crate::kinds).
+    pub fn downcast<L: Layer>(&self) -> Option<&L> {
+        (&*self.layer as &dyn Any).downcast_ref()
+    }
+
+    /// The output for `x`, with no dropout and nothing recorded.
+    pub fn predict<Y: FromValue>(&self, x: impl Into<Value>) -> Result<Y> {
+        self.predict_with(x, &Mode::predict())
+    }
+
+    /// The output for `x` in any mode. Nothing is recorded, and updates to state are discarded.
+    pub fn predict_with<Y: FromValue>(&self, x: impl Into<Value>, mode: &Mode) -> Result<Y> {
+        output(Run::new(self, mode, &[]).finish(&x.into())?.0)
+    }
+
+    /// The layer that computes this model's output, found through chains and wrappers such as `with_array`.
+    pub fn output_layer(&self) -> &Model {
+        self.layer.output_child(self).and_then(|index| self.children.get(index)).map_or(self, Self::output_layer)
+    }
+
+    /// The softmax or sigmoid that the model ends in, which [`Mode::logits`] leaves out.
+    pub fn final_activation(&self) -> Option<FinalActivation> {
+        self.output_layer().layer.final_activation()
+    }
+
+    /// The device that the model is on: the CPU, unless it was initialized on another or moved.
+    pub fn device(&self) -> Device {
+        self.device.unwrap_or_else(cpu)
+    }
+
+    /// Moves the parameters, their gradients and the state. After an error the model is as it was.
+    pub fn to_device(&mut self, device: Device) -> Result<()> {
+        let mut moved = self.clone();
+        moved.move_to(device)?;
+        *self = moved;
+        Ok(())
+    }
+
+    fn move_to(&mut self, device: Device) -> Result<()> {
+        self.device = Some(device);
+        for tensor in self.slots.iter_mut().flat_map(|slot| [&mut slot.value, &mut slot.grad]).flatten() {
+            *tensor = tensor.to_device(device)?;
+        }
+        let device = self.child_device(device);
+        self.children.iter_mut().try_for_each(|child| child.move_to(device))
+    }
+
+    pub(crate) fn child_device(&self, own: Device) -> Device {
+        if self.downcast::<WithCpu>().is_some() { cpu() } else { own }
+    }
+
+    /// Stops training this layer and all inside it. They get no gradients, and run as they do in prediction.
+    pub fn freeze(&mut self) {
+        self.set_frozen(true);
+    }
+
+    /// Undoes [`freeze`](Self::freeze) for this layer and all inside it.
+    pub fn unfreeze(&mut self) {
+        self.set_frozen(false);
+    }
+
+    /// Whether this layer is frozen.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    fn set_frozen(&mut self, frozen: bool) {
+        self.frozen = frozen;
+        self.slots.iter_mut().filter(|_| frozen).for_each(|slot| slot.grad = None);
+        self.children.iter_mut().for_each(|child| child.set_frozen(frozen));
+    }
+
+    #[cold]
+    fn lacks<'a>(&self, what: &str, name: &str, known: impl Iterator<Item = &'a Name>) -> Error {
+        let known = known.map(|name| &**name).collect::<Vec<_>>().join(", ");
+        let known = if known.is_empty() { "none" } else { &known };
+        Error::invalid(format!("{} has no {what} `{name}`; it has {known}", self.name))
+    }
+}
+
+fn output<Y: FromValue>(y: Value) -> Result<Y> {
+    Y::from_value(y).map_err(|error| error.within("the model's output"))
+}

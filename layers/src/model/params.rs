@@ -1,0 +1,206 @@
+//! Parameters, their gradients, and state.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use sinew_ops_core::Tensor;
+
+use super::{Model, Name};
+use crate::{Error, Init, Initializer, Result};
+
+/// The place of one parameter or piece of state.
+#[derive(Clone)]
+pub(crate) struct Slot {
+    pub(crate) name: Name,
+    shape: ShapeRule,
+    pub(crate) initializer: Initializer,
+    pub(crate) trainable: bool,
+    pub(crate) value: Option<Tensor>,
+    pub(crate) grad: Option<Tensor>,
+}
+
+/// How a parameter's shape follows from its layer's dimensions. An array of their names converts into one.
+#[derive(Clone)]
+pub struct ShapeRule(Rule);
+
+#[derive(Clone)]
+enum Rule {
+    Dims(Arc<[&'static str]>),
+    Computed(Arc<ShapeFn>),
+}
+
+type ShapeFn = dyn Fn(&Model) -> Result<Vec<usize>> + Send + Sync;
+
+impl ShapeRule {
+    /// A shape that takes some arithmetic.
+    pub fn from_fn(shape: impl Fn(&Model) -> Result<Vec<usize>> + Send + Sync + 'static) -> Self {
+        Self(Rule::Computed(Arc::new(shape)))
+    }
+}
+
+impl<const N: usize> From<[&'static str; N]> for ShapeRule {
+    fn from(dims: [&'static str; N]) -> Self {
+        Self(Rule::Dims(Arc::new(dims)))
+    }
+}
+
+impl Slot {
+    pub(crate) fn value(&self) -> Result<&Tensor> {
+        let unset = || Error::invalid(format!("`{}` has no value yet: initialize or load the model first", self.name));
+        self.value.as_ref().ok_or_else(unset)
+    }
+}
+
+/// # Parameters
+///
+/// These methods are about one layer; [`at`](Self::at) reaches the others. State, such as running statistics, is
+/// read, set and saved like a parameter, but is never trained.
+impl Model {
+    /// Declares a parameter.
+    #[must_use]
+    pub fn with_param(
+        self,
+        name: impl Into<Cow<'static, str>>,
+        shape: impl Into<ShapeRule>,
+        initializer: Initializer,
+    ) -> Self {
+        self.with_slot(name.into(), shape.into(), initializer, true)
+    }
+
+    /// Declares a piece of state. It may have any dtype.
+    #[must_use]
+    pub fn with_state(
+        self,
+        name: impl Into<Cow<'static, str>>,
+        shape: impl Into<ShapeRule>,
+        initializer: Initializer,
+    ) -> Self {
+        self.with_slot(name.into(), shape.into(), initializer, false)
+    }
+
+    fn with_slot(mut self, name: Name, shape: ShapeRule, initializer: Initializer, trainable: bool) -> Self {
+        self.slots.retain(|slot| slot.name != name);
+        self.slots.push(Slot { name, shape, initializer, trainable, value: None, grad: None });
+        self
+    }
+
+    /// The names of the parameters and the state.
+    pub fn param_names(&self) -> impl Iterator<Item = &str> {
+        self.slots.iter().map(|slot| &*slot.name)
+    }
+
+    /// A parameter's value.
+    pub fn param(&self, name: &str) -> Result<&Tensor> {
+        self.slots[self.slot_index(name)?].value()
+    }
+
+    /// The shape that the layer's dimensions give a parameter.
+    pub fn param_shape(&self, name: &str) -> Result<Vec<usize>> {
+        match &self.slots[self.slot_index(name)?].shape.0 {
+            Rule::Dims(dims) => dims.iter().map(|dim| self.dim(dim)).collect(),
+            Rule::Computed(shape) => shape(self),
+        }
+    }
+
+    /// Sets a parameter, and any unset dimension that is one of its axes. A value that doesn't fit is an error.
+    pub fn set_param(&mut self, name: &str, value: Tensor) -> Result<()> {
+        let index = self.slot_index(name)?;
+        if self.slots[index].trainable {
+            value.meta().expect_float(self.name(), name)?;
+        }
+        let dims = match &self.slots[index].shape.0 {
+            Rule::Dims(dims) if dims.len() == value.rank() => dims.clone(),
+            _ => Arc::default(),
+        };
+        let size = |(dim, &given)| self.maybe_dim(dim).unwrap_or(given);
+        let shape: Vec<_> = match &*dims {
+            [] => self.param_shape(name)?,
+            dims => dims.iter().copied().zip(value.shape()).map(size).collect(),
+        };
+        if value.shape() != shape {
+            return Err(Error::argument(self.name(), name, format_args!("shape {shape:?}"), value.shape()));
+        }
+        self.slots[index].value = Some(value.to_device(self.device())?);
+        dims.iter().zip(shape).try_for_each(|(dim, size)| self.set_dim(dim, size))
+    }
+
+    /// Changes how a parameter is drawn.
+    pub fn set_initializer(&mut self, name: &str, initializer: Initializer) -> Result<()> {
+        let index = self.slot_index(name)?;
+        self.slots[index].initializer = initializer;
+        Ok(())
+    }
+
+    /// The sum of a parameter's gradients since the last update, or `None` if there has been none.
+    pub fn grad(&self, name: &str) -> Result<Option<&Tensor>> {
+        Ok(self.slots[self.slot_index(name)?].grad.as_ref())
+    }
+
+    /// Replaces a parameter's gradient.
+    pub fn set_grad(&mut self, name: &str, gradient: Tensor) -> Result<()> {
+        let index = self.slot_index(name)?;
+        gradient.meta().expect_like("set_grad", name, self.slots[index].value()?.meta())?;
+        self.slots[index].grad = Some(gradient);
+        Ok(())
+    }
+
+    /// The number of elements in the parameters and state of this layer and all inside it.
+    pub fn param_count(&self) -> usize {
+        let own: usize = self.slots.iter().flat_map(|slot| &slot.value).map(Tensor::len).sum();
+        own + self.children.iter().map(Self::param_count).sum::<usize>()
+    }
+
+    /// Whether every parameter of this layer and all inside it has a value.
+    pub fn is_initialized(&self) -> bool {
+        self.slots.iter().all(|slot| slot.value.is_some()) && self.children.iter().all(Self::is_initialized)
+    }
+
+    /// Forgets the parameters of this layer and all inside it, so that `initialize` draws new ones.
+    pub fn reset(&mut self) {
+        self.slots_mut().into_iter().for_each(|(slot, _)| (slot.value, slot.grad) = (None, None));
+    }
+
+    pub(crate) fn draw_missing(&mut self, init: &mut Init) -> Result<()> {
+        for index in 0..self.slots.len() {
+            if let Slot { name, initializer, value: None, .. } = self.slots[index].clone() {
+                let value = init.draw(&initializer, &self.param_shape(&name)?)?;
+                self.set_param(&name, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn slot_index(&self, name: &str) -> Result<usize> {
+        let names = || self.slots.iter().map(|slot| &slot.name);
+        names().position(|known| known == name).ok_or_else(|| self.lacks("parameter", name, names()))
+    }
+
+    pub(crate) fn slot_count(&self) -> usize {
+        self.slots.len() + self.children.iter().map(Self::slot_count).sum::<usize>()
+    }
+
+    /// Every slot in the model, depth first, and whether it is trained.
+    pub(super) fn all_slots(&self) -> Vec<(&Slot, bool)> {
+        fn list<'a>(model: &'a Model, all: &mut Vec<(&'a Slot, bool)>) {
+            all.extend(model.slots.iter().map(|slot| (slot, slot.trainable && !model.frozen)));
+            model.children.iter().for_each(|child| list(child, all));
+        }
+        let mut all = Vec::with_capacity(self.slot_count());
+        list(self, &mut all);
+        all
+    }
+
+    /// As [`all_slots`](Self::all_slots).
+    pub(super) fn slots_mut(&mut self) -> Vec<(&mut Slot, bool)> {
+        fn list<'a>(Model { slots, children, frozen, .. }: &'a mut Model, all: &mut Vec<(&'a mut Slot, bool)>) {
+            for slot in slots {
+                let trained = slot.trainable && !*frozen;
+                all.push((slot, trained));
+            }
+            children.iter_mut().for_each(|child| list(child, all));
+        }
+        let mut all = Vec::with_capacity(self.slot_count());
+        list(self, &mut all);
+        all
+    }
+}

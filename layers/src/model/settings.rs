@@ -1,0 +1,138 @@
+//! Dimensions and attributes.
+
+use std::borrow::Cow;
+
+use super::{Model, Name};
+use crate::{Attr, Error, FromAttr, Result};
+
+/// # Dimensions and attributes
+///
+/// The names are Thinc's: `nI` and `nO` are the widths of the input and the output.
+impl Model {
+    /// Declares a dimension. `None` leaves it to be inferred.
+    #[must_use]
+    pub fn with_dim(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Option<usize>>) -> Self {
+        put(&mut self.dims, name.into(), value.into());
+        self
+    }
+
+    /// Each dimension, with its value if it is set.
+    pub fn dims(&self) -> impl Iterator<Item = (&str, Option<usize>)> {
+        self.dims.iter().map(|(name, value)| (&**name, *value))
+    }
+
+    /// Whether the layer has such a dimension, set or not.
+    pub fn has_dim(&self, name: &str) -> bool {
+        find(&self.dims, name).is_some()
+    }
+
+    /// A dimension, if the layer has it and it is set.
+    pub fn maybe_dim(&self, name: &str) -> Option<usize> {
+        *find(&self.dims, name)?
+    }
+
+    /// A dimension. It is an error if it is unset.
+    pub fn dim(&self, name: &str) -> Result<usize> {
+        find(&self.dims, name).ok_or_else(|| self.no_dim(name))?.ok_or_else(|| {
+            let remedy = match name {
+                "nI" => ", or initialize with a sample input",
+                "nO" => ", or initialize with a sample output",
+                _ => "",
+            };
+            Error::invalid(format!("`{name}` is not known: set it{remedy}"))
+        })
+    }
+
+    /// Sets a dimension. It is an error if it already has another value.
+    pub fn set_dim(&mut self, name: &str, value: usize) -> Result<()> {
+        match *find(&self.dims, name).ok_or_else(|| self.no_dim(name))? {
+            Some(old) if old != value => Err(Error::invalid(format!("expected `{name}` = {old}, found {value}"))),
+            _ => {
+                self.overwrite_dim(name, Some(value));
+                Ok(())
+            }
+        }
+    }
+
+    /// Sets a dimension from a sample, if the layer has it and the sample tells.
+    pub fn infer_dim(&mut self, name: &str, seen: Option<usize>) -> Result<()> {
+        match seen.filter(|_| self.has_dim(name)) {
+            Some(seen) => self.set_dim(name, seen).map_err(|error| error.within("the sample doesn't fit")),
+            None => Ok(()),
+        }
+    }
+
+    /// For a combinator, whose dimensions only report those of its children.
+    pub(crate) fn report_dim(&mut self, name: &str, value: Option<usize>) {
+        if value.is_some() {
+            self.overwrite_dim(name, value);
+        }
+    }
+
+    pub(crate) fn overwrite_dim(&mut self, name: &str, value: Option<usize>) {
+        self.dims.iter_mut().filter(|(key, _)| key == name).for_each(|(_, old)| *old = value);
+    }
+
+    /// Whether a sample output could tell this layer its width.
+    pub(crate) fn needs_output_width(&self) -> bool {
+        find(&self.dims, "nO") == Some(&None)
+    }
+
+    fn no_dim(&self, name: &str) -> Error {
+        self.lacks("dimension", name, self.dims.iter().map(|(name, _)| name))
+    }
+
+    /// Declares an attribute.
+    #[must_use]
+    pub fn with_attr(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Attr>) -> Self {
+        self.set_attr(name, value);
+        self
+    }
+
+    /// Each attribute.
+    pub fn attrs(&self) -> impl Iterator<Item = (&str, &Attr)> {
+        self.attrs.iter().map(|(name, value)| (&**name, value))
+    }
+
+    /// Whether the layer has such an attribute.
+    pub fn has_attr(&self, name: &str) -> bool {
+        find(&self.attrs, name).is_some()
+    }
+
+    /// An attribute, as a `T`.
+    pub fn attr<T: FromAttr>(&self, name: &str) -> Result<T> {
+        let known = self.attrs.iter().map(|(name, _)| name);
+        let attr = find(&self.attrs, name).ok_or_else(|| self.lacks("attribute", name, known))?;
+        T::from_attr(attr).ok_or_else(|| Error::argument(self.name(), name, T::EXPECTED, attr))
+    }
+
+    /// Sets or adds an attribute.
+    pub fn set_attr(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Attr>) {
+        put(&mut self.attrs, name.into(), value.into());
+    }
+
+    /// Sets `dropout_rate` in every layer that has one.
+    pub fn set_dropout_rate(&mut self, rate: f64) {
+        if self.has_attr("dropout_rate") {
+            self.set_attr("dropout_rate", rate);
+        }
+        self.children.iter_mut().for_each(|child| child.set_dropout_rate(rate));
+    }
+
+    /// Refuses senseless settings of this layer, such as a dropout rate above 1, without waiting for `initialize`.
+    pub fn check(&self) -> Result<()> {
+        self.layer.check(self)?;
+        self.children.iter().try_for_each(Self::check)
+    }
+}
+
+pub(super) fn find<'a, T>(entries: &'a [(Name, T)], name: &str) -> Option<&'a T> {
+    entries.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+}
+
+pub(crate) fn put<T>(entries: &mut Vec<(Name, T)>, name: Name, value: T) {
+    match entries.iter_mut().find(|(key, _)| *key == name) {
+        Some((_, old)) => *old = value,
+        None => entries.push((name, value)),
+    }
+}

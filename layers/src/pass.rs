@@ -1,0 +1,167 @@
+//! One layer's view of a forward pass.
+
+use std::cell::{Cell, RefCell};
+use std::ptr;
+
+use sinew_ops_core::{Device, Key, Tensor};
+
+use crate::{Error, FromAttr, Mode, Model, Result, Value};
+
+/// What all the layers of one forward pass share.
+pub(crate) struct Run<'a> {
+    model: &'a Model,
+    mode: &'a Mode,
+    /// Empty, or an entry for each slot of the model, depth first, that may stand in for its value.
+    substitutes: &'a [Option<Tensor>],
+    logits_from: Option<&'a Model>,
+    keys_taken: Cell<u64>,
+    new_state: RefCell<Vec<(usize, Tensor)>>,
+    /// The innermost layer that failed. It is only ever compared.
+    culprit: Cell<*const Model>,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(model: &'a Model, mode: &'a Mode, substitutes: &'a [Option<Tensor>]) -> Self {
+        let logits_from = mode.logits.then(|| model.output_layer());
+        let (keys_taken, new_state, culprit) = (Cell::new(0), RefCell::default(), Cell::new(ptr::null()));
+        Self { model, mode, substitutes, logits_from, keys_taken, new_state, culprit }
+    }
+
+    pub(crate) fn root(&self) -> Pass<'_> {
+        Pass { model: self.model, run: self, first_slot: 0 }
+    }
+
+    /// The output, and the new values of the state by slot. An error names the layer that it came from.
+    pub(crate) fn finish(self, x: &Value) -> Result<(Value, Vec<(usize, Tensor)>)> {
+        if self.mode.logits && self.model.final_activation().is_none() {
+            let last = self.model.output_layer().name();
+            return Err(Error::invalid(format!("the model has no logits: it ends in {last}, not softmax or sigmoid")));
+        }
+        match self.root().forward(x) {
+            Ok(y) => Ok((y, self.new_state.into_inner())),
+            Err(error) => Err(self.model.locate(&self.failed_in(), error)),
+        }
+    }
+
+    pub(crate) fn failed_in(&self) -> Vec<usize> {
+        self.model.route_to(self.culprit.get()).unwrap_or_default()
+    }
+}
+
+/// Everything that reaches a layer's [`forward`](crate::Layer::forward) besides its input: parameters, settings,
+/// children, the mode, randomness and running statistics.
+#[derive(Clone, Copy)]
+pub struct Pass<'a> {
+    model: &'a Model,
+    run: &'a Run<'a>,
+    /// Where this layer's slots start among the substitutes, if there are any.
+    first_slot: usize,
+}
+
+impl<'a> Pass<'a> {
+    /// The layer that is running. Compute with [`param`](Self::param), never with the parameters stored here, which
+    /// no transform sees.
+    pub fn model(&self) -> &'a Model {
+        self.model
+    }
+
+    /// A parameter or a piece of state, as it was when the pass began.
+    pub fn param(&self, name: &str) -> Result<&'a Tensor> {
+        let index = self.model.slot_index(name)?;
+        match self.run.substitutes.get(self.first_slot + index) {
+            Some(Some(substitute)) => Ok(substitute),
+            _ => self.model.slots[index].value(),
+        }
+    }
+
+    /// A piece of state, with any [update](Self::set_state) from earlier in this pass.
+    pub fn state(&self, name: &str) -> Result<Tensor> {
+        let slot = self.first_slot + self.model.slot_index(name)?;
+        let updated = self.run.new_state.borrow().iter().rfind(|(at, _)| *at == slot).map(|(_, value)| value.clone());
+        updated.map_or_else(|| self.param(name).cloned(), Ok)
+    }
+
+    /// Gives a piece of state a new value. `begin_update` stores it, and `apply_with_state` returns it.
+    pub fn set_state(&self, name: &str, value: Tensor) -> Result<()> {
+        let index = self.model.slot_index(name)?;
+        if self.model.slots[index].trainable {
+            return Err(Error::invalid(format!("`{name}` is a trainable parameter, not state")));
+        }
+        value.meta().expect_like("set_state", name, self.param(name)?.meta())?;
+        if !self.run.substitutes.is_empty() {
+            self.run.new_state.borrow_mut().push((self.first_slot + index, value.stop_gradient()?));
+        }
+        Ok(())
+    }
+
+    /// A dimension of the layer.
+    pub fn dim(&self, name: &str) -> Result<usize> {
+        self.model.dim(name)
+    }
+
+    /// An attribute of the layer.
+    pub fn attr<T: FromAttr>(&self, name: &str) -> Result<T> {
+        self.model.attr(name)
+    }
+
+    /// The device that the layer is on.
+    pub fn device(&self) -> Device {
+        self.model.device()
+    }
+
+    /// Whether the layer is being trained. A [frozen](Model::freeze) one never is.
+    pub fn is_training(&self) -> bool {
+        self.run.mode.key.is_some() && !self.model.is_frozen()
+    }
+
+    /// Whether the layer should leave out its [final activation](crate::Layer::final_activation).
+    pub fn wants_logits(&self) -> bool {
+        self.run.logits_from.is_some_and(|last| ptr::eq(last, self.model))
+    }
+
+    /// A key that no other call returns. Only training has keys.
+    pub fn key(&self) -> Result<Key> {
+        let key = self.run.mode.key.as_ref().ok_or_else(|| Error::invalid("there is no random key in prediction"))?;
+        let key = key.fold_in(self.run.keys_taken.replace(self.run.keys_taken.get() + 1))?;
+        key.as_tensor().to_device(self.device()).map(Key::from_tensor)
+    }
+
+    /// `x` with dropout at `rate` in training, and `x` itself otherwise.
+    pub fn dropout(&self, x: &Tensor, rate: f64) -> Result<Tensor> {
+        if rate != 0.0 && self.is_training() { x.dropout(rate, &self.key()?) } else { Ok(x.clone()) }
+    }
+
+    /// The passes of the layer's children.
+    pub fn children(&self) -> impl ExactSizeIterator<Item = Pass<'a>> + use<'a> {
+        let (run, mut next_slot) = (self.run, self.first_slot + self.model.slots.len());
+        self.model.children().iter().map(move |model| {
+            let first_slot = next_slot;
+            if !run.substitutes.is_empty() {
+                next_slot += model.slot_count();
+            }
+            Pass { model, run, first_slot }
+        })
+    }
+
+    /// The pass of one child.
+    pub fn child(&self, index: usize) -> Result<Pass<'a>> {
+        self.children().nth(index).ok_or_else(|| self.model.no_child(index))
+    }
+
+    /// Runs the layer. A combinator calls this on its children's passes.
+    pub fn forward(&self, x: &Value) -> Result<Value> {
+        self.blame(self.model.layer.forward(x, self))
+    }
+
+    /// Puts this layer's path on an error that no layer inside it caused. A layer that does the work of a
+    /// [following](crate::Following) one reports that one's errors this way.
+    pub fn blame<T>(&self, result: Result<T>) -> Result<T> {
+        let culprit = &self.run.culprit;
+        if result.is_ok() {
+            culprit.set(ptr::null());
+        } else if culprit.get().is_null() {
+            culprit.set(self.model);
+        }
+        result
+    }
+}

@@ -1,0 +1,69 @@
+//! Saving and loading: what sinew's own format and Thinc's have in common.
+
+mod attrs_json;
+mod elements;
+mod msgpack;
+mod own;
+mod thinc;
+
+use sinew_ops_core::Tensor;
+
+use crate::model::put;
+use crate::{Attr, Error, Model, Result};
+
+/// What a file holds about one layer.
+struct Saved {
+    dims: Vec<(String, Option<usize>)>,
+    attrs: Vec<(String, Attr)>,
+    /// Each leads down from this layer.
+    refs: Vec<(String, Option<Vec<usize>>)>,
+    params: Vec<(String, Option<Tensor>)>,
+}
+
+impl Saved {
+    fn restore(self, layer: &mut Model) -> Result<()> {
+        for (name, value) in self.dims {
+            value.map(|value| layer.set_dim(&name, value)).transpose()?;
+        }
+        for (name, value) in self.attrs {
+            layer.set_attr(name, value);
+        }
+        for (name, route) in self.refs {
+            put(&mut layer.refs, name.into(), route);
+        }
+        layer.layer.check(layer)?;
+        if let Some(name) = layer.param_names().find(|name| self.params.iter().all(|(saved, _)| saved != name)) {
+            return Err(Error::invalid(format!("the parameter `{name}` is missing")));
+        }
+        for (name, value) in self.params {
+            let index = layer.slot_index(&name)?;
+            (layer.slots[index].value, layer.slots[index].grad) = (None, None);
+            value.map(|value| layer.set_param(&name, value)).transpose()?;
+        }
+        Ok(())
+    }
+}
+
+impl Model {
+    /// Restores the layer at each route from what `read` finds for its position in `routes`, or else changes nothing.
+    fn restore(&mut self, routes: &[Vec<usize>], mut read: impl FnMut(usize, &Model) -> Result<Saved>) -> Result<()> {
+        let mut restored = self.clone();
+        for (position, route) in routes.iter().enumerate() {
+            let layer = restored.follow_mut(route);
+            let result = read(position, layer).and_then(|saved| saved.restore(layer));
+            result.map_err(|error| self.locate(route, error.within("the saved layer doesn't fit")))?;
+        }
+        *self = restored;
+        Ok(())
+    }
+
+    /// The way to every layer, breadth first.
+    fn routes(&self) -> Vec<Vec<usize>> {
+        let (mut routes, mut next) = (vec![Vec::new()], 0);
+        while let Some(route) = routes.get(next).cloned() {
+            routes.extend((0..self.follow(&route).children.len()).map(|index| [&route[..], &[index]].concat()));
+            next += 1;
+        }
+        routes
+    }
+}

@@ -1,0 +1,86 @@
+//! The format of Thinc's `Model.to_bytes`: four parallel lists, with an entry for each layer, breadth first.
+
+use rmpv::{Value as Owned, ValueRef};
+
+use super::Saved;
+use super::msgpack::{self, field, list, map, named, size, unless_nil};
+use crate::layers::torch_lstm::TorchLstm;
+use crate::{Error, Model, Result};
+
+const LISTS: [&str; 4] = ["nodes", "attrs", "params", "shims"];
+
+const PICKLED: &str = "Thinc saves a PyTorchLSTM, and any other framework's layer, as a pickle, \
+                       which sinew neither reads nor writes";
+
+/// # Thinc's format
+impl Model {
+    /// The model as Thinc's `Model.to_bytes` would write it, for Thinc to load into the same layers.
+    pub fn to_thinc_bytes(&self) -> Result<Vec<u8>> {
+        let (routes, mut lists) = (self.routes(), LISTS.map(|_| Vec::new()));
+        for (index, route) in routes.iter().enumerate() {
+            let entries = write_layer(self.follow(route), index, &routes).map_err(|error| self.locate(route, error))?;
+            lists.iter_mut().zip(entries).for_each(|(list, entry)| list.push(entry));
+        }
+        msgpack::encode(&map(LISTS.into_iter().zip(lists.map(Owned::Array))))
+    }
+
+    /// Loads what Thinc's `Model.to_bytes` or `to_disk` wrote. As in Thinc, saved attributes replace the model's, and
+    /// the layers' names are not compared. A file that doesn't fit is an error, and changes nothing.
+    pub fn load_thinc_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        let broken = |error: Error| error.within("not a whole Thinc model");
+        let file = msgpack::decode(bytes).map_err(broken)?;
+        let lists = LISTS.iter().map(|name| list(field(&file, name)?)).collect::<Result<Vec<_>>>().map_err(broken)?;
+        let (routes, count) = (self.routes(), lists[0].len());
+        if let Some((name, other)) = LISTS.iter().zip(&lists).find(|(_, list)| list.len() != count) {
+            return Err(broken(Error::invalid(format!("it has {count} `nodes`, but {} `{name}`", other.len()))));
+        }
+        if count != routes.len() {
+            return Err(Error::invalid(format!("expected a saved model of {} layers, found {count}", routes.len())));
+        }
+        self.restore(&routes, |index, _| read_layer(std::array::from_fn(|list| &lists[list][index]), index, &routes))
+    }
+}
+
+fn write_layer(layer: &Model, index: usize, routes: &[Vec<usize>]) -> Result<[Owned; 4]> {
+    if layer.downcast::<TorchLstm>().is_some() {
+        return Err(Error::invalid(PICKLED));
+    }
+    let number = |value: Option<usize>| value.map_or(Owned::Nil, Owned::from);
+    let target =
+        |below: &Vec<usize>| routes.iter().position(|route| route.strip_prefix(&routes[index][..]) == Some(below));
+    let node = map([
+        ("index", index.into()),
+        ("name", layer.name().into()),
+        ("dims", map(layer.dims().map(|(name, value)| (name, number(value))))),
+        ("refs", map(layer.refs.iter().map(|(name, below)| (&**name, number(below.as_ref().and_then(target)))))),
+    ]);
+    let attrs =
+        layer.attrs().map(|(name, attr)| Ok((name, Owned::Binary(msgpack::encode(&msgpack::write_attr(attr)?)?))));
+    let params = layer
+        .slots
+        .iter()
+        .map(|slot| Ok((&*slot.name, slot.value.as_ref().map_or(Ok(Owned::Nil), msgpack::write_tensor)?)));
+    Ok([
+        node,
+        map(attrs.collect::<Result<Vec<_>>>()?),
+        map(params.collect::<Result<Vec<_>>>()?),
+        Owned::Array(Vec::new()),
+    ])
+}
+
+fn read_layer([node, attrs, params, shims]: [&ValueRef; 4], index: usize, routes: &[Vec<usize>]) -> Result<Saved> {
+    if !list(shims)?.is_empty() {
+        return Err(Error::invalid(PICKLED));
+    }
+    let target = |value: &ValueRef| {
+        let target = size(value)?;
+        let below = routes.get(target).and_then(|route| route.strip_prefix(&routes[index][..]));
+        below.map(<[_]>::to_vec).ok_or_else(|| Error::invalid(format!("node {target} is not inside this layer")))
+    };
+    Ok(Saved {
+        dims: named(field(node, "dims")?, |value| unless_nil(value, size))?,
+        refs: named(field(node, "refs")?, |value| unless_nil(value, target))?,
+        attrs: named(attrs, |value| msgpack::read_attr(&msgpack::decode(msgpack::bytes(value)?)?))?,
+        params: named(params, |value| unless_nil(value, msgpack::read_tensor))?,
+    })
+}
