@@ -1,0 +1,100 @@
+//! The loss for choosing one class among several.
+
+mod kernel;
+mod primitive;
+
+use sinew_ops_core::extend::apply_one;
+use sinew_ops_core::{DType, Error, Result, Tensor};
+
+use crate::Reduction;
+use crate::checks::{expect_fraction, label_for, probabilities};
+use primitive::RowEntropy;
+
+const OP: &str = "cross_entropy";
+
+/// `-Σ target·ln softmax(pred)` over axis 1 of the logits `pred`, in one pass. A logit of `-inf` masks its class.
+///
+/// `label` holds either integer class ids, in the shape of `pred` without that axis, or probabilities in the shape of
+/// `pred`. [`CrossEntropy`] has more options.
+pub fn cross_entropy(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    CrossEntropy::default().apply(pred, label, reduction)
+}
+
+/// [`cross_entropy`] with options.
+///
+/// ```
+/// use sinew_losses::{CrossEntropy, Reduction, Tensor, cpu};
+///
+/// let logits = Tensor::new([[0.0f32, 0.0], [5.0, -3.0]], cpu())?;
+/// let labels = Tensor::new([1, -1], cpu())?;
+/// let loss = CrossEntropy::default().label_smoothing(0.5).ignore_index(-1);
+/// assert_eq!(loss.apply(&logits, &labels, Reduction::Mean)?.item::<f32>()?, 2f32.ln());
+/// # Ok::<(), sinew_losses::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct CrossEntropy {
+    with_logits: bool,
+    smoothing: f64,
+    ignore_index: Option<i64>,
+}
+
+impl Default for CrossEntropy {
+    fn default() -> Self {
+        Self { with_logits: true, smoothing: 0.0, ignore_index: None }
+    }
+}
+
+impl CrossEntropy {
+    /// With `false`, `pred` holds probabilities, which are not rescaled to sum to 1. One outside `[0, 1]` is an error.
+    pub fn with_logits(self, with_logits: bool) -> Self {
+        Self { with_logits, ..self }
+    }
+
+    /// Makes the target `(1 - smoothing)·label + smoothing / classes`.
+    pub fn label_smoothing(self, smoothing: f64) -> Self {
+        Self { smoothing, ..self }
+    }
+
+    /// Positions with this class id have no loss and no gradient, and the mean doesn't count them.
+    pub fn ignore_index(self, id: impl Into<Option<i64>>) -> Self {
+        Self { ignore_index: id.into(), ..self }
+    }
+
+    /// Computes the loss. Any other id outside `0..classes` is an error.
+    pub fn apply(&self, pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        expect_fraction(OP, "label_smoothing", self.smoothing)?;
+        pred.meta().expect_float(OP, "pred")?;
+        if pred.shape().get(1).is_none_or(|&classes| classes == 0) {
+            return Err(Error::argument(
+                OP,
+                "pred",
+                "shape [rows, classes, ...] with at least one class",
+                pred.shape(),
+            ));
+        }
+        let label = self.classes_last(pred, label)?;
+        let pred = if self.with_logits { pred.clone() } else { probabilities(OP, "pred", pred)? };
+        let losses = apply_one(&RowEntropy(*self), &[&pred.move_axis(1, -1)?, &label])?;
+        match (reduction, self.ignore_index) {
+            (Reduction::Mean, Some(id)) => losses.sum(..)? / label.ne(id)?.sum(..)?.cast(pred.dtype()),
+            _ => reduction.apply(losses),
+        }
+    }
+
+    /// The label as [`RowEntropy`] takes it.
+    fn classes_last(&self, pred: &Tensor, label: &Tensor) -> Result<Tensor> {
+        let positions = pred.meta().shape.splice(1, &[]);
+        if label.dtype().is_integer() && label.shape() == &positions[..] {
+            return label.cast(DType::I64);
+        }
+        if !label.dtype().is_float() || label.shape() != pred.shape() {
+            let expected = format_args!("integer class ids of shape {positions:?}, or probabilities {}", pred.meta());
+            return Err(Error::argument(OP, "label", expected, label.meta()));
+        }
+        if self.ignore_index.is_some() {
+            return Err(Error::argument(OP, "label", "integer class ids, since `ignore_index` is set", label.meta()));
+        }
+        probabilities(OP, "label", &label_for(OP, pred, label)?)?.move_axis(1, -1)
+    }
+}

@@ -1,0 +1,34 @@
+//! Losses: how far predictions are from their labels.
+//!
+//! ```
+//! use sinew_losses::{Reduction, Tensor, cpu, cross_entropy};
+//!
+//! let logits = Tensor::new([[110.0f32, 0.0], [0.0, 0.0]], cpu())?;
+//! let labels = Tensor::new([1, 0], cpu())?;
+//! let losses = cross_entropy(&logits, &labels, Reduction::None)?;
+//! assert_eq!(losses.to_vec::<f32>()?, [110.0, 2f32.ln()]);
+//! # Ok::<(), sinew_losses::Error>(())
+//! ```
+//!
+//! Each loss is an ordinary function of tensors, so every transform of `sinew-autodiff` applies to it. This crate knows
+//! nothing of models or training, and it never broadcasts a label: `[n]` against `[n, 1]` is an error.
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod checks;
+mod cross_entropy;
+mod hinge;
+mod reduction;
+mod regression;
+
+pub use binary::{binary_cross_entropy, binary_cross_entropy_with_logits, sigmoid_focal_loss};
+pub use cross_entropy::{CrossEntropy, cross_entropy};
+pub use hinge::{Norm, hinge_loss};
+pub use reduction::Reduction;
+pub use regression::{l1_loss, mse_loss, smooth_l1_loss};
+#[doc(no_inline)]
+pub use {
+    sinew_ops_core::{Error, Result, Tensor, ndarray},
+    sinew_ops_cpu::cpu,
+};
