@@ -95,7 +95,7 @@ struct Block {
 }
 
 impl Winners<'_> {
-    /// The blocks of `units`, which is one block's worth of them, in the order of the weight's columns.
+    /// The blocks whose outputs start at `first_unit`, in the order of the weight's columns.
     fn blocks(&self, first_unit: usize) -> impl Iterator<Item = Block> {
         (0..self.neighbours.span()).flat_map(move |place| {
             (0..self.width).step_by(self.block_columns).map(move |first| Block {
@@ -203,6 +203,12 @@ fn add_scaled<S: Simd, const N: usize>(simd: S, sums: &mut [S::f32s; N], line: &
 #[inline(always)]
 fn load_line<S: Simd, const N: usize>(simd: S, from: &[f32]) -> [S::f32s; N] {
     let mut line = [splat(simd, 0.0); N];
+    if from.len() == N * lanes::<S>() {
+        for (vector, from) in line.iter_mut().zip(from.chunks_exact(lanes::<S>())) {
+            *vector = load(simd, from, 0.0);
+        }
+        return line;
+    }
     for (position, vector) in line.iter_mut().enumerate() {
         *vector = load(simd, from.get(position * lanes::<S>()..).unwrap_or_default(), 0.0);
     }
@@ -211,6 +217,12 @@ fn load_line<S: Simd, const N: usize>(simd: S, from: &[f32]) -> [S::f32s; N] {
 
 #[inline(always)]
 fn store_line<S: Simd, const N: usize>(simd: S, line: &[S::f32s; N], to: &mut [f32]) {
+    if to.len() == N * lanes::<S>() {
+        for (&vector, to) in line.iter().zip(to.chunks_exact_mut(lanes::<S>())) {
+            store(simd, vector, to);
+        }
+        return;
+    }
     for (position, &vector) in line.iter().enumerate() {
         store(simd, vector, to.get_mut(position * lanes::<S>()..).unwrap_or_default());
     }
