@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, Hash};
 
-use sinew_ops_core::{DType, Error, Key, Result, Tensor};
+use sinew_ops_core::{DType, Error, Key, Padded, Ragged, Result, Tensor};
 
 /// What a transformed function takes or returns: tensors, nested in tuples, arrays, `Vec`s, `Option`s, maps and your
 /// own types.
@@ -172,6 +172,22 @@ impl Tree for Tensor {
 impl Tree for Key {
     fn walk(&self, walker: &mut Walker) -> Self {
         Self::from_tensor(walker.leaf(self.as_tensor()))
+    }
+}
+
+/// The lengths are part of the structure. To `vmap` over batches that share them, map over their stacked data.
+impl Tree for Ragged {
+    fn walk(&self, walker: &mut Walker) -> Self {
+        walker.fixed(self.lengths());
+        self.with_data_unchecked(walker.leaf(self.data()))
+    }
+}
+
+/// The lengths and indices are part of the structure.
+impl Tree for Padded {
+    fn walk(&self, walker: &mut Walker) -> Self {
+        walker.fixed(&(self.lengths().clone(), self.indices().to_vec()));
+        self.with_data_unchecked(walker.leaf(self.data()))
     }
 }
 

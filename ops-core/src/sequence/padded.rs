@@ -60,7 +60,8 @@ impl Padded {
 
     /// For each step, the number of slots that reach it.
     pub fn size_at_t(&self) -> Vec<usize> {
-        (0..self.data.shape()[0]).map(|step| self.lengths.partition_point(|&length| length > step)).collect()
+        let steps = self.data.shape().first().copied().unwrap_or(0);
+        (0..steps).map(|step| self.lengths.partition_point(|&length| length > step)).collect()
     }
 
     /// The number of sequences.
@@ -78,8 +79,16 @@ impl Padded {
         Self::checked(data, self.lengths.clone(), self.indices.clone())
     }
 
+    /// For transforms, on the terms of [`Ragged::with_data_unchecked`].
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_data_unchecked(&self, data: Tensor) -> Self {
+        Self { data, ..self.clone() }
+    }
+
     /// The sequences in the batch's order, without padding.
     pub fn to_ragged(&self) -> Result<Ragged> {
+        self.with_data(self.data.clone())?;
         let mut slots: Vec<usize> = (0..self.len()).collect();
         slots.sort_unstable_by_key(|&slot| self.indices[slot]);
         let rows = slots.iter().flat_map(|&slot| (0..self.lengths[slot]).map(move |step| step * self.len() + slot));
@@ -112,7 +121,7 @@ impl Ragged {
         let ranges: Vec<_> = self.lengths().ranges().collect();
         let slots: Vec<_> = order.iter().map(|&sequence| ranges[sequence].clone()).collect();
         let rows = (0..steps).flat_map(|step| slots.iter().map(move |rows| rows.clone().nth(step)));
-        let data = take_or_zero(self.data(), steps.saturating_mul(self.len()), rows)?;
+        let data = take_or_zero(self.rows()?, steps.saturating_mul(self.len()), rows)?;
         let lengths = Lengths::new(slots.iter().map(ExactSizeIterator::len).collect::<Vec<_>>())?;
         Padded::checked(data.reshape(data.meta().shape.splice(0, &[steps, self.len()]))?, lengths, order.into())
     }

@@ -8,7 +8,7 @@ use crate::{DType, Error, Result, Tensor};
 impl Ragged {
     /// The sum of each sequence's rows, which is zero for an empty one.
     pub fn reduce_sum(&self) -> Result<Tensor> {
-        let x = self.data();
+        let x = self.rows()?;
         zero_rows(x, self.len())?.index_add(&self.lengths().owners(x.device())?, x, 0)
     }
 
@@ -26,12 +26,12 @@ impl Ragged {
 
     /// The first row of each sequence. An empty sequence is an error.
     pub fn reduce_first(&self) -> Result<Tensor> {
-        self.data().take(&first_rows("reduce_first", self.lengths(), self.data())?, 0)
+        self.rows()?.take(&first_rows("reduce_first", self.lengths(), self.data())?, 0)
     }
 
     /// The last row of each sequence. An empty sequence is an error.
     pub fn reduce_last(&self) -> Result<Tensor> {
-        self.data().take(&last_rows("reduce_last", self.lengths(), self.data())?, 0)
+        self.rows()?.take(&last_rows("reduce_last", self.lengths(), self.data())?, 0)
     }
 }
 

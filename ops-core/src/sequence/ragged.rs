@@ -59,15 +59,27 @@ impl Ragged {
         Self::from_parts(data, self.lengths.clone())
     }
 
+    /// For transforms: `vmap` adds an axis to the data, or takes one away. Ops refuse data that no longer fits.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_data_unchecked(&self, data: Tensor) -> Self {
+        Self { data, lengths: self.lengths.clone() }
+    }
+
     /// A view of each sequence.
     pub fn to_list(&self) -> Result<Vec<Tensor>> {
-        self.data.split(&self.lengths, 0)
+        self.rows()?.split(&self.lengths, 0)
     }
 
     /// Each sequence from its last row to its first.
     pub fn reverse(&self) -> Result<Self> {
         let rows = self.lengths.ranges().flat_map(Iterator::rev);
-        self.with_data(self.data.take(&row_numbers(self.lengths.total(), rows, self.data.device())?, 0)?)
+        self.with_data(self.rows()?.take(&row_numbers(self.lengths.total(), rows, self.data.device())?, 0)?)
+    }
+
+    /// The data, if it still has the rows that the lengths describe.
+    pub(super) fn rows(&self) -> Result<&Tensor> {
+        self.lengths.expect_total("ragged", rows_of("ragged", "data", self.data.meta())?).map(|()| &self.data)
     }
 
     pub(super) fn join(op: &str, sequences: &[&Tensor]) -> Result<Self> {
