@@ -1,0 +1,67 @@
+//! The safetensors format.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+
+use crate::{DType, Device, Error, Result, Tensor};
+
+const DTYPES: [(DType, Dtype); 9] = [
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+    (DType::I8, Dtype::I8),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::U8, Dtype::U8),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::Bool, Dtype::BOOL),
+];
+
+/// Reads a `.safetensors` file.
+pub fn load_safetensors(path: impl AsRef<Path>, device: Device) -> Result<BTreeMap<String, Tensor>> {
+    super::load(path.as_ref(), |bytes| from_safetensors(bytes, device))
+}
+
+/// Writes a `.safetensors` file.
+pub fn save_safetensors(path: impl AsRef<Path>, tensors: &BTreeMap<String, Tensor>) -> Result<()> {
+    super::save(path.as_ref(), &to_safetensors(tensors)?)
+}
+
+/// Reads the content of a `.safetensors` file. Its header may take 100 MB at most.
+pub fn from_safetensors(bytes: &[u8], device: Device) -> Result<BTreeMap<String, Tensor>> {
+    let file = SafeTensors::deserialize(bytes)
+        .map_err(|error| Error::invalid(error).within("not a whole safetensors file"))?;
+    let read = |view: &TensorView<'_>| {
+        let known = DTYPES.iter().find(|(_, theirs)| *theirs == view.dtype());
+        let (dtype, _) =
+            known.ok_or_else(|| Error::invalid(format_args!("dtype {} is not supported", view.dtype())))?;
+        Tensor::from_le_bytes(view.data(), view.shape(), *dtype, device)
+    };
+    // In the order of their names, so that a file always gives the same error.
+    let views: BTreeMap<_, _> = file.iter().collect();
+    views
+        .into_iter()
+        .map(|(name, view)| Ok((name.to_owned(), read(&view).map_err(|error| within(error, name))?)))
+        .collect()
+}
+
+/// The content of a `.safetensors` file. Equal tensors give equal bytes.
+pub fn to_safetensors(tensors: &BTreeMap<String, Tensor>) -> Result<Vec<u8>> {
+    if tensors.contains_key("__metadata__") {
+        return Err(within(Error::invalid("the format reserves this name"), "__metadata__"));
+    }
+    let data = tensors.values().map(Tensor::to_le_bytes).collect::<Result<Vec<_>>>()?;
+    let mut views = Vec::new();
+    for ((name, tensor), data) in tensors.iter().zip(&data) {
+        let (_, dtype) = DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype()).expect("every dtype is listed");
+        views.push((name, TensorView::new(*dtype, tensor.shape().to_vec(), data).map_err(Error::invalid)?));
+    }
+    safetensors::serialize(views, None).map_err(Error::invalid)
+}
+
+fn within(error: Error, name: &str) -> Error {
+    error.within(format_args!("tensor {name:?}"))
+}

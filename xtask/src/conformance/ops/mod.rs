@@ -1,0 +1,20 @@
+//! The ops of the cases by name, one file for each family.
+
+mod tensor;
+
+use super::case::{Failure, Outcome};
+use super::data::Data;
+use super::op::Call;
+
+/// The outputs, or `None` for a name that belongs to another family.
+type Found = Outcome<Option<Vec<Data>>>;
+
+const FAMILIES: &[fn(&str, &Call<'_>) -> Found] = &[
+    // One family a line.
+    tensor::call,
+];
+
+pub(super) fn call(name: &str, call: &Call<'_>) -> Outcome<Vec<Data>> {
+    let found = FAMILIES.iter().find_map(|family| family(name, call).transpose());
+    found.unwrap_or_else(|| Err(Failure::lacking(format_args!("the op {name:?}"))))
+}

@@ -1,0 +1,49 @@
+//! `cargo xtask`: the test matrix, the conformance runner and the benchmarks.
+
+mod bench;
+mod conformance;
+mod matrix;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use sinew_ops_core::{Device, Error, Result};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Tests each crate alone, with each feature, instruction set and thread count
+    Test(matrix::Options),
+    /// Runs cases that other libraries computed through the public API
+    Conformance(conformance::Options),
+    /// Times the benchmark's workloads
+    Bench(bench::Options),
+}
+
+fn main() -> ExitCode {
+    let passed = match Command::parse() {
+        Command::Test(options) => matrix::run(&options),
+        Command::Conformance(options) => conformance::run(&options),
+        Command::Bench(options) => bench::run(&options).map(|()| true),
+    };
+    match passed {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+}
+
+fn device(name: &str) -> Result<Device> {
+    match name {
+        "cpu" => Ok(sinew_ops_cpu::cpu()),
+        _ => Err(Error::invalid(format_args!("this build has no device {name:?}; it has \"cpu\""))),
+    }
+}
