@@ -98,6 +98,11 @@ pub struct Reduce {
 }
 
 impl Reduce {
+    /// Combines all the elements of an input that has `rank` axes.
+    pub fn all(reducer: Reducer, rank: usize) -> Self {
+        Self { reducer, axes: (0..rank).collect(), keep: false }
+    }
+
     fn output_shape(&self, x: &[usize], keep: bool) -> Shape {
         let size = |(axis, &size)| if self.axes.contains(&axis) { keep.then_some(1) } else { Some(size) };
         x.iter().enumerate().filter_map(size).collect()
