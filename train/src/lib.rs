@@ -1,5 +1,38 @@
-//! Optimizers, schedules, losses and the training loop.
+//! Optimizers, schedules, losses over whole batches, and a training loop.
+//!
+//! ```
+//! use sinew_layers::{Init, chain, relu, softmax};
+//! use sinew_ops_core::Tensor;
+//! use sinew_ops_cpu::cpu;
+//! use sinew_train::{Crossentropy, Optimizer, Trainer};
+//!
+//! let x = Tensor::new([[0.0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], cpu())?;
+//! let y = Tensor::new([0i64, 1, 1, 0], cpu())?;
+//! let mut model = chain((relu(32), softmax(None)));
+//! model.initialize(Init::new().input(&x).output(&y))?;
+//!
+//! let data = (x, y);
+//! let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_epochs(100);
+//! let best = trainer.fit(&mut model, &data, Some(&data))?;
+//! assert_eq!(best.dev.and_then(|dev| dev.accuracy), Some(1.0));
+//! # Ok::<(), sinew_ops_core::Error>(())
+//! ```
+//!
+//! This crate never reads files, prints or draws a random number that does not follow from a seed.
+#![forbid(unsafe_code)]
 
+mod batching;
+mod dataset;
+mod evaluate;
+mod loss;
+mod optimizer;
 mod schedule;
+mod trainer;
 
+pub use batching::minibatches;
+pub use dataset::Dataset;
+pub use evaluate::Evaluation;
+pub use loss::{Crossentropy, Loss, MissingValue};
+pub use optimizer::Optimizer;
 pub use schedule::Schedule;
+pub use trainer::{Epoch, Event, Trainer};

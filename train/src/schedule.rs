@@ -122,6 +122,13 @@ impl From<f64> for Schedule {
     }
 }
 
+/// For counts, such as batch sizes.
+impl From<i32> for Schedule {
+    fn from(count: i32) -> Self {
+        Self::constant(count.into())
+    }
+}
+
 impl fmt::Debug for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Schedule({}, {}, {}, …)", self.at(0), self.at(1), self.at(2))

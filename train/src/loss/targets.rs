@@ -1,0 +1,178 @@
+//! Brings the many forms of classes' guesses and truths into one.
+
+use std::collections::HashMap;
+
+use sinew_layers::Value;
+use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
+use sinew_ops_cpu::cpu;
+
+use super::{Crossentropy, MissingValue};
+
+/// All the rows of a batch, end to end.
+pub(super) struct Batch {
+    pub(super) guesses: Tensor,
+    pub(super) targets: Targets,
+    /// The number of rows, or of sequences.
+    pub(super) examples: usize,
+}
+
+pub(super) enum Targets {
+    Labels(Vec<Label>),
+    /// A missing row is all zeros.
+    Distributions(Tensor),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Label {
+    Missing,
+    Is(usize),
+    IsNot(usize),
+}
+
+impl Crossentropy {
+    pub(super) fn batch(&self, guesses: &Value, truths: &Value) -> Result<Batch> {
+        let (guesses, lengths, truths) = match guesses {
+            Value::Array(rows) if !self.over_sequences => (rows.clone(), None, vec![truths.clone()]),
+            _ if !self.over_sequences => {
+                return Err(self.refuse(
+                    "guesses",
+                    "an array (SequenceCategoricalCrossentropy takes sequences)",
+                    guesses,
+                ));
+            }
+            Value::List(none) if none.is_empty() => {
+                (Tensor::zeros([0, 1], DType::F32, cpu())?, Some(Vec::new()), self.sequences(truths)?)
+            }
+            _ => {
+                let ragged = guesses.to_ragged().map_err(|error| error.within(format!("{}: guesses", self.name())))?;
+                (ragged.data().clone(), Some(ragged.lengths().to_vec()), self.sequences(truths)?)
+            }
+        };
+        let &[rows, classes @ 1..=usize::MAX] = guesses.shape() else {
+            return Err(Error::argument(self.name(), "guesses", "shape [rows, classes]", guesses.shape()));
+        };
+        let examples = lengths.as_ref().map_or(rows, Vec::len);
+        let lengths = lengths.unwrap_or_else(|| vec![rows]);
+        if truths.len() != lengths.len() {
+            return Err(Error::argument(self.name(), "truths", format_args!("{examples} sequences"), truths.len()));
+        }
+        let targets = if truths.iter().any(|truths| matches!(truths, Value::Array(x) if x.dtype().is_float())) {
+            Targets::Distributions(self.distributions(&truths, &lengths, classes)?)
+        } else {
+            Targets::Labels(self.labels(&truths, &lengths, classes)?)
+        };
+        Ok(Batch { guesses, targets, examples })
+    }
+
+    /// How many rows have their best guess on their label, and how many have a label.
+    pub(crate) fn count_correct(&self, guesses: &Value, truths: &Value) -> Result<(usize, usize)> {
+        let Batch { guesses, targets, .. } = self.batch(guesses, truths)?;
+        let best = |x: &Tensor| x.argmax(1)?.to_vec::<i64>();
+        let labels = match targets {
+            Targets::Labels(labels) => labels,
+            Targets::Distributions(weights) => {
+                let rows = best(&weights)?.into_iter().zip(weights.ne(0.0)?.any(1)?.to_vec::<bool>()?);
+                rows.map(|(class, known)| if known { Label::Is(class as usize) } else { Label::Missing }).collect()
+            }
+        };
+        let verdicts = best(&guesses)?.into_iter().zip(labels).filter_map(|(guess, label)| match label {
+            Label::Is(class) => Some(guess as usize == class),
+            Label::IsNot(_) | Label::Missing => None,
+        });
+        Ok(verdicts.fold((0, 0), |(correct, count), right| (correct + usize::from(right), count + 1)))
+    }
+
+    fn sequences(&self, truths: &Value) -> Result<Vec<Value>> {
+        match truths {
+            Value::List(sequences) => Ok(sequences.clone()),
+            Value::Ragged(_) | Value::Padded(_) => {
+                Ok(truths.to_ragged()?.to_list()?.into_iter().map(Value::from).collect())
+            }
+            _ => Err(self.refuse("truths", "a list, or a ragged or padded batch", truths)),
+        }
+    }
+
+    fn distributions(&self, truths: &[Value], lengths: &[usize], classes: usize) -> Result<Tensor> {
+        if self.label_smoothing != 0.0 {
+            let expected = "0 when the truths are distributions";
+            return Err(Error::argument(self.name(), "label_smoothing", expected, self.label_smoothing));
+        }
+        let parts = truths.iter().zip(lengths).map(|(truths, &rows)| match truths {
+            Value::Array(x) if x.shape() == [rows, classes] => Ok(x),
+            _ => Err(self.refuse(
+                "truths",
+                &format!("integer ids, or distributions of shape {:?}", [rows, classes]),
+                truths,
+            )),
+        });
+        let weights = Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, 0)?;
+        self.expect_probabilities("truths", &weights)?;
+        match self.missing_value {
+            Some(MissingValue::Id(id)) => weights.argmax(Keep(1))?.eq(id)?.select(0.0, &weights),
+            _ => Ok(weights),
+        }
+    }
+
+    fn labels(&self, truths: &[Value], lengths: &[usize], classes: usize) -> Result<Vec<Label>> {
+        let (smoothing, limit) = (self.label_smoothing, (classes - 1) as f64 / classes as f64);
+        if smoothing != 0.0 && !(0.0..limit).contains(&smoothing) && !lengths.is_empty() {
+            let expected = format_args!("a number from 0 up to {limit}, for {classes} classes");
+            return Err(Error::argument(self.name(), "label_smoothing", expected, smoothing));
+        }
+        let by_name: HashMap<&str, usize> = self.names.iter().flatten().map(String::as_str).zip(0..).collect();
+        let mut labels = Vec::with_capacity(lengths.iter().sum());
+        for (truths, &rows) in truths.iter().zip(lengths) {
+            match truths {
+                Value::Array(ids) if ids.shape() == [rows] => {
+                    for id in ids.cast(DType::I64)?.to_vec::<i64>()? {
+                        labels.push(self.label_of_id(id, classes, labels.len())?);
+                    }
+                }
+                Value::List(names) if names.len() == rows => {
+                    for name in names {
+                        labels.push(self.label_of_name(name.text()?, &by_name, classes)?);
+                    }
+                }
+                _ => return Err(self.refuse("truths", &format!("a label for each of {rows} rows"), truths)),
+            }
+        }
+        Ok(labels)
+    }
+
+    fn label_of_id(&self, id: i64, classes: usize, row: usize) -> Result<Label> {
+        if self.missing_value == Some(MissingValue::Id(id)) {
+            return Ok(Label::Missing);
+        }
+        usize::try_from(id).ok().filter(|&class| class < classes).map(Label::Is).ok_or_else(|| {
+            Error::argument(
+                self.name(),
+                "truths",
+                format_args!("ids in 0..{classes}"),
+                format_args!("{id} in row {row}"),
+            )
+        })
+    }
+
+    fn label_of_name(&self, name: &str, by_name: &HashMap<&str, usize>, classes: usize) -> Result<Label> {
+        if matches!(&self.missing_value, Some(MissingValue::Name(missing)) if missing == name) {
+            return Ok(Label::Missing);
+        }
+        let count = self.names.as_ref().map_or(0, Vec::len);
+        if count != classes {
+            return Err(Error::argument(
+                self.name(),
+                "names",
+                format_args!("a name for each of {classes} classes"),
+                count,
+            ));
+        }
+        let negated = self.neg_prefix.as_ref().and_then(|prefix| name.strip_prefix(prefix));
+        let class = by_name.get(negated.unwrap_or(name));
+        let &class = class.ok_or_else(|| Error::argument(self.name(), "truths", "one of `names`", name))?;
+        Ok(if negated.is_some() { Label::IsNot(class) } else { Label::Is(class) })
+    }
+
+    fn refuse(&self, argument: &str, expected: &str, got: &Value) -> Error {
+        Error::argument(self.name(), argument, expected, format_args!("{got}"))
+    }
+}

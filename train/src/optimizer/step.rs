@@ -1,0 +1,108 @@
+//! One update of one parameter: the arithmetic that is done once, in `f64`, around the pass over its elements.
+
+use std::ops::Range;
+
+use sinew_ops_core::{Error, Operand, Result, Tensor};
+
+use super::{Method, Optimizer, State, kernels};
+use crate::Schedule;
+
+/// An optimizer's settings at one step.
+pub(super) struct Settings {
+    method: Method,
+    learn_rate: f64,
+    beta1: f64,
+    beta2: f64,
+    eps: f64,
+    weight_decay: f64,
+    l2_penalty: f64,
+    grad_clip: f64,
+    use_averages: bool,
+}
+
+impl Optimizer {
+    pub(super) fn settings(&self) -> Result<Settings> {
+        let read =
+            |name: &str, schedule: &Schedule, (range, expected): (Range<f64>, &str)| match schedule.at(self.steps) {
+                value if range.contains(&value) => Ok(value),
+                value if self.steps == 0 => Err(Error::argument(self.method.name(), name, expected, value)),
+                value => Err(Error::argument(
+                    self.method.name(),
+                    name,
+                    expected,
+                    format_args!("{value:?} at step {}", self.steps),
+                )),
+            };
+        const SIZE: (Range<f64>, &str) = (0.0..f32::MAX as f64, "a finite number, 0 or more");
+        const RATE: (Range<f64>, &str) = (0.0..1.0, "a number from 0 up to but not including 1");
+        let l2 = read("L2", &self.l2, SIZE)?;
+        Ok(Settings {
+            method: self.method,
+            learn_rate: read("learn_rate", &self.learn_rate, SIZE)?,
+            beta1: read("beta1", &self.beta1, RATE)?,
+            beta2: read("beta2", &self.beta2, RATE)?,
+            eps: read("eps", &self.eps, SIZE)?,
+            weight_decay: if self.l2_is_weight_decay { l2 } else { 0.0 },
+            l2_penalty: if self.l2_is_weight_decay { 0.0 } else { l2 },
+            grad_clip: read("grad_clip", &self.grad_clip, SIZE)?,
+            use_averages: self.use_averages,
+        })
+    }
+}
+
+impl Settings {
+    pub(super) fn apply(&self, state: &mut State, weights: &mut Tensor, gradient: &Tensor) -> Result<()> {
+        let penalised =
+            (self.l2_penalty != 0.0).then(|| kernels::penalise(gradient, weights, self.l2_penalty)).transpose()?;
+        let gradient = penalised.as_ref().unwrap_or(gradient);
+        let clip = (self.grad_clip != 0.0).then(|| kernels::clip_factor(gradient, self.grad_clip)).transpose()?;
+        if self.method != Method::Sgd && state.moments.is_none() {
+            state.moments = Some([weights.zeros_like()?, weights.zeros_like()?]);
+        }
+        if self.use_averages && state.average.is_none() {
+            state.average = Some(weights.zeros_like()?);
+        }
+
+        let t = (state.updates + 1) as f64;
+        let keep = 1.0 - self.learn_rate * self.weight_decay;
+        let (gain, adaptive) = self.gain(t);
+        let mut operands: Vec<Operand> = vec![gradient.into(), clip.as_ref().map_or(1.0.into(), Into::into)];
+        operands.extend([keep, keep * self.learn_rate * gain].map(Operand::from));
+        if state.moments.is_some() {
+            let (root, eps) = if adaptive { (1.0, self.eps) } else { (0.0, 1.0) };
+            operands.extend([self.beta1, 1.0 - self.beta1, self.beta2, 1.0 - self.beta2, root, eps].map(Operand::from));
+        }
+        if state.average.is_some() {
+            operands.push((1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999)).into());
+        }
+        match (&mut state.moments, &mut state.average) {
+            (None, None) => kernels::SGD.update([weights], &operands),
+            (None, Some(average)) => kernels::SGD_AVERAGED.update([weights, average], &operands),
+            (Some([m, v]), None) => kernels::ADAM.update([weights, m, v], &operands),
+            (Some([m, v]), Some(average)) => kernels::ADAM_AVERAGED.update([weights, m, v, average], &operands),
+        }?;
+        state.updates += 1;
+        Ok(())
+    }
+
+    /// What multiplies the learning rate at update `t`, and whether the step is divided by the root mean square.
+    fn gain(&self, t: f64) -> (f64, bool) {
+        let corrections = |t: f64| (1.0 - self.beta1.powf(t), 1.0 - self.beta2.powf(t));
+        match self.method {
+            Method::Sgd => (1.0, false),
+            Method::Adam => {
+                let (first, second) = corrections(t);
+                (second.sqrt() / first, true)
+            }
+            Method::RAdam => {
+                // Thinc counts one ahead here, and settings tuned with it rely on that.
+                let t = t + 1.0;
+                let (first, second) = corrections(t);
+                let limit = 2.0 / (1.0 - self.beta2) - 1.0;
+                let rho = limit - 2.0 * t * self.beta2.powf(t) / second;
+                let rectifier = (rho - 4.0) * (rho - 2.0) * limit / ((limit - 4.0) * (limit - 2.0) * rho);
+                if rho >= 5.0 { ((rectifier * second).sqrt() / first, true) } else { (1.0 / first, false) }
+            }
+        }
+    }
+}
