@@ -1,32 +1,68 @@
-//! Builds models, optimizers and the rest from config files in Thinc's `.cfg` format.
+//! Builds models, optimizers and the rest from config files in Thinc's `.cfg` format, and saves and loads models as
+//! folders. It re-exports the other sinew crates, with a [`prelude`], for those who want one dependency.
 //!
 //! ```
-//! use sinew_registry::{Config, Registry};
-//! use sinew_train::Schedule;
+//! use sinew_registry::prelude::*;
 //!
-//! let config: Config = "[rate]\n@schedules = \"decaying.v1\"\nbase_rate = 0.5\ndecay = 1".parse()?;
-//! let rate: Schedule = Registry::new().build(&config, "rate")?;
-//! assert_eq!(rate.at(1), 0.25);
-//! # Ok::<(), sinew_registry::Error>(())
+//! let config: Config = r#"
+//! [model]
+//! @layers = "Softmax.v2"
+//!
+//! [optimizer]
+//! @optimizers = "SGD.v1"
+//! learn_rate = 0.5
+//! "#
+//! .parse()?;
+//! let registry = Registry::new();
+//! let mut resolved = registry.resolve(&config)?;
+//! let (mut model, optimizer): (Model, Optimizer) = (resolved.take("model")?, resolved.take("optimizer")?);
+//!
+//! let (x, y) = (Tensor::new([[-1.0f32], [1.0]], cpu())?, Tensor::new([0i64, 1], cpu())?);
+//! model.initialize(Init::new().input(&x).output(&y))?;
+//! Trainer::new(Crossentropy::new(), optimizer).fit(&mut model, &(x.clone(), y), None)?;
+//! assert_eq!(model.predict::<Tensor>(x)?.argmax(1)?.to_vec::<i64>()?, [0, 1]);
+//! # Ok::<(), Error>(())
 //! ```
 //!
 //! This crate never keeps global state: a [`Registry`] is a value, and a config can call only what is in it.
+#![forbid(unsafe_code)]
 
 mod argument;
 mod builtin;
 mod config;
+mod device;
 mod function;
 mod reference;
 mod registry;
 mod resolve;
+mod saved;
 mod suggest;
 
 pub use argument::{Argument, Registered, Serde, Slot};
 pub use config::Config;
+pub use device::device;
 #[doc(hidden)]
 pub use function::{Call, Function, Parameter};
 pub use registry::Registry;
 pub use resolve::Resolved;
+pub use saved::SavedModel;
 pub use serde_json::{Value as Json, json};
+pub use sinew_autodiff as autodiff;
+pub use sinew_layers as layers;
+pub use sinew_losses as losses;
+pub use sinew_ops_core as ops;
 pub use sinew_ops_core::{Error, Result};
+pub use sinew_ops_cpu as ops_cpu;
+pub use sinew_train as train;
 pub use suggest::did_you_mean;
+
+/// The names that most programs need. Layers stay in [`layers`], since theirs are common words.
+pub mod prelude {
+    pub use sinew_autodiff::{grad, jit, jvp, value_and_grad, vjp, vmap};
+    pub use sinew_layers::{self as layers, Init, Initializer, Layer, Mode, Model, Pass, Value};
+    pub use sinew_ops_core::{DType, Device, Error, Keep, Key, Padded, Ragged, Result, Tensor};
+    pub use sinew_ops_cpu::cpu;
+    pub use sinew_train::{Crossentropy, Dataset, Loss, Optimizer, Schedule, Trainer};
+
+    pub use crate::{Config, Registry, SavedModel, register};
+}

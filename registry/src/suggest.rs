@@ -13,7 +13,7 @@ pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) ->
     let distance = |other: &&str| {
         let other = comparable(other);
         let abbreviates = name.len().min(other.len()) > 2 && (other.contains(&name) || name.contains(&other));
-        (!abbreviates, strsim::osa_distance(&name, &other))
+        (!abbreviates, strsim::osa_distance(&name, &other), name.chars().next() != other.chars().next())
     };
     let nearest = known.into_iter().take(10_000).min_by_key(distance);
     nearest.map_or_else(String::new, |nearest| format!("; did you mean `{nearest}`?"))

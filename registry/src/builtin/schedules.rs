@@ -7,7 +7,7 @@ use crate::{Error, Json, Registered, Registry, register};
 
 impl Registered for Schedule {
     const TABLE: &'static str = "schedules";
-    const DESCRIPTION: &'static str = "a number, a non-empty list of numbers or a schedule";
+    const DESCRIPTION: &'static str = "a number, non-empty list or schedule";
 
     fn from_plain(value: &Json) -> Option<Self> {
         value.as_f64().map(Self::constant).or_else(|| Self::listed(Vec::deserialize(value).ok()?).ok())

@@ -1,0 +1,76 @@
+//! `@losses`.
+
+use sinew_train::{Crossentropy, Loss, MissingValue};
+
+use crate::{Argument, Registered, Registry, Result, Slot, register};
+
+impl Registered for Loss {
+    const TABLE: &'static str = "losses";
+    const DESCRIPTION: &'static str = "a loss";
+}
+
+impl Argument for MissingValue {
+    fn expected() -> String {
+        "an id, a name".into()
+    }
+
+    fn read(slot: &Slot) -> Result<Self> {
+        let name = || slot.value().as_str().map(|name| Self::Name(name.to_owned()));
+        slot.value().as_i64().map(Self::Id).or_else(name).ok_or_else(|| slot.mismatch())
+    }
+}
+
+type Names = Option<Vec<String>>;
+
+pub(super) fn register(registry: &mut Registry) {
+    let rows = |normalize, names: Names| Crossentropy::new().with_normalize(normalize).with_names(names);
+    let sequences =
+        |normalize, names: Names| Crossentropy::over_sequences().with_normalize(normalize).with_names(names);
+    register! { registry,
+        /// `-Σ truth · ln guess` for each row of probabilities. A final softmax trains from its logits.
+        "CategoricalCrossentropy.v1"(
+            normalize: bool = true, names: Names = null, missing_value: Option<MissingValue> = null,
+        ) -> Loss {
+            Ok(rows(normalize, names).with_missing_value(missing_value).into())
+        }
+        /// As v1; a name that starts with `neg_prefix` means any class but that one.
+        "CategoricalCrossentropy.v2"(
+            normalize: bool = true, names: Names = null, missing_value: Option<MissingValue> = null,
+            neg_prefix: Option<String> = null,
+        ) -> Loss {
+            Ok(rows(normalize, names).with_missing_value(missing_value).with_neg_prefix(neg_prefix).into())
+        }
+        /// Cross-entropy summed over each sequence. `normalize` takes the mean over sequences.
+        "SequenceCategoricalCrossentropy.v1"(normalize: bool = true, names: Names = null) -> Loss {
+            Ok(sequences(normalize, names).into())
+        }
+        /// As v1; a name that starts with `neg_prefix` means any class but that one.
+        "SequenceCategoricalCrossentropy.v2"(
+            normalize: bool = true, names: Names = null, neg_prefix: Option<String> = null,
+        ) -> Loss {
+            Ok(sequences(normalize, names).with_neg_prefix(neg_prefix).into())
+        }
+        /// Half the squared distance between each row and its truth.
+        "L2Distance.v1"(normalize: bool = true) -> Loss {
+            Ok(Loss::l2_distance(normalize))
+        }
+        /// One minus the cosine between each row and its truth.
+        "CosineDistance.v1"(normalize: bool = true, ignore_zeros: bool = false) -> Loss {
+            Ok(Loss::cosine_distance(normalize, ignore_zeros))
+        }
+    }
+    let latest: [(_, fn(bool, Names) -> Crossentropy); 2] =
+        [("CategoricalCrossentropy.v3", rows), ("SequenceCategoricalCrossentropy.v3", sequences)];
+    for (name, new) in latest {
+        register! { registry,
+            /// As v2; `label_smoothing` moves that much of each label to the other classes.
+            name(
+                normalize: bool = true, names: Names = null, missing_value: Option<MissingValue> = null,
+                neg_prefix: Option<String> = null, label_smoothing: f64 = 0.0,
+            ) -> Loss {
+                let settings = new(normalize, names).with_missing_value(missing_value).with_neg_prefix(neg_prefix);
+                Ok(settings.with_label_smoothing(label_smoothing).into())
+            }
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Devices by name.
+
+use sinew_ops_core::Device;
+
+use crate::{Error, Result};
+
+/// The device called `cpu`, `cuda` or `cuda:N`. It is an error if this build or this machine lacks it.
+///
+/// ```
+/// assert_eq!(sinew_registry::device("cpu")?.to_string(), "cpu");
+/// # Ok::<(), sinew_registry::Error>(())
+/// ```
+pub fn device(name: &str) -> Result<Device> {
+    match name.split_once(':').unwrap_or((name, "0")) {
+        _ if name == "cpu" => Ok(sinew_ops_cpu::cpu()),
+        ("cuda", index) if index.parse::<usize>().is_ok() => {
+            Err(Error::invalid(format!("cannot open {name}: this build of sinew has no CUDA support")))
+        }
+        _ => Err(Error::argument("device", "name", "cpu, cuda or cuda:N", name)),
+    }
+}

@@ -1,0 +1,176 @@
+//! A model in a folder, with all that it takes to load it.
+
+mod folder;
+
+use std::fs::{self, File};
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sinew_layers::Model;
+use sinew_ops_core::Device;
+
+use self::folder::Folder;
+use crate::{Config, Error, Json, Registry, Result};
+
+const CONFIG: &str = "config.cfg";
+const PARAMETERS: &str = "model.safetensors";
+const META: &str = "meta.json";
+
+const FORMAT_VERSION: u64 = 1;
+const MAX_META_BYTES: u64 = 64 << 20;
+
+/// A trained model with the config that builds it, as kept in a folder.
+///
+/// ```
+/// use sinew_registry::prelude::*;
+///
+/// let registry = Registry::new();
+/// let config: Config = "[model]\n@layers = \"Linear.v1\"\nnO = 2\nnI = 3".parse()?;
+/// let mut model: Model = registry.build(&config, "model")?;
+/// model.initialize(Init::new())?;
+///
+/// # let temporary = tempfile::tempdir().unwrap();
+/// # let folder = temporary.path();
+/// SavedModel::new(registry.fill(&config)?, model).save(folder)?;
+/// assert_eq!(SavedModel::load(folder, &registry, cpu())?.model.param_count(), 8);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SavedModel {
+    /// A [filled](Registry::fill) config, whose `[model]` builds the layers.
+    pub config: Config,
+    /// The layers, with their parameters.
+    pub model: Model,
+    /// The name of each class, in the order of the model's outputs. It is empty if there are none.
+    pub labels: Vec<String>,
+    /// How data becomes the model's input. It means something only to the program that saved it.
+    pub preprocessing: Json,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Meta {
+    format_version: u64,
+    labels: Vec<String>,
+    preprocessing: Json,
+    /// What the last save wrote, and so what the next may replace.
+    files: Vec<String>,
+}
+
+impl SavedModel {
+    /// A model without labels or preprocessing.
+    pub fn new(config: Config, model: Model) -> Self {
+        Self { config, model, labels: Vec::new(), preprocessing: Json::Null }
+    }
+
+    /// Loads a folder onto `device`. Only the config's `[model]` is built, so `registry` needs only the layers.
+    pub fn load(folder: impl AsRef<Path>, registry: &Registry, device: Device) -> Result<Self> {
+        let path = folder.as_ref();
+        fs::metadata(path).map_err(|error| Error::io(path, error))?;
+        let folder = Folder::for_reading(path);
+        if !folder.file(META).is_file() {
+            return Err(Error::invalid(format!("expected a saved model: a folder with {META}")).within(path.display()));
+        }
+        let Meta { labels, preprocessing, .. } = Meta::read(&folder.file(META))?;
+        let config = Config::read(folder.file(CONFIG), &[])?;
+        let mut model: Model = registry.build(&config, "model")?;
+        model.to_device(device)?;
+        model.load(folder.file(PARAMETERS))?;
+        Ok(Self { config, model, labels, preprocessing })
+    }
+
+    /// Saves into a folder, which is created if need be. A model that is there is replaced whole or not at all. A
+    /// file that sinew did not write is never changed: if one is in the way, that is an error.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        self.save_with(folder, &[])
+    }
+
+    /// As [`save`](Self::save), with more files, such as reports, that are replaced along with the model.
+    pub fn save_with(&self, folder: impl AsRef<Path>, extras: &[(&str, &[u8])]) -> Result<()> {
+        if self.config.get("model").is_none() {
+            return Err(Error::invalid("the config has no [model], so the saved model could not be loaded"));
+        }
+        let names = file_names(&extras.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
+        let (labels, preprocessing) = (self.labels.clone(), self.preprocessing.clone());
+        let meta = Meta { format_version: FORMAT_VERSION, labels, preprocessing, files: names };
+        let meta_text = serde_json::to_string_pretty(&meta).map_err(Error::invalid)? + "\n";
+        if meta_text.len() as u64 > MAX_META_BYTES {
+            return Err(meta_too_large());
+        }
+        let (config, parameters) = (self.config.to_string(), self.model.to_bytes()?);
+        let own = [(CONFIG, config.as_bytes()), (PARAMETERS, &parameters[..]), (META, meta_text.as_bytes())];
+
+        let folder = Folder::for_writing(folder.as_ref())?;
+        let earlier = replaceable(&folder, &meta.files)?;
+        folder.replace(&[&own, extras].concat())?;
+        for stale in earlier.iter().filter(|name| is_plain_name(name) && !meta.files.contains(name)) {
+            // The new model is whole without this.
+            let _ = fs::remove_file(folder.path.join(stale));
+        }
+        Ok(())
+    }
+
+    /// Fails now if a save into `folder`, with extra files of these names, would be refused. Call it before training.
+    pub fn check_destination(folder: impl AsRef<Path>, extras: &[&str]) -> Result<()> {
+        let path = folder.as_ref();
+        let absent: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
+        let outcome = Folder::for_writing(path).and_then(|folder| {
+            replaceable(&folder, &file_names(extras)?)?;
+            folder.probe()
+        });
+        // Only the folders that the probe made are removed, and only while they are empty.
+        let _ = absent.into_iter().try_for_each(fs::remove_dir);
+        outcome
+    }
+}
+
+impl Meta {
+    fn read(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(|error| Error::io(path, error))?;
+        if file.metadata().is_ok_and(|about| about.len() > MAX_META_BYTES) {
+            return Err(meta_too_large().within(path.display()));
+        }
+        let invalid = |error: serde_json::Error| Error::invalid(error).within(path.display());
+        let json: Json = serde_json::from_reader(BufReader::new(file.take(MAX_META_BYTES))).map_err(invalid)?;
+        match json.get("format_version") {
+            Some(version) if *version != FORMAT_VERSION => {
+                let message = format!("the format version is {version}, but this sinew reads version {FORMAT_VERSION}");
+                Err(Error::invalid(message).within(path.display()))
+            }
+            _ => serde_json::from_value(json).map_err(invalid),
+        }
+    }
+}
+
+fn meta_too_large() -> Error {
+    Error::invalid(format!("the labels and preprocessing are past the limit of {} MiB", MAX_META_BYTES >> 20))
+}
+
+fn file_names(extras: &[&str]) -> Result<Vec<String>> {
+    let mut names = [CONFIG, PARAMETERS, META].map(String::from).to_vec();
+    for &name in extras {
+        if !is_plain_name(name) || names.iter().any(|known| known == name) {
+            return Err(Error::argument("save", "extras", "distinct names of files in the folder", name));
+        }
+        names.push(name.to_owned());
+    }
+    Ok(names)
+}
+
+fn is_plain_name(name: &str) -> bool {
+    !name.starts_with('.') && Path::new(name).file_name().is_some_and(|last| last == name)
+}
+
+/// The files of the model that is in `folder` now. It is an error if one of `names` is there and is not among them.
+fn replaceable(folder: &Folder, names: &[String]) -> Result<Vec<String>> {
+    let earlier = Meta::read(&folder.file(META)).map(|meta| meta.files).unwrap_or_default();
+    for name in names {
+        let path = folder.file(name);
+        if path.symlink_metadata().is_ok_and(|about| about.is_dir() || !earlier.contains(name)) {
+            let message = "this is not part of a saved model, and would be overwritten; move it or save elsewhere";
+            return Err(Error::invalid(message).within(path.display()));
+        }
+    }
+    Ok(earlier)
+}
