@@ -1,0 +1,94 @@
+//! `sinew predict`
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use sinew_registry::prelude::*;
+use sinew_registry::{Json, json};
+
+use crate::data::{DataFile, Examples, Inputs};
+use crate::prepare::{Prediction, Predictor};
+use crate::report::{self, printable};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The saved model's folder
+    model: PathBuf,
+    /// CSV, IDX images, CoNLL-U or plain text, gzipped or not; - is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Print a JSON object for each row or sentence
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
+    let predictor = Predictor::load(&arguments.model, registry, device)?;
+    let mut failures = 0;
+    for path in &arguments.inputs {
+        match predict_file(&predictor, path) {
+            Ok((examples, predictions)) => {
+                print(&predictor.labels, &examples, &predictions, arguments.json).map_err(report::output_error)?;
+            }
+            Err(error) if arguments.inputs.len() == 1 => return Err(error),
+            Err(error) => {
+                report::note(format_args!("error: {error}"));
+                failures += 1;
+            }
+        }
+    }
+    if failures == 0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("{failures} of {} inputs failed", arguments.inputs.len())))
+    }
+}
+
+fn predict_file(predictor: &Predictor, path: &Path) -> Result<(Examples, Vec<Prediction>)> {
+    let file = DataFile::open(path)?;
+    let examples = predictor.read(&file, false)?;
+    let predictions = predictor.predict(&examples).map_err(|error| file.error(error))?;
+    Ok((examples, predictions))
+}
+
+fn print(labels: &[String], examples: &Examples, predictions: &[Prediction], as_json: bool) -> io::Result<()> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    for span in (0..examples.len()).map(|index| examples.span(index)) {
+        let line = match (&examples.inputs, predictions[span.start]) {
+            (Inputs::Sentences(sentences), _) => {
+                tagged(&sentences.words[span.clone()], &predictions[span], labels, as_json)
+            }
+            (_, Prediction::Class { index, probability }) if as_json => {
+                json!({"label": labels[index], "probability": short(probability)}).to_string()
+            }
+            (_, Prediction::Class { index, probability }) => format!("{}\t{probability:.4}", cell(&labels[index])),
+            (_, Prediction::Number(value)) if as_json => json!({"value": short(value)}).to_string(),
+            (_, Prediction::Number(value)) => value.to_string(),
+        };
+        writeln!(output, "{line}")?;
+    }
+    output.flush()
+}
+
+fn tagged(words: &[String], predictions: &[Prediction], labels: &[String], as_json: bool) -> String {
+    let tag = |prediction: &Prediction| match *prediction {
+        Prediction::Class { index, .. } => &*labels[index],
+        Prediction::Number(_) => "_",
+    };
+    let tags: Vec<_> = predictions.iter().map(tag).collect();
+    if as_json {
+        return json!({"words": words, "tags": tags}).to_string();
+    }
+    printable(&words.iter().zip(tags).map(|(word, tag)| format!("{word}/{tag}")).collect::<Vec<_>>().join(" "))
+}
+
+/// A label that stays text if the output is opened in a spreadsheet.
+fn cell(label: &str) -> String {
+    let is_formula = label.len() > 1 && label.starts_with(['=', '+', '-', '@', '"']) && label.parse::<f64>().is_err();
+    format!("{}{}", if is_formula { "'" } else { "" }, printable(label))
+}
+
+/// The number with the digits of an `f32`, rather than all those of the `f64` that equals it.
+fn short(value: f32) -> Json {
+    value.to_string().parse::<f64>().map_or(Json::Null, Json::from)
+}

@@ -1,0 +1,40 @@
+//! Class labels, which are always text.
+
+use std::collections::HashMap;
+
+/// A label for each row or word, stored as an index into the distinct names.
+#[derive(Default)]
+pub(crate) struct Labels {
+    /// In order of first appearance.
+    pub(crate) names: Vec<String>,
+    pub(crate) ids: Vec<usize>,
+    id_of: HashMap<String, usize>,
+}
+
+impl Labels {
+    pub(super) fn push(&mut self, name: &str) {
+        let id = self.id_of.get(name).copied().unwrap_or_else(|| {
+            self.id_of.insert(name.to_owned(), self.names.len());
+            self.names.push(name.to_owned());
+            self.names.len() - 1
+        });
+        self.ids.push(id);
+    }
+
+    /// Each label's position among `classes`, if it has one.
+    pub(crate) fn positions_in(&self, classes: &[String]) -> Vec<Option<usize>> {
+        let mut positions = vec![None; self.names.len()];
+        for (position, class) in classes.iter().enumerate() {
+            if let Some(&id) = self.id_of.get(class) {
+                positions[id] = Some(position);
+            }
+        }
+        self.ids.iter().map(|&id| positions[id]).collect()
+    }
+}
+
+/// Orders labels so that a model doesn't depend on the order of its data: integers by value, then the rest as text.
+pub(crate) fn sort_labels(labels: &mut Vec<String>) {
+    labels.sort_by_cached_key(|label| (label.parse::<i64>().map_err(drop), label.clone()));
+    labels.dedup();
+}

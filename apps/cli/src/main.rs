@@ -1,0 +1,65 @@
+//! The `sinew` command: trains, evaluates and runs the model that a config file describes.
+//!
+//! It uses only the library's public API. Results go to standard output; progress and errors to standard error.
+#![forbid(unsafe_code)]
+
+mod commands;
+mod data;
+mod prepare;
+mod report;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use sinew_registry::ops::ErrorKind;
+use sinew_registry::{Registry, Result};
+
+use crate::commands::{eval, inspect, predict, train};
+
+/// Train, evaluate and run neural networks from a config file
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// The device to run on: cpu, cuda or cuda:N
+    #[arg(long, global = true, default_value = "cpu")]
+    device: String,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train the model that a config describes, and save its best epoch
+    Train(train::Arguments),
+    /// Score a saved model on labelled data
+    Eval(eval::Arguments),
+    /// Run a saved model on new data
+    Predict(predict::Arguments),
+    /// Show the layers of a saved model or a config, with their widths and parameter counts
+    Inspect(inspect::Arguments),
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading, such as `head`, has had enough.
+        Err(error) if matches!(error.kind(), ErrorKind::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            report::note(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { command, device }: Arguments) -> Result<()> {
+    let (registry, device) = (Registry::new(), sinew_registry::device(&device)?);
+    match command {
+        Command::Train(arguments) => train::run(&arguments, &registry, device),
+        Command::Eval(arguments) => eval::run(&arguments, &registry, device),
+        Command::Predict(arguments) => predict::run(&arguments, &registry, device),
+        Command::Inspect(arguments) => inspect::run(&arguments, &registry, device),
+    }
+}

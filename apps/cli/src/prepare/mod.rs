@@ -1,0 +1,12 @@
+//! From a config and its files to a model and its batches.
+
+mod corpus;
+mod predictor;
+mod preprocessing;
+mod scaling;
+mod settings;
+mod words;
+
+pub(crate) use self::corpus::Corpus;
+pub(crate) use self::predictor::{Prediction, Predictor};
+pub(crate) use self::settings::{Overrides, Settings};

@@ -1,0 +1,98 @@
+//! A saved model, ready to run on files.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use sinew_registry::layers::FinalActivation;
+use sinew_registry::prelude::*;
+
+use super::preprocessing::Preprocessing;
+use crate::data::{DataFile, Examples, Wanted};
+
+pub(crate) struct Predictor {
+    model: Model,
+    pub(crate) labels: Vec<String>,
+    preprocessing: Preprocessing,
+}
+
+/// The answer for one row or word.
+#[derive(Clone, Copy)]
+pub(crate) enum Prediction {
+    Class { index: usize, probability: f32 },
+    Number(f32),
+}
+
+impl Predictor {
+    /// The examples in each batch. Training scores in the same batches, so that its figure is the same to the bit.
+    pub(crate) const BATCH_SIZE: usize = 256;
+
+    pub(crate) fn load(folder: &Path, registry: &Registry, device: Device) -> Result<Self> {
+        let SavedModel { model, labels, preprocessing, .. } = SavedModel::load(folder, registry, device)?;
+        let refuse = |message: &str| Error::invalid(message).within(folder.join("meta.json").display());
+        if preprocessing.is_null() {
+            return Err(refuse("this model was not saved by `sinew train`, so it is not known how to read its input"));
+        }
+        let preprocessing = Preprocessing::deserialize(preprocessing).map_err(|error| refuse(&error.to_string()))?;
+        if !preprocessing.is_consistent()
+            || (labels.is_empty() && matches!(preprocessing, Preprocessing::Sentences { .. }))
+        {
+            return Err(refuse("the labels, columns, shape and scalings disagree"));
+        }
+        Ok(Self { model, labels, preprocessing })
+    }
+
+    pub(crate) fn read(&self, file: &DataFile, with_answers: bool) -> Result<Examples> {
+        let answers = if self.labels.is_empty() { Wanted::Numbers } else { Wanted::Classes };
+        self.preprocessing.read(file, if with_answers { answers } else { Wanted::Nothing })
+    }
+
+    /// A prediction for each row or word.
+    pub(crate) fn predict(&self, examples: &Examples) -> Result<Vec<Prediction>> {
+        let mut predictions = Vec::new();
+        for indices in (0..examples.len()).collect::<Vec<_>>().chunks(Self::BATCH_SIZE) {
+            let x = self.preprocessing.inputs(examples, indices, self.model.device())?;
+            let rows = indices.iter().map(|&index| examples.span(index).len()).sum();
+            predictions.extend(self.predict_batch(x, rows)?);
+        }
+        let is_finite =
+            |&(Prediction::Class { probability: x, .. } | Prediction::Number(x)): &Prediction| x.is_finite();
+        match predictions.iter().position(|prediction| !is_finite(prediction)) {
+            Some(at) => Err(Error::invalid(format!("output {} is not finite; is its input far too large?", at + 1))),
+            None => Ok(predictions),
+        }
+    }
+
+    fn predict_batch(&self, x: Value, rows: usize) -> Result<Vec<Prediction>> {
+        let activation = self.model.final_activation();
+        let is_softmax = activation == Some(FinalActivation::Softmax) && !self.labels.is_empty();
+        let mode = if is_softmax { Mode::predict().logits() } else { Mode::predict() };
+        let output = output_rows(self.model.predict_with(x, &mode)?, rows)?.cast(DType::F32)?;
+        if output.shape()[1] != self.labels.len().max(1) {
+            return Err(Error::invalid(format!(
+                "the model has {} outputs but {} labels",
+                output.shape()[1],
+                self.labels.len()
+            )));
+        }
+        if self.labels.is_empty() {
+            let unscale = |value| self.preprocessing.label_scaling().map_or(value, |scaling| scaling.undo(value));
+            return Ok(output.to_vec()?.into_iter().map(unscale).map(Prediction::Number).collect());
+        }
+        let probabilities =
+            if activation == Some(FinalActivation::Sigmoid) { output.clone() } else { output.softmax(1)? };
+        let best = output.argmax(1)?.to_vec::<i64>()?.into_iter().zip(probabilities.max(1)?.to_vec()?);
+        Ok(best.map(|(index, probability)| Prediction::Class { index: index as usize, probability }).collect())
+    }
+}
+
+/// A model's output as a matrix, which must have a row for each row or word that went in.
+pub(super) fn output_rows(output: Value, rows: usize) -> Result<Tensor> {
+    let matrix = match &output {
+        Value::Array(x) => x.clone(),
+        sequences => sequences.to_ragged()?.into_parts().0,
+    };
+    match *matrix.shape() {
+        [count, _] if count == rows => Ok(matrix),
+        _ => Err(output.is_not(format_args!("an output with {rows} rows, one for each row or word"))),
+    }
+}
