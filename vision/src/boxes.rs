@@ -1,0 +1,70 @@
+//! Checking and comparing boxes.
+
+use sinew_ops_core::elementwise::Formula;
+use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one};
+use sinew_ops_core::{Error, Result, Tensor};
+
+const OP: &str = "box_iou";
+
+/// The intersection over union of each box in `a`, `[n, 4]`, with each in `b`, `[m, 4]`, as `[n, m]`.
+///
+/// A box without area overlaps nothing, not even itself. Both inputs have derivatives.
+pub fn box_iou(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    static IOU: Formula<8> =
+        Formula::new(OP, ["a", "a", "a", "a", "b", "b", "b", "b"], |[ax1, ay1, ax2, ay2, bx1, by1, bx2, by2]| {
+            let shared = (ax2.min(bx2) - ax1.max(bx1)).relu() * (ay2.min(by2) - ay1.max(by1)).relu();
+            let union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared;
+            [shared / shared.gt(0.0).select(union, 1.0)]
+        });
+    a.meta().expect_float(OP, "a")?;
+    b.meta().expect_like(OP, "b", &a.meta().with_shape(b.shape()))?;
+    let (a, b) = (checked(OP, "a", a)?.t()?.unsqueeze(2)?, checked(OP, "b", b)?.t()?.contiguous()?);
+    let coordinates = [a.unstack(0)?, b.unstack(0)?].concat();
+    IOU.apply(std::array::from_fn(|position| (&coordinates[position]).into()))
+}
+
+/// `boxes` itself, or an error unless it is `[n, 4]` and finite.
+pub(crate) fn checked(op: &'static str, argument: &'static str, boxes: &Tensor) -> Result<Tensor> {
+    if !matches!(boxes.shape(), [_, 4]) {
+        return Err(Error::argument(op, argument, "shape [n, 4], with rows of x1, y1, x2, y2", boxes.shape()));
+    }
+    apply_one(&FiniteBoxes { op, argument }, &[boxes])
+}
+
+/// The check is an op so that it runs under transforms too.
+#[derive(Clone, Debug, PartialEq)]
+struct FiniteBoxes {
+    op: &'static str,
+    argument: &'static str,
+}
+
+impl Primitive for FiniteBoxes {
+    fn name(&self) -> &'static str {
+        self.op
+    }
+
+    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        Ok(vec![inputs[0].clone()])
+    }
+
+    fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+        let boxes = inputs[0];
+        let Some(position) = boxes.is_finite()?.to_vec::<bool>()?.iter().position(|finite| !finite) else {
+            return Ok(Some(vec![boxes.clone()]));
+        };
+        let (corners, row) = (boxes.flatten(0, -2)?.at(0, position / 4)?, position / 4 % boxes.size(-2)?);
+        Err(Error::argument(self.op, self.argument, "finite coordinates", format_args!("{corners} in row {row}")))
+    }
+
+    fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {
+        apply(self, inputs)
+    }
+
+    fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
+        Ok(cotangents.to_vec())
+    }
+
+    fn jvp(&self, _: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        Ok(tangents.to_vec())
+    }
+}

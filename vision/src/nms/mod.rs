@@ -1,0 +1,92 @@
+//! Non-maximum suppression.
+
+mod kernel;
+
+use std::cmp::Ordering;
+
+use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_cpu::toolkit::for_each;
+
+use crate::boxes;
+use crate::real::Real;
+
+/// The `i64` indices of the boxes that stay when each, from the highest score down, removes the later ones whose
+/// [IoU](crate::box_iou) with it is above `iou_thresh`. They come in that order, at most `max_output` of them.
+///
+/// `boxes` is `[n, 4]` and finite; `scores` is `[n]` and free of NaN. Among equal scores the lower index goes first.
+/// The length of the result depends on the elements, so `jit` and `vmap` must not be tracing them. Derivatives may.
+pub fn nms(boxes: &Tensor, scores: &Tensor, iou_thresh: f64, max_output: Option<usize>) -> Result<Tensor> {
+    suppress("nms", boxes, scores, None, iou_thresh, max_output)
+}
+
+/// [`nms`] in which only boxes with equal `idxs` interact. Those are `[n]` integers of any size, such as classes.
+/// The order and `max_output` span all of them.
+pub fn batched_nms(
+    boxes: &Tensor,
+    scores: &Tensor,
+    idxs: &Tensor,
+    iou_thresh: f64,
+    max_output: Option<usize>,
+) -> Result<Tensor> {
+    suppress("batched_nms", boxes, scores, Some(idxs), iou_thresh, max_output)
+}
+
+fn suppress(
+    op: &'static str,
+    boxes: &Tensor,
+    scores: &Tensor,
+    idxs: Option<&Tensor>,
+    iou_thresh: f64,
+    max_output: Option<usize>,
+) -> Result<Tensor> {
+    if !(0.0..=1.0).contains(&iou_thresh) {
+        return Err(Error::argument(op, "iou_thresh", "a number in [0, 1]", iou_thresh));
+    }
+    // Integer corners can be too large for `f32`, and the areas of short floats overflow.
+    let wide = boxes.dtype() == DType::F64 || !boxes.dtype().is_float();
+    let boxes = boxes::checked(op, "boxes", &boxes.concrete(op)?.cast(if wide { DType::F64 } else { DType::F32 })?)?;
+    let per_box = |argument, values: &Tensor, dtype| {
+        values.meta().expect_like(
+            op,
+            argument,
+            &boxes.meta().with_shape(&boxes.shape()[..1]).with_dtype(values.dtype()),
+        )?;
+        values.concrete(op)?.cast(dtype)
+    };
+    let order = ranking(op, &per_box("scores", scores, DType::F64)?.to_vec()?)?;
+    let classes = match idxs {
+        Some(idxs) => {
+            idxs.meta().expect_integer(op, "idxs").and_then(|()| per_box("idxs", idxs, DType::I64)?.to_vec())?
+        }
+        None => vec![0; order.len()],
+    };
+    let limit = max_output.unwrap_or(usize::MAX);
+    let kept = match wide {
+        true => survivors::<f64>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
+        false => survivors::<f32>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
+    };
+    let count = kept.len();
+    Tensor::from_vec(kept, [count], boxes.device())
+}
+
+/// The indices by falling score.
+fn ranking(op: &str, scores: &[f64]) -> Result<Vec<usize>> {
+    if let Some(row) = scores.iter().position(|score| score.is_nan()) {
+        return Err(Error::argument(op, "scores", "numbers", format_args!("NaN in row {row}")));
+    }
+    let mut ranked: Vec<_> = scores.iter().copied().enumerate().collect();
+    ranked.sort_by(|(_, a), (_, b)| b.partial_cmp(a).unwrap_or(Ordering::Equal));
+    Ok(ranked.into_iter().map(|(index, _)| index).collect())
+}
+
+fn survivors<T: Real>(corners: &[T], order: &[usize], classes: &[i64], iou_thresh: f64, limit: usize) -> Vec<i64> {
+    let boxes = corners.as_chunks().0;
+    let candidate = |(rank, &index): (usize, &usize)| kernel::Candidate::new(rank, classes[index], boxes[index]);
+    let mut candidates: Vec<_> = order.iter().enumerate().map(candidate).collect();
+    candidates.sort_by_key(|candidate| candidate.class);
+    let threshold = T::of(iou_thresh);
+    for_each(candidates.chunk_by_mut(|a, b| a.class == b.class), |class| kernel::mark_kept(class, threshold, limit));
+    let mut ranks: Vec<_> = candidates.iter().filter(|candidate| candidate.kept).map(|kept| kept.rank).collect();
+    ranks.sort();
+    ranks.into_iter().take(limit).map(|rank| order[rank] as i64).collect()
+}
