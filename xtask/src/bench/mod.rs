@@ -2,6 +2,7 @@
 
 mod dense;
 mod transforms;
+mod vision;
 
 use std::cell::Cell;
 use std::hint::black_box;
@@ -23,6 +24,7 @@ const WORKLOADS: &[&[Workload]] = &[
     // One file a line.
     dense::WORKLOADS,
     transforms::WORKLOADS,
+    vision::WORKLOADS,
 ];
 
 #[derive(clap::Args)]

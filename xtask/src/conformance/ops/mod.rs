@@ -1,6 +1,8 @@
 //! The ops of the cases by name, one file for each family.
 
+mod losses;
 mod tensor;
+mod vision;
 
 use super::case::{Failure, Outcome};
 use super::data::Data;
@@ -12,6 +14,8 @@ type Found = Outcome<Option<Vec<Data>>>;
 const FAMILIES: &[fn(&str, &Call<'_>) -> Found] = &[
     // One family a line.
     tensor::call,
+    losses::call,
+    vision::call,
 ];
 
 pub(super) fn call(name: &str, call: &Call<'_>) -> Outcome<Vec<Data>> {
