@@ -1,10 +1,10 @@
 //! The safetensors format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use crate::{DType, Device, Error, Result, Tensor};
 
@@ -32,8 +32,7 @@ pub fn save_safetensors(path: impl AsRef<Path>, tensors: &BTreeMap<String, Tenso
 
 /// Reads the content of a `.safetensors` file. Its header may take 100 MB at most.
 pub fn from_safetensors(bytes: &[u8], device: Device) -> Result<BTreeMap<String, Tensor>> {
-    let file = SafeTensors::deserialize(bytes)
-        .map_err(|error| Error::invalid(error).within("not a whole safetensors file"))?;
+    let file = SafeTensors::deserialize(bytes).map_err(not_whole)?;
     let read = |view: &TensorView<'_>| {
         let known = DTYPES.iter().find(|(_, theirs)| *theirs == view.dtype());
         let (dtype, _) =
@@ -50,6 +49,25 @@ pub fn from_safetensors(bytes: &[u8], device: Device) -> Result<BTreeMap<String,
 
 /// The content of a `.safetensors` file. Equal tensors give equal bytes.
 pub fn to_safetensors(tensors: &BTreeMap<String, Tensor>) -> Result<Vec<u8>> {
+    serialize(tensors, None)
+}
+
+/// [`to_safetensors`] with an entry in the file's metadata. Several would come in a different order each time.
+pub fn to_safetensors_with(tensors: &BTreeMap<String, Tensor>, key: &str, value: &str) -> Result<Vec<u8>> {
+    serialize(tensors, Some(HashMap::from([(key.to_owned(), value.to_owned())])))
+}
+
+/// An entry in the metadata of the content of a `.safetensors` file.
+pub fn safetensors_metadata(bytes: &[u8], key: &str) -> Result<Option<String>> {
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(not_whole)?;
+    Ok(header.metadata().as_ref().and_then(|metadata| metadata.get(key)).cloned())
+}
+
+fn not_whole(error: SafeTensorError) -> Error {
+    Error::invalid(error).within("not a whole safetensors file")
+}
+
+fn serialize(tensors: &BTreeMap<String, Tensor>, metadata: Option<HashMap<String, String>>) -> Result<Vec<u8>> {
     if tensors.contains_key("__metadata__") {
         return Err(within(Error::invalid("the format reserves this name"), "__metadata__"));
     }
@@ -59,7 +77,7 @@ pub fn to_safetensors(tensors: &BTreeMap<String, Tensor>) -> Result<Vec<u8>> {
         let (_, dtype) = DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype()).expect("every dtype is listed");
         views.push((name, TensorView::new(*dtype, tensor.shape().to_vec(), data).map_err(Error::invalid)?));
     }
-    safetensors::serialize(views, None).map_err(Error::invalid)
+    safetensors::serialize(views, metadata).map_err(Error::invalid)
 }
 
 fn within(error: Error, name: &str) -> Error {
