@@ -47,19 +47,20 @@ impl<'a> Pass<'a> {
         let mut steps = Steps::new();
         self.list_steps(&mut steps);
         steps.extend(addend.map(Step::Add));
-        steps.extend_from_slice(following.steps);
+        run(Cow::Borrowed(x), steps, following)
+    }
 
-        let (mut value, mut rest) = (Cow::Borrowed(x), Following { steps: &steps });
-        while rest.steps.len() > following.steps.len() {
-            let step = rest.steps[0];
-            rest.steps = &rest.steps[1..];
-            value = Cow::Owned(match step {
-                Step::Layer(pass) => pass.blame(pass.model().layer.forward_fused(&value, &pass, &mut rest))?,
-                Step::Add(addend) => addend.zip_with(&value, |a, b| a.add(b))?,
-            });
-        }
-        following.steps = &following.steps[following.steps.len() - rest.steps.len()..];
-        Ok(value.into_owned())
+    /// The layer that runs first, seen through nested chains.
+    pub(crate) fn first_step(&self) -> Self {
+        let first_child = self.model().downcast::<Chain>().and_then(|_| self.children().next());
+        first_child.map_or(*self, |child| child.first_step())
+    }
+
+    /// Runs all but the [first step](Self::first_step), which gave `y`.
+    pub(crate) fn forward_after_first(&self, y: Value) -> Result<Value> {
+        let mut steps = Steps::new();
+        self.list_steps(&mut steps);
+        run(Cow::Owned(y), steps.into_iter().skip(1).collect(), &mut Following::default())
     }
 
     fn list_steps<'s>(&self, steps: &mut Steps<'s>)
@@ -72,4 +73,22 @@ impl<'a> Pass<'a> {
             steps.push(Step::Layer(*self));
         }
     }
+}
+
+/// Runs `steps`, and leaves in `following` what they didn't take from it.
+fn run<'s, 'f: 's>(mut value: Cow<Value>, mut steps: Steps<'s>, following: &mut Following<'f>) -> Result<Value> {
+    steps.extend(following.steps.iter().map(|step| -> Step<'s> { *step }));
+    let mut rest = Following { steps: &steps };
+    while rest.steps.len() > following.steps.len() {
+        let step = rest.steps[0];
+        rest.steps = &rest.steps[1..];
+        value = Cow::Owned(match step {
+            Step::Layer(pass) => pass.blame(pass.model().layer.forward_fused(&value, &pass, &mut rest))?,
+            Step::Add(addend) => {
+                addend.zip_with(&value, |a, b| a.add(b)).map_err(|error| error.within("cannot add"))?
+            }
+        });
+    }
+    following.steps = &following.steps[following.steps.len() - rest.steps.len()..];
+    Ok(value.into_owned())
 }

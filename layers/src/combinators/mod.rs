@@ -11,7 +11,7 @@ mod resizable;
 mod siamese;
 mod tuplify;
 mod uniqued;
-mod with_array;
+pub(crate) mod with_array;
 pub(crate) mod with_cpu;
 mod with_flatten;
 mod with_getitem;

@@ -1,6 +1,7 @@
 //! An output layer that can gain classes.
 
 use super::{init_wrapped, wrapper};
+use crate::model::join;
 use crate::{Error, Init, Layer, Model, Pass, Result, Value};
 
 type Resize = dyn Fn(&Model, usize) -> Result<Model> + Send + Sync;
@@ -42,7 +43,7 @@ pub fn resize(model: &mut Model, outputs: usize) -> Result<()> {
         if let Some(Resizable(resize)) = layer.downcast() {
             let route = model.route(&path)?;
             let wider = resize(layer.child(0)?, outputs).map_err(|error| model.locate(&route, error))?;
-            resized.replace(&crate::model::join(&path, 0), wider)?;
+            resized.replace(&join(&path, 0), wider)?;
             found = true;
         }
     }

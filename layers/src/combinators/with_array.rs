@@ -6,7 +6,7 @@ use super::{init_wrapped, sample, wrapper};
 use crate::value::tensors_of;
 use crate::{Init, Layer, Model, Pass, Result, Value};
 
-struct WithArray {
+pub(crate) struct WithArray {
     as_matrix: bool,
 }
 

@@ -59,6 +59,10 @@ impl With {
     }
 }
 
+fn has_no_sequences(x: &Value) -> bool {
+    matches!(x, Value::Ragged(x) if x.is_empty()) || matches!(x, Value::Padded(x) if x.is_empty())
+}
+
 fn full_slots(data: &Tensor) -> Result<Padded> {
     let (steps, slots) = (data.shape()[0], data.shape()[1]);
     Padded::new(data.clone(), vec![steps; slots], (0..slots).collect::<Vec<_>>())
@@ -69,6 +73,11 @@ impl Layer for With {
         match pass.child(0)? {
             layer if self.passes(x, layer.model()) => layer.forward(x),
             _ if x.is_empty_list() => Ok(x.clone()),
+            layer if matches!(self, Self::List) && has_no_sequences(x) => {
+                // An empty list would lose the width, so the layer is shown one sequence without rows.
+                let none = x.to_ragged()?;
+                x.repack(none.with_data(layer.forward(&[none.data()].into())?.to_ragged()?.into_parts().0)?)
+            }
             layer => self.repack(x, &layer.forward(&self.unpack(x)?)?),
         }
     }

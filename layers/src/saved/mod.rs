@@ -1,7 +1,6 @@
 //! Saving and loading: what sinew's own format and Thinc's have in common.
 
 mod attrs_json;
-mod elements;
 mod msgpack;
 mod own;
 mod thinc;
@@ -47,11 +46,15 @@ impl Saved {
 impl Model {
     /// Restores the layer at each route from what `read` finds for its position in `routes`, or else changes nothing.
     fn restore(&mut self, routes: &[Vec<usize>], mut read: impl FnMut(usize, &Model) -> Result<Saved>) -> Result<()> {
-        let mut restored = self.clone();
+        let misfit = |route: &[usize], error: Error| self.locate(route, error.within("the saved layer doesn't fit"));
+        let mut saved = Vec::new();
         for (position, route) in routes.iter().enumerate() {
-            let layer = restored.follow_mut(route);
-            let result = read(position, layer).and_then(|saved| saved.restore(layer));
-            result.map_err(|error| self.locate(route, error.within("the saved layer doesn't fit")))?;
+            saved.push(read(position, self.follow(route)).map_err(|error| misfit(route, error))?);
+        }
+        // Children go first, so that a wrong width is blamed on its layer, not on a chain that only reports it.
+        let mut restored = self.clone();
+        for (route, saved) in routes.iter().zip(saved).rev() {
+            saved.restore(restored.follow_mut(route)).map_err(|error| misfit(route, error))?;
         }
         *self = restored;
         Ok(())

@@ -1,13 +1,30 @@
 //! MessagePack as Thinc writes it, with NumPy's arrays.
 
 use rmpv::{Value as Owned, ValueRef};
-use sinew_ops_core::Tensor;
+use sinew_ops_core::{DType, Tensor};
+use sinew_ops_cpu::cpu;
 
-use super::{attrs_json, elements};
+use super::attrs_json;
 use crate::{Attr, Error, Result};
 
 /// Thinc's files nest five deep, and an attribute's value hardly more. The decoder counts a level twice.
 const MAX_DEPTH: usize = 64;
+
+const NUMPY_NAMES: [(DType, &str); 9] = [
+    (DType::F32, "<f4"),
+    (DType::F64, "<f8"),
+    (DType::I8, "|i1"),
+    (DType::I32, "<i4"),
+    (DType::I64, "<i8"),
+    (DType::U8, "|u1"),
+    (DType::U32, "<u4"),
+    (DType::U64, "<u8"),
+    (DType::Bool, "|b1"),
+];
+
+fn unsupported(dtype: impl std::fmt::Debug) -> Error {
+    Error::invalid(format!("the dtype {dtype:?} is not supported"))
+}
 
 /// Borrows from `bytes`, so a length in a damaged file can never cause a large allocation.
 pub(super) fn decode(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
@@ -84,18 +101,19 @@ pub(super) fn unless_nil<T>(value: &ValueRef, read: impl Fn(&ValueRef) -> Result
 
 pub(super) fn read_tensor(value: &ValueRef) -> Result<Tensor> {
     let (name, shape) = (text(field(value, "type")?)?, list(field(value, "shape")?)?);
-    let (dtype, ..) =
-        elements::DTYPES.iter().find(|(.., numpy)| *numpy == name).ok_or_else(|| elements::unsupported(name))?;
-    elements::from_bytes(bytes(field(value, "data")?)?, &shape.iter().map(size).collect::<Result<Vec<_>>>()?, *dtype)
+    let (dtype, _) = NUMPY_NAMES.iter().find(|(_, known)| *known == name).ok_or_else(|| unsupported(name))?;
+    let shape = shape.iter().map(size).collect::<Result<Vec<_>>>()?;
+    Tensor::from_le_bytes(bytes(field(value, "data")?)?, shape, *dtype, cpu())
 }
 
 pub(super) fn write_tensor(x: &Tensor) -> Result<Owned> {
+    let (_, name) = NUMPY_NAMES.iter().find(|(known, _)| *known == x.dtype()).ok_or_else(|| unsupported(x.dtype()))?;
     let fields = [
         ("nd", true.into()),
-        ("type", elements::names_of(x.dtype())?.1.into()),
+        ("type", (*name).into()),
         ("kind", Owned::Binary(Vec::new())),
         ("shape", x.shape().iter().copied().collect()),
-        ("data", Owned::Binary(elements::to_bytes(x)?)),
+        ("data", Owned::Binary(x.to_le_bytes()?)),
     ];
     Ok(map(fields.map(|(key, value)| (key.as_bytes(), value))))
 }

@@ -1,21 +1,17 @@
 //! sinew's own format: a safetensors file whose metadata describes the layers.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
-use std::io::Write;
 use std::path::Path;
 
-use safetensors::SafeTensors;
-use safetensors::tensor::TensorView;
 use serde::{Deserialize, Serialize};
-use sinew_ops_core::Tensor;
+use sinew_ops_core::{Tensor, files};
+use sinew_ops_cpu::cpu;
 
+use super::Saved;
 use super::attrs_json::Json;
-use super::{Saved, elements};
 use crate::model::{join, path_of};
 use crate::{Error, Model, Result};
 
-/// All metadata is under one key, since several would be written in a different order each time.
 const METADATA_KEY: &str = "sinew";
 const FORMAT_VERSION: u32 = 1;
 
@@ -48,7 +44,7 @@ impl Entry {
         })
     }
 
-    fn read(&self, layer: &Model, file: &SafeTensors) -> Result<Saved> {
+    fn read(&self, layer: &Model, tensors: &BTreeMap<String, Tensor>) -> Result<Saved> {
         if self.name != layer.name() {
             return Err(Error::invalid(format!("expected {}, found {}", layer.name(), self.name)));
         }
@@ -59,8 +55,9 @@ impl Entry {
                 self.children
             )));
         }
-        let param = |(name, &present): (&String, &bool)| {
-            Ok((name.clone(), present.then(|| read_tensor(file, &join(&self.path, name))).transpose()?))
+        let param = |(name, &present): (&String, &bool)| match tensors.get(&join(&self.path, name)) {
+            None if present => Err(Error::invalid(format!("the parameter `{name}` is missing"))),
+            value => Ok((name.clone(), value.cloned())),
         };
         Ok(Saved {
             dims: self.dims.clone().into_iter().collect(),
@@ -71,16 +68,10 @@ impl Entry {
     }
 }
 
-fn read_tensor(file: &SafeTensors, name: &str) -> Result<Tensor> {
-    let view = file.tensor(name).map_err(Error::invalid)?;
-    let known = elements::DTYPES.iter().find(|(_, dtype, _)| *dtype == view.dtype());
-    elements::from_bytes(view.data(), view.shape(), known.ok_or_else(|| elements::unsupported(view.dtype()))?.0)
-}
-
 fn read_entries(bytes: &[u8]) -> Result<HashMap<String, Entry>> {
-    let (_, header) = SafeTensors::read_metadata(bytes).map_err(broken)?;
-    let text = header.metadata().as_ref().and_then(|metadata| metadata.get(METADATA_KEY));
-    let text = text.ok_or_else(|| Error::invalid("this safetensors file was not saved from a sinew model"))?;
+    let foreign = || Error::invalid("this safetensors file was not saved from a sinew model");
+    let text = &files::safetensors_metadata(bytes, METADATA_KEY)?.ok_or_else(foreign)?;
+    let broken = |cause| Error::invalid(format!("the description of the layers is damaged: {cause}"));
     let version = serde_json::from_str::<Description<serde::de::IgnoredAny>>(text).map_err(broken)?.format_version;
     if version != FORMAT_VERSION {
         return Err(Error::invalid(format!(
@@ -91,10 +82,6 @@ fn read_entries(bytes: &[u8]) -> Result<HashMap<String, Entry>> {
     Ok(entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
 }
 
-fn broken(cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("not a whole saved model: {cause}"))
-}
-
 /// # Saving
 ///
 /// A file holds dimensions, attributes and parameters, but no code. To load it, first build the same layers, from Rust
@@ -102,50 +89,34 @@ fn broken(cause: impl std::fmt::Display) -> Error {
 impl Model {
     /// The model as a safetensors file, with each tensor under its path, such as `"1.0.W"`.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (mut layers, mut tensors) = (Vec::new(), Vec::new());
+        let (mut layers, mut tensors) = (Vec::new(), BTreeMap::new());
         for (path, layer) in self.walk() {
-            for (name, x) in layer.slots.iter().filter_map(|slot| Some((&slot.name, slot.value.as_ref()?))) {
-                tensors.push((join(&path, name), elements::names_of(x.dtype())?.0, x.shape(), elements::to_bytes(x)?));
-            }
+            tensors.extend(layer.slots.iter().filter_map(|slot| Some((join(&path, &slot.name), slot.value.clone()?))));
             layers.push(Entry::new(path, layer)?);
         }
         let description = serde_json::to_string(&Description { format_version: FORMAT_VERSION, layers });
-        let metadata = HashMap::from([(METADATA_KEY.to_owned(), description.map_err(Error::invalid)?)]);
-        let views = tensors
-            .iter()
-            .map(|(name, dtype, shape, bytes)| Ok((name, TensorView::new(*dtype, shape.to_vec(), bytes)?)));
-        let views = views.collect::<Result<Vec<_>, _>>();
-        views.and_then(|views| safetensors::serialize(views, Some(metadata))).map_err(Error::invalid)
+        files::to_safetensors_with(&tensors, METADATA_KEY, &description.map_err(Error::invalid)?)
     }
 
     /// Loads what [`to_bytes`](Self::to_bytes) wrote, onto the device that the model is on.
     pub fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        let (entries, file) = (read_entries(bytes)?, SafeTensors::deserialize(bytes).map_err(broken)?);
+        let (entries, tensors) = (read_entries(bytes)?, files::from_safetensors(bytes, cpu())?);
         let routes = self.routes();
         self.restore(&routes, |position, layer| {
-            entries.get(&path_of(&routes[position])).ok_or_else(|| Error::invalid("it is missing"))?.read(layer, &file)
+            entries
+                .get(&path_of(&routes[position]))
+                .ok_or_else(|| Error::invalid("it is missing"))?
+                .read(layer, &tensors)
         })
     }
 
     /// Writes [`to_bytes`](Self::to_bytes) to a file. One that is there is replaced whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.to_bytes()?);
-        let write = || {
-            let folder = std::path::absolute(path)?.with_file_name("");
-            // Opening it ourselves gives the permissions of an ordinary file, not those of a private one.
-            let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-            file.write_all(&bytes)?;
-            file.as_file().sync_all()?;
-            file.persist(path)?;
-            Ok(())
-        };
-        write().map_err(|error| Error::io(path, error))
+        files::save(path.as_ref(), &self.to_bytes()?)
     }
 
     /// Loads a file that [`save`](Self::save) wrote.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let bytes = fs::read(path).map_err(|error| Error::io(path, error))?;
-        self.load_bytes(&bytes).map_err(|error| error.within(path.display()))
+        files::load(path.as_ref(), |bytes| self.load_bytes(bytes))
     }
 }

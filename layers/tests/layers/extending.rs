@@ -1,0 +1,116 @@
+//! Layers written outside the crate: running statistics, and fusing with what follows.
+
+use std::sync::{Arc, Mutex};
+
+use sinew_autodiff::jit;
+use sinew_layers::kinds::{Activate, Dense};
+use sinew_layers::*;
+use sinew_ops_core::Tensor;
+
+use crate::{assert_close, floats, key, noise, randomized};
+
+/// Subtracts the batch's mean in training, and the running mean otherwise.
+fn centre() -> Model {
+    let model = Model::from_fn("centre", |x, pass| {
+        let (x, running) = (x.array()?, pass.state("mean")?);
+        if !pass.is_training() {
+            return (x - running).map(Value::from);
+        }
+        pass.set_state("mean", ((running + x.mean(0))? * 0.5)?)?;
+        (x - x.mean(0)).map(Value::from)
+    });
+    model.with_dim("nI", None).with_state("mean", ["nI"], Initializer::zeros())
+}
+
+#[test]
+fn state_is_updated_in_training_saved_and_never_trained() {
+    let x = noise(&[4, 3]);
+    let mut model = randomized(chain((linear(2), centre(), linear(1))), &x);
+    let half_mean = (model.at("0").unwrap().predict::<Tensor>(&x).unwrap().mean(0).unwrap() * 0.5).unwrap();
+    assert_eq!(model.parameter_paths(), ["0.W", "0.b", "2.W", "2.b"]);
+
+    let step = |(parameters, state): &(Vec<Tensor>, Vec<Tensor>)| {
+        model.apply_with_state::<Tensor>(parameters, state, &x, &Mode::train(key(0)))
+    };
+    assert_close("jit", jit(step)(&(model.parameters(), model.state())).unwrap().1, [&half_mean]);
+    model.predict::<Tensor>(&x).unwrap();
+    assert_eq!(floats(&model.state()[0]), [0.0; 2]);
+
+    let (y, backprop) = model.begin_update::<Tensor>(&x).unwrap();
+    backprop.accumulate(y).unwrap();
+    assert_close("begin_update", model.state(), [&half_mean]);
+    assert!(model.at("1").unwrap().grad("mean").unwrap().is_none());
+
+    let mut loaded = chain((linear(2), centre(), linear(1)));
+    loaded.load_bytes(&model.to_bytes().unwrap()).unwrap();
+    loaded.freeze();
+    drop(loaded.begin_update::<Tensor>(&x).unwrap());
+    assert_close("loaded and frozen", loaded.state(), [&half_mean]);
+}
+
+#[test]
+fn a_layer_that_runs_twice_builds_on_its_own_update() {
+    let x = noise(&[4, 3]);
+    let mut model = randomized(map_list(centre()), [&x]);
+    drop(model.begin_update::<Value>([&x, &x]).unwrap());
+    assert_close("state", model.state(), [(x.mean(0).unwrap() * 0.75).unwrap()]);
+}
+
+/// Doubles its input, and absorbs a sum and an activation as a convolution's epilogue would.
+struct Greedy(Arc<Mutex<Vec<&'static str>>>);
+
+impl Layer for Greedy {
+    fn forward(&self, x: &Value, _: &Pass) -> Result<Value> {
+        x.map_array(|x| x * 2.0)
+    }
+
+    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
+        let mut y = self.forward(x, pass)?;
+        if let Some(addend) = following.take_addend(|_| true) {
+            self.0.lock().unwrap().push("sum");
+            y = y.zip_with(addend, |a, b| a + b)?;
+        }
+        if let Some((layer, next)) = following.take_layer::<Activate>(|_, _| true) {
+            self.0.lock().unwrap().push("activation");
+            y = y.map_array(|y| layer.activation(&next).apply(y))?;
+        }
+        Ok(y)
+    }
+}
+
+#[test]
+fn a_layer_is_offered_what_follows_through_chains_and_sums() {
+    let tanh = || activation(Activation::Tanh);
+    let cases: [(_, &dyn Fn(Model) -> Model, &[&str]); 5] = [
+        ("nested", &|layer| chain((chain((noop(), layer)), chain((tanh(), tanh())))), &["activation"]),
+        ("residual", &|layer| chain((residual(chain((tanh(), layer))), tanh(), tanh())), &["sum", "activation"]),
+        ("add", &|layer| chain((add((layer, tanh(), noop())), tanh())), &["sum", "activation"]),
+        ("two residuals", &|layer| chain((residual(residual(layer)), tanh())), &["sum"]),
+        ("not out of concatenate", &|layer| chain((concatenate((noop(), layer)), tanh())), &[]),
+    ];
+    for (name, around, expected) in cases {
+        let (x, taken) = (noise(&[2, 3]), Arc::default());
+        let fused = around(Model::new("greedy", Greedy(Arc::clone(&taken)))).predict::<Tensor>(&x).unwrap();
+        let plain = around(Model::from_fn("double", |x, _| x.map_array(|x| x * 2.0))).predict::<Tensor>(&x).unwrap();
+        assert_close(name, fused, plain);
+        assert_eq!(*taken.lock().unwrap(), expected, "{name}");
+    }
+}
+
+#[test]
+fn layers_can_be_recognized_and_swapped() {
+    let x = noise(&[2, 3]);
+    let original = randomized(chain((relu_k(4, 0.5), residual(gelu(4)), softmax(2))), &x);
+    let (mut converted, mut swapped) = (original.clone(), Vec::new());
+    for (path, layer) in original.walk() {
+        let Some(dense) = layer.downcast::<Dense>() else { continue };
+        let mut affine = linear(None).build();
+        for name in ["W", "b"] {
+            affine.set_param(name, layer.param(name).unwrap().clone()).unwrap();
+        }
+        converted.replace(&path, chain((affine, activation(dense.activation(layer).unwrap())))).unwrap();
+        swapped.push(path);
+    }
+    assert_eq!(swapped, ["0", "1.0"]);
+    assert_close("converted", converted.predict::<Tensor>(&x).unwrap(), original.predict::<Tensor>(&x).unwrap());
+}
