@@ -19,6 +19,8 @@ enum Command {
     Conformance(conformance::Options),
     /// Times the benchmark's workloads
     Bench(bench::Options),
+    /// Writes models in Thinc's format, for xtask/thinc_loads.py
+    ThincExport(conformance::thinc_export::Options),
 }
 
 fn main() -> ExitCode {
@@ -26,6 +28,7 @@ fn main() -> ExitCode {
         Command::Test(options) => matrix::run(&options),
         Command::Conformance(options) => conformance::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| true),
+        Command::ThincExport(options) => conformance::thinc_export::run(&options).map(|()| true),
     };
     match passed {
         Ok(true) => ExitCode::SUCCESS,

@@ -18,7 +18,7 @@ const SETTINGS: [[(&str, &str); 2]; 3] = [
 ];
 
 /// The conformance families that pass in full.
-const FAMILIES: &[&str] = &["tensor_ops", "programs", "losses", "vision"];
+const FAMILIES: &[&str] = &["tensor_ops", "programs", "losses", "vision", "layers", "saved_models"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

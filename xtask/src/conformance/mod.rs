@@ -2,19 +2,22 @@
 
 mod case;
 mod data;
+mod layer;
+mod layer_values;
 mod op;
 mod ops;
 mod program;
+mod saved_model;
+pub(crate) mod thinc_export;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
 use case::{Case, Failure, Outcome};
 use serde_json::Value as Json;
-use sinew_ops_core::files::load_safetensors;
-use sinew_ops_core::{Error, Result};
+use sinew_ops_core::{Device, Error, Result, Tensor, files};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -34,11 +37,7 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
         if options.family.is_empty() { families(&options.dir)? } else { options.family.iter().cloned().collect() };
     let (mut passed, mut total) = (0, 0);
     for family in families {
-        let path = options.dir.join(format!("{family}.json"));
-        let text = fs::read(&path).map_err(|source| Error::io(&path, source))?;
-        let cases: Vec<Json> =
-            serde_json::from_slice(&text).map_err(|error| Error::invalid(error).within(path.display()))?;
-        let arrays = load_safetensors(path.with_extension("safetensors"), device)?;
+        let (cases, arrays) = read_family(&options.dir, &family, device)?;
         for json in &cases {
             total += 1;
             match judge(&Case { json, arrays: &arrays, device }) {
@@ -49,6 +48,12 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
     }
     println!("{passed}/{total} cases pass");
     Ok(passed == total && total > 0)
+}
+
+fn read_family(dir: &Path, family: &str, device: Device) -> Result<(Vec<Json>, BTreeMap<String, Tensor>)> {
+    let path = dir.join(format!("{family}.json"));
+    let cases = files::load(&path, |text| serde_json::from_slice(text).map_err(Error::invalid))?;
+    Ok((cases, files::load_safetensors(path.with_extension("safetensors"), device)?))
 }
 
 fn families(dir: &Path) -> Result<BTreeSet<String>> {
@@ -70,8 +75,10 @@ fn judge(case: &Case<'_>) -> Result<(), String> {
 /// Runs a case. In an error case, a kind stops with `Ok` where it would start comparing.
 fn check(case: &Case<'_>) -> Outcome {
     match case.get::<String>("kind")?.as_str() {
+        "layer" => layer::check(case),
         "op" => op::check(case),
         "program" => program::check(case),
+        "saved_model" => saved_model::check(case),
         other => Err(Failure::lacking(format_args!("the kind {other:?}"))),
     }
 }
