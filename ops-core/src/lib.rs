@@ -30,6 +30,7 @@ mod ops;
 mod primitive;
 mod scalar;
 pub mod sequence;
+pub mod spatial;
 mod storage;
 mod tape;
 mod tensor;
@@ -84,4 +85,7 @@ pub mod primitives {
     pub use crate::sequence::maxout::Maxout;
     pub use crate::sequence::pool::SequenceArgMax;
     pub use crate::sequence::seq2col::{Seq2Col, Windows};
+    pub use crate::spatial::batch_norm::BatchNorm;
+    pub use crate::spatial::conv_rules::{Conv, ConvGeometry, ConvRole};
+    pub use crate::spatial::pool::{Pool2d, PoolSpan};
 }

@@ -77,7 +77,7 @@ fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     }
 
     let packed = derived_on_reuse(inputs[1], op.transpose_b, || Packed::new(b.matrix(0)))?;
-    let right = packed.as_deref().map_or(Right::Matrix(b.matrix(0)), Right::Packed);
+    let right = packed.as_deref().map_or(Right::Matrix(b.matrix(0)), Right::from);
     let mut product = Product::new(a.matrix(0), right).relu(op.relu);
     let bias = op.bias.then(|| inputs[2].contiguous()).transpose()?;
     if let Some(bias) = &bias {

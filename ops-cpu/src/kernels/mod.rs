@@ -14,6 +14,7 @@ mod reduce;
 mod sequence;
 mod softmax;
 mod sort;
+mod spatial;
 mod take;
 
 use std::any::{Any, TypeId};
@@ -49,8 +50,10 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         MatMul => matmul::matmul,
         ArgReduce => arg_reduce::arg_reduce,
         ArgSort => sort::arg_sort,
+        BatchNorm => spatial::batch_norm::forward,
         Compact => copy::compact,
         Concat => copy::concat,
+        Conv => spatial::conv::conv,
         Cumsum => cumsum::cumsum,
         Fill => fill::fill,
         Gather => gather::gather,
@@ -59,6 +62,7 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         LayerNorm => layer_norm::forward,
         MapReduce => reduce::map_reduce,
         Pad => copy::pad,
+        Pool2d => spatial::pool::forward,
         Reduce => reduce::reduce,
         Scatter => gather::scatter,
         Softmax => softmax::forward,
@@ -80,7 +84,9 @@ pub(crate) fn backward(
     wanted: &[bool],
 ) -> Result<Option<Derivatives>> {
     route! { op(call, cotangents, wanted), None;
+        BatchNorm => spatial::batch_norm::backward,
         LayerNorm => layer_norm::backward,
+        Pool2d => spatial::pool::backward,
         Softmax => softmax::backward,
         GatherAdd => sequence::embed::backward,
         Lstm => sequence::lstm::backward,

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::packed::pack;
 use super::tile::{Piece, Tile, padded};
-use super::{Gathered, Left, Product, Right, TILE_ROWS, panel_width};
+use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
 
 /// The longest stretch of the inner axis that is summed in registers.
 pub(super) const MAX_DEPTH: usize = 1152;
@@ -20,6 +20,7 @@ impl Product<'_> {
         // A transposed left operand takes a cache line per element, and the next rows need those lines again.
         let most = match self.left {
             Left::Matrix(matrix) if matrix.column_stride > 1 => 256,
+            Left::Patches(patches) if patches.columns.step() > 1 => 256,
             _ => MAX_DEPTH,
         };
         inner.div_ceil(inner.div_ceil(most))
@@ -44,7 +45,7 @@ impl Product<'_> {
             let last_pass = pass.end == inner;
             // The panels, how many lines each has, and the first line and column of this block in them.
             let (panels, lines, first_line, first_column) = match self.right {
-                Right::Packed(packed) => (packed.data(), inner, start, 0),
+                Right::Packed(packed) => (packed.data, inner, start, 0),
                 Right::Matrix(_) if pass.is_empty() => (&[][..], 0, 0, columns.start),
                 Right::Matrix(matrix) => {
                     let scratch = &mut scratch[..pass.len() * padded(columns.len())];
@@ -67,6 +68,7 @@ impl Product<'_> {
                         out: out.wrapping_add(row * out_stride + column),
                         out_stride,
                         accumulate: self.accumulate || start > 0,
+                        scale: self.scale.filter(|_| last_pass).map(|scale| scale[column..].as_ptr()),
                         bias: self.bias.filter(|_| last_pass).map(|bias| bias[column..].as_ptr()),
                         residual: residual.map(|m| (m.data[row * m.row_stride + column..].as_ptr(), m.row_stride)),
                         relu: self.relu && last_pass,
@@ -93,6 +95,19 @@ impl Product<'_> {
             Left::Gathered(gathered) => {
                 gather(&gathered, rows, pass, pieces);
                 1
+            }
+            Left::Patches(Patches { data, rows: down, columns: across }) => {
+                let (mut starts, mut count) = ([data.as_ptr(); TILE_ROWS], 0);
+                down.for_each_run(rows, |offset, len| {
+                    for (row, start) in starts[count..count + len].iter_mut().enumerate() {
+                        *start = start.wrapping_add(offset + row * down.step());
+                    }
+                    count += len;
+                });
+                across.for_each_run(pass, |offset, len| {
+                    pieces.push(Piece { rows: starts.map(|start| start.wrapping_add(offset)), len });
+                });
+                across.step()
             }
         }
     }

@@ -1,7 +1,8 @@
 //! The `f32` matrix product: register tiles over a packed right operand, with an epilogue.
 //!
 //! The left operand is read where it lies, so a convolution or a window needs no unfolded copy: it describes its rows
-//! as [`Gathered`]. Each output sums its terms in an order that only the operands' shapes and strides decide.
+//! as [`Patches`] or [`Gathered`]. Each output sums its terms in an order that only the operands' shapes and strides
+//! decide.
 //!
 //! ```
 //! use sinew_ops_cpu::toolkit::gemm::{Matrix, Packed, Product};
@@ -16,10 +17,13 @@
 mod block;
 mod operands;
 mod packed;
+mod patches;
 mod product;
 mod tile;
 
 pub use operands::{Gathered, Left, Matrix, Right};
-pub use packed::Packed;
+pub(crate) use packed::PanelStack;
+pub use packed::{Packed, Panels};
+pub use patches::Patches;
 pub use product::Product;
 pub use tile::{TILE_ROWS, panel_width};

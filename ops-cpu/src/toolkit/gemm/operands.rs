@@ -2,7 +2,7 @@
 
 use sinew_ops_core::{Error, Result, Tensor};
 
-use super::Packed;
+use super::{Packed, Panels, Patches};
 
 /// A borrowed matrix with any strides. Every element lies inside its slice.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +62,7 @@ impl<'a> Matrix<'a> {
     }
 }
 
-/// A left operand whose rows are made of equally long segments of a slice: the taps of a convolution, or a window.
+/// A left operand whose rows are made of equally long segments of a slice, such as a window of words.
 #[derive(Clone, Copy)]
 pub struct Gathered<'a> {
     /// Where the segments lie.
@@ -89,6 +89,8 @@ pub enum Left<'a> {
     Matrix(Matrix<'a>),
     /// Rows in segments.
     Gathered(Gathered<'a>),
+    /// A view of an image's patches.
+    Patches(Patches<'a>),
 }
 
 /// The right operand of a product.
@@ -97,7 +99,7 @@ pub enum Right<'a> {
     /// A matrix, which the product packs as it goes.
     Matrix(Matrix<'a>),
     /// A matrix that was packed beforehand.
-    Packed(&'a Packed),
+    Packed(Panels<'a>),
 }
 
 impl Left<'_> {
@@ -105,6 +107,7 @@ impl Left<'_> {
         match self {
             Self::Matrix(matrix) => [matrix.rows, matrix.columns],
             Self::Gathered(rows) => [rows.rows, rows.segments.saturating_mul(rows.segment_len)],
+            Self::Patches(patches) => [patches.rows.len, patches.columns.len],
         }
     }
 }
@@ -113,7 +116,7 @@ impl Right<'_> {
     pub(super) fn shape(&self) -> [usize; 2] {
         match self {
             Self::Matrix(matrix) => [matrix.rows, matrix.columns],
-            Self::Packed(packed) => packed.shape(),
+            Self::Packed(packed) => packed.shape,
         }
     }
 }
@@ -130,6 +133,12 @@ impl<'a> From<Gathered<'a>> for Left<'a> {
     }
 }
 
+impl<'a> From<Patches<'a>> for Left<'a> {
+    fn from(patches: Patches<'a>) -> Self {
+        Self::Patches(patches)
+    }
+}
+
 impl<'a> From<Matrix<'a>> for Right<'a> {
     fn from(matrix: Matrix<'a>) -> Self {
         Self::Matrix(matrix)
@@ -138,6 +147,12 @@ impl<'a> From<Matrix<'a>> for Right<'a> {
 
 impl<'a> From<&'a Packed> for Right<'a> {
     fn from(packed: &'a Packed) -> Self {
-        Self::Packed(packed)
+        Self::Packed(packed.panels())
+    }
+}
+
+impl<'a> From<Panels<'a>> for Right<'a> {
+    fn from(panels: Panels<'a>) -> Self {
+        Self::Packed(panels)
     }
 }

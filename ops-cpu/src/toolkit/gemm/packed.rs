@@ -33,8 +33,46 @@ impl Packed {
         [self.rows, self.columns]
     }
 
-    pub(super) fn data(&self) -> &[f32] {
-        &self.data
+    pub(super) fn panels(&self) -> Panels<'_> {
+        Panels { data: &self.data, shape: self.shape() }
+    }
+}
+
+/// A borrowed matrix in the layout of [`Packed`].
+#[derive(Clone, Copy)]
+pub struct Panels<'a> {
+    pub(super) data: &'a [f32],
+    pub(super) shape: [usize; 2],
+}
+
+/// The layout of packed matrices of one shape that follow each other, for kernels that write them directly.
+#[derive(Clone, Copy)]
+pub(crate) struct PanelStack {
+    shape: [usize; 2],
+    width: usize,
+    padded_columns: usize,
+}
+
+impl PanelStack {
+    pub(crate) fn new(shape: [usize; 2]) -> Self {
+        Self { shape, width: panel_width(), padded_columns: padded(shape[1]) }
+    }
+
+    /// The distance between matrices. Its odd cache line keeps their elements out of each other's cache sets.
+    #[inline(always)]
+    pub(crate) fn stride(&self) -> usize {
+        self.shape[0] * self.padded_columns + 16
+    }
+
+    /// Where a vector that starts at `column` lies in the first matrix. There is room for a whole one.
+    #[inline(always)]
+    pub(crate) fn offset(&self, row: usize, column: usize) -> usize {
+        let first = column & !(self.width - 1);
+        first * self.shape[0] + row * self.width.min(self.padded_columns - first) + column - first
+    }
+
+    pub(crate) fn matrix<'a>(&self, data: &'a [f32], nth: usize) -> Panels<'a> {
+        Panels { data: &data[nth * self.stride()..][..self.stride()], shape: self.shape }
     }
 }
 

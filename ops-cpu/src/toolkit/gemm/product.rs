@@ -12,12 +12,13 @@ use crate::toolkit::{Buffer, for_each_index};
 /// With fewer multiplications than this, a second thread doesn't pay.
 const MIN_WORK_PER_THREAD: usize = 400_000;
 
-/// `relu(left · right + bias + residual)`, described step by step and then run.
+/// `relu(left · right * scale + bias + residual)`, described step by step and then run.
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct Product<'a> {
     pub(super) left: Left<'a>,
     pub(super) right: Right<'a>,
+    pub(super) scale: Option<&'a [f32]>,
     pub(super) bias: Option<&'a [f32]>,
     pub(super) residual: Option<Matrix<'a>>,
     pub(super) relu: bool,
@@ -27,7 +28,13 @@ pub struct Product<'a> {
 impl<'a> Product<'a> {
     /// The plain product.
     pub fn new(left: impl Into<Left<'a>>, right: impl Into<Right<'a>>) -> Self {
-        Self { left: left.into(), right: right.into(), bias: None, residual: None, relu: false, accumulate: false }
+        let (left, right) = (left.into(), right.into());
+        Self { left, right, scale: None, bias: None, residual: None, relu: false, accumulate: false }
+    }
+
+    /// Multiplies by one number per column.
+    pub fn scale(self, scale: &'a [f32]) -> Self {
+        Self { scale: Some(scale), ..self }
     }
 
     /// Adds one number per column.
@@ -45,7 +52,7 @@ impl<'a> Product<'a> {
         Self { relu, ..self }
     }
 
-    /// Whether what the output holds is added too, instead of being overwritten.
+    /// Whether what the output holds is added to the product, instead of being overwritten.
     pub fn accumulate(self, accumulate: bool) -> Self {
         Self { accumulate, ..self }
     }
@@ -83,8 +90,7 @@ impl<'a> Product<'a> {
                     column_blocks = column_blocks.max(2 * threads).next_multiple_of(threads).min(panels);
                 }
                 Right::Matrix(matrix) => {
-                    return Product { right: Right::Packed(&Packed::new(matrix)?), ..*self }
-                        .run_on(threads, out, stride);
+                    return Product { right: Right::from(&Packed::new(matrix)?), ..*self }.run_on(threads, out, stride);
                 }
                 Right::Packed(_) => {
                     row_blocks = (16 * threads).div_ceil(column_blocks).min(strips.div_ceil(2));
@@ -119,6 +125,7 @@ impl<'a> Product<'a> {
         let ([rows, inner], [right_rows, columns]) = (self.left.shape(), self.right.shape());
         assert_eq!(inner, right_rows, "the operands' inner sizes differ");
         assert!(self.bias.is_none_or(|bias| bias.len() == columns), "the bias needs one number per column");
+        assert!(self.scale.is_none_or(|scale| scale.len() == columns), "the scale needs one number per column");
         let fits = |m: Matrix<'_>| [m.rows, m.columns] == [rows, columns] && (m.column_stride == 1 || columns <= 1);
         assert!(self.residual.is_none_or(fits), "the residual needs the result's shape and contiguous rows");
         let end = rows.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(columns));

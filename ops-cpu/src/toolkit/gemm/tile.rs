@@ -54,6 +54,7 @@ pub(super) struct Tile<'a> {
     pub(super) out_stride: usize,
     /// Whether the output's content is added.
     pub(super) accumulate: bool,
+    pub(super) scale: Option<*const f32>,
     pub(super) bias: Option<*const f32>,
     /// The first element and the row stride.
     pub(super) residual: Option<(*const f32, usize)>,
@@ -154,13 +155,16 @@ impl Tile<'_> {
         let last = self.columns - (VECTORS - 1) * lanes::<S>();
         let len = |vector: usize| if vector + 1 < VECTORS { lanes::<S>() } else { last };
         let previous = self.accumulate.then_some((self.out.cast_const(), self.out_stride));
-        for (first, stride) in [previous, self.bias.map(|bias| (bias, 0)), self.residual].into_iter().flatten() {
+        let terms = [previous, self.scale.map(|scale| (scale, 0)), self.bias.map(|bias| (bias, 0)), self.residual];
+        for (position, term) in terms.into_iter().enumerate() {
+            let Some((first, stride)) = term else { continue };
             for (row, sums) in sums.iter_mut().enumerate() {
                 for (vector, sum) in sums.iter_mut().enumerate() {
                     // SAFETY: each term has the tile's rows and columns.
                     let term =
                         unsafe { slice::from_raw_parts(first.add(row * stride + vector * lanes::<S>()), len(vector)) };
-                    *sum += load(simd, term, 0.0);
+                    let term = load(simd, term, 0.0);
+                    *sum = if position == 1 { *sum * term } else { *sum + term };
                 }
             }
         }

@@ -1,0 +1,224 @@
+//! Convolution as a primitive. An image, a weight and an output form one product that is linear in each, and any two
+//! give the third, so the three roles are each other's derivatives to every order.
+
+use super::ConvOptions;
+use crate::elementwise::Formula;
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorder, apply_one, map_all};
+use crate::{Error, Result, Tensor};
+
+/// Which of the three tensors of a convolution is computed from the other two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConvRole {
+    /// From the image and the weight: the convolution itself.
+    Output,
+    /// From the output and the weight: the transposed convolution, which is the gradient of the image.
+    Image,
+    /// From the image and the output: the gradient of the weight.
+    Weight,
+}
+
+/// Where a convolution reads. Along each axis, tap `t` of output `i` meets the image at
+/// `i * stride + t * dilation - padding`, and everything outside the image is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConvGeometry {
+    /// The height and width of the image.
+    pub image: [usize; 2],
+    /// Those of the kernel.
+    pub kernel: [usize; 2],
+    /// Those of the output.
+    pub output: [usize; 2],
+    /// The distance between the positions of the kernel.
+    pub stride: [usize; 2],
+    /// How far before the image the first position starts.
+    pub padding: [usize; 2],
+    /// The distance between taps.
+    pub dilation: [usize; 2],
+    /// The number of groups of channels.
+    pub groups: usize,
+}
+
+impl ConvGeometry {
+    pub(super) fn new(options: ConvOptions, image: [usize; 2], kernel: [usize; 2], output: [usize; 2]) -> Self {
+        let ConvOptions { stride, padding, dilation, groups, .. } = options;
+        Self { image, kernel, output, stride, padding, dilation, groups }
+    }
+
+    /// The convolution as one matrix product for each tap.
+    fn by_taps(&self, x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+        let (batch, outputs, inputs, groups) = (x.shape()[0], weight.shape()[0], weight.shape()[1], self.groups);
+        let span = |axis: usize| (self.output[axis] - 1) * self.stride[axis] + 1;
+        let margins = |axis: usize| {
+            let needed = span(axis) + (self.kernel[axis] - 1) * self.dilation[axis];
+            (self.padding[axis], needed.saturating_sub(self.padding[axis] + self.image[axis]))
+        };
+        let seen_by = |x: &Tensor, axis: usize, tap: usize| {
+            x.narrow(2 + axis, tap * self.dilation[axis], span(axis))?.slice_step(2 + axis, .., self.stride[axis])
+        };
+        let (padded, pixels) = (x.pad([(0, 0), (0, 0), margins(0), margins(1)], 0)?, self.output[0] * self.output[1]);
+        let term = |tap: usize| {
+            let (row, column) = (tap / self.kernel[1], tap % self.kernel[1]);
+            let seen = seen_by(&seen_by(&padded, 0, row)?, 1, column)?.reshape([batch, groups, inputs, pixels])?;
+            weight.at(2, row)?.at(2, column)?.reshape([groups, outputs / groups, inputs])?.matmul(&seen)
+        };
+        let sum = (1..self.kernel[0] * self.kernel[1]).try_fold(term(0)?, |sum, tap| sum + term(tap))?;
+        sum.reshape([batch, outputs, self.output[0], self.output[1]])
+    }
+}
+
+/// Takes the two tensors that its role names, then a scale, a bias and a residual if it has them, and computes
+/// `relu(third * scale + bias + residual)`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Conv {
+    name: &'static str,
+    /// What is computed.
+    pub role: ConvRole,
+    /// The sizes and steps.
+    pub geometry: ConvGeometry,
+    /// Whether a `[channels]` input multiplies every pixel.
+    pub scale: bool,
+    /// Whether a `[channels]` input is added to every pixel.
+    pub bias: bool,
+    /// Whether an input like the result is added.
+    pub residual: bool,
+    /// Whether negative results become 0.
+    pub relu: bool,
+}
+
+impl Conv {
+    pub(super) fn new(name: &'static str, role: ConvRole, geometry: ConvGeometry) -> Self {
+        Self { name, role, geometry, scale: false, bias: false, residual: false, relu: false }
+    }
+
+    /// Whether it has no scale, bias, residual or activation.
+    pub fn is_plain(&self) -> bool {
+        !(self.scale || self.bias || self.residual || self.relu)
+    }
+
+    fn plain(&self, role: ConvRole, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        apply_one(&Self::new(self.name, role, self.geometry), &[a, b])
+    }
+
+    /// The shape of the third tensor, if the two agree with each other and the geometry.
+    fn third(&self, a: &[usize], b: &[usize]) -> Option<[usize; 4]> {
+        let ConvGeometry { image, kernel, output, groups, .. } = self.geometry;
+        let (&[a0, a1, a2, a3], &[b0, b1, b2, b3]) = (a, b) else { return None };
+        let (sizes, per_group) = ([[a2, a3], [b2, b3]], |n: usize| n.checked_div(groups).filter(|_| n % groups == 0));
+        let (agree, [first, second], [height, width]) = match self.role {
+            ConvRole::Output => (sizes == [image, kernel] && per_group(b0).and(per_group(a1))? == b1, [a0, b0], output),
+            ConvRole::Image => {
+                (sizes == [output, kernel] && per_group(b0).is_some() && a1 == b0, [a0, b1.checked_mul(groups)?], image)
+            }
+            ConvRole::Weight => (sizes == [image, output] && a0 == b0, [b1, per_group(b1).and(per_group(a1))?], kernel),
+        };
+        agree.then_some([first, second, height, width])
+    }
+
+    fn product_by_taps(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        if self.role == ConvRole::Output {
+            return self.geometry.by_taps(a, b);
+        }
+        let (third, mut recorder) = (self.infer(&[a.meta(), b.meta()])?.remove(0), Recorder::new(self.name));
+        let zeros = Tensor::zeros(&third.shape, third.dtype, third.device)?;
+        let unknown = recorder.watch(&zeros);
+        let (x, weight, output) = if self.role == ConvRole::Image { (&unknown, b, a) } else { (a, &unknown, b) };
+        let tape = recorder.finish(&[self.geometry.by_taps(x, weight)?]).1;
+        Ok(tape.pull_once(&[Some(output.clone())])?.remove(0).unwrap_or(zeros))
+    }
+
+    /// Runs a batch of convolutions with different weights as one with more groups.
+    fn batch_as_groups(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        let count = a.shape()[0];
+        let side_by_side = |images: &Tensor| images.transpose(0, 1)?.flatten(1, 2);
+        let op =
+            Self::new(self.name, self.role, ConvGeometry { groups: count * self.geometry.groups, ..self.geometry });
+        let (b, axis) = if self.role == ConvRole::Weight { (side_by_side(b)?, 0) } else { (b.flatten(0, 1)?, 1) };
+        let joined = apply_one(&op, &[&side_by_side(a)?, &b])?;
+        joined.reshape(joined.meta().shape.splice(axis, &[count, joined.shape()[axis] / count]))?.move_axis(axis, 0)
+    }
+}
+
+impl Primitive for Conv {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        let extras = [(self.scale, "scale"), (self.bias, "bias"), (self.residual, "residual")];
+        let extras = extras.into_iter().filter_map(|(present, name)| present.then_some(name));
+        let count = 2 + extras.clone().count();
+        let Some((&[a, b], added)) = inputs.split_first_chunk().filter(|_| inputs.len() == count) else {
+            return Err(Error::argument(self.name, "inputs", format_args!("{count} tensors"), inputs.len()));
+        };
+        a.expect_float(self.name, "x")?;
+        b.expect_like(self.name, "weight", &b.with_dtype(a.dtype))?;
+        let shape = self.third(&a.shape, &b.shape).ok_or_else(|| {
+            Error::argument(self.name, "inputs", format_args!("shapes that suit {:?}", self.geometry), [a, b])
+        })?;
+        let (result, vector) = (a.with_shape(shape), a.with_shape([shape[1]]));
+        for (name, given) in extras.zip(added) {
+            given.expect_like(self.name, name, if name == "residual" { &result } else { &vector })?;
+        }
+        Ok(vec![result])
+    }
+
+    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        if self.is_plain() {
+            return Ok(vec![self.product_by_taps(inputs[0], inputs[1])?]);
+        }
+        let mut y = self.plain(self.role, inputs[0], inputs[1])?;
+        for (position, &extra) in inputs[2..].iter().enumerate() {
+            let extra = if extra.rank() == 1 { extra.reshape([extra.len(), 1, 1])? } else { extra.clone() };
+            y = if self.scale && position == 0 { y * extra } else { y + extra }?;
+        }
+        Ok(vec![if self.relu { y.relu()? } else { y }])
+    }
+
+    fn jvp(&self, call: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        let ([a, b], [da, db], true) = (call.inputs, tangents, self.is_plain()) else {
+            return Err(Error::unsupported(self.name, "jvp rule"));
+        };
+        let terms =
+            [da.as_ref().map(|da| self.plain(self.role, da, b)), db.as_ref().map(|db| self.plain(self.role, a, db))];
+        Ok(vec![terms.into_iter().flatten().reduce(|sum, term| sum? + term).transpose()?])
+    }
+
+    fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
+        static GATE: Formula<2> = Formula::new("relu", ["y", "d"], |[y, d]| [y.le(0.0).select(0.0, d)]);
+        let Some(dy) = &cotangents[0] else { return Ok(vec![None; wanted.len()]) };
+        let (a, b) = (&call.inputs[0], &call.inputs[1]);
+        let d_sum = if self.relu { GATE.apply([(&call.outputs[0]).into(), dy.into()])? } else { dy.clone() };
+        let scale = call.inputs.get(2).filter(|_| self.scale);
+        let d = scale.map_or(Ok(d_sum.clone()), |scale| &d_sum * scale.reshape([scale.len(), 1, 1]))?;
+        let gradient = |position: usize| match (self.role, position) {
+            (ConvRole::Output, 0) => self.plain(ConvRole::Image, &d, b),
+            (ConvRole::Output, 1) => self.plain(ConvRole::Weight, a, &d),
+            (ConvRole::Image, 0) => self.plain(ConvRole::Output, &d, b),
+            (ConvRole::Image, 1) => self.plain(ConvRole::Weight, &d, a),
+            (ConvRole::Weight, 0) => self.plain(ConvRole::Image, b, &d),
+            (ConvRole::Weight, 1) => self.plain(ConvRole::Output, a, &d),
+            (role, 2) if self.scale => (self.plain(role, a, b)? * &d_sum)?.sum([0, 2, 3]),
+            _ if call.inputs[position].rank() == 1 => d_sum.sum([0, 2, 3]),
+            _ => Ok(d_sum.clone()),
+        };
+        wanted.iter().enumerate().map(|(position, wanted)| wanted.then(|| gradient(position)).transpose()).collect()
+    }
+
+    fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
+        let mut all = map_all(inputs, mapped)?;
+        let (count, images) = (all[0].shape()[0], all[0].shape()[1]);
+        let is_images = |position: usize| position == 0 || (self.residual && position + 1 == inputs.len());
+        if self.role != ConvRole::Weight && (0..inputs.len()).all(|position| is_images(position) || !mapped[position]) {
+            for (position, input) in all.iter_mut().enumerate() {
+                *input = if is_images(position) { input.flatten(0, 1)? } else { inputs[position].clone() };
+            }
+            let joined = apply_one(self, &all.iter().collect::<Vec<_>>())?;
+            Ok(vec![joined.reshape(joined.meta().shape.splice(0, &[count, images]))?])
+        } else if self.is_plain() && count > 0 {
+            Ok(vec![self.batch_as_groups(&all[0], &all[1])?])
+        } else {
+            Err(Error::unsupported(self.name, "batching rule"))
+        }
+    }
+}
