@@ -62,4 +62,7 @@ pub mod kinds {
     pub use crate::layers::layer_norm::LayerNorm;
     pub use crate::layers::maxout::Maxout;
     pub use crate::layers::softmax::Softmax;
+    pub use crate::layers::spatial::batch_norm::BatchNorm;
+    pub use crate::layers::spatial::conv::Conv;
+    pub use crate::layers::spatial::pool::Pool;
 }

@@ -1,6 +1,7 @@
 //! The benchmark. The scripts in `xtask/bench` define the same workloads for other libraries.
 
 mod dense;
+mod spatial;
 mod transforms;
 mod vision;
 
@@ -23,6 +24,7 @@ type Workload = (&'static str, fn(&Inputs) -> Result<Step>);
 const WORKLOADS: &[&[Workload]] = &[
     // One file a line.
     dense::WORKLOADS,
+    spatial::WORKLOADS,
     transforms::WORKLOADS,
     vision::WORKLOADS,
 ];

@@ -4,6 +4,7 @@ mod combinators;
 mod dense;
 mod initializers;
 mod sequences;
+mod spatial;
 
 use sinew_layers::Model;
 
@@ -19,6 +20,7 @@ pub(super) fn register(registry: &mut Registry) {
     dense::register(registry);
     initializers::register(registry);
     sequences::register(registry);
+    spatial::register(registry);
 }
 
 /// Refuses a senseless argument while the error can still name its line in the config.

@@ -1,6 +1,7 @@
 //! The ops of the cases by name, one file for each family.
 
 mod losses;
+mod spatial;
 mod tensor;
 mod vision;
 
@@ -13,6 +14,7 @@ type Found = Outcome<Option<Vec<Data>>>;
 
 const FAMILIES: &[fn(&str, &Call<'_>) -> Found] = &[
     // One family a line.
+    spatial::call,
     tensor::call,
     losses::call,
     vision::call,
