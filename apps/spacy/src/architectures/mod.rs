@@ -1,0 +1,124 @@
+//! spaCy's `@architectures`, as the trees of layers that it saves.
+
+mod embed;
+mod parser;
+
+use sinew_layers::{
+    Model, chain, clone, expand_window, maxout, noop, residual, softmax_with, with_array, with_array_padded,
+};
+use sinew_ops_core::{Error, Result};
+use sinew_registry::{Registered, Registry, register};
+
+pub(crate) use parser::{Hidden, SLOTS};
+
+use self::embed::multi_hash_embed;
+
+/// A deeper encoder is a mistake in the config, and building it could exhaust memory.
+const MAX_DEPTH: usize = 1000;
+
+/// What a `spacy.*` function builds from a config.
+#[derive(Clone, Debug)]
+pub struct Architecture {
+    pub(crate) model: Model,
+    pub(crate) input: Input,
+}
+
+/// What a model reads: a list with one matrix for each document.
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    /// Its tokens' features. A token's result depends on `reach` tokens on each side.
+    Features { reach: usize },
+    /// The vectors of the `tok2vec` component with this name, or of any for `*`.
+    Upstream(String),
+}
+
+impl Architecture {
+    /// The layers, ready for [`Model::load_thinc_bytes`] to load a component's `model` file into.
+    pub fn into_model(self) -> Model {
+        self.model
+    }
+}
+
+impl Registered for Architecture {
+    const TABLE: &'static str = "architectures";
+    const DESCRIPTION: &'static str = "a spaCy architecture";
+}
+
+/// Adds the spaCy architectures that this crate runs.
+pub fn register(registry: &mut Registry) {
+    register! { registry,
+        /// Embeds tokens, then encodes them in their context.
+        "spacy.Tok2Vec.v2"(embed: Architecture, encode: Architecture) -> Architecture {
+            tok2vec(embed, encode)
+        }
+        /// Mixes a hash embedding of each of `attrs` into one vector.
+        "spacy.MultiHashEmbed.v2"(width: usize, attrs: Vec<String>, rows: Vec<usize>, include_static_vectors: bool) -> Architecture {
+            multi_hash_embed(width, &attrs, &rows, include_static_vectors)
+        }
+        /// Residual maxout layers over windows of tokens.
+        "spacy.MaxoutWindowEncoder.v2"(width: usize, window_size: usize, maxout_pieces: usize, depth: usize) -> Architecture {
+            window_encoder(width, window_size, maxout_pieces, depth)
+        }
+        /// The usual embedding and encoder in one.
+        "spacy.HashEmbedCNN.v2"(
+            width: usize, depth: usize, embed_size: usize, window_size: usize, maxout_pieces: usize,
+            subword_features: bool, pretrained_vectors: Option<bool>,
+        ) -> Architecture {
+            let count = if subword_features { 4 } else { 1 };
+            let attrs = ["NORM", "PREFIX", "SUFFIX", "SHAPE"].map(String::from);
+            let rows = [embed_size, embed_size / 2, embed_size / 2, embed_size / 2];
+            let embed = multi_hash_embed(width, &attrs[..count], &rows[..count], pretrained_vectors == Some(true))?;
+            tok2vec(embed, window_encoder(width, window_size, maxout_pieces, depth)?)
+        }
+        /// Stands for the output of an earlier `tok2vec` component.
+        "spacy.Tok2VecListener.v1"(width: usize, upstream: String = "*") -> Architecture {
+            Ok(Architecture { model: noop().with_dim("nO", width), input: Input::Upstream(upstream) })
+        }
+        /// Scores each token's tags.
+        "spacy.Tagger.v2"(tok2vec: Architecture, nO: Option<usize> = null, normalize: bool = false) -> Architecture {
+            let output = softmax_with(nO, 1.0, normalize).inputs(tok2vec.model.maybe_dim("nO"));
+            let model = chain((tok2vec.model, with_array(output)));
+            let model = with_refs(model, &[("tok2vec", "0"), ("softmax", "1.0"), ("output_layer", "1.0")])?;
+            Ok(Architecture { model, ..tok2vec })
+        }
+        /// Scores the actions of an entity recognizer.
+        "spacy.TransitionBasedParser.v2"(
+            tok2vec: Architecture, state_type: String, extra_state_tokens: bool, hidden_width: usize,
+            maxout_pieces: usize, use_upper: bool, nO: Option<usize> = null,
+        ) -> Architecture {
+            if state_type != "ner" || extra_state_tokens || !use_upper {
+                let settings = "state_type = \"ner\", extra_state_tokens = false and use_upper = true";
+                return Err(Error::invalid(format_args!("spacy.TransitionBasedParser.v2 runs only with {settings}")));
+            }
+            Ok(Architecture { model: parser::model(tok2vec.model, hidden_width, maxout_pieces, nO)?, ..tok2vec })
+        }
+    }
+}
+
+fn tok2vec(embed: Architecture, encode: Architecture) -> Result<Architecture> {
+    let (Input::Features { reach: first }, Input::Features { reach: second }) = (embed.input, encode.input) else {
+        return Err(Error::invalid("a listener cannot be part of spacy.Tok2Vec.v2"));
+    };
+    let model = with_refs(chain((embed.model, encode.model)), &[("embed", "0"), ("encode", "1")])?;
+    Ok(Architecture { model, input: Input::Features { reach: first.saturating_add(second) } })
+}
+
+fn window_encoder(width: usize, window: usize, pieces: usize, depth: usize) -> Result<Architecture> {
+    if depth > MAX_DEPTH {
+        return Err(Error::argument(
+            "spacy.MaxoutWindowEncoder.v2",
+            "depth",
+            format_args!("at most {MAX_DEPTH}"),
+            depth,
+        ));
+    }
+    let (span, reach) = (window.saturating_mul(2).saturating_add(1), window.saturating_mul(depth));
+    let mix = maxout(width, pieces).inputs(width.saturating_mul(span)).normalize(true).dropout(0.0);
+    let layers = clone(residual(chain((expand_window(window), mix))), depth).with_dim("nO", width);
+    Ok(Architecture { model: with_array_padded(layers, reach), input: Input::Features { reach } })
+}
+
+fn with_refs(mut model: Model, refs: &[(&'static str, &str)]) -> Result<Model> {
+    refs.iter().try_for_each(|&(name, path)| model.set_ref(name, path))?;
+    Ok(model)
+}
