@@ -2,6 +2,7 @@
 
 mod dense;
 mod spatial;
+mod sequences;
 mod transforms;
 mod vision;
 
@@ -25,6 +26,7 @@ const WORKLOADS: &[&[Workload]] = &[
     // One file a line.
     dense::WORKLOADS,
     spatial::WORKLOADS,
+    sequences::WORKLOADS,
     transforms::WORKLOADS,
     vision::WORKLOADS,
 ];

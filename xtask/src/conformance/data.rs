@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use sinew_autodiff::{Tree, Walker};
-use sinew_ops_core::{DType, Ragged, Tensor};
+use sinew_ops_core::{Lengths, Padded, Ragged, Tensor};
 
 use super::case::{Case, Failure, Outcome};
 
@@ -12,6 +12,7 @@ pub(super) enum Data {
     Absent,
     Tensor(Tensor),
     Ragged(Ragged),
+    Padded(Padded),
     List(Vec<Data>),
     Literal(Json),
 }
@@ -27,9 +28,8 @@ impl Tree for Data {
         match self {
             Self::Absent | Self::Literal(_) => self.clone(),
             Self::Tensor(tensor) => Self::Tensor(walker.leaf(tensor)),
-            Self::Ragged(ragged) => {
-                Self::Ragged(ragged.with_data(walker.leaf(ragged.data())).unwrap_or_else(|_| ragged.clone()))
-            }
+            Self::Ragged(ragged) => Self::Ragged(ragged.walk(walker)),
+            Self::Padded(padded) => Self::Padded(padded.walk(walker)),
             Self::List(items) => Self::List(items.walk(walker)),
         }
     }
@@ -43,11 +43,21 @@ impl Case<'_> {
             _ if json.get("tensor").is_some() => self.tensor(json)?.into(),
             _ if json.get("literal").is_some() => Data::Literal(json["literal"].clone()),
             _ if json.get("ragged").is_some() => {
-                let lengths = self.tensor(&json["ragged"]["lengths"])?.cast(DType::I64)?.to_vec::<i64>()?;
-                Data::Ragged(Ragged::new(self.tensor(&json["ragged"]["data"])?, lengths)?)
+                let lengths = Lengths::from_tensor(&self.tensor(&json["ragged"]["lengths"])?)?;
+                Data::Ragged(Ragged::from_parts(self.tensor(&json["ragged"]["data"])?, lengths)?)
             }
+            _ if json.get("padded").is_some() => Data::Padded(self.padded(&json["padded"])?),
             _ => return Err(Failure::lacking(format_args!("values like {json}"))),
         })
+    }
+
+    fn padded(&self, json: &Json) -> Outcome<Padded> {
+        let numbers = |name| Outcome::Ok(Lengths::from_tensor(&self.tensor(&json[name])?)?);
+        let padded = Padded::new(self.tensor(&json["data"])?, numbers("lengths")?, numbers("indices")?)?;
+        if padded.size_at_t() != *numbers("size_at_t")? {
+            return Err(Failure::Wrong(format!("size_at_t is {:?}", padded.size_at_t())));
+        }
+        Ok(padded)
     }
 
     pub(super) fn list(&self, json: &Json) -> Outcome<Vec<Data>> {
@@ -60,6 +70,11 @@ impl Case<'_> {
             (_, Data::Absent) => Ok(()),
             (Data::Tensor(got), Data::Tensor(want)) => self.compare(what, got, want),
             (Data::Ragged(got), Data::Ragged(want)) if got.lengths() == want.lengths() => {
+                self.compare(what, got.data(), want.data())
+            }
+            (Data::Padded(got), Data::Padded(want))
+                if (got.lengths(), got.indices()) == (want.lengths(), want.indices()) =>
+            {
                 self.compare(what, got.data(), want.data())
             }
             (Data::List(got), Data::List(want)) => self.compare_lists(what, got, want),

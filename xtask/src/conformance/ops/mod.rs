@@ -2,6 +2,7 @@
 
 mod losses;
 mod spatial;
+mod sequence;
 mod tensor;
 mod vision;
 
@@ -15,6 +16,7 @@ type Found = Outcome<Option<Vec<Data>>>;
 const FAMILIES: &[fn(&str, &Call<'_>) -> Found] = &[
     // One family a line.
     spatial::call,
+    sequence::call,
     tensor::call,
     losses::call,
     vision::call,
