@@ -22,7 +22,7 @@ pub const MAX_CHARS: usize = 1_000_000;
 /// The bytes of text that one thread takes at a time. Their activations stay in its cache.
 const GROUP_BYTES: usize = 4 << 10;
 
-/// How many groups are read ahead for each thread.
+/// The most groups that are read ahead for each thread. The first rounds take fewer, to answer sooner.
 const GROUPS_PER_THREAD: usize = 16;
 
 /// A longer document goes through the models in parts.
@@ -77,17 +77,19 @@ impl Pipeline {
     /// there may be any number of texts. One that is too long gives an error in its place, and the rest go on.
     pub fn pipe<T: Into<String>>(&self, texts: impl IntoIterator<Item = T>) -> impl Iterator<Item = Result<Document>> {
         let (mut texts, mut ready) = (texts.into_iter().map(Into::into).fuse(), VecDeque::new());
+        let mut groups_each = 1;
         std::iter::from_fn(move || {
             if ready.is_empty() {
-                ready = self.process_some(&mut texts);
+                groups_each = GROUPS_PER_THREAD.min(4 * groups_each);
+                ready = self.process_some(&mut texts, groups_each * threads());
             }
             ready.pop_front()
         })
     }
 
-    fn process_some(&self, texts: &mut dyn Iterator<Item = String>) -> VecDeque<Result<Document>> {
+    fn process_some(&self, texts: &mut dyn Iterator<Item = String>, most_groups: usize) -> VecDeque<Result<Document>> {
         let (mut groups, mut total) = (Vec::new(), 0);
-        while total < GROUP_BYTES * GROUPS_PER_THREAD * threads() {
+        while total < GROUP_BYTES * most_groups {
             let (mut group, mut bytes) = (Vec::new(), 0);
             while bytes < GROUP_BYTES
                 && let Some(text) = texts.next()

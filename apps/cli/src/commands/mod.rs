@@ -3,4 +3,5 @@
 pub(crate) mod eval;
 pub(crate) mod inspect;
 pub(crate) mod predict;
+mod predict_spacy;
 pub(crate) mod train;

@@ -6,42 +6,47 @@ use std::path::{Path, PathBuf};
 use sinew_registry::prelude::*;
 use sinew_registry::{Json, json};
 
+use super::predict_spacy;
 use crate::data::{DataFile, Examples, Inputs};
 use crate::prepare::{Prediction, Predictor};
 use crate::report::{self, printable};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The saved model's folder
+    /// The folder of a saved model or of a spaCy pipeline
     model: PathBuf,
-    /// CSV, IDX images, CoNLL-U or plain text, gzipped or not; - is standard input
+    /// CSV, IDX images, CoNLL-U, plain text or (for spaCy) JSON Lines, gzipped or not; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// Print a JSON object for each row or sentence
+    /// Print a JSON object for each row, sentence or text
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
-    let predictor = Predictor::load(&arguments.model, registry, device)?;
+    let Arguments { model, inputs, json } = arguments;
+    if predict_spacy::is_pipeline(model) {
+        let pipeline = predict_spacy::load(model, device)?;
+        return for_each_input(inputs, |path| predict_spacy::predict_file(&pipeline, path, *json));
+    }
+    let predictor = Predictor::load(model, registry, device)?;
+    for_each_input(inputs, |path| {
+        let (examples, predictions) = predict_file(&predictor, path)?;
+        print(&predictor.labels, &examples, &predictions, *json).map_err(report::output_error)
+    })
+}
+
+/// Goes on after a bad input, but not once the results cannot be written.
+fn for_each_input(inputs: &[PathBuf], predict: impl Fn(&Path) -> Result<()>) -> Result<()> {
     let mut failures = 0;
-    for path in &arguments.inputs {
-        match predict_file(&predictor, path) {
-            Ok((examples, predictions)) => {
-                print(&predictor.labels, &examples, &predictions, arguments.json).map_err(report::output_error)?;
-            }
-            Err(error) if arguments.inputs.len() == 1 => return Err(error),
-            Err(error) => {
-                report::note(format_args!("error: {error}"));
-                failures += 1;
-            }
+    for error in inputs.iter().filter_map(|path| predict(path).err()) {
+        if inputs.len() == 1 || report::is_output_error(&error) {
+            return Err(error);
         }
+        report::note(format_args!("error: {error}"));
+        failures += 1;
     }
-    if failures == 0 {
-        Ok(())
-    } else {
-        Err(Error::invalid(format!("{failures} of {} inputs failed", arguments.inputs.len())))
-    }
+    if failures == 0 { Ok(()) } else { Err(Error::invalid(format!("{failures} of {} inputs failed", inputs.len()))) }
 }
 
 fn predict_file(predictor: &Predictor, path: &Path) -> Result<(Examples, Vec<Prediction>)> {

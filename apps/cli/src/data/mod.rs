@@ -8,6 +8,7 @@ mod labels;
 #[cfg(test)]
 mod tests;
 mod text;
+mod texts;
 
 use std::ops::Range;
 
@@ -17,6 +18,7 @@ pub(crate) use self::conllu::TagColumn;
 pub(crate) use self::csv::{Column, Columns, CsvOptions};
 pub(crate) use self::file::DataFile;
 pub(crate) use self::labels::{Labels, sort_labels};
+pub(crate) use self::texts::Texts;
 
 /// What a file holds: the inputs, and the right answer for each row or word.
 pub(crate) struct Examples {

@@ -7,10 +7,13 @@ mod progress;
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use sinew_registry::ops::ErrorKind;
 use sinew_registry::{Error, Result};
 
 pub(crate) use self::metrics::{REPORTS, reports};
 pub(crate) use self::progress::{Progress, describe_score};
+
+const OUTPUT: &str = "standard output";
 
 /// Writes a line of results. Unlike `println!`, it doesn't panic if nobody is reading.
 pub(crate) fn result(line: impl Display) -> Result<()> {
@@ -18,7 +21,11 @@ pub(crate) fn result(line: impl Display) -> Result<()> {
 }
 
 pub(crate) fn output_error(error: io::Error) -> Error {
-    Error::io("standard output", error)
+    Error::io(OUTPUT, error)
+}
+
+pub(crate) fn is_output_error(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Io { path, .. } if path.as_os_str() == OUTPUT)
 }
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
