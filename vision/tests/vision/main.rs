@@ -1,0 +1,7 @@
+//! The vision ops, through their public API.
+
+mod boxes;
+mod errors;
+mod naive;
+mod regions;
+mod resize;
