@@ -1,5 +1,6 @@
 //! Element-wise programs. Each step is a compiled loop, and the steps take turns on a tile that stays in the cache.
 
+mod direct;
 mod loops;
 mod plan;
 mod power;
@@ -12,11 +13,19 @@ use sinew_ops_core::primitives::Map;
 use sinew_ops_core::{Error, Result, Tensor, with_dtype};
 use smallvec::SmallVec;
 
-use super::Outputs;
+use super::{Outputs, one};
 use crate::toolkit::Buffer;
 use crate::toolkit::strided::{dense_layout, memory_order};
 
 pub(super) fn map(op: &Map, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
+    match direct::direct(op, inputs, &outputs[0])? {
+        Some(result) => one(result),
+        None => tiled(op, inputs, outputs),
+    }
+}
+
+#[inline(never)]
+fn tiled(op: &Map, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let shape = &outputs[0].shape;
     let order = leading_order(shape, inputs)?;
     let (mut results, mut targets) = (Vec::with_capacity(outputs.len()), SmallVec::<[Target; 4]>::new());
