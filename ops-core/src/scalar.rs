@@ -34,9 +34,9 @@ impl Scalar {
         with_dtype!(dtype, T => T::from_scalar(self).into())
     }
 
-    fn whole(self) -> Option<i128> {
+    pub(crate) fn whole(self) -> Option<i128> {
         match self {
-            Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
+            Self::Float(value) => (value.fract() == 0.0 && value.abs() < 1e30).then_some(value as i128),
             Self::Int(value) => Some(value.into()),
             Self::Unsigned(value) => Some(value.into()),
             Self::Bool(value) => Some(value.into()),

@@ -43,13 +43,8 @@ impl Tensor {
     /// The numbers from `start` up to but without `stop`, `step` apart.
     pub fn arange<N: Into<Scalar>>(start: N, stop: N, step: N, dtype: DType, device: Device) -> Result<Self> {
         let [start, stop, step] = [start.into(), stop.into(), step.into()];
-        let whole = |value| match value {
-            Scalar::Int(value) => Some(i128::from(value)),
-            Scalar::Unsigned(value) => Some(i128::from(value)),
-            Scalar::Float(_) | Scalar::Bool(_) => None,
-        };
         // Integers are subtracted exactly, since f64 cannot tell large ones apart.
-        let span = whole(stop).zip(whole(start)).map_or(stop.to_f64() - start.to_f64(), |(b, a)| (b - a) as f64);
+        let span = stop.whole().zip(start.whole()).map_or(stop.to_f64() - start.to_f64(), |(b, a)| (b - a) as f64);
         let count = (span / step.to_f64()).ceil();
         if !count.is_finite() || count > MAX_ELEMENTS as f64 {
             let got = format_args!("{start} to {stop} by {step}");
@@ -59,11 +54,18 @@ impl Tensor {
         if dtype.is_float() {
             return positions.cast(DType::F64)?.mul(step)?.add(start)?.cast(dtype);
         }
-        let last = Scalar::Float(start.to_f64() + (count - 1.0).max(0.0) * step.to_f64());
-        if let Some(value) = [start, last].into_iter().find(|value| !value.fits(dtype)) {
-            return Err(Error::argument("arange", "dtype", format_args!("a dtype that holds {value}"), dtype));
+        let fits = |value: i128| Scalar::Int(value as i64).cast(dtype).whole() == Some(value);
+        match start.whole().zip(step.whole()) {
+            Some((first, step)) if fits(first) && fits(first + (count as i128 - 1).max(0) * step) => {
+                positions.mul(step as i64)?.add(first as i64)?.cast(dtype)
+            }
+            _ => Err(Error::argument(
+                "arange",
+                "dtype",
+                format_args!("a dtype that holds {start} to {stop} by {step}"),
+                dtype,
+            )),
         }
-        positions.mul(step).map_err(|error| error.within("arange"))?.add(start.cast(DType::I64))?.cast(dtype)
     }
 
     /// `count` evenly spaced floats from `start` to `stop`, both included.

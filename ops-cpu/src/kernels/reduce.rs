@@ -100,7 +100,7 @@ fn run_passes<T: Number>(reducer: Reducer, passes: &[Pass], supply: Supply<'_, T
 impl Pass {
     /// How many positions of the reduced axis make a block.
     fn block(self) -> usize {
-        (4096 / self.inner).max(64).min(self.count)
+        (2048 / self.inner).max(64).min(self.count)
     }
 
     fn run<T: Number>(self, reducer: Reducer, supply: Supply<'_, T>) -> Result<Buffer<T>> {
@@ -141,11 +141,23 @@ pub(super) fn reduce_block<T: Number>(reducer: Reducer, rows: &[T], result: &mut
 fn fold<T: Copy>(rows: &[T], result: &mut [T], combine: impl Fn(T, T) -> T + Copy) {
     if let [result] = result {
         *result = fold_line(rows, combine);
-        return;
+    } else if result.len() < 32 && rows.len() > 256 {
+        // Several narrow rows at a time fill the vectors.
+        let mut lanes = [rows[0]; 64];
+        let lanes = &mut lanes[..64 / result.len() * result.len()];
+        fold_rows(rows, lanes, combine);
+        fold_rows(lanes, result, combine);
+    } else {
+        fold_rows(rows, result, combine);
     }
+}
+
+/// The last row may be short.
+#[inline(always)]
+fn fold_rows<T: Copy>(rows: &[T], result: &mut [T], combine: impl Fn(T, T) -> T) {
     let (first, others) = rows.split_at(result.len());
     result.copy_from_slice(first);
-    for row in others.chunks_exact(result.len()) {
+    for row in others.chunks(result.len()) {
         for (total, &element) in result.iter_mut().zip(row) {
             *total = combine(*total, element);
         }

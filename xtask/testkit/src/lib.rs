@@ -9,7 +9,9 @@
 mod check;
 mod compare;
 mod inputs;
+mod process;
 
 pub use check::Check;
 pub use compare::{assert_close, assert_error, difference, values};
 pub use inputs::{Dice, integers, noise, positive, scattered, tensor};
+pub use process::{CountingAllocator, in_own_process};

@@ -1,0 +1,177 @@
+//! What `jit` makes of a function, and when it traces again.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
+
+use sinew_autodiff::{Fixed, Jit, grad, jit, jvp, value_and_grad, vmap};
+use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, Tracer, apply};
+use sinew_ops_core::{DType, Keep, Key, Result, Tensor};
+use sinew_ops_cpu::cpu;
+use sinew_testkit::{assert_close, noise, tensor};
+
+type Function = fn(&[Tensor; 3]) -> Result<Vec<Tensor>>;
+
+fn chain(x: &Tensor) -> Result<Tensor> {
+    (x.sin()? * x)?.exp()
+}
+
+#[test]
+fn graphs_are_optimized() -> Result<()> {
+    let cases: [(&str, Function, &[&str]); 13] = [
+        ("dead code", |[x, w, _]| x.matmul(w).and(Ok(vec![x.sin()?])), &["sin"]),
+        ("common subexpressions", |[x, w, _]| Ok(vec![x.matmul(w)?, x.matmul(w)?]), &["matmul"]),
+        ("constants", |[x, ..]| Ok(vec![(x * Tensor::eye(4, 4, DType::F32, cpu())?.exp()?.t())?]), &["mul"]),
+        ("a chain with broadcasts", |[x, _, b]| Ok(vec![((x * b + x)? / 3)?.tanh()?]), &["fused"]),
+        ("several outputs", |[x, ..]| Ok(vec![x.sin()?, x.cos()?.gt(0)?, chain(x)?]), &["fused"]),
+        ("a closing reduction", |[x, w, _]| Ok(vec![(x - w)?.square()?.sum(1)?]), &["map_reduce"]),
+        ("a reduced output", |[x, ..]| Ok(vec![chain(x)?.max(0)?, chain(x)?]), &["map_reduce"]),
+        ("a smaller operand stays small", |[x, _, b]| Ok(vec![(x * b.exp())?]), &["exp", "mul"]),
+        ("no cycle", |[x, ..]| Ok(vec![(x.exp()? / x.exp()?.sum(Keep(1)))?]), &["map_reduce", "div"]),
+        ("work waits for its user", |[x, w, _]| Ok(vec![(x.sin()? * x.matmul(w))?]), &["matmul", "fused"]),
+        ("an epilogue", |[x, w, b]| Ok(vec![(x + (x.matmul(w)? + b))?.relu()?]), &["matmul"]),
+        ("a product that is needed", |[x, w, b]| Ok(vec![x.matmul(w)?, (x.matmul(w)? + b)?]), &["matmul", "add"]),
+        ("nested jit", |[x, w, _]| Ok(vec![jit(|x: &Tensor| chain(x)? + w)(&x.cos()?)?.sum(..)?]), &["map_reduce"]),
+    ];
+    let argument = [noise(&[4, 4]), noise(&[4, 4]), noise(&[4])];
+    for (name, function, ops) in cases {
+        let jitted = Jit::new(function);
+        assert_eq!(jitted.graph(&argument)?.ops().collect::<Vec<_>>(), ops, "{name}");
+        jitted.call(&argument)?.iter().zip(function(&argument)?).for_each(|(got, want)| assert_close(got, &want, 1e-5));
+    }
+    Ok(())
+}
+
+/// Notes the name of every op that reaches it, and runs the op as it is.
+struct Spy(Scope, Mutex<Vec<&'static str>>);
+
+fn watched(spy: Arc<dyn Trace>, x: Tensor) -> Tensor {
+    Tensor::traced(x.meta().clone(), Tracer { trace: spy, id: 0, value: Some(x), tangent: None })
+}
+
+impl Trace for Spy {
+    fn scope(&self) -> &Scope {
+        &self.0
+    }
+
+    fn process(&self, op: &dyn Primitive, inputs: &[&Tensor], _: Vec<Meta>) -> Result<Vec<Tensor>> {
+        self.1.lock().unwrap().push(op.name());
+        let spy = &inputs.iter().find_map(|input| input.tracer()).unwrap().trace;
+        let outputs = apply(op, &inputs.iter().map(|input| self.0.lower(input)).collect::<Vec<_>>())?;
+        Ok(outputs.into_iter().map(|output| watched(spy.clone(), output)).collect())
+    }
+}
+
+#[test]
+fn a_transform_of_a_jitted_function_runs_fused() -> Result<()> {
+    let ops_of = |function: &dyn Fn(&Tensor) -> Result<Tensor>| {
+        let spy = Arc::new(Spy(Scope::new("spy"), Mutex::default()));
+        function(&watched(spy.clone(), noise(&[3, 2]))).map(|_| spy.1.lock().unwrap().clone())
+    };
+    let jitted = jit(chain);
+    assert_eq!(ops_of(&vmap(&jitted))?, ["fused"]);
+    assert_eq!(ops_of(&|x| Ok(jvp(&jitted, x, x)?.1))?, ["fused", "fused"]);
+    assert_eq!(ops_of(&grad(|x| jitted(x)?.sum(..)))?, ["fused", "sum", "fused"]);
+    Ok(())
+}
+
+#[test]
+fn a_value_and_its_gradient_share_one_pass() -> Result<()> {
+    let graph = Jit::new(value_and_grad(|x| chain(x)?.sum(..))).graph(&noise(&[5]))?;
+    assert_eq!(graph.ops().collect::<Vec<_>>(), ["map_reduce"]);
+    Ok(())
+}
+
+#[test]
+fn a_graph_prints_readably() -> Result<()> {
+    let w = noise(&[3, 2]);
+    let graph = Jit::new(|x: &Tensor| (x.matmul(&w)?.sin()? * 0.5)?.t()).graph(&noise(&[4, 3]))?;
+    let text = "\
+fn(v0: f32[4, 3]) {
+    const v1: f32[3, 2]
+    v2: f32[4, 2] = MatMul { transpose_b: false, bias: false, residual: false, relu: false } of v0, v1
+    v3: f32[4, 2] = map(x0 = v2) {
+        t1 = sin(x0)
+        t3 = mul(t1, 0.5)
+        yield t3
+    }
+    v4: f32[2, 4] = Permute([1, 0]) of v3
+    return v4
+}";
+    assert_eq!(graph.to_string(), text);
+    Ok(())
+}
+
+#[test]
+fn each_signature_is_traced_once() -> Result<()> {
+    let traces = Cell::new(0);
+    let jitted = jit(|(xs, scale, Fixed(negate)): &(Vec<Tensor>, f32, Fixed<bool>)| {
+        traces.set(traces.get() + 1);
+        Tensor::concat(xs, 0)?.sum(..)? * if *negate { -scale } else { *scale }
+    });
+    let calls = [
+        (vec![tensor([1.0f32])], 1.0, false, 1.0, 1),
+        (vec![tensor([2.0f32])], 1.0, false, 2.0, 1),
+        (vec![tensor([2.0f32, 3.0])], 1.0, false, 5.0, 2),
+        (vec![tensor([2.0f64])], 1.0, false, 2.0, 3),
+        (vec![tensor([2.0f32]); 2], 1.0, false, 4.0, 4),
+        (vec![tensor([2.0f32])], 3.0, false, 6.0, 5),
+        (vec![tensor([2.0f32])], 1.0, true, -2.0, 6),
+        (vec![tensor([7.0f32])], 1.0, false, 7.0, 6),
+    ];
+    for (xs, scale, negate, want, traced) in calls {
+        assert_close(&jitted(&(xs, scale, Fixed(negate)))?, &tensor(want), 0.0);
+        assert_eq!(traces.get(), traced);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_argument_that_changes_gives_a_fresh_result() -> Result<()> {
+    let scale = jit(|(w, x): &(Tensor, Tensor)| x.linear(w, None));
+    let mut argument = (tensor([[2.0f32]]), tensor([3.0f32]));
+    (0..3).for_each(|_| assert_eq!(scale(&argument).unwrap().item::<f32>().unwrap(), 6.0));
+    argument.0.as_slice_mut()?[0] = 5.0f32;
+    assert_eq!(scale(&argument)?.item::<f32>()?, 15.0);
+    Ok(())
+}
+
+#[test]
+fn writing_to_a_result_leaves_the_graph_alone() -> Result<()> {
+    let constant = jit(|(): &()| Tensor::ones([100], DType::F32, cpu()));
+    constant(&())?.add_in_place(1)?;
+    assert_eq!(constant(&())?.max(..)?.item::<f32>()?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn jitted_dropout_follows_its_key() -> Result<()> {
+    let ones = Tensor::ones([256], DType::F32, cpu())?;
+    let dropout = jit(|key: &Key| ones.dropout(0.5, key));
+    let masks = || {
+        Key::new(0, cpu())?.split::<2>()?.iter().map(|key| dropout(key)?.to_vec::<f32>()).collect::<Result<Vec<_>>>()
+    };
+    let first = masks()?;
+    assert_ne!(first[0], first[1]);
+    assert_eq!(first, masks()?);
+    Ok(())
+}
+
+#[test]
+fn threads_share_a_jitted_function() {
+    let jitted = jit(chain);
+    std::thread::scope(|scope| {
+        for len in [1, 2, 1, 2] {
+            let (jitted, x) = (&jitted, noise(&[len]));
+            scope.spawn(move || assert_close(&jitted(&x).unwrap(), &chain(&x).unwrap(), 0.0));
+        }
+    });
+}
+
+#[test]
+fn a_long_program_is_cut_into_groups() -> Result<()> {
+    let long = |x: &Tensor| (0..3000).try_fold(x.clone(), |y, _| (y.sin()? + x)? * 0.5)?.sum(..);
+    let (x, jitted) = (noise(&[70]), Jit::new(grad(long)));
+    assert_close(&jitted.call(&x)?, &grad(long)(&x)?, 1e-5);
+    assert!((10..300).contains(&jitted.graph(&x)?.ops().count()));
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! The transforms, through the public API.
+
+mod derivatives;
+mod generated;
+mod jit;
+mod memory;
+mod misuse;
+mod primitives;
+mod vmap;
+
+#[global_allocator]
+static ALLOCATOR: sinew_testkit::CountingAllocator = sinew_testkit::CountingAllocator;

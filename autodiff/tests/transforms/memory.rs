@@ -1,0 +1,71 @@
+//! Long graphs, and memory over time.
+
+use sinew_autodiff::{Jit, checkpoint, grad, jit, value_and_grad};
+use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_cpu::{cpu, release_buffers};
+use sinew_testkit::{CountingAllocator, in_own_process, noise, tensor};
+
+#[test]
+fn a_million_ops_need_no_deep_stack() {
+    let count_up = |x: &Tensor| (0..1_000_000).try_fold(x.clone(), |x, _| x + 1);
+    let run = move || value_and_grad(count_up)(&tensor(1.0f32)).unwrap();
+    let (value, gradient) = std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
+    assert_eq!((value.item::<f32>().unwrap(), gradient.item::<f32>().unwrap()), (1_000_001.0, 1.0));
+}
+
+#[test]
+fn repeated_passes_leave_memory_level() {
+    in_own_process(&[], || {
+        let (x, params) = (noise(&[4, 64]), (noise(&[64, 64]), noise(&[64])));
+        let forward = |(w, b): &(Tensor, Tensor)| x.linear(w, Some(b))?.sum(..);
+        let live_after = |passes: usize| {
+            (0..passes).for_each(|_| drop((forward(&params).unwrap(), grad(forward)(&params).unwrap())));
+            CountingAllocator::live_bytes()
+        };
+        assert_eq!(live_after(10), live_after(10_000));
+    });
+}
+
+#[test]
+fn the_cache_is_bounded_and_is_freed_with_the_function() {
+    in_own_process(&[], || {
+        let (all, sum) = (Tensor::ones([20_000], DType::F32, cpu()).unwrap(), |x: &Tensor| x.sum(..));
+        let live = || {
+            release_buffers();
+            CountingAllocator::live_bytes()
+        };
+        jit(sum)(&all).unwrap();
+        let (before, jitted) = (live(), Jit::new(sum));
+        for len in 1..=20_000 {
+            assert_eq!(jitted.call(&all.narrow(0, 0, len).unwrap()).unwrap().item::<f32>().unwrap(), len as f32);
+        }
+        assert_eq!(jitted.cached(), 64);
+        assert!(live() - before < 200_000);
+        drop(jitted);
+        assert_eq!(live(), before);
+    });
+}
+
+fn layers(x: &Tensor, count: usize) -> Result<Tensor> {
+    (0..count).try_fold(x.clone(), |x, _| x.softmax(1))
+}
+
+/// How many arrays like `x` a function holds at once.
+fn arrays_held(x: &Tensor, function: impl Fn(&Tensor) -> Result<Tensor>) -> usize {
+    release_buffers();
+    CountingAllocator::peak_bytes(|| drop(function(x).unwrap())) as usize / (4 * x.len())
+}
+
+#[test]
+fn jit_reuses_the_buffers_of_expired_values() {
+    in_own_process(&[], || assert_eq!(arrays_held(&noise(&[256, 256]), jit(|x| layers(x, 36))), 2));
+}
+
+#[test]
+fn checkpoints_hold_fewer_values() {
+    in_own_process(&[], || {
+        let (x, block) = (noise(&[256, 256]), checkpoint(|x| layers(x, 6)));
+        assert!(arrays_held(&x, grad(|x| layers(x, 36)?.sum(..))) >= 36);
+        assert!(arrays_held(&x, grad(|x| (0..6).try_fold(Tensor::clone(x), |x, _| block(&x))?.sum(..))) <= 16);
+    });
+}

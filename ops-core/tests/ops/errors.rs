@@ -1,0 +1,62 @@
+//! The wording of errors.
+
+use sinew_ops_core::{DType, ErrorKind, Key, Tensor};
+use sinew_ops_cpu::cpu;
+use sinew_testkit::{noise, tensor};
+
+#[test]
+fn errors_name_the_op_the_argument_and_both_sides() {
+    let (x, ids) = (noise(&[2, 3]), tensor([0, 3]));
+    let cases = [
+        (&x + noise(&[4]), "add: argument `y`: expected a shape that broadcasts with [2, 3], got [4]"),
+        (&x * &ids, "mul: argument `y`: expected dtype f32, got i32"),
+        (&ids / 2, "div: argument `x`: expected a float dtype, got i32"),
+        (&ids + 0.5, "add: argument `y`: expected a number that i32 holds, got 0.5"),
+        (tensor([1u8]) + 256, "add: argument `y`: expected a number that u8 holds, got 256"),
+        (ids.exp(), "exp: argument `x`: expected a float dtype, got i32"),
+        (ids.gelu(), "gelu: argument `x`: expected a dtype that holds 0.7071067811865476, got i32"),
+        (x.select(&x, 0), "select: argument `mask`: expected dtype bool, got f32"),
+        (x.sum(2), "sum: argument `axis`: expected an axis in -2..2, got 2"),
+        (x.sum([1, -1]), "sum: argument `axes`: expected each axis at most once, got [1, -1]"),
+        (noise(&[2, 0]).max(1), "max: argument `x`: expected at least one element along axis 1, got shape [2, 0]"),
+        (x.reshape([4, -1]), "reshape: argument `shape`: expected a shape for the 6 elements of [2, 3], got [4, -1]"),
+        (x.squeeze(0), "squeeze: argument `axes`: expected axes of size 1, got axis 0 of [2, 3]"),
+        (x.at(0, 2), "at: argument `position`: expected a position in -2..2, got 2"),
+        (x.narrow(1, 2, 2), "narrow: argument `len`: expected a range inside 0..3, got 2..4"),
+        (x.take(&ids, 1), "take: argument `index`: expected entries in 0..3, got 3 at position 1"),
+        (x.take(&tensor([-1]), 1), "take: argument `index`: expected entries in 0..3, got -1 at position 0"),
+        (x.take(&x, 1), "take: argument `index`: expected an integer dtype, got f32"),
+        (ids.one_hot(2), "one_hot: argument `index`: expected entries in 0..2, got 3 at position 1"),
+        (x.matmul(&x), "matmul: argument `b`: expected 3 rows, to follow shape [2, 3], got shape [2, 3]"),
+        (x.linear(&noise(&[4, 2]), None), "linear: argument `weight`: expected shape [outputs, 3], got [4, 2]"),
+        (x.linear(&x, Some(&x)), "linear: argument `bias`: expected f32[2], got f32[2, 3]"),
+        (x.top_k(4, 1).map(|top| top.0), "top_k: argument `k`: expected at most 3, got 4"),
+        (x.dropout(1.5, &Key::new(0, cpu()).unwrap()), "dropout: argument `rate`: expected a probability, got 1.5"),
+        (
+            Tensor::from_vec(vec![1, 2], [3], cpu()),
+            "from_vec: argument `elements`: expected 3 elements for shape [3], got 2",
+        ),
+        (
+            Tensor::zeros([1 << 30, 1 << 30], DType::U8, cpu()),
+            "full: argument `shape`: expected at most 2^40 elements, got [1073741824, 1073741824]",
+        ),
+        (
+            Tensor::arange(0, 5, 0, DType::I32, cpu()),
+            "arange: argument `step`: expected a finite range of at most 2^40 steps, got 0 to 5 by 0",
+        ),
+        (
+            Tensor::arange(0, 300, 1, DType::U8, cpu()),
+            "arange: argument `dtype`: expected a dtype that holds 0 to 300 by 1, got u8",
+        ),
+    ];
+    for (result, message) in cases {
+        assert_eq!(result.expect_err(message).to_string(), message);
+    }
+}
+
+#[test]
+fn an_error_carries_its_facts_and_places() {
+    let error = noise(&[2]).to_vec::<f64>().unwrap_err().within("line 3").within("a.csv");
+    assert_eq!(error.to_string(), "a.csv: line 3: to_vec: argument `T`: expected f32, got f64");
+    assert!(matches!(error.kind(), ErrorKind::Argument { op, got, .. } if op == "to_vec" && got == "f64"));
+}

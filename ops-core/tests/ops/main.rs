@@ -1,0 +1,10 @@
+//! The standard ops, through the public API.
+
+mod any_input;
+mod edge_cases;
+mod errors;
+mod files;
+mod memory;
+mod numpy_meaning;
+mod random;
+mod table;

@@ -1,0 +1,9 @@
+//! The CPU's kernels and toolkit.
+
+mod accuracy;
+mod buffers;
+mod gemm;
+mod threads;
+
+#[global_allocator]
+static ALLOCATOR: sinew_testkit::CountingAllocator = sinew_testkit::CountingAllocator;
