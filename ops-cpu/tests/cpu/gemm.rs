@@ -34,7 +34,7 @@ fn products_of_any_size_and_layout_are_exact() -> Result<()> {
         }
 
         let (left, right) = (Matrix::new(&a, [rows, inner], a_strides), Matrix::new(&b, [inner, columns], b_strides));
-        for right in [Right::Matrix(right), Right::Packed(&Packed::new(right)?)] {
+        for right in [Right::Matrix(right), Right::from(&Packed::new(right)?)] {
             let (mut product, mut got) = (Product::new(left, right).accumulate(accumulate), before.clone());
             if epilogue {
                 product = product.bias(&bias).residual(Matrix::row_major(&residual, rows, columns)).relu(true);

@@ -1,8 +1,8 @@
 //! The benchmark. The scripts in `xtask/bench` define the same workloads for other libraries.
 
 mod dense;
-mod spatial;
 mod sequences;
+mod spatial;
 mod transforms;
 mod vision;
 

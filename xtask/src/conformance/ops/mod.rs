@@ -1,8 +1,8 @@
 //! The ops of the cases by name, one file for each family.
 
 mod losses;
-mod spatial;
 mod sequence;
+mod spatial;
 mod tensor;
 mod vision;
 
