@@ -65,7 +65,8 @@ macro_rules! methods {
 impl<'a> Expr<'a> {
     methods! {
         unary: abs Abs, sign Sign, relu Relu, exp Exp, log Log, log1p Log1p, sqrt Sqrt, sin Sin, cos Cos, tanh Tanh,
-            sigmoid Sigmoid, softplus Softplus, erf Erf, floor Floor, ceil Ceil, round Round, detach Detach;
+            sigmoid Sigmoid, softplus Softplus, mish Mish, mish_slope MishSlope, erf Erf, floor Floor, ceil Ceil,
+            round Round, detach Detach;
         binary: floor_div FloorDiv, pow Pow, max Max, min Min
     }
 

@@ -39,6 +39,11 @@ fn unary<'a>(op: Unary, x: Expr<'a>, y: Expr<'a>, d: Expr<'a>) -> Option<Expr<'a
         Unary::Tanh => d * (1.0 - y * y),
         Unary::Sigmoid => d * (y * (1.0 - y)),
         Unary::Softplus => d * x.sigmoid(),
+        Unary::Mish => d * x.mish_slope(),
+        Unary::MishSlope => {
+            let (sigmoid, gate) = (x.sigmoid(), x.softplus().tanh());
+            d * (sigmoid * (1.0 - gate * gate) * (x * (1.0 - sigmoid - sigmoid * gate * 2.0) + 2.0))
+        }
         Unary::Erf => d * ((-(x * x)).exp() * FRAC_2_SQRT_PI),
         Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Not | Unary::Detach => return None,
     })

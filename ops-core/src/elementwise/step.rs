@@ -52,6 +52,10 @@ pub enum Unary {
     Sigmoid,
     /// `ln(1 + eˣ)`
     Softplus,
+    /// `x · tanh(ln(1 + eˣ))`
+    Mish,
+    /// The derivative of [`Mish`](Self::Mish)
+    MishSlope,
     /// The error function
     Erf,
     /// Rounds down

@@ -34,12 +34,7 @@ impl Tensor {
         /// `x * sigmoid(x)`, also known as SiLU.
         fn swish(x) = x * x.sigmoid();
         /// `x * tanh(softplus(x))`
-        fn mish(x) = {
-            // With n = eˣ(eˣ + 2), tanh(softplus(x)) is n / (n + 2), which rounds to 1 well before x = 20.
-            let exp = x.lt(20.0).select(x, 20.0).exp();
-            let n = exp * (exp + 2.0);
-            x * (n / (n + 2.0))
-        };
+        fn mish(x) = x.mish();
         /// `x` times the normal distribution function of `x`.
         fn gelu(x) = x * ((x * FRAC_1_SQRT_2).erf() * 0.5 + 0.5);
         /// The approximation of [`gelu`](Self::gelu) by `tanh`.

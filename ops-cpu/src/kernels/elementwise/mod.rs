@@ -2,6 +2,7 @@
 
 mod direct;
 mod loops;
+mod mish;
 mod plan;
 mod power;
 mod runner;

@@ -6,6 +6,7 @@ use sinew_ops_core::elementwise::{Binary, Compare, Step, Unary};
 use sinew_ops_core::{DType, with_dtype};
 
 use super::loops::{Kernel, Spans};
+use super::mish;
 use super::power::power;
 use crate::kernels::number::{Number, widest};
 use crate::toolkit::{SimdFloat, math};
@@ -103,6 +104,8 @@ fn single(step: Step) -> Option<Kernel> {
         Step::Unary(Unary::Tanh, _) => vector_kernel!(|simd, x| math::tanh(simd, x)),
         Step::Unary(Unary::Sigmoid, _) => vector_kernel!(|simd, x| math::sigmoid(simd, x)),
         Step::Unary(Unary::Softplus, _) => vector_kernel!(|simd, x| math::softplus(simd, x)),
+        Step::Unary(Unary::Mish, _) => vector_kernel!(|simd, x| mish::value(simd, x)),
+        Step::Unary(Unary::MishSlope, _) => vector_kernel!(|simd, x| mish::slope(simd, x)),
         Step::Unary(Unary::Erf, _) => vector_kernel!(|simd, x| math::erf(simd, x)),
         Step::Unary(Unary::Sqrt, _) => vector_kernel!(|simd, x| x.sqrt()),
         Step::Unary(Unary::Floor, _) => vector_kernel!(|simd, x| x.floor()),
@@ -124,6 +127,8 @@ fn double(step: Step) -> Option<Kernel> {
         Step::Unary(Unary::Tanh, _) => scalar_kernel!(|x: f64| x.tanh()),
         Step::Unary(Unary::Sigmoid, _) => scalar_kernel!(|x: f64| x.smaller(0.0).exp() / (1.0 + (-x.abs()).exp())),
         Step::Unary(Unary::Softplus, _) => scalar_kernel!(|x: f64| x.larger(0.0) + (-x.abs()).exp().ln_1p()),
+        Step::Unary(Unary::Mish, _) => scalar_kernel!(|x: f64| x * mish::gate_f64(x)),
+        Step::Unary(Unary::MishSlope, _) => scalar_kernel!(|x: f64| mish::slope_f64(x)),
         Step::Unary(Unary::Erf, _) => scalar_kernel!(|x: f64| libm::erf(x)),
         Step::Unary(Unary::Sqrt, _) => kernel!(f64, |x: f64| x.sqrt()),
         Step::Unary(Unary::Floor, _) => scalar_kernel!(|x: f64| x.floor()),
