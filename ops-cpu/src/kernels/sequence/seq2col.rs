@@ -36,6 +36,12 @@ impl Neighbours {
         Some((row + place).wrapping_sub(self.reach)).filter(|seen| self.sequences[row].contains(seen))
     }
 
+    /// The first row that `count` rows from `first` see, if none of their windows passes the end of a sequence.
+    pub(super) fn unbroken(&self, first: usize, count: usize) -> Option<usize> {
+        let fits = self.reach == 0 || first + count + self.reach <= self.sequences[first].end;
+        self.seen_by(first, 0).filter(|_| fits)
+    }
+
     /// The row whose window has `row` at `place`.
     #[inline(always)]
     pub(super) fn seeing(&self, row: usize, place: usize) -> Option<usize> {

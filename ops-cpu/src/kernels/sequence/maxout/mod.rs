@@ -14,7 +14,7 @@ use super::first_max::first_max;
 use super::seq2col::Neighbours;
 use super::{serves, try_for_each};
 use crate::kernels::Outputs;
-use crate::toolkit::gemm::{Gathered, Matrix, Packed, Product, TILE_ROWS};
+use crate::toolkit::gemm::{Gathered, Left, Matrix, Packed, Product, TILE_ROWS};
 use crate::toolkit::{Buffer, derived_on_reuse, rows_per_task};
 use crate::vectorize;
 
@@ -43,8 +43,12 @@ pub(crate) fn forward(op: &Maxout, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
                 *start = neighbours.seen_by(task * rows_each + row, place).map_or(Gathered::ZEROS, |row| row * width);
             }
         };
-        let rows = y.len() / units;
-        let windows = Gathered { data: x, rows, segments: neighbours.span(), segment_len: width, locate: &locate };
+        let (rows, segments) = (y.len() / units, neighbours.span());
+        let windows: Left<'_> = match neighbours.unbroken(task * rows_each, rows) {
+            // Such windows are the overlapping rows of a plain matrix.
+            Some(first) => Matrix::new(&x[first * width..], [rows, segments * width], [width, 1]).into(),
+            None => Gathered { data: x, rows, segments, segment_len: width, locate: &locate }.into(),
+        };
         let mut pieces = Buffer::new(rows * bias.len())?;
         Product::new(windows, &*weight).bias(bias).run(&mut pieces, bias.len())?;
         let results = y.chunks_exact_mut(units).zip(which.chunks_exact_mut(units));
