@@ -14,6 +14,7 @@
 //! A transformed function takes one [`Tree`] by reference and returns one. Whatever else it reads, it captures, and
 //! the transform holds that constant. This crate has no kernels and knows no device, and it records nothing outside a
 //! transform.
+#![forbid(unsafe_code)]
 
 mod check;
 mod checkpoint;
