@@ -1,5 +1,8 @@
 //! Concrete types into values, and back.
 
+use std::mem;
+
+use sinew_autodiff::{Tree, Walker};
 use sinew_ops_core::{Padded, Ragged, Tensor};
 
 use super::Value;
@@ -14,6 +17,20 @@ pub trait FromValue: Sized {
 impl FromValue for Value {
     fn from_value(value: Value) -> Result<Self> {
         Ok(value)
+    }
+}
+
+impl Tree for Value {
+    fn walk(&self, walker: &mut Walker) -> Self {
+        walker.fixed(&mem::discriminant(self));
+        match self {
+            Self::Array(x) => Self::Array(x.walk(walker)),
+            Self::Ragged(x) => Self::Ragged(x.walk(walker)),
+            Self::Padded(x) => Self::Padded(x.walk(walker)),
+            Self::List(items) => Self::List(items.walk(walker)),
+            Self::Tuple(items) => Self::Tuple(items.walk(walker)),
+            Self::Text(text) => Self::Text(walker.fixed(text)),
+        }
     }
 }
 

@@ -94,3 +94,13 @@ fn a_jitted_model_follows_its_parameters_and_its_key() {
     assert_close("eager", &results, arguments.each_ref().map(|argument| eager(argument).unwrap()));
     assert_ne!(floats(&results[0]), floats(&results[1]));
 }
+
+#[test]
+fn values_pass_through_transforms() {
+    let model = randomized(with_ragged(chain((expand_window(1), with_array(gelu(2))))), ragged(&[2], 3));
+    let jitted = jit(|x: &Value| model.predict::<Value>(x));
+    let (first, second) = (ragged(&[1, 3], 3), ragged(&[3, 1], 3));
+    for x in [Value::from(&first), second.into(), first.to_list().unwrap().into(), first.to_padded().unwrap().into()] {
+        assert_close("jit", jitted(&x).unwrap(), model.predict::<Value>(&x).unwrap());
+    }
+}

@@ -2,4 +2,5 @@
 
 mod config;
 mod functions;
+mod layers;
 mod reference;
