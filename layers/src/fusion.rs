@@ -15,6 +15,9 @@ enum Step<'a> {
 
 type Steps<'a> = SmallVec<[Step<'a>; 12]>;
 
+/// The most steps that a layer is offered from outside a sum. All of them would make a long chain of sums quadratic.
+const LOOKAHEAD: usize = 6;
+
 /// What will be done next to a layer's output, seen through nested chains and out of `residual` and `add`. A step
 /// that [`forward_fused`](Layer::forward_fused) takes is not run again.
 #[derive(Default)]
@@ -77,9 +80,10 @@ impl<'a> Pass<'a> {
 
 /// Runs `steps`, and leaves in `following` what they didn't take from it.
 fn run<'s, 'f: 's>(mut value: Cow<Value>, mut steps: Steps<'s>, following: &mut Following<'f>) -> Result<Value> {
-    steps.extend(following.steps.iter().map(|step| -> Step<'s> { *step }));
+    let offered = following.steps.len().min(LOOKAHEAD);
+    steps.extend(following.steps[..offered].iter().map(|step| -> Step<'s> { *step }));
     let mut rest = Following { steps: &steps };
-    while rest.steps.len() > following.steps.len() {
+    while rest.steps.len() > offered {
         let step = rest.steps[0];
         rest.steps = &rest.steps[1..];
         value = Cow::Owned(match step {
@@ -89,6 +93,6 @@ fn run<'s, 'f: 's>(mut value: Cow<Value>, mut steps: Steps<'s>, following: &mut 
             }
         });
     }
-    following.steps = &following.steps[following.steps.len() - rest.steps.len()..];
+    following.steps = &following.steps[offered - rest.steps.len()..];
     Ok(value.into_owned())
 }

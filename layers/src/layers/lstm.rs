@@ -24,7 +24,7 @@ pub(super) struct Sizes {
 
 impl Sizes {
     fn of(model: &Model) -> Result<Self> {
-        let (depth, directions) = (model.dim("depth")?, model.dim("dirs")?);
+        let (depth, directions) = (model.dim("depth")?, model.dim("dirs")?.max(1));
         Ok(Self { inputs: model.dim("nI")?, units: model.dim("nO")? / directions, depth, directions })
     }
 
@@ -48,7 +48,8 @@ impl Layer for Lstm {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
         // Thinc's dropout falls on the weights, not on the states.
         let all = pass.dropout(pass.param("LSTM")?, dropout_rate(pass.model())?)?;
-        let (sizes, states) = (Sizes::of(pass.model())?, pass.param("HC0")?.flatten(0, 2)?.unstack(0)?);
+        let sizes = Sizes::of(pass.model())?;
+        let states = pass.param("HC0")?.reshape([2 * sizes.depth * sizes.directions, sizes.units])?.unstack(0)?;
         let (pieces, (cells, hiddens)) = (all.split(sizes.piece_lengths(), 0)?, states.split_at(states.len() / 2));
         let weights = |run: usize| {
             let ([input, input_bias, recurrent, recurrent_bias], rows) = (&pieces.as_chunks().0[run], 4 * sizes.units);
