@@ -81,7 +81,7 @@ impl<'a> Pass<'a> {
 /// Runs `steps`, and leaves in `following` what they didn't take from it.
 fn run<'s, 'f: 's>(mut value: Cow<Value>, mut steps: Steps<'s>, following: &mut Following<'f>) -> Result<Value> {
     let offered = following.steps.len().min(LOOKAHEAD);
-    steps.extend(following.steps[..offered].iter().map(|step| -> Step<'s> { *step }));
+    steps.extend_from_slice(&following.steps[..offered]);
     let mut rest = Following { steps: &steps };
     while rest.steps.len() > offered {
         let step = rest.steps[0];

@@ -81,7 +81,8 @@ impl Layer for Greedy {
 #[test]
 fn a_layer_is_offered_what_follows_through_chains_and_sums() {
     let tanh = || activation(Activation::Tanh);
-    let cases: [(_, &dyn Fn(Model) -> Model, &[&str]); 5] = [
+    type Around<'a> = &'a dyn Fn(Model) -> Model;
+    let cases: [(_, Around, &[&str]); 5] = [
         ("nested", &|layer| chain((chain((noop(), layer)), chain((tanh(), tanh())))), &["activation"]),
         ("residual", &|layer| chain((residual(chain((tanh(), layer))), tanh(), tanh())), &["sum", "activation"]),
         ("add", &|layer| chain((add((layer, tanh(), noop())), tanh())), &["sum", "activation"]),

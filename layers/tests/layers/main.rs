@@ -13,6 +13,9 @@ use sinew_layers::{Init, Model, Value};
 use sinew_ops_core::{DType, Key, Ragged, Tensor};
 use sinew_ops_cpu::cpu;
 
+#[global_allocator]
+static ALLOCATOR: sinew_testkit::CountingAllocator = sinew_testkit::CountingAllocator;
+
 fn key(seed: u64) -> Key {
     Key::new(seed, cpu()).unwrap()
 }

@@ -2,6 +2,7 @@
 
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
+use sinew_testkit::{CountingAllocator, in_own_process};
 
 use crate::{assert_close, floats, ids, noise, randomized};
 
@@ -122,4 +123,24 @@ fn a_model_is_shared_between_threads() {
     let model = randomized(relu(4), &x);
     let elsewhere = std::thread::scope(|scope| scope.spawn(|| model.predict::<Tensor>(&x)).join().unwrap());
     assert_close("thread", elsewhere.unwrap(), model.predict::<Tensor>(&x).unwrap());
+}
+
+#[test]
+fn repeated_passes_leave_memory_level() {
+    in_own_process(&[], || {
+        let x = noise(&[4, 64]);
+        let mut model = randomized(linear(64), &x);
+        let mut live_after = |passes: usize| {
+            for pass in 0..passes {
+                model.predict::<Tensor>(&x).unwrap();
+                let (y, backprop) = model.begin_update::<Tensor>(&x).unwrap();
+                if pass % 2 == 0 {
+                    backprop.accumulate(y).unwrap();
+                }
+            }
+            CountingAllocator::live_bytes()
+        };
+        let warm = live_after(10);
+        assert!(live_after(10_000) - warm < 5000, "that is half a byte for each pass");
+    });
 }
