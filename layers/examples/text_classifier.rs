@@ -52,9 +52,12 @@ fn main() -> Result<()> {
         None => made_up_reviews()?,
     };
     let (mut labels, mut train, mut dev) = (Vec::new(), Texts(Vec::new()), Texts(Vec::new()));
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.is_empty()) {
+    for (number, line) in
+        (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty())
+    {
         let (label, words) =
             line.split_once('\t').ok_or_else(|| Error::invalid(format!("line {number} has no tab")))?;
+        let label = label.trim();
         let class = labels.iter().position(|&known| known == label).unwrap_or_else(|| {
             labels.push(label);
             labels.len() - 1
@@ -65,7 +68,7 @@ fn main() -> Result<()> {
 
     let mut model = classifier(labels.len());
     model.initialize(Init::new().input([["sample"]]))?;
-    println!("{model}\n");
+    println!("{model}\n\nlabels: {labels:?}");
     let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.003)).with_epochs(5);
     let best = trainer.fit(&mut model, &train, Some(&dev))?;
     let accuracy = best.dev.and_then(|dev| dev.accuracy).unwrap_or_default();
