@@ -3,6 +3,7 @@
 mod dense;
 mod sequences;
 mod spatial;
+mod training;
 mod transforms;
 mod vision;
 
@@ -27,6 +28,7 @@ const WORKLOADS: &[&[Workload]] = &[
     dense::WORKLOADS,
     spatial::WORKLOADS,
     sequences::WORKLOADS,
+    training::WORKLOADS,
     transforms::WORKLOADS,
     vision::WORKLOADS,
 ];

@@ -1,22 +1,13 @@
 //! The kind `layer`: a config's model, its prediction and its gradients.
 
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 use sinew_layers::{Init, Mode, Model, Value};
-use sinew_registry::{Config, Registry};
 
 use super::case::{Case, Failure, Outcome};
 
 /// Builds the case's config on the case's device.
 pub(super) fn build(case: &Case<'_>) -> Outcome<Model> {
-    let (registry, config) = (Registry::new(), Config::from_json(json!({ "model": case.json["config"] }))?);
-    // Filling fails only over names. Unless that is the stated error, the library lacks something.
-    let is_about_names = |why: &str| why.starts_with("unknown") || why.starts_with("missing");
-    if let Err(error) = registry.fill(&config)
-        && !case.json["error"].as_str().is_some_and(is_about_names)
-    {
-        return Err(Failure::Wrong(error.to_string()));
-    }
-    let mut model: Model = registry.build(&config, "model")?;
+    let mut model: Model = super::config::build(case)?;
     model.to_device(case.device)?;
     Ok(model)
 }

@@ -1,6 +1,7 @@
 //! The conformance runner. `xtask/conformance/README.md` defines the cases.
 
 mod case;
+mod config;
 mod data;
 mod layer;
 mod layer_values;
@@ -9,6 +10,7 @@ mod ops;
 mod program;
 mod saved_model;
 pub(crate) mod thinc_export;
+mod training;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -76,6 +78,10 @@ fn judge(case: &Case<'_>) -> Result<(), String> {
 fn check(case: &Case<'_>) -> Outcome {
     match case.get::<String>("kind")?.as_str() {
         "layer" => layer::check(case),
+        "config" => config::check(case),
+        "loss" => training::check_loss(case),
+        "optimizer" => training::check_optimizer(case),
+        "schedule" => training::check_schedule(case),
         "op" => op::check(case),
         "program" => program::check(case),
         "saved_model" => saved_model::check(case),
