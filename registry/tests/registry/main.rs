@@ -3,4 +3,6 @@
 mod config;
 mod functions;
 mod layers;
+mod losses;
 mod reference;
+mod saved;

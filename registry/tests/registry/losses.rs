@@ -1,0 +1,24 @@
+use sinew_registry::json;
+use sinew_registry::prelude::*;
+
+#[test]
+fn plain_losses_take_their_arguments_from_the_config() {
+    let ln2 = 2f32.ln();
+    let cases = [
+        // loss, guesses, value for truths of [1, 0]
+        (json!({"@losses": "mse_loss.v1"}), [3.0, 0.0], 2.0),
+        (json!({"@losses": "l1_loss.v1", "reduction": "sum"}), [3.0, 0.5], 2.5),
+        (json!({"@losses": "smooth_l1_loss.v1", "beta": 4}), [3.0, 0.0], 0.25),
+        (json!({"@losses": "hinge_loss.v1", "norm": "L2"}), [-1.0, 0.0], 5.0),
+        (json!({"@losses": "binary_cross_entropy.v1"}), [0.5, 0.5], ln2),
+        (json!({"@losses": "binary_cross_entropy_with_logits.v1"}), [0.0, 0.0], ln2),
+        (json!({"@losses": "sigmoid_focal_loss.v1", "alpha": null}), [0.0, 0.0], ln2 / 4.0),
+        (json!({"@losses": "cross_entropy.v1"}), [5.0, 5.0], ln2),
+    ];
+    for (section, guesses, expected) in cases {
+        let loss: Loss = Registry::new().build(&Config::from_json(json!({"loss": section})).unwrap(), "loss").unwrap();
+        let [guesses, truths] = [guesses, [1.0f32, 0.0]].map(|row| Tensor::new([row], cpu()).unwrap());
+        let value = loss.value(guesses, truths).unwrap().item::<f32>().unwrap();
+        assert!((value - expected).abs() < 1e-6, "{section}: {value}");
+    }
+}

@@ -1,0 +1,130 @@
+use std::fs;
+use std::path::Path;
+
+use sinew_registry::json;
+use sinew_registry::prelude::*;
+
+fn saved(bias: f32) -> SavedModel {
+    let (registry, config) = (Registry::new(), "[model]\n@layers = \"Linear.v1\"".parse().unwrap());
+    let mut model: Model = registry.build(&config, "model").unwrap();
+    model.set_param("W", Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], cpu()).unwrap()).unwrap();
+    model.set_param("b", Tensor::new([bias, 0.0], cpu()).unwrap()).unwrap();
+    let mut saved = SavedModel::new(registry.fill(&config).unwrap(), model);
+    (saved.labels, saved.preprocessing) = (vec!["no".into(), format!("{bias}")], json!({"divide_by": 2}));
+    saved
+}
+
+/// The bias that the folder's model was saved with, after checking that its files agree on it.
+fn load(folder: &Path) -> Result<f32> {
+    let saved = SavedModel::load(folder, &Registry::new(), cpu())?;
+    let y = saved.model.predict::<Tensor>(Tensor::new([[1.0f32, 1.0]], cpu())?)?.to_vec::<f32>()?;
+    assert_eq!(
+        (y[1], &saved.labels[1], saved.preprocessing),
+        (7.0, &format!("{}", y[0] - 3.0), json!({"divide_by": 2}))
+    );
+    Ok(y[0] - 3.0)
+}
+
+fn names(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn the_first_format_still_loads() {
+    assert_eq!(load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/saved-v1")).unwrap(), 0.5);
+}
+
+#[test]
+fn a_save_replaces_its_own_files_and_no_others() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    fs::write(folder.join("notes.txt"), "mine").unwrap();
+    saved(1.0).save_with(folder, &[("old.csv", b"stale")]).unwrap();
+    saved(2.0).save(folder).unwrap();
+    assert_eq!(names(folder), ["config.cfg", "meta.json", "model.safetensors", "notes.txt"]);
+
+    for extra in ["notes.txt", "../outside", "meta.json"] {
+        assert!(SavedModel::check_destination(folder, &[extra]).is_err(), "{extra}");
+        assert!(saved(3.0).save_with(folder, &[(extra, b"theirs")]).is_err(), "{extra}");
+    }
+    assert_eq!((load(folder).unwrap(), fs::read(folder.join("notes.txt")).unwrap()), (2.0, b"mine".to_vec()));
+    SavedModel::check_destination(folder.join("a/b"), &[]).unwrap();
+    assert!(!folder.join("a").exists());
+}
+
+#[test]
+fn a_save_that_is_cut_short_anywhere_leaves_one_whole_model() {
+    let files = ["config.cfg", "model.safetensors", "meta.json"];
+    let stages = [
+        (".sinew-writing", 0, 1.0),
+        (".sinew-written", 0, 2.0),
+        (".sinew-written", 2, 2.0),
+        (".sinew-written", 3, 2.0),
+    ];
+    for (staging, moved, expected) in stages {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = temporary.path();
+        saved(1.0).save(folder).unwrap();
+        saved(2.0).save(folder.join(staging)).unwrap();
+        files[..moved].iter().for_each(|name| fs::rename(folder.join(staging).join(name), folder.join(name)).unwrap());
+        assert_eq!(load(folder).unwrap(), expected, "{staging} with {moved} moved");
+
+        saved(3.0).save(folder).unwrap();
+        assert_eq!((load(folder).unwrap(), names(folder).len()), (3.0, 3));
+    }
+}
+
+#[test]
+fn a_failed_save_leaves_the_previous_model() {
+    let folder = tempfile::tempdir().unwrap();
+    saved(1.0).save(&folder).unwrap();
+    assert!(saved(2.0).save_with(&folder, &[(&"too long".repeat(100), b"")]).is_err());
+    assert_eq!((load(folder.path()).unwrap(), names(folder.path()).len()), (1.0, 3));
+}
+
+#[test]
+fn a_damaged_folder_names_the_file() {
+    let cases = [
+        ("meta.json", r#"{"format_version": 2}"#, "meta.json: the format version is 2, but this sinew reads version 1"),
+        ("meta.json", "{", "meta.json: EOF"),
+        ("config.cfg", "[model]\n@layers = \"Relu.v1\"", "model.safetensors: "),
+        ("model.safetensors", "", "model.safetensors: "),
+    ];
+    for (name, contents, expected) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        saved(1.0).save(&folder).unwrap();
+        fs::write(folder.path().join(name), contents).unwrap();
+        let error = load(folder.path()).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_layer_from_another_crate_is_saved_and_loaded_by_name() {
+    struct Scale;
+    impl Layer for Scale {
+        fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
+            x.map_array(|x| x.mul(pass.param("gain")?))
+        }
+    }
+    let mut registry = Registry::new();
+    register! { registry,
+        /// Multiplies each column by a learned gain.
+        "Scale.v1"(nI: Option<usize> = null, start: f64 = 1.0) -> Model {
+            Ok(Model::new("scale", Scale).with_dim("nI", nI).with_param("gain", ["nI"], Initializer::constant(start)))
+        }
+    }
+    let config = registry.fill(&"[model]\n@layers = \"Scale.v1\"\nstart = 3".parse().unwrap()).unwrap();
+    let (mut model, x): (Model, _) =
+        (registry.build(&config, "model").unwrap(), Tensor::new([[2.0f32]], cpu()).unwrap());
+    model.initialize(Init::new().input(&x)).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    SavedModel::new(config, model).save(&folder).unwrap();
+
+    let loaded = SavedModel::load(&folder, &registry, cpu()).unwrap();
+    assert_eq!(loaded.model.predict::<Tensor>(x).unwrap().to_vec::<f32>().unwrap(), [6.0]);
+    assert!(load(folder.path()).unwrap_err().to_string().contains("has no function \"Scale.v1\""));
+}

@@ -1,0 +1,79 @@
+use sinew_layers::{FinalActivation, Init, Model, Value, softmax, softmax_activation, with_array};
+use sinew_ops_core::{Key, Ragged, Tensor};
+use sinew_ops_cpu::cpu;
+use sinew_train::{Crossentropy, Loss, MissingValue};
+
+use crate::{assert_near, tensor};
+
+#[test]
+fn a_final_softmax_trains_from_its_logits() {
+    let (x, label) = (tensor([[1.0f32]]), tensor([1i64]));
+    let mut layer: Model = softmax(2).into();
+    layer.initialize(Init::new().input(&x)).unwrap();
+    layer.set_param("W", tensor([[110.0f32], [0.0]])).unwrap();
+    let cases: [(Model, _, Value, Value); 2] = [
+        (layer.clone(), Crossentropy::new(), (&x).into(), (&label).into()),
+        (with_array(layer), Crossentropy::over_sequences(), [&x].into(), [&label].into()),
+    ];
+    for (mut model, settings, x, label) in cases {
+        let loss = Loss::from(settings).backward(&mut model, x, label, Key::new(0, cpu()).unwrap()).unwrap();
+        assert_near(&loss, &[110.0]);
+        assert_near(model.output_layer().grad("b").unwrap().unwrap(), &[1.0, -1.0]);
+    }
+}
+
+#[test]
+fn a_negated_label_is_safe_at_a_certain_guess() {
+    let settings = Crossentropy::new().with_names(vec!["a".into(), "b".into()]).with_neg_prefix("!".to_owned());
+    let loss = Loss::from(settings).before(FinalActivation::Softmax).unwrap();
+    let (value, gradient): (_, Tensor) = loss.value_and_grad(tensor([[110.0f32, 0.0]]), ["!a"]).unwrap();
+    assert_near(&value, &[110.0]);
+    assert_near(&gradient, &[1.0, -1.0]);
+}
+
+#[test]
+fn sequences_cost_the_same_in_any_container() {
+    let guesses = Ragged::new(tensor([[0.5f32, 0.5], [0.25, 0.75], [1.0, 0.0]]), [2, 0, 1]).unwrap();
+    let truths = guesses.with_data(tensor([0i32, 0, 0])).unwrap();
+    let containers = |x: &Ragged| [Value::from(x), x.to_list().unwrap().into(), x.to_padded().unwrap().into()];
+    let loss = Loss::from(Crossentropy::over_sequences());
+    for (guesses, truths) in containers(&guesses).into_iter().zip(containers(&truths)) {
+        assert_near(&loss.value(guesses, truths).unwrap(), &[8f32.ln() / 3.0]);
+    }
+    assert_near(&loss.value(Value::List(Vec::new()), Value::List(Vec::new())).unwrap(), &[0.0]);
+}
+
+#[test]
+fn accuracy_leaves_out_missing_labels() {
+    let data = (tensor([[2.0f32, 0.0], [2.0, 0.0], [0.0, 2.0], [0.0, 2.0]]), tensor([0i64, 1, -1, 1]));
+    let loss = Loss::from(Crossentropy::new().with_missing_value(MissingValue::Id(-1)));
+    let scores = [1, 3].map(|batch_size| loss.evaluate(&softmax_activation(), &data, batch_size).unwrap());
+    assert_eq!(scores.map(|score| score.accuracy), [Some(2.0 / 3.0); 2]);
+    assert!((scores[0].loss - scores[1].loss).abs() < 1e-6, "{scores:?}");
+}
+
+#[test]
+fn errors_name_the_loss_and_the_argument() {
+    let (rows, guesses) = (Loss::from(Crossentropy::new()), tensor([[0.5f32, 0.5]]));
+    let cases = [
+        (
+            rows.value(&guesses, tensor([2i64])),
+            "CategoricalCrossentropy: argument `truths`: expected ids in 0..2, got 2 in row 0",
+        ),
+        (
+            rows.value(tensor([[3.0f32, -1.0]]), tensor([0i64])),
+            "CategoricalCrossentropy: argument `guesses`: expected probabilities, got a value outside 0 to 1 (does the model end in a softmax?)",
+        ),
+        (
+            Loss::l2_distance(true).value(&guesses, tensor([1.0f32])),
+            "L2Distance: argument `truths`: expected an array of shape [rows, width], got an array of shape [1]",
+        ),
+        (
+            Loss::from_fn(|guesses, _| guesses.array().cloned()).value(&guesses, &guesses),
+            "loss: argument `result`: expected a scalar, got [1, 2]",
+        ),
+    ];
+    for (result, expected) in cases {
+        assert_eq!(result.unwrap_err().to_string(), expected);
+    }
+}

@@ -1,0 +1,18 @@
+//! Tests of the public API. The conformance family `training` checks the numbers against Thinc's.
+
+mod losses;
+mod optimizers;
+mod trainer;
+
+use sinew_ops_core::{Literal, Tensor};
+
+fn tensor(literal: impl Literal) -> Tensor {
+    Tensor::new(literal, sinew_ops_cpu::cpu()).unwrap()
+}
+
+#[track_caller]
+fn assert_near(got: &Tensor, want: &[f32]) {
+    let got = got.to_vec::<f32>().unwrap();
+    let near = got.len() == want.len() && got.iter().zip(want).all(|(a, b)| (a - b).abs() <= 1e-5 * (1.0 + b.abs()));
+    assert!(near, "expected {want:?}, got {got:?}");
+}
