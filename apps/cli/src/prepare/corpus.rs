@@ -86,7 +86,9 @@ impl Corpus {
         let y = self.preprocessing.per_example(Tensor::zeros([rows, needed], DType::F32, device)?, examples, sample)?;
         let init = Init::new().input(&x).output(y).seed(settings.get("training.seed")?).device(device);
         let output = model.initialize(init).and_then(|()| output_rows(model.predict(x)?, rows));
-        let outputs = output.map_err(|error| settings.error("model", error))?.shape()[1];
+        let task = if self.labels.is_empty() { "a number".to_owned() } else { format!("{needed} classes") };
+        let outputs =
+            output.map_err(|error| settings.error("model", format!("{error} (the data asks for {task})")))?.shape()[1];
         if self.labels.is_empty() && outputs != 1 {
             return Err(settings.error("model", format!("regression needs 1 output, but there are {outputs}")));
         }

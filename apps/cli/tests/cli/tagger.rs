@@ -1,0 +1,58 @@
+use serde_json::json;
+
+use crate::Desk;
+
+/// CoNLL-U in which the word before "walk" decides its tag.
+fn treebank() -> String {
+    let sentences = ["the/DET walk/NOUN", "we/PRON walk/VERB", "we/PRON like/VERB the/DET walk/NOUN"];
+    let word = |(id, pair): (usize, &str)| format!("{id}\t{}\t_\t_\t_\t_\t_\t_\n", pair.replace('/', "\t_\t"));
+    sentences.map(|sentence| (1..).zip(sentence.split(' ')).map(word).collect::<String>() + "\n").concat().repeat(4)
+}
+
+#[test]
+fn the_tagger_example_learns_from_context() {
+    let desk = Desk::new();
+    desk.write("bank.conllu", treebank());
+    desk.run(
+        "train examples/tagger.cfg --set data.train=bank.conllu --set data.dev=bank.conllu --set training.batch_size=3",
+    );
+    assert_eq!(desk.json("eval models/tagger bank.conllu"), [json!({"accuracy": 1.0, "correct": 32, "count": 32})]);
+    assert_eq!(
+        desk.json("predict models/tagger bank.conllu")[1],
+        json!({"words": ["we", "walk"], "tags": ["PRON", "VERB"]})
+    );
+
+    desk.write("text", "the walk\n\nwe walk\n");
+    assert_eq!(desk.run("predict models/tagger text"), "the/DET walk/NOUN\nwe/PRON walk/VERB\n");
+    assert!(desk.error("eval models/tagger text").contains("expected CoNLL-U"));
+}
+
+#[test]
+fn without_features_the_model_is_given_strings() {
+    let desk = Desk::new();
+    desk.write("bank.conllu", treebank());
+    let config = r#"
+[data]
+train = "bank.conllu"
+features = []
+[model]
+@layers = "chain.v1"
+[model.*.ids]
+@layers = "strings2arrays.v1"
+[model.*.embed]
+@layers = "with_array.v1"
+layer = {"@layers": "HashEmbed.v1", "nO": 8, "nV": 50, "column": 0}
+[model.*.output]
+@layers = "with_array.v1"
+layer = {"@layers": "Softmax.v2"}
+"#;
+    desk.write("strings.cfg", config);
+    desk.run("train strings.cfg --set training.batch_size=1");
+    desk.write("text", "the");
+    assert_eq!(desk.run("predict models/strings text"), "the/DET\n");
+}
+
+#[test]
+fn inspect_counts_the_taggers_parameters_without_data() {
+    assert!(Desk::new().run("inspect examples/tagger.cfg").ends_with("\n1502417 parameters\n"));
+}
