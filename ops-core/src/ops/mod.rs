@@ -34,6 +34,7 @@ use crate::{Error, Result, Tensor};
 macro_rules! formulas {
     ($($(#[$doc:meta])* fn $name:ident($x:ident $(, $other:ident)*) = $body:expr;)*) => {$(
         $(#[$doc])*
+        #[allow(clippy::needless_lifetimes, reason = "the further operands, if there are any, need it")]
         pub fn $name<'a>(&'a self $(, $other: impl Into<$crate::Operand<'a>>)*) -> $crate::Result<Self> {
             const ARGUMENTS: usize = [stringify!($x) $(, stringify!($other))*].len();
             static FORMULA: $crate::elementwise::Formula<ARGUMENTS> = $crate::elementwise::Formula::new(

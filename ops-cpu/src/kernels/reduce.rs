@@ -26,7 +26,8 @@ struct Pass {
 }
 
 /// Hands a range of the array's elements to a consumer.
-type Supply<'a, T> = &'a (dyn Fn(Range<usize>, &mut dyn FnMut(&[T])) -> Result<()> + Sync);
+type Supply<'a, T> = &'a (dyn Fn(Range<usize>, Consumer<'_, T>) -> Result<()> + Sync);
+type Consumer<'a, T> = &'a mut dyn FnMut(&[T]);
 
 pub(super) fn reduce(op: &Reduce, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (x, output) = (inputs[0], &outputs[0]);
@@ -58,7 +59,7 @@ pub(super) fn map_reduce(op: &MapReduce, inputs: &[&Tensor], outputs: &[Meta]) -
     let others = mapped[1..].iter().map(|meta| allocate(meta, Layout::row_major(shape)));
     let (mut results, targets): (Vec<_>, Vec<_>) = others.collect::<Result<_>>()?;
     let runner = Runner::new(&op.map, &[], inputs, shape, None)?;
-    let supply = |range: Range<usize>, consume: &mut dyn FnMut(&[f32])| {
+    let supply = |range: Range<usize>, consume: Consumer<'_, f32>| {
         let mut block = Buffer::new(range.len())?;
         let first = Target::from_slice(&mut block);
         let target = |output: usize| output.checked_sub(1).map_or(first, |other| targets[other].skip(range.start));
@@ -85,7 +86,7 @@ fn passes(op: &Reduce, shape: &[usize], order: &[usize]) -> Vec<Pass> {
     if passes.is_empty() { vec![Pass { outer: 1, count: 1, inner }] } else { passes }
 }
 
-fn from_slice<T: Sync>(elements: &[T]) -> impl Fn(Range<usize>, &mut dyn FnMut(&[T])) -> Result<()> + Sync {
+fn from_slice<T: Sync>(elements: &[T]) -> impl Fn(Range<usize>, Consumer<'_, T>) -> Result<()> + Sync {
     |range, consume| {
         consume(&elements[range]);
         Ok(())

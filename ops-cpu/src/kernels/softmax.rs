@@ -28,7 +28,8 @@ pub(super) fn in_place(op: &Softmax, targets: &mut [&mut Tensor], _: &[&Tensor])
     }
     let width = x.size(-1)?;
     for_each_chunk(x.as_slice_mut()?, rows_per_task(2 * width) * width, |_, rows| {
-        normalize(op, &rows.to_vec(), rows, width);
+        let before = rows.to_vec();
+        normalize(op, &before, rows, width);
     });
     Ok(true)
 }

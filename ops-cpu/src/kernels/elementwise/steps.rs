@@ -21,8 +21,8 @@ macro_rules! kernel {
         kernel!($ty, |$a: $at, $b: $bt, _c: ()| $body)
     };
     ($ty:ty, |$a:ident: $at:ty, $b:ident: $bt:ty, $c:ident: $ct:ty| $body:expr) => {
-        // SAFETY: a kernel's caller passes the dtypes that `choose` picked it for.
         |spans: &Spans| {
+            // SAFETY: a kernel's caller passes the dtypes that `choose` picked it for.
             widest!($ty, unsafe {
                 spans.ternary(
                     #[inline(always)]
