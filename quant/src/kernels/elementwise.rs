@@ -1,0 +1,91 @@
+//! Quantizing, dequantizing, requantizing and adding. Results keep the input's order in memory.
+
+use std::cmp::Reverse;
+
+use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_cpu::toolkit::{Select, Simd, SimdFloat, SimdInt, for_each_chunk, lanes, load, rows_per_task, splat};
+use sinew_ops_cpu::vectorize;
+
+use super::bytes::{Unsigned, filled, strided};
+use super::finisher::Finisher;
+use crate::ops::finish::Finish;
+use crate::{Activation, Quantization};
+
+pub(crate) fn quantize(x: &Tensor, to: &Quantization) -> Result<Tensor> {
+    let (order, scale) = (MemoryOrder::of(x)?, to.scales()[0]);
+    let finisher = Finisher::new(&Finish::new("quantize", Activation::Identity, Some(to))?);
+    let x = order.dense(x)?;
+    let floats = x.as_slice::<f32>()?;
+    order.map(&x, to.dtype().storage(), &|start, to| {
+        vectorize!(simd => divide(simd, &floats[start..][..to.len()], scale, &finisher, to));
+    })
+}
+
+#[inline(always)]
+fn divide<S: Simd>(simd: S, x: &[f32], scale: f32, finisher: &Finisher, to: &mut [u8]) {
+    for (x, to) in x.chunks(4 * lanes::<S>()).zip(to.chunks_mut(4 * lanes::<S>())) {
+        let mut steps = [splat(simd, 0.0); 4];
+        for (at, steps) in steps.iter_mut().enumerate() {
+            let x = load(simd, x.get(at * lanes::<S>()..).unwrap_or_default(), 0.0);
+            *steps = x.is_nan().select(*steps, x / scale);
+        }
+        finisher.finish(simd, [steps], None, [to]);
+    }
+}
+
+/// Finishes `inputs[0]`, with `inputs[1]` as the addend if it is there.
+pub(crate) fn rescale(inputs: &[&Tensor], from: &Quantization, finish: &Finish) -> Result<Tensor> {
+    let (order, finisher, size) = (MemoryOrder::of(inputs[0])?, Finisher::new(finish), finish.dtype().size());
+    let (unsigned, factor) = (Unsigned::of(from), finish.factor(from.scales()[0].into()) as f32);
+    let (x, addend) = (order.dense(inputs[0])?, inputs.get(1).map(|addend| order.dense(addend)).transpose()?);
+    let (bytes, addend) = (strided(&x)?.0, addend.as_ref().map(strided).transpose()?.map(|(bytes, _)| bytes));
+    order.map(&x, finish.dtype(), &|start, to| {
+        let (x, addend) = (&bytes[start..], addend.map(|addend| &addend[start..]));
+        vectorize!(simd => multiply(simd, x, (unsigned, factor), addend, &finisher, (to, size)));
+    })
+}
+
+#[inline(always)]
+fn multiply<S: Simd>(
+    simd: S,
+    x: &[u8],
+    (unsigned, factor): (Unsigned, f32),
+    addend: Option<&[u8]>,
+    finisher: &Finisher,
+    (to, size): (&mut [u8], usize),
+) {
+    for (index, to) in to.chunks_mut(4 * lanes::<S>() * size).enumerate() {
+        let (start, mut steps) = (index * 4 * lanes::<S>(), [splat(simd, factor); 4]);
+        for (steps, x) in steps.iter_mut().zip(unsigned.steps::<S, 4>(simd, &x[start..])) {
+            *steps *= x.to_float::<S::f32s>();
+        }
+        finisher.finish(simd, [steps], addend.map(|addend| [&addend[start..]]), [to]);
+    }
+}
+
+/// The axes of a tensor, from the slowest in memory to the fastest.
+struct MemoryOrder(Vec<usize>);
+
+impl MemoryOrder {
+    fn of(x: &Tensor) -> Result<Self> {
+        let (layout, mut axes) = (&x.stored()?.layout, (0..x.rank()).collect::<Vec<_>>());
+        if !layout.is_row_major(x.shape()) && !layout.strides.contains(&0) {
+            axes.sort_by_key(|&axis| Reverse(layout.strides[axis]));
+        }
+        Ok(Self(axes))
+    }
+
+    fn dense(&self, x: &Tensor) -> Result<Tensor> {
+        x.permute(&self.0)?.contiguous()
+    }
+
+    /// A result like the [`dense`](Self::dense) `x`, with the axes put back. `task` gets the position of an element,
+    /// and the bytes of some from there on.
+    fn map(&self, x: &Tensor, dtype: DType, task: &(dyn Fn(usize, &mut [u8]) + Sync)) -> Result<Tensor> {
+        let size = dtype.size();
+        let fill = |to: &mut [u8]| for_each_chunk(to, 2 * rows_per_task(1) * size, |at, to| task(at / size, to));
+        let mut back: Vec<_> = (0..self.0.len()).collect();
+        back.sort_by_key(|&position| self.0[position]);
+        filled(dtype, x.shape(), fill)?.permute(back)
+    }
+}

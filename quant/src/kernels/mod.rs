@@ -1,0 +1,11 @@
+//! CPU kernels. They see both 8-bit dtypes as unsigned bytes, and images as channels last.
+
+mod bytes;
+mod elementwise;
+mod finisher;
+mod pool;
+mod product;
+
+pub(crate) use elementwise::{quantize, rescale};
+pub(crate) use pool::pool;
+pub(crate) use product::product;
