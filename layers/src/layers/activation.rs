@@ -86,6 +86,11 @@ impl Activation {
 pub struct Activate(Activation);
 
 impl Activate {
+    /// The function that it was made with.
+    pub fn function(&self) -> Activation {
+        self.0
+    }
+
     /// The function that it applies in this pass, which is none if the pass wants the logits.
     pub fn activation(&self, pass: &Pass) -> Activation {
         if pass.wants_logits() { Activation::Identity } else { self.0 }
