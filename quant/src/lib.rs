@@ -18,6 +18,8 @@
 //! Sums are exact, halves round to even, and values out of range saturate. No result ever depends on the instruction
 //! set or the number of threads. Integers never have derivatives: train through [`fake_quant`].
 //!
+//! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`.
+//!
 //! Unoptimised vector code is several hundred times slower, so put this in your `Cargo.toml`:
 //!
 //! ```toml
@@ -29,10 +31,14 @@
 
 #[allow(unsafe_code)]
 mod kernels;
+#[cfg(feature = "layers")]
+mod model;
 mod ops;
 mod quantization;
 mod tensor;
 
+#[cfg(feature = "layers")]
+pub use model::{Calibration, Calibrator, Quantizer, float_layers, quantization_aware};
 pub use ops::conv::{Format, conv_bias_activation};
 pub use ops::fake_quant::fake_quant;
 pub use ops::finish::{Activation, Float, Output};

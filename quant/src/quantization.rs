@@ -98,7 +98,7 @@ impl Quantization {
     /// The usual choice for a weight: qint8, with a scale for each output channel (axis 0) that takes the channel's
     /// largest magnitude to 127.
     pub fn for_weight(weight: &Tensor) -> Result<Self> {
-        let scales: Vec<_> = magnitudes(weight)?.into_iter().map(|largest| usable(largest / 127.0)).collect();
+        let scales: Vec<_> = magnitudes("weight", weight)?.into_iter().map(|largest| usable(largest / 127.0)).collect();
         Self::per_channel(QDType::QInt8, scales, 0, 0)
     }
 
@@ -200,14 +200,14 @@ fn usable(scale: f64) -> f32 {
 }
 
 /// The largest magnitude in each output channel of a weight.
-pub(crate) fn magnitudes(weight: &Tensor) -> Result<Vec<f64>> {
-    weight.meta().expect_float(OP, "weight")?;
+pub(crate) fn magnitudes(argument: &str, weight: &Tensor) -> Result<Vec<f64>> {
+    weight.meta().expect_float(OP, argument)?;
     if weight.rank() == 0 || weight.is_empty() {
-        return Err(Error::argument(OP, "weight", "at least one axis and one element", weight.meta()));
+        return Err(Error::argument(OP, argument, "at least one axis and one element", weight.meta()));
     }
     let largest = weight.abs()?.unsqueeze(-1)?.flatten(1, -1)?.max(1)?.cast(DType::F64)?.to_vec::<f64>()?;
     match largest.iter().position(|value| !value.is_finite()) {
-        Some(at) => Err(Error::argument(OP, "weight", "finite values", format_args!("{} in row {at}", largest[at]))),
+        Some(at) => Err(Error::argument(OP, argument, "finite values", format_args!("{} in row {at}", largest[at]))),
         None => Ok(largest),
     }
 }

@@ -32,6 +32,8 @@ mod builtin;
 mod config;
 mod device;
 mod function;
+#[cfg(feature = "quant")]
+mod quantized;
 mod reference;
 mod registry;
 mod resolve;
@@ -53,6 +55,8 @@ pub use sinew_losses as losses;
 pub use sinew_ops_core as ops;
 pub use sinew_ops_core::{Error, Result};
 pub use sinew_ops_cpu as ops_cpu;
+#[cfg(feature = "quant")]
+pub use sinew_quant as quant;
 pub use sinew_train as train;
 pub use suggest::did_you_mean;
 

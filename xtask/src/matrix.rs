@@ -19,7 +19,7 @@ const SETTINGS: [[(&str, &str); 2]; 3] = [
 
 /// The conformance families that pass in full.
 const FAMILIES: &[&str] =
-    &["tensor_ops", "programs", "configs", "training", "losses", "vision", "layers", "saved_models"];
+    &["tensor_ops", "programs", "configs", "training", "losses", "vision", "quant", "layers", "saved_models"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

@@ -1,7 +1,11 @@
 //! Bytes in tensors and in vectors.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
 use std::slice;
 
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::Level;
 use sinew_ops_core::{DType, Element, Result, Tensor};
 use sinew_ops_cpu::toolkit::{Buffer, Bytes, Simd, SimdBase, SimdNarrow, SimdWiden, lanes};
 
@@ -66,34 +70,59 @@ pub(super) fn filled(dtype: DType, shape: &[usize], fill: impl FnOnce(&mut [u8])
 #[inline(always)]
 pub(super) fn load<S: Simd, const V: usize>(simd: S, from: &[u8]) -> S::u8s {
     let (mut all, len) = ([0; WIDEST], V * lanes::<S>());
-    match from.get(..len) {
-        Some(whole) => all[..len].copy_from_slice(whole),
-        None => all[..from.len()].copy_from_slice(from),
+    match (from.get(..len), simd.level()) {
+        (Some(whole), _) => all[..len].copy_from_slice(whole),
+        // SAFETY: the token proves AVX-512. The mask covers the bytes of `from`, and `all` holds a whole vector.
+        #[cfg(target_arch = "x86_64")]
+        (None, Level::Avx512(_)) => unsafe {
+            let bytes = _mm512_maskz_loadu_epi8((1 << from.len()) - 1, from.as_ptr().cast());
+            _mm512_storeu_epi8(all.as_mut_ptr().cast(), bytes);
+        },
+        (None, _) => all = padded(from),
     }
     S::u8s::from_slice(simd, &all[..S::u8s::LEN])
 }
 
 /// Writes one byte for each lane of `V` vectors, or as many as there is room for.
 #[inline(always)]
-pub(super) fn store<S: Simd, const V: usize>(bytes: S::u8s, to: &mut [u8]) {
+pub(super) fn store<S: Simd, const V: usize>(simd: S, bytes: S::u8s, to: &mut [u8]) {
     let len = V * lanes::<S>();
-    match to.get_mut(..len) {
-        Some(whole) => whole.copy_from_slice(&bytes.as_slice()[..len]),
-        None => to.copy_from_slice(&bytes.as_slice()[..to.len()]),
+    match (to.get_mut(..len), simd.level()) {
+        (Some(whole), _) => whole.copy_from_slice(&bytes.as_slice()[..len]),
+        // SAFETY: the token proves AVX-512. `bytes` is a whole vector, and the mask covers the bytes of `to`.
+        #[cfg(target_arch = "x86_64")]
+        (None, Level::Avx512(_)) => unsafe {
+            let bytes = _mm512_loadu_epi8(bytes.as_slice().as_ptr().cast());
+            _mm512_mask_storeu_epi8(to.as_mut_ptr().cast(), (1 << to.len()) - 1, bytes);
+        },
+        (None, _) => store_short::<S>(bytes, to),
     }
+}
+
+// A call costs its caller every vector register, so these two are kept out of the way.
+#[cold]
+#[inline(never)]
+fn padded(from: &[u8]) -> [u8; WIDEST] {
+    let mut all = [0; WIDEST];
+    all[..from.len()].copy_from_slice(from);
+    all
+}
+
+#[cold]
+#[inline(never)]
+fn store_short<S: Simd>(bytes: S::u8s, to: &mut [u8]) {
+    to.copy_from_slice(&bytes.as_slice()[..to.len()]);
 }
 
 /// Writes the four bytes of each lane, or as many as there is room for.
 #[inline(always)]
-pub(super) fn store_words<S: Simd, W: Bytes<Bytes = S::u8s> + Copy, const V: usize>(words: [W; V], to: &mut [u8]) {
-    let last = (V - 1) * S::u8s::LEN;
-    if to.len() < last {
-        return to.chunks_mut(S::u8s::LEN).zip(words).for_each(|(to, word)| store::<S, 4>(word.to_bytes(), to));
+pub(super) fn store_words<S: Simd, W, const V: usize>(simd: S, words: [W; V], to: &mut [u8])
+where
+    W: Bytes<Bytes = S::u8s> + Copy,
+{
+    for (at, word) in words.iter().enumerate() {
+        store::<S, 4>(simd, word.to_bytes(), to.get_mut(at * S::u8s::LEN..).unwrap_or_default());
     }
-    for (at, word) in words[..V - 1].iter().enumerate() {
-        word.to_bytes().store_slice(&mut to[at * S::u8s::LEN..][..S::u8s::LEN]);
-    }
-    store::<S, 4>(words[V - 1].to_bytes(), &mut to[last..]);
 }
 
 /// Each of the first bytes in a lane of its own.

@@ -29,7 +29,7 @@ fn divide<S: Simd>(simd: S, x: &[f32], scale: f32, finisher: &Finisher, to: &mut
             let x = load(simd, x.get(at * lanes::<S>()..).unwrap_or_default(), 0.0);
             *steps = x.is_nan().select(*steps, x / scale);
         }
-        finisher.finish(simd, [steps], None, [to]);
+        finisher.finish(simd, steps, None, to);
     }
 }
 
@@ -59,7 +59,7 @@ fn multiply<S: Simd>(
         for (steps, x) in steps.iter_mut().zip(unsigned.steps::<S, 4>(simd, &x[start..])) {
             *steps *= x.to_float::<S::f32s>();
         }
-        finisher.finish(simd, [steps], addend.map(|addend| [&addend[start..]]), [to]);
+        finisher.finish(simd, steps, addend.map(|addend| &addend[start..]), to);
     }
 }
 

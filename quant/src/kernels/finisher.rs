@@ -1,6 +1,6 @@
 //! A [`Finish`] on vectors. It never fuses a product with a sum, since the baseline couldn't give the same bits.
 
-use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdInt, splat};
+use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdInt};
 
 use super::bytes::{Unsigned, narrow, store, store_words};
 use crate::Activation;
@@ -9,6 +9,7 @@ use crate::ops::finish::Finish;
 /// Adding this leaves a small float's nearest integer, halves to even, in the low bits.
 const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
+#[derive(Clone, Copy)]
 pub(super) struct Finisher {
     addend: Unsigned,
     addend_factor: f32,
@@ -33,48 +34,35 @@ impl Finisher {
         }
     }
 
-    /// Finishes `R` rows of up to four vectors, which are in steps of the output already. Rows may be cut short.
+    /// Finishes up to four vectors, which are in steps of the output already. `addend` and `to` may be cut short.
     #[inline(always)]
-    pub(super) fn finish<S: Simd, const R: usize, const V: usize>(
+    pub(super) fn finish<S: Simd, const V: usize>(
         &self,
         simd: S,
-        mut steps: [[S::f32s; V]; R],
-        addends: Option<[&[u8]; R]>,
-        to: [&mut [u8]; R],
+        mut steps: [S::f32s; V],
+        addend: Option<&[u8]>,
+        to: &mut [u8],
     ) {
-        if let Some(addends) = addends {
-            for row in 0..R {
-                let addend = self.addend.steps::<S, V>(simd, addends[row]);
-                for (steps, addend) in steps[row].iter_mut().zip(addend) {
-                    *steps += addend.to_float::<S::f32s>() * self.addend_factor;
-                }
+        if let Some(addend) = addend {
+            let addend = self.addend.steps::<S, V>(simd, addend);
+            for vector in 0..V {
+                steps[vector] += addend[vector].to_float::<S::f32s>() * self.addend_factor;
             }
         }
         if let Some(step) = self.hard_swish {
-            for steps in steps.as_flattened_mut() {
+            for steps in &mut steps {
                 *steps *= (*steps * step + 3.0).max(0.0).min(6.0) / 6.0;
             }
         }
-        let (low, high) = (splat(simd, self.limits[0]), splat(simd, self.limits[1]));
-        for steps in steps.as_flattened_mut() {
+        let [low, high] = self.limits;
+        for steps in &mut steps {
             *steps = steps.max(low);
         }
-        let Some(zero_point) = self.zero_point else {
-            for row in 0..R {
-                store_words::<S, _, V>(steps[row], to[row]);
-            }
-            return;
-        };
-        let mut bytes = [S::u8s::splat(simd, zero_point); R];
-        for row in 0..R {
-            let mut rounded = [S::u32s::splat(simd, 0); V];
-            for (rounded, steps) in rounded.iter_mut().zip(&steps[row]) {
-                *rounded = (steps.min(high) + ROUNDER).bitcast();
-            }
-            bytes[row] += narrow::<S, V>(rounded);
+        let Some(zero_point) = self.zero_point else { return store_words::<S, _, V>(simd, steps, to) };
+        let mut rounded = [S::u32s::splat(simd, 0); V];
+        for vector in 0..V {
+            rounded[vector] = (steps[vector].min(high) + ROUNDER).bitcast();
         }
-        for row in 0..R {
-            store::<S, V>(bytes[row], to[row]);
-        }
+        store::<S, V>(simd, narrow::<S, V>(rounded) + zero_point, to);
     }
 }

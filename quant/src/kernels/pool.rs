@@ -64,7 +64,7 @@ impl Row {
                         largest = largest.max(cell ^ self.unsigned.flip);
                     }
                 }
-                store::<S, 4>(largest ^ self.unsigned.flip, to);
+                store::<S, 4>(simd, largest ^ self.unsigned.flip, to);
             }
         }
     }
@@ -88,7 +88,7 @@ impl Row {
                         steps[lane] *= (f64::from(sum[lane]) / cells) as f32;
                     }
                 }
-                self.finisher.finish(simd, [steps], None, [to]);
+                self.finisher.finish(simd, steps, None, to);
             }
         }
     }

@@ -13,5 +13,7 @@ pub(crate) fn register(registry: &mut Registry) {
     losses::register(registry);
     optimizers::register(registry);
     plain_losses::register(registry);
+    #[cfg(feature = "quant")]
+    crate::quantized::register(registry);
     schedules::register(registry);
 }

@@ -4,5 +4,8 @@ mod config;
 mod functions;
 mod layers;
 mod losses;
+#[cfg(feature = "quant")]
+mod quantized;
+#[cfg(feature = "quant")]
 mod reference;
 mod saved;

@@ -1,6 +1,7 @@
 //! The benchmark. The scripts in `xtask/bench` define the same workloads for other libraries.
 
 mod dense;
+mod int8;
 mod sequences;
 mod spatial;
 mod training;
@@ -29,6 +30,7 @@ const WORKLOADS: &[&[Workload]] = &[
     spatial::WORKLOADS,
     sequences::WORKLOADS,
     training::WORKLOADS,
+    int8::WORKLOADS,
     transforms::WORKLOADS,
     vision::WORKLOADS,
 ];

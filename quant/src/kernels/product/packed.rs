@@ -2,6 +2,7 @@
 
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::{Buffer, for_each};
+use sinew_ops_cpu::vectorize;
 
 use super::plan::Packing;
 use crate::Format;
@@ -34,10 +35,10 @@ impl Packed {
                 }
             }
         });
-        let total = |term: fn(i32) -> i32| {
-            values.chunks_exact(terms).map(move |channel| channel.iter().map(|&value| term(value.into())).sum())
-        };
-        Ok(Self { words, sums: total(|value| value).collect(), magnitudes: total(i32::abs).collect() })
+        let add = |(sum, magnitude), &value: &i8| (sum + i32::from(value), magnitude + i32::from(value.unsigned_abs()));
+        let totals = |channel: &[i8]| vectorize!(_ => channel.iter().fold((0, 0), add));
+        let (sums, magnitudes) = values.chunks_exact(terms).map(totals).unzip();
+        Ok(Self { words, sums, magnitudes })
     }
 }
 

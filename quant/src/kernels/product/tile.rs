@@ -106,10 +106,11 @@ impl Tile<'_> {
             // SAFETY: as in `run`; the sizes are the tile's.
             || unsafe {
                 let starts = [line::<S, V>(simd, self.panel.starts); R];
-                match self.panel.depthwise {
-                    true => self.finish(simd, self.sum_channels(simd, starts)),
-                    false => self.finish(simd, self.sum_words(simd, starts)),
-                }
+                let depthwise = self.panel.depthwise;
+                self.finish(
+                    simd,
+                    if depthwise { self.sum_channels(simd, starts) } else { self.sum_words(simd, starts) },
+                );
             },
         );
     }
@@ -163,26 +164,40 @@ impl Tile<'_> {
     #[inline(always)]
     unsafe fn finish<S: Simd, const R: usize, const V: usize>(&self, simd: S, sums: [[S::i32s; V]; R]) {
         let &Panel { columns, stride, size, factors, finisher, .. } = self.panel;
-        // SAFETY: the caller vouches for these parts of the output, which don't overlap.
-        let to: [_; R] = std::array::from_fn(|row| unsafe {
-            slice::from_raw_parts_mut(self.out.add(row * stride * size), columns * size)
-        });
-        let Some(finisher) = finisher else {
-            for row in 0..R {
-                store_words::<S, _, V>(sums[row], to[row]);
-            }
-            return;
-        };
-        let (factors, mut steps) = (&factors[..V * lanes::<S>()], [[splat(simd, 0.0); V]; R]);
-        for vector in 0..V {
-            let factor = toolkit::load(simd, &factors[vector * lanes::<S>()..], 0.0);
-            for row in 0..R {
-                steps[row][vector] = sums[row][vector].to_float::<S::f32s>() * factor;
-            }
+        let (factors, finisher, residual, out) =
+            (&factors[..V * lanes::<S>()], finisher.copied(), self.residual, self.out);
+        // A loop would index the sums, and so move them from registers to memory.
+        macro_rules! finish_rows {
+            ($($row:literal)+) => {$(
+                if let Some(&sums) = sums.get($row) {
+                    // SAFETY: the caller vouches for this part of the output.
+                    let to = unsafe { slice::from_raw_parts_mut(out.add($row * stride * size), columns * size) };
+                    let residual = residual.map(|residual| &residual[$row * stride..]);
+                    finish_row(simd, sums, factors, finisher.as_ref(), residual, to);
+                }
+            )+};
         }
-        let residual = self.residual.map(|residual| std::array::from_fn(|row| &residual[row * stride..]));
-        finisher.finish(simd, steps, residual, to);
+        const { assert!(R <= 6) };
+        finish_rows!(0 1 2 3 4 5);
     }
+}
+
+#[inline(always)]
+fn finish_row<S: Simd, const V: usize>(
+    simd: S,
+    sums: [S::i32s; V],
+    factors: &[f32],
+    finisher: Option<&Finisher>,
+    residual: Option<&[u8]>,
+    to: &mut [u8],
+) {
+    let Some(finisher) = finisher else { return store_words(simd, sums, to) };
+    let mut steps = [splat(simd, 0.0); V];
+    for vector in 0..V {
+        steps[vector] =
+            sums[vector].to_float::<S::f32s>() * toolkit::load(simd, &factors[vector * lanes::<S>()..], 0.0);
+    }
+    finisher.finish(simd, steps, residual, to);
 }
 
 #[inline(always)]

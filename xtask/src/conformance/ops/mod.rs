@@ -1,6 +1,7 @@
 //! The ops of the cases by name, one file for each family.
 
 mod losses;
+mod quant;
 mod sequence;
 mod spatial;
 mod tensor;
@@ -19,6 +20,7 @@ const FAMILIES: &[fn(&str, &Call<'_>) -> Found] = &[
     sequence::call,
     tensor::call,
     losses::call,
+    quant::call,
     vision::call,
 ];
 

@@ -31,7 +31,7 @@ pub(super) fn call(name: &str, call: &Call<'_>) -> Found {
     Ok(Some(vec![output?.into()]))
 }
 
-fn conv_options(call: &Call<'_>) -> Outcome<ConvOptions> {
+pub(super) fn conv_options(call: &Call<'_>) -> Outcome<ConvOptions> {
     let options = ConvOptions::new().stride(call.arg_or("stride", [1; 2])?).padding(call.arg_or("padding", [0; 2])?);
     Ok(options.dilation(call.arg_or("dilation", [1; 2])?).groups(call.arg_or("groups", 1)?))
 }

@@ -1,0 +1,92 @@
+//! Training that feels the rounding to come.
+
+use sinew_layers::kinds::Conv;
+use sinew_layers::{Init, Initializer, Layer, Model, Pass, ShapeRule, Value};
+use sinew_ops_core::{Keep, Result, Tensor};
+
+use super::affine::{Affine, has_bias, substitute, with_dims_of};
+use super::plan::{Site, plan};
+use crate::ops::fake_quant::round_through;
+
+/// The share of each batch in the running range of a layer's input.
+const MOMENTUM: f64 = 0.05;
+/// Keeps a scale above zero when all values are zero.
+const FINEST: f64 = 1e-30;
+
+/// A copy of `model` in which each layer that a [`Quantizer`](crate::Quantizer) would convert sees its weight and its
+/// input through [`fake_quant`](crate::fake_quant), so that training learns to live with 8 bits.
+///
+/// Weights are rounded per channel. Inputs are rounded within a running range, which training keeps as state. `model`
+/// may be trained already, or not initialized yet. Convert the result like any other model.
+pub fn quantization_aware(model: &Model) -> Result<Model> {
+    let mut aware = without_rounding(model)?;
+    for (path, site) in plan(&aware, &[])? {
+        let Site::Product(site) = site else { continue };
+        let layer = aware.at(&path)?;
+        let mut rounded = with_dims_of(Model::new("fake_quant", Rounded(site.affine)), layer)
+            .with_state("range", ShapeRule::from_fn(|_| Ok(vec![2])), Initializer::zeros())
+            .with_child(layer.clone());
+        if let Ok(weight) = layer.param("W") {
+            rounded.set_param("range", Tensor::zeros([2], weight.dtype(), weight.device())?)?;
+        }
+        substitute(&mut aware, &path, rounded)?;
+    }
+    Ok(aware)
+}
+
+/// Undoes [`quantization_aware`].
+pub(super) fn without_rounding(model: &Model) -> Result<Model> {
+    let mut plain = model.clone();
+    for (path, layer) in model.walk().filter(|(_, layer)| layer.downcast::<Rounded>().is_some()) {
+        *plain.at_mut(&path)? = layer.child(0)?.clone();
+    }
+    Ok(plain)
+}
+
+/// Computes what its child would, from rounded values. Its state `range` is how far inputs reach below and above zero.
+struct Rounded(Affine);
+
+impl Layer for Rounded {
+    fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
+        let (x, child) = (rounded_input(x.array()?, pass)?, pass.child(0)?);
+        let weight = rounded_weight(&self.0.by_channel(child.param("W")?)?)?;
+        let bias = has_bias(child.model()).then(|| self.0.by_channel(child.param("b")?)).transpose()?;
+        let y = match self.0 {
+            Affine::Conv(conv @ Conv::Sequence) => x.conv1d(&weight, bias.as_ref(), conv.options(child.model())?),
+            Affine::Conv(conv) => x.conv2d(&weight, bias.as_ref(), conv.options(child.model())?),
+            _ => x.linear(&weight, bias.as_ref()),
+        };
+        self.0.finish(y?, &child).map(Value::Array)
+    }
+
+    fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
+        init.child(model, 0, init.x(), init.y())?;
+        *model = with_dims_of(model.clone(), model.child(0)?);
+        Ok(())
+    }
+
+    fn output_child(&self, _: &Model) -> Option<usize> {
+        Some(0)
+    }
+}
+
+fn rounded_weight(weight: &Tensor) -> Result<Tensor> {
+    let largest = weight.stop_gradient()?.abs()?.max(Keep((1..weight.rank()).collect::<Vec<_>>()))?;
+    round_through(weight, (&largest.div(127.0)?.maximum(FINEST)?).into(), (-128.0).into(), 127.0.into())
+}
+
+/// Until training has seen an input, the range is zero and nothing is rounded.
+fn rounded_input(x: &Tensor, pass: &Pass) -> Result<Tensor> {
+    let mut range = pass.state("range")?.stop_gradient()?;
+    if pass.is_training() && !x.is_empty() {
+        let still = x.stop_gradient()?;
+        let seen = Tensor::stack(&[still.min(..)?.neg()?, still.max(..)?], 0)?.relu()?;
+        let blended = range.mul(1.0 - MOMENTUM)?.add(&seen.mul(MOMENTUM)?)?;
+        range = range.sum(..)?.gt(0.0)?.select(&blended, &seen)?;
+        pass.set_state("range", range.clone())?;
+    }
+    let width = range.sum(..)?;
+    let scale = width.div(255.0)?.maximum(FINEST)?;
+    let low = range.at(0, 0)?.div(&scale)?.round()?.neg()?;
+    width.gt(0.0)?.select(&round_through(x, (&scale).into(), (&low).into(), (&low.add(255.0)?).into())?, x)
+}

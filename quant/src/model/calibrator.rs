@@ -1,0 +1,122 @@
+//! Watching a float model run, and then converting it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use sinew_layers::{Model, Value};
+use sinew_ops_core::{Error, Result};
+
+use super::affine::substitute;
+use super::aware::without_rounding;
+use super::calibration::Observer;
+use super::layers::int8_layer;
+use super::plan::{Edge, Site, plan};
+use super::weights::Weights;
+use crate::{Quantization, Quantizer};
+
+type Shared = Arc<Mutex<Observer>>;
+
+/// A conversion in progress, which [`Quantizer::calibrator`] starts. Show it typical inputs, then finish it.
+pub struct Calibrator {
+    model: Model,
+    /// The model with each layer whose input or output is watched inside a probe.
+    probed: Model,
+    sites: Vec<(String, Site)>,
+    observers: BTreeMap<Edge, Shared>,
+    per_channel: bool,
+    /// The first batch, with which the result is tried.
+    sample: Option<Value>,
+}
+
+impl Calibrator {
+    pub(super) fn new(quantizer: &Quantizer, model: &Model) -> Result<Self> {
+        quantizer.calibration.check()?;
+        if !model.is_initialized() {
+            return Err(Error::invalid("the model has no weights to quantize yet: train or load it first"));
+        }
+        let model = without_rounding(model)?;
+        let sites = plan(&model, &quantizer.keep)?;
+        if sites.is_empty() {
+            return Err(Error::invalid("the model has no dense, maxout or convolution layer in floats to quantize"));
+        }
+        let edges = sites.iter().flat_map(|(_, site)| site.edges()).cloned();
+        let observers: BTreeMap<_, _> = edges.map(|edge| (edge, Observer::new(quantizer.calibration))).collect();
+        let observers = observers.into_iter().map(|(edge, observer)| (edge, Arc::new(Mutex::new(observer)))).collect();
+        let probed = probed(&model, &observers)?;
+        Ok(Self { model, probed, sites, observers, per_channel: quantizer.per_channel, sample: None })
+    }
+
+    /// Runs the float model on a batch, and notes the values on the way. One that isn't finite is an error.
+    pub fn observe(&mut self, x: impl Into<Value>) -> Result<()> {
+        let x = x.into();
+        // The plain model's own error, if it has one, names the layer by its true path.
+        self.probed.predict::<Value>(&x).map_err(|error| self.model.predict::<Value>(&x).err().unwrap_or(error))?;
+        self.sample.get_or_insert(x);
+        Ok(())
+    }
+
+    /// The int8 model. It has the tree of the float model, and takes and gives the same.
+    pub fn finish(self) -> Result<Model> {
+        let seen_nothing = self.observers.values().all(|observer| lock(observer).is_empty());
+        let Some(sample) = self.sample.as_ref().filter(|_| !seen_nothing) else {
+            return Err(Error::invalid("the calibration data is empty"));
+        };
+        let mut int8 = self.model.clone();
+        for (path, site) in &self.sites {
+            let original = self.model.at(path)?;
+            let place = |error: Error| match original.name() {
+                name if path.is_empty() => error.within(format_args!("layer {name}")),
+                name => error.within(format_args!("layer {path} ({name})")),
+            };
+            substitute(&mut int8, path, self.convert(site, original).map_err(place)?)?;
+        }
+        int8.predict::<Value>(sample)?;
+        Ok(int8)
+    }
+
+    fn convert(&self, site: &Site, original: &Model) -> Result<Model> {
+        let quantizations = site.edges().into_iter().map(|edge| Ok((edge, self.quantization(edge)?)));
+        let quantizations = quantizations.collect::<Result<BTreeMap<_, _>>>()?;
+        let mut layer = int8_layer(site, original, &|edge| quantizations[edge].clone());
+        if let Site::Product(site) = site {
+            let mut weights = Weights::of(site.affine, original)?;
+            if let Some(norm) = &site.norm {
+                weights = weights.fold(self.model.at(norm)?)?;
+            }
+            weights.store(&mut layer, &quantizations[site.input.edge()], self.per_channel)?;
+        }
+        Ok(layer)
+    }
+
+    fn quantization(&self, edge: &Edge) -> Result<Quantization> {
+        match lock(&self.observers[edge]) {
+            observer if observer.is_empty() => Err(Error::invalid("no calibration data reached it; keep it in floats")),
+            observer => observer.quantization(),
+        }
+    }
+}
+
+fn lock(observer: &Shared) -> MutexGuard<'_, Observer> {
+    observer.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn probed(model: &Model, observers: &BTreeMap<Edge, Shared>) -> Result<Model> {
+    let mut probed = model.clone();
+    // A probe lengthens the paths below it, so children come before their parents.
+    for (path, _) in model.walk().collect::<Vec<_>>().into_iter().rev() {
+        let [before, after] = [Edge::Before, Edge::After].map(|edge| observers.get(&edge(path.clone())).cloned());
+        if before.is_none() && after.is_none() {
+            continue;
+        }
+        let probe = Model::from_fn("calibration", move |x, pass| {
+            let show =
+                |observer: &Option<Shared>, x: &Value| observer.iter().try_for_each(|at| lock(at).observe(x.array()?));
+            show(&before, x)?;
+            let y = pass.child(0)?.forward(x)?;
+            show(&after, &y).map(|()| y)
+        });
+        let layer = probed.at_mut(&path)?;
+        *layer = probe.with_child(layer.clone());
+    }
+    Ok(probed)
+}
