@@ -55,7 +55,8 @@ fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, device }: Arguments) -> Result<()> {
-    let (registry, device) = (Registry::new(), sinew_registry::device(&device)?);
+    let (mut registry, device) = (Registry::new(), sinew_registry::device(&device)?);
+    sinew_timm::register(&mut registry, &prepare::hub());
     match command {
         Command::Train(arguments) => train::run(&arguments, &registry, device),
         Command::Eval(arguments) => eval::run(&arguments, &registry, device),

@@ -13,7 +13,8 @@ use crate::report;
 pub(crate) struct Arguments {
     /// The saved model's folder
     model: PathBuf,
-    /// CSV, IDX images or CoNLL-U, gzipped or not; - is standard input
+    /// CSV, IDX images or CoNLL-U, gzipped or not, or a folder with a subfolder of images for each class; - is
+    /// standard input
     data: PathBuf,
     /// Print one JSON object
     #[arg(long)]
@@ -26,7 +27,11 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
     let examples = predictor.read(&file, true)?;
     let predictions = predictor.predict(&examples).map_err(|error| file.error(error))?;
     let count = predictions.len();
-    let unit = if matches!(examples.inputs, Inputs::Rows(_)) { "rows" } else { "words" };
+    let unit = match examples.inputs {
+        Inputs::Rows(_) if predictor.images().is_some() => "images",
+        Inputs::Rows(_) => "rows",
+        Inputs::Sentences(_) => "words",
+    };
     let (json, text) = match &examples.answers {
         Answers::Classes(labels) => {
             let correct = count_correct(&file, labels, &predictor.labels, &predictions)?;

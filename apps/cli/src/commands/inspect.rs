@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use sinew_registry::prelude::*;
+use sinew_timm::Pretrained;
 
-use crate::prepare::{Corpus, Overrides, Settings};
+use crate::prepare::{Corpus, Overrides, Settings, hub};
 use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A saved model's folder, or a .cfg file
+    /// The folder of a saved model or a timm model, hf:OWNER/NAME, or a .cfg file
     #[arg(value_name = "MODEL_OR_CONFIG")]
     path: PathBuf,
     #[command(flatten)]
@@ -17,13 +18,17 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
-    let (model, labels) = if !arguments.path.is_dir() {
+    let is_pretrained = Pretrained::is_source(&arguments.path);
+    let (model, labels) = if !is_pretrained && !arguments.path.is_dir() {
         from_config(Settings::read(&arguments.path, &arguments.overrides, registry)?, device)?
-    } else if arguments.overrides.values.is_empty() {
+    } else if !arguments.overrides.values.is_empty() {
+        return Err(Error::invalid("--set changes a config, not a saved model"));
+    } else if is_pretrained {
+        let pretrained = Pretrained::load(&arguments.path, &hub(), device)?;
+        (pretrained.model, pretrained.labels)
+    } else {
         let saved = SavedModel::load(&arguments.path, registry, device)?;
         (saved.model, saved.labels)
-    } else {
-        return Err(Error::invalid("--set changes a config, not a saved model"));
     };
     report::result(&model)?;
     if model.is_initialized() {

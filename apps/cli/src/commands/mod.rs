@@ -3,5 +3,6 @@
 pub(crate) mod eval;
 pub(crate) mod inspect;
 pub(crate) mod predict;
+mod predict_images;
 mod predict_spacy;
 pub(crate) mod train;

@@ -6,47 +6,53 @@ use std::path::{Path, PathBuf};
 use sinew_registry::prelude::*;
 use sinew_registry::{Json, json};
 
-use super::predict_spacy;
+use super::{predict_images, predict_spacy};
 use crate::data::{DataFile, Examples, Inputs};
 use crate::prepare::{Prediction, Predictor};
 use crate::report::{self, printable};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a saved model or of a spaCy pipeline
+    /// The folder of a saved model, a spaCy pipeline or a timm model, or hf:OWNER/NAME for a timm model
     model: PathBuf,
-    /// CSV, IDX images, CoNLL-U, plain text or (for spaCy) JSON Lines, gzipped or not; - is standard input
+    /// CSV, IDX images, CoNLL-U, plain text or (for spaCy) JSON Lines, gzipped or not; or PNG and JPEG images
+    /// and folders of them; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// Print a JSON object for each row, sentence or text
+    /// Print a JSON object for each row, sentence, text or image
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
     let Arguments { model, inputs, json } = arguments;
+    let files = || inputs.iter().cloned().map(Ok).collect();
     if predict_spacy::is_pipeline(model) {
         let pipeline = predict_spacy::load(model, device)?;
-        return for_each_input(inputs, |path| predict_spacy::predict_file(&pipeline, path, *json));
+        return for_each_input(files(), |path| predict_spacy::predict_file(&pipeline, path, *json));
     }
     let predictor = Predictor::load(model, registry, device)?;
-    for_each_input(inputs, |path| {
+    if let Some(images) = predictor.images() {
+        let predict = |path: &Path| predict_images::predict_file(&predictor, images, path, *json);
+        return for_each_input(predict_images::expand(inputs), predict);
+    }
+    for_each_input(files(), |path| {
         let (examples, predictions) = predict_file(&predictor, path)?;
         print(&predictor.labels, &examples, &predictions, *json).map_err(report::output_error)
     })
 }
 
 /// Goes on after a bad input, but not once the results cannot be written.
-fn for_each_input(inputs: &[PathBuf], predict: impl Fn(&Path) -> Result<()>) -> Result<()> {
-    let mut failures = 0;
-    for error in inputs.iter().filter_map(|path| predict(path).err()) {
-        if inputs.len() == 1 || report::is_output_error(&error) {
+fn for_each_input(inputs: Vec<Result<PathBuf>>, predict: impl Fn(&Path) -> Result<()>) -> Result<()> {
+    let (count, mut failures) = (inputs.len(), 0);
+    for error in inputs.into_iter().filter_map(|path| path.and_then(|path| predict(&path)).err()) {
+        if count == 1 || report::is_output_error(&error) {
             return Err(error);
         }
         report::note(format_args!("error: {error}"));
         failures += 1;
     }
-    if failures == 0 { Ok(()) } else { Err(Error::invalid(format!("{failures} of {} inputs failed", inputs.len()))) }
+    if failures == 0 { Ok(()) } else { Err(Error::invalid(format!("{failures} of {count} inputs failed"))) }
 }
 
 fn predict_file(predictor: &Predictor, path: &Path) -> Result<(Examples, Vec<Prediction>)> {
@@ -94,6 +100,6 @@ fn cell(label: &str) -> String {
 }
 
 /// The number with the digits of an `f32`, rather than all those of the `f64` that equals it.
-fn short(value: f32) -> Json {
+pub(super) fn short(value: f32) -> Json {
     value.to_string().parse::<f64>().map_or(Json::Null, Json::from)
 }

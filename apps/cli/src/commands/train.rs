@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sinew_registry::prelude::*;
 
-use crate::prepare::{Corpus, Overrides, Predictor, Settings};
+use crate::prepare::{Corpus, Overrides, Settings};
 use crate::report::{self, Progress, REPORTS};
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
     let mut trainer = Trainer::new(loss, optimizer)
         .with_epochs(epochs)
         .with_batch_size(batch_size)
-        .with_dev_batch_size(Predictor::BATCH_SIZE)
+        .with_dev_batch_size(corpus.preprocessing.batch_size())
         .with_patience(settings.at_least("training.patience", 1)?)
         .with_seed(settings.get("training.seed")?);
     let progress = Progress::new(epochs, examples);

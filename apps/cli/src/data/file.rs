@@ -19,18 +19,27 @@ pub(crate) struct DataFile {
 }
 
 impl DataFile {
-    /// Reads a whole file, gzipped or not. The path `-` is standard input.
+    /// Reads a whole file, gzipped or not. The path `-` is standard input, and a folder has no bytes.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let (path, bytes) = if path == Path::new("-") {
             (Path::new("standard input"), unzip(&mut io::stdin().lock()))
+        } else if path.is_dir() {
+            (path, Ok(Vec::new()))
         } else {
             (path, read_file(path))
         };
         Ok(Self { path: path.to_owned(), bytes: bytes.map_err(|error| Error::io(path, error))? })
     }
 
+    pub(crate) fn is_folder(&self) -> bool {
+        self.bytes.is_empty() && self.path.is_dir()
+    }
+
     /// The contents as UTF-8, without a byte-order mark.
     pub(super) fn text(&self) -> Result<&str> {
+        if self.is_folder() {
+            return Err(self.error("this is a directory, but the model does not take images"));
+        }
         let text = str::from_utf8(&self.bytes).map_err(|error| {
             let line = 1 + self.bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
             self.error_at(line, "this is not UTF-8 text; save the file as UTF-8")

@@ -4,6 +4,7 @@ mod conllu;
 mod csv;
 mod file;
 mod idx;
+mod images;
 mod labels;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use sinew_registry::Result;
 pub(crate) use self::conllu::TagColumn;
 pub(crate) use self::csv::{Column, Columns, CsvOptions};
 pub(crate) use self::file::DataFile;
+pub(crate) use self::images::images_in;
 pub(crate) use self::labels::{Labels, sort_labels};
 pub(crate) use self::texts::Texts;
 
@@ -80,6 +82,11 @@ impl Rows {
             Values::Bytes(values) => values.len() / self.width,
             Values::Floats(values) => values.len() / self.width,
         }
+    }
+
+    /// The row, if it is stored as bytes.
+    pub(crate) fn bytes(&self, index: usize) -> Option<&[u8]> {
+        if let Values::Bytes(values) = &self.values { values.chunks_exact(self.width).nth(index) } else { None }
     }
 
     pub(crate) fn append_row(&self, index: usize, to: &mut Vec<f32>) {

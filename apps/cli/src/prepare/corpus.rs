@@ -47,6 +47,7 @@ impl Corpus {
         let (mut preprocessing, examples) = match file.is_conllu() {
             true if wanted == Wanted::Numbers => return Err(settings.error("loss", "tags need a cross-entropy loss")),
             true => read_sentences(settings, &file)?,
+            false if file.is_folder() => read_images(settings, &file, model, wanted)?,
             false => read_rows(settings, &file, wanted)?,
         };
         let mut train = Part::whole(examples);
@@ -111,6 +112,33 @@ fn read_sentences(settings: &Settings, file: &DataFile) -> Result<(Preprocessing
     let preprocessing = Preprocessing::Sentences { tags, features };
     let examples = preprocessing.read(file, Wanted::Classes)?;
     Ok((preprocessing, examples))
+}
+
+/// A pretrained model gets the preprocessing that it was trained with, unless `data.shape` asks for another size.
+fn read_images(
+    settings: &Settings,
+    folder: &DataFile,
+    model: &Model,
+    wanted: Wanted,
+) -> Result<(Preprocessing, Examples)> {
+    if wanted == Wanted::Numbers {
+        return Err(settings.error("loss", "a folder of images needs a cross-entropy loss"));
+    }
+    let for_size =
+        |size| sinew_timm::Preprocessing::for_size(size).map_err(|error| settings.error("data.shape", error));
+    let images = match settings.get::<Option<Vec<usize>>>("data.shape")?.as_deref() {
+        None => sinew_timm::preprocessing_of(model, &super::hub())?.map_or_else(|| for_size([224, 224]), Ok)?,
+        Some(&[3, height, width]) => for_size([height, width])?,
+        Some(_) => return Err(settings.error("data.shape", "expected [3, height, width] for a folder of images")),
+    };
+    let preprocessing = Preprocessing::Images(images);
+    let examples = preprocessing.read(folder, wanted)?;
+    match &examples.answers {
+        Answers::Classes(labels) if labels.names.len() == 1 => {
+            Err(folder.error(format!("all images are in {:?}; expected a subfolder for each class", labels.names[0])))
+        }
+        _ => Ok((preprocessing, examples)),
+    }
 }
 
 fn read_rows(settings: &Settings, file: &DataFile, wanted: Wanted) -> Result<(Preprocessing, Examples)> {

@@ -10,3 +10,8 @@ mod words;
 pub(crate) use self::corpus::Corpus;
 pub(crate) use self::predictor::{Prediction, Predictor};
 pub(crate) use self::settings::{Overrides, Settings};
+
+/// Where pretrained models come from.
+pub(crate) fn hub() -> sinew_timm::Hub {
+    sinew_timm::Hub::from_env().on_download(|line| crate::report::note(line))
+}

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use sinew_registry::layers::FinalActivation;
 use sinew_registry::prelude::*;
+use sinew_timm::Pretrained;
 
 use super::preprocessing::Preprocessing;
 use crate::data::{DataFile, Examples, Wanted};
@@ -23,22 +24,36 @@ pub(crate) enum Prediction {
 }
 
 impl Predictor {
-    /// The examples in each batch. Training scores in the same batches, so that its figure is the same to the bit.
-    pub(crate) const BATCH_SIZE: usize = 256;
-
     pub(crate) fn load(folder: &Path, registry: &Registry, device: Device) -> Result<Self> {
+        if Pretrained::is_source(folder) {
+            let Pretrained { model, labels, preprocessing, .. } = Pretrained::load(folder, &super::hub(), device)?;
+            if labels.is_empty() {
+                return Err(
+                    Error::invalid("the model has no classes, so it gives only features").within(folder.display())
+                );
+            }
+            return Ok(Self { model, labels, preprocessing: Preprocessing::Images(preprocessing) });
+        }
         let SavedModel { model, labels, preprocessing, .. } = SavedModel::load(folder, registry, device)?;
         let refuse = |message: &str| Error::invalid(message).within(folder.join("meta.json").display());
         if preprocessing.is_null() {
             return Err(refuse("this model was not saved by `sinew train`, so it is not known how to read its input"));
         }
         let preprocessing = Preprocessing::deserialize(preprocessing).map_err(|error| refuse(&error.to_string()))?;
-        if !preprocessing.is_consistent()
-            || (labels.is_empty() && matches!(preprocessing, Preprocessing::Sentences { .. }))
+        if !preprocessing.is_consistent() || (labels.is_empty() && !matches!(preprocessing, Preprocessing::Rows { .. }))
         {
             return Err(refuse("the labels, columns, shape and scalings disagree"));
         }
         Ok(Self { model, labels, preprocessing })
+    }
+
+    /// How pictures become the input, if that is what the model takes.
+    pub(crate) fn images(&self) -> Option<&sinew_timm::Preprocessing> {
+        if let Preprocessing::Images(images) = &self.preprocessing { Some(images) } else { None }
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.model.device()
     }
 
     pub(crate) fn read(&self, file: &DataFile, with_answers: bool) -> Result<Examples> {
@@ -49,7 +64,7 @@ impl Predictor {
     /// A prediction for each row or word.
     pub(crate) fn predict(&self, examples: &Examples) -> Result<Vec<Prediction>> {
         let mut predictions = Vec::new();
-        for indices in (0..examples.len()).collect::<Vec<_>>().chunks(Self::BATCH_SIZE) {
+        for indices in (0..examples.len()).collect::<Vec<_>>().chunks(self.preprocessing.batch_size()) {
             let x = self.preprocessing.inputs(examples, indices, self.model.device())?;
             let rows = indices.iter().map(|&index| examples.span(index).len()).sum();
             predictions.extend(self.predict_batch(x, rows)?);
@@ -62,7 +77,8 @@ impl Predictor {
         }
     }
 
-    fn predict_batch(&self, x: Value, rows: usize) -> Result<Vec<Prediction>> {
+    /// The model's output for each row or word, before a final softmax, and the same as probabilities.
+    pub(crate) fn scores(&self, x: Value, rows: usize) -> Result<(Tensor, Tensor)> {
         let activation = self.model.final_activation();
         let is_softmax = activation == Some(FinalActivation::Softmax) && !self.labels.is_empty();
         let mode = if is_softmax { Mode::predict().logits() } else { Mode::predict() };
@@ -74,12 +90,17 @@ impl Predictor {
                 self.labels.len()
             )));
         }
+        let probabilities =
+            if activation == Some(FinalActivation::Sigmoid) { output.clone() } else { output.softmax(1)? };
+        Ok((output, probabilities))
+    }
+
+    fn predict_batch(&self, x: Value, rows: usize) -> Result<Vec<Prediction>> {
+        let (output, probabilities) = self.scores(x, rows)?;
         if self.labels.is_empty() {
             let unscale = |value| self.preprocessing.label_scaling().map_or(value, |scaling| scaling.undo(value));
             return Ok(output.to_vec()?.into_iter().map(unscale).map(Prediction::Number).collect());
         }
-        let probabilities =
-            if activation == Some(FinalActivation::Sigmoid) { output.clone() } else { output.softmax(1)? };
         let best = output.argmax(1)?.to_vec::<i64>()?.into_iter().zip(probabilities.max(1)?.to_vec()?);
         Ok(best.map(|(index, probability)| Prediction::Class { index: index as usize, probability }).collect())
     }

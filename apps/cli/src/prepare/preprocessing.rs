@@ -24,6 +24,8 @@ pub(crate) enum Preprocessing {
         /// With none, the model is given the words as strings.
         features: Vec<Feature>,
     },
+    /// The examples are rows that hold the bytes of each crop.
+    Images(sinew_timm::Preprocessing),
 }
 
 impl Preprocessing {
@@ -38,11 +40,18 @@ impl Preprocessing {
         let examples = match self {
             Self::Rows { columns, .. } => file.rows(columns, wanted),
             Self::Sentences { tags, .. } => file.sentences(Some(*tags).filter(|_| wanted != Wanted::Nothing)),
+            Self::Images(images) => file.images(images),
         }?;
         if examples.len() == 0 && wanted != Wanted::Nothing {
             return Err(file.error("there are no examples"));
         }
         Ok(examples)
+    }
+
+    /// The examples in each batch of a prediction. Training scores in the same batches, so that its figure is the
+    /// same to the bit.
+    pub(crate) fn batch_size(&self) -> usize {
+        if let Self::Images(_) = self { 16 } else { 256 }
     }
 
     pub(super) fn label_scaling(&self) -> Option<Scaling> {
@@ -73,6 +82,10 @@ impl Preprocessing {
                 let shape = [ids.len() / features.len(), features.len()];
                 self.per_example(Tensor::from_vec(ids, shape, device)?, examples, indices)
             }
+            (Self::Images(images), Inputs::Rows(rows)) => {
+                let crops: Vec<_> = indices.iter().filter_map(|&index| rows.bytes(index)).collect();
+                images.normalize(crops.concat(), device).map(Value::from)
+            }
             _ => Err(Error::invalid("the data is not of the kind that the model takes")),
         }
     }
@@ -81,7 +94,7 @@ impl Preprocessing {
     pub(super) fn per_example(&self, rows: Tensor, examples: &Examples, indices: &[usize]) -> Result<Value> {
         let lengths = || indices.iter().map(|&index| examples.span(index).len()).collect::<Vec<_>>();
         match self {
-            Self::Rows { .. } => Ok(rows.into()),
+            Self::Rows { .. } | Self::Images(_) => Ok(rows.into()),
             Self::Sentences { .. } => Ok(rows.split(lengths(), 0)?.into()),
         }
     }

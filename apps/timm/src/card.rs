@@ -1,0 +1,113 @@
+//! A timm folder's `config.json`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+use sinew_registry::layers::ResNet;
+use sinew_registry::{Error, Json, Result};
+
+use crate::Preprocessing;
+
+pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const MAX_CONFIG_BYTES: u64 = 16 << 20;
+const MAX_CLASSES: usize = 1 << 20;
+
+const IMAGENET: &str = include_str!("../data/imagenet-labels.txt");
+
+/// The entries of `model_args` that leave prediction as it is, or that are checked elsewhere.
+const HARMLESS_ARGUMENTS: [&str; 6] =
+    ["num_classes", "in_chans", "drop_rate", "drop_path_rate", "drop_block_rate", "zero_init_last"];
+
+pub(crate) struct Card {
+    pub(crate) resnet: ResNet,
+    pub(crate) architecture: String,
+    pub(crate) labels: Vec<String>,
+    pub(crate) preprocessing: Preprocessing,
+}
+
+#[derive(Deserialize)]
+struct Fields {
+    architecture: Option<String>,
+    num_classes: Option<usize>,
+    global_pool: Option<String>,
+    model_args: Option<BTreeMap<String, Json>>,
+    #[serde(alias = "labels")]
+    label_names: Option<Json>,
+    label_descriptions: Option<BTreeMap<String, String>>,
+}
+
+impl Card {
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(CONFIG);
+        let file = File::open(&path).map_err(|error| Error::io(&path, error))?;
+        let json = if file.metadata().is_ok_and(|about| about.len() > MAX_CONFIG_BYTES) {
+            Err(Error::invalid(format!("the file is past the limit of {} MiB", MAX_CONFIG_BYTES >> 20)))
+        } else {
+            let mut text = String::new();
+            BufReader::new(file.take(MAX_CONFIG_BYTES))
+                .read_to_string(&mut text)
+                .map_err(|error| Error::io(&path, error))?;
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(Error::invalid)
+        };
+        json.and_then(|json| Self::parse(&json)).map_err(|error| error.within(path.display()))
+    }
+
+    fn parse(json: &Json) -> Result<Self> {
+        let fields = Fields::deserialize(json).map_err(Error::invalid)?;
+        let lacking = || Error::invalid("this is not a timm model's config, since it has no `architecture`");
+        let architecture = fields.architecture.clone().ok_or_else(lacking)?;
+        let resnet = resnet(&architecture)?;
+        let mut arguments = fields.model_args.clone().unwrap_or_default();
+        arguments.extend(fields.global_pool.as_deref().map(|pool| ("global_pool".to_owned(), pool.into())));
+        arguments
+            .retain(|name, value| !(HARMLESS_ARGUMENTS.contains(&&**name) || name == "global_pool" && value == "avg"));
+        if let Some((name, value)) = arguments.pop_first() {
+            return Err(Error::invalid(format!("unsupported architecture: {architecture} with `{name}` = {value}")));
+        }
+        // Older files have everything at the top.
+        let pretrained = json.get("pretrained_cfg").unwrap_or(json);
+        let preprocessing =
+            Preprocessing::deserialize(pretrained).map_err(|error| Error::invalid(error).within("`pretrained_cfg`"))?;
+        let classes =
+            fields.num_classes.or(pretrained["num_classes"].as_u64().map(|count| count as usize)).unwrap_or(1000);
+        if classes > MAX_CLASSES {
+            return Err(Error::invalid(format!("`num_classes` is {classes}, past the limit of {MAX_CLASSES}")));
+        }
+        Ok(Self { resnet, architecture, labels: fields.labels(classes)?, preprocessing })
+    }
+}
+
+/// The network that timm calls `architecture`.
+pub(crate) fn resnet(architecture: &str) -> Result<ResNet> {
+    let depth = architecture.strip_prefix("resnet").and_then(|depth| depth.parse().ok());
+    depth.and_then(|depth| ResNet::with_depth(depth).ok()).ok_or_else(|| {
+        let known = "resnet18, resnet26, resnet34, resnet50, resnet101 or resnet152";
+        Error::invalid(format!("unsupported architecture {architecture:?}; expected {known}"))
+    })
+}
+
+impl Fields {
+    /// As in timm, a thousand classes without names are ImageNet's.
+    fn labels(&self, classes: usize) -> Result<Vec<String>> {
+        let name = |index: usize| match &self.label_names {
+            Some(Json::Array(names)) => names.get(index),
+            Some(names) => names.get(index.to_string()),
+            None => None,
+        };
+        let describe = |index: usize| {
+            let name =
+                name(index).map_or(index.to_string(), |name| name.as_str().map_or(name.to_string(), str::to_owned));
+            self.label_descriptions.as_ref().and_then(|all| all.get(&name)).cloned().unwrap_or(name)
+        };
+        match &self.label_names {
+            None if classes == 1000 => Ok(IMAGENET.lines().map(str::to_owned).collect()),
+            Some(Json::Array(names)) if names.len() != classes => {
+                Err(Error::invalid(format!("`label_names` has {} names for {classes} classes", names.len())))
+            }
+            _ => Ok((0..classes).map(describe).collect()),
+        }
+    }
+}

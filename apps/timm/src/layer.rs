@@ -1,0 +1,53 @@
+//! A pretrained network's features as a layer that configs can name.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use sinew_registry::prelude::*;
+
+use crate::card::{Card, resnet};
+use crate::{Hub, Preprocessing, pretrained};
+
+/// The attribute that says where a layer's first parameters came from.
+const SOURCE: &str = "timm_source";
+
+/// Adds the layer `timm.Features.v1`. It reads its `source` when it is initialized and never when it is loaded, so a
+/// saved model needs nothing else. That is why a config states the `architecture` too.
+pub fn register(registry: &mut Registry, hub: &Hub) {
+    let hub = hub.clone();
+    register! { registry,
+        /// A pretrained ResNet without its head, from a timm folder or `hf:OWNER/NAME`. With `freeze` it isn't trained.
+        "timm.Features.v1"(source: String, architecture: String, freeze: bool = true) -> Model {
+            features(source, architecture, freeze, hub.clone())
+        }
+    }
+}
+
+fn features(source: String, architecture: String, freeze: bool, hub: Hub) -> Result<Model> {
+    let mut model = resnet(&architecture)?.features().with_attr(SOURCE, &*source);
+    if freeze {
+        model.freeze();
+    }
+    model.set_init(move |model, init| {
+        if !model.is_initialized() {
+            let (card, mut weights) = pretrained::open(Path::new(&source), &hub)?;
+            if card.architecture != architecture {
+                let found = card.architecture;
+                return Err(Error::invalid(format!(
+                    "`architecture` is {architecture:?}, but {source} holds a {found}"
+                )));
+            }
+            weights.fill_features(model)?;
+            weights.expect_no_others(&architecture)?;
+        }
+        model.default_init(init)
+    });
+    Ok(model)
+}
+
+/// The preprocessing that the first `timm.Features.v1` in `model` was trained with, if there is such a layer.
+pub fn preprocessing_of(model: &Model, hub: &Hub) -> Result<Option<Preprocessing>> {
+    let Some((_, layer)) = model.walk().find(|(_, layer)| layer.has_attr(SOURCE)) else { return Ok(None) };
+    let source: Arc<str> = layer.attr(SOURCE)?;
+    Ok(Some(Card::read(&hub.folder(Path::new(&*source), false)?)?.preprocessing))
+}

@@ -1,0 +1,53 @@
+//! A whole classifier.
+
+use std::path::Path;
+
+use sinew_registry::prelude::*;
+
+use crate::card::{CONFIG, Card};
+use crate::weights::Weights;
+use crate::{Hub, Preprocessing};
+
+/// A pretrained network, with what it takes to use it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pretrained {
+    /// A chain of the [features](layers::ResNet::features) and a linear head, which gives logits. A model of no
+    /// classes has no head.
+    pub model: Model,
+    /// The name of each class, in the order of the logits.
+    pub labels: Vec<String>,
+    /// How pictures become the model's input.
+    pub preprocessing: Preprocessing,
+}
+
+impl Pretrained {
+    /// Loads a `source`: a folder with timm's `config.json` and `model.safetensors`, or `hf:OWNER/NAME`, or
+    /// `hf:OWNER/NAME@REVISION`.
+    pub fn load(source: impl AsRef<Path>, hub: &Hub, device: Device) -> Result<Self> {
+        let (card, mut weights) = open(source.as_ref(), hub)?;
+        let mut layers = vec![card.resnet.features()];
+        weights.fill_features(&mut layers[0])?;
+        if !card.labels.is_empty() {
+            layers.push(layers::linear(card.labels.len()).inputs(card.resnet.width()).build());
+            weights.fill_head(&mut layers[1])?;
+        }
+        weights.expect_no_others(&card.architecture)?;
+        let mut model = layers::chain(layers);
+        model.to_device(device)?;
+        Ok(Self { model, labels: card.labels, preprocessing: card.preprocessing })
+    }
+
+    /// Whether `source` is meant for [`load`](Self::load): it starts with `hf:`, or is a folder with a `config.json`
+    /// and without the `config.cfg` of a saved model.
+    pub fn is_source(source: impl AsRef<Path>) -> bool {
+        let source = source.as_ref();
+        Hub::name_in(source).is_some() || source.join(CONFIG).is_file() && !source.join("config.cfg").exists()
+    }
+}
+
+/// The config comes first, so that the weights of an unsupported architecture are never downloaded.
+pub(crate) fn open(source: &Path, hub: &Hub) -> Result<(Card, Weights)> {
+    let card = Card::read(&hub.folder(source, false)?)?;
+    Ok((card, Weights::read(&hub.folder(source, true)?)?))
+}
