@@ -20,7 +20,7 @@ from huggingface_hub import hf_hub_download
 from PIL import ExifTags, Image, ImageOps
 
 MODELS = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"]
-# JPEG decoders differ in their last bits. From the same pixels, only rounding does.
+# JPEG decoders may differ in their last bits. From the same pixels, only rounding does.
 SAME_PIXELS, JPEG = 1e-3, 0.3
 
 
@@ -41,6 +41,7 @@ def other_forms(photo: Path, folder: Path) -> list[Path]:
         "alpha.png": (translucent, {}),
         "palette.png": (rgb.quantize(), {}),
         "small.png": (rgb.resize((37, 61)), {}),
+        "tall.png": (rgb.resize((400, 1000)), {}),
         "turned.png": (rgb.rotate(90, expand=True), {"exif": turned}),
         "turned.jpg": (rgb.rotate(90, expand=True), {"exif": turned, "quality": 95}),
         "grey.jpg": (rgb.convert("L"), {}),

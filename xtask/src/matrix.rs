@@ -18,8 +18,18 @@ const SETTINGS: [[(&str, &str); 2]; 3] = [
 ];
 
 /// The conformance families that pass in full.
-const FAMILIES: &[&str] =
-    &["tensor_ops", "programs", "configs", "training", "losses", "vision", "quant", "layers", "saved_models"];
+const FAMILIES: &[&str] = &[
+    "tensor_ops",
+    "conv_ops",
+    "programs",
+    "configs",
+    "training",
+    "losses",
+    "vision",
+    "quant",
+    "layers",
+    "saved_models",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

@@ -54,29 +54,51 @@ impl Interpolation {
     pub(crate) fn resize(self, picture: &Picture, size: [usize; 2], [rows, columns]: [Range<usize>; 2]) -> Vec<u8> {
         let [height, width] = picture.size();
         let (down, across) = (self.taps(height, size[0], rows), self.taps(width, size[1], columns));
-        let (top, row_len) = (down[0].first, 3 * across.len());
-        let bottom = down.last().map_or(top, |taps| taps.first + taps.weights.len());
-
-        let mut narrowed = Vec::with_capacity((bottom - top) * row_len);
-        for row in picture.rgb()[3 * width * top..3 * width * bottom].chunks_exact(3 * width) {
-            for taps in &across {
-                let mut sums = [0; 3];
-                for (pixel, weight) in row.as_chunks::<3>().0[taps.first..].iter().zip(&taps.weights) {
-                    sums = [0, 1, 2].map(|channel| sums[channel] + i32::from(pixel[channel]) * weight);
-                }
-                narrowed.extend(sums.map(to_byte));
-            }
+        let (rows, columns) = (reach(&down), reach(&across));
+        let seen = picture.rgb().chunks_exact(3 * width).take(rows.end).skip(rows.start);
+        let seen: Vec<_> = seen.map(|row| &row[3 * columns.start..3 * columns.end]).collect();
+        // The order shows in the rounding. Pillow 13 starts with the height where that shrinks far more.
+        if size[0] < height && height + 2 * size[1] > size[0] + 2 * width {
+            let lower = mix_rows(&seen, &down);
+            mix_columns(&lower.chunks_exact(3 * columns.len()).collect::<Vec<_>>(), &across)
+        } else {
+            let narrower = mix_columns(&seen, &across);
+            mix_rows(&narrower.chunks_exact(3 * across.len()).collect::<Vec<_>>(), &down)
         }
-        let mut resized = Vec::with_capacity(down.len() * row_len);
-        for taps in &down {
-            let mut sums = vec![0; row_len];
-            for (row, weight) in narrowed[(taps.first - top) * row_len..].chunks_exact(row_len).zip(&taps.weights) {
-                sums.iter_mut().zip(row).for_each(|(sum, &byte)| *sum += i32::from(byte) * weight);
-            }
-            resized.extend(sums.into_iter().map(to_byte));
-        }
-        resized
     }
+}
+
+/// The positions that some taps read.
+fn reach(all: &[Taps]) -> Range<usize> {
+    all[0].first..all.last().map_or(0, |taps| taps.first + taps.weights.len())
+}
+
+/// The `rows` start where the first taps do.
+fn mix_columns(rows: &[&[u8]], across: &[Taps]) -> Vec<u8> {
+    let mut mixed = Vec::with_capacity(3 * rows.len() * across.len());
+    for row in rows {
+        for taps in across {
+            let mut sums = [0; 3];
+            for (pixel, weight) in row.as_chunks::<3>().0[taps.first - across[0].first..].iter().zip(&taps.weights) {
+                sums = [0, 1, 2].map(|channel| sums[channel] + i32::from(pixel[channel]) * weight);
+            }
+            mixed.extend(sums.map(to_byte));
+        }
+    }
+    mixed
+}
+
+/// The `rows` are those in the reach of the taps.
+fn mix_rows(rows: &[&[u8]], down: &[Taps]) -> Vec<u8> {
+    let mut mixed = Vec::with_capacity(down.len() * rows[0].len());
+    for taps in down {
+        let mut sums = vec![0; rows[0].len()];
+        for (row, weight) in rows[taps.first - down[0].first..].iter().zip(&taps.weights) {
+            sums.iter_mut().zip(*row).for_each(|(sum, &byte)| *sum += i32::from(byte) * weight);
+        }
+        mixed.extend(sums.into_iter().map(to_byte));
+    }
+    mixed
 }
 
 fn to_byte(sum: i32) -> u8 {

@@ -7,6 +7,7 @@ mod initializers;
 mod model;
 mod saved;
 mod sequences;
+mod spatial;
 mod transforms;
 
 use sinew_layers::{Init, Model, Value};

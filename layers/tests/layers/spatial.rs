@@ -54,9 +54,11 @@ fn a_network_has_derivatives_to_second_order() {
     let x = noise(&[3, 16]).cast(DType::F64).unwrap();
     let block = chain((conv2d(2, 3).padding(1), batch_norm(None), activation(Activation::Tanh)));
     let pools = chain((max_pool2d(PoolOptions::new(2).stride(1)), avg_pool2d(PoolOptions::new(2).stride(1))));
-    let model = randomized(chain((reshape([1, 4, 4]), block, pools, adaptive_avg_pool2d([1, 2]), flatten(), linear(2))), &x);
+    let model =
+        randomized(chain((reshape([1, 4, 4]), block, pools, adaptive_avg_pool2d([1, 2]), flatten(), linear(2))), &x);
     for mode in [Mode::train(key(0)), Mode::predict()] {
-        check_grads(|parameters: &Vec<Tensor>| model.apply::<Tensor>(parameters, &x, &mode), &model.parameters(), 2).unwrap();
+        check_grads(|parameters: &Vec<Tensor>| model.apply::<Tensor>(parameters, &x, &mode), &model.parameters(), 2)
+            .unwrap();
     }
 }
 
@@ -71,15 +73,17 @@ fn only_training_moves_the_running_statistics() {
     assert_eq!(floats(&model.begin_update(&x).unwrap().0), [-1.0, 1.0]);
     assert_eq!(statistics(&model), [1.0, 1.5]);
     model.freeze();
-    model.begin_update::<Tensor>(&x).unwrap();
+    drop(model.begin_update::<Tensor>(&x).unwrap());
     assert_eq!(statistics(&model), [1.0, 1.5]);
 }
 
 #[test]
 fn a_saved_network_predicts_the_same() {
-    let (x, build) = (noise(&[2, 3, 4, 4]), || chain((conv2d(6, [3, 1]).groups(3), batch_norm(None), max_pool2d(PoolOptions::new(2)))));
+    let (x, build) = (noise(&[2, 3, 4, 4]), || {
+        chain((conv2d(6, [3, 1]).groups(3), batch_norm(None), max_pool2d(PoolOptions::new(2))))
+    });
     let (mut model, mut loaded) = (randomized(build(), &x), build());
-    model.begin_update::<Tensor>(&x).unwrap();
+    drop(model.begin_update::<Tensor>(&x).unwrap());
     loaded.load_bytes(&model.to_bytes().unwrap()).unwrap();
     assert_eq!(floats(&loaded.predict(&x).unwrap()), floats(&model.predict(&x).unwrap()));
 }

@@ -3,6 +3,7 @@
 mod accuracy;
 mod buffers;
 mod gemm;
+mod spatial;
 mod threads;
 
 #[global_allocator]

@@ -39,7 +39,9 @@ fn a_folder_of_images_trains_a_model_that_stands_alone() {
     let output = desk.command("train colours.cfg --output model").output().unwrap();
     let notes = String::from_utf8_lossy(&output.stderr).into_owned();
     succeeded(output);
-    for words in ["broken.png: this is not a PNG or JPEG image", "skipped 1 files", "16 examples, with 4 held out: 2 classes"] {
+    for words in
+        ["broken.png: this is not a PNG or JPEG image", "skipped 1 files", "16 examples, with 4 held out: 2 classes"]
+    {
         assert!(notes.contains(words), "{notes}");
     }
     assert_eq!(desk.run("eval model photos"), "accuracy 100.00% (20 of 20 images)\n");
@@ -47,7 +49,8 @@ fn a_folder_of_images_trains_a_model_that_stands_alone() {
     let line = desk.json("predict model photos/red/1.JPG").remove(0);
     assert_eq!((&line["top"][0]["index"], &line["top"][0]["label"]), (&1.into(), &"red".into()));
     assert_eq!((&line["top"][1]["label"], line["logits"].as_array().unwrap().len()), (&"deep blue".into(), 2));
-    let piped = desk.command("predict model -").stdin(File::open(desk.path("photos/red/0.png")).unwrap()).output().unwrap();
+    let piped =
+        desk.command("predict model -").stdin(File::open(desk.path("photos/red/0.png")).unwrap()).output().unwrap();
     assert!(succeeded(piped).lines().nth(1).unwrap().ends_with("%  red"));
 
     // The broken image and the missing one cost the other ten nothing.
@@ -62,7 +65,10 @@ fn mistakes_with_images_are_named() {
     desk.write("empty/.hidden", "");
     desk.write("vit/config.json", r#"{"architecture": "vit_tiny_patch16_224"}"#);
     let cases = [
-        ("train colours.cfg --set data.train=photos/red", "0.png: expected each image in a subfolder that names its class"),
+        (
+            "train colours.cfg --set data.train=photos/red",
+            "0.png: expected each image in a subfolder that names its class",
+        ),
         ("train colours.cfg --set data.train=empty", "empty: there is no PNG or JPEG image in this folder"),
         ("train colours.cfg --set data.dev=colours.cfg", "the model takes images: expected a folder"),
         ("train colours.cfg --set data.shape=[1,6,6]", "expected [3, height, width] for a folder of images"),

@@ -1,5 +1,6 @@
 //! Runs the `sinew` binary as a user would.
 
+mod images;
 mod mistakes;
 mod tables;
 mod tagger;

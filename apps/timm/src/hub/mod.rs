@@ -94,8 +94,10 @@ impl Hub {
                 return Err(Error::invalid("the model changed on the server during the download; try again"));
             }
             repository.add(file, &remote.commit, &remote.etag, |to| {
-                let size =
-                    remote.size.filter(|&size| size >= 1_000_000).map(|size| format!(" ({} MB)", size / 1_000_000));
+                let size = remote
+                    .size
+                    .filter(|&size| size >= 1_000_000)
+                    .map(|size| format!(" ({} MB)", size.saturating_add(500_000) / 1_000_000));
                 (self.notify)(&format!("downloading {file} of {name}{}", size.unwrap_or_default()));
                 client.download(&remote, limit, to)
             })?;

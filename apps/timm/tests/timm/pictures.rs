@@ -81,7 +81,7 @@ fn a_bad_file_gets_its_cause() {
 
 #[test]
 fn crops_are_timms_to_the_byte() {
-    // The bytes are those of timm 1.0.32 with Pillow.
+    // The bytes are those of timm 1.0.32 with Pillow 13.
     let cases = [
         (
             [9, 14],

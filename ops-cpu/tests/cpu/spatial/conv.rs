@@ -18,14 +18,16 @@ fn naive(x: &Tensor, weight: &Tensor, options: ConvOptions, transposed: Option<[
         None => ([height, width], options.output_size("naive", [height, width], [rows, columns])?),
     };
     let image_channels = if transposed.is_some() { inputs * options.groups } else { channels };
-    let shape = transposed.map_or([batch, outputs, output[0], output[1]], |_| [batch, image_channels, image[0], image[1]]);
+    let shape =
+        transposed.map_or([batch, outputs, output[0], output[1]], |_| [batch, image_channels, image[0], image[1]]);
     let (x, mut result) = (values(x), vec![0.0; shape.iter().product()]);
     let meets = |axis: usize, at: usize, tap: usize| {
         let position = (at * options.stride[axis] + tap * options.dilation[axis]).checked_sub(options.padding[axis]);
         position.filter(|&position| position < image[axis])
     };
     for (at, factor) in values(weight).into_iter().enumerate() {
-        let (o, i, row, column) = (at / columns / rows / inputs, at / columns / rows % inputs, at / columns % rows, at % columns);
+        let (o, i, row, column) =
+            (at / columns / rows / inputs, at / columns / rows % inputs, at / columns % rows, at % columns);
         let channel = o / (outputs / options.groups) * inputs + i;
         for pixel in 0..batch * output[0] * output[1] {
             let (n, y, across) = (pixel / output[1] / output[0], pixel / output[1] % output[0], pixel % output[1]);
@@ -63,7 +65,13 @@ fn transposed_convolutions_hold_under_every_transform() {
     let cases = [
         // name, input, weight, options, output size
         ("doubling", [2, 2, 2, 3], [2, 3, 2, 2], PLAIN.stride(2), [4, 6]),
-        ("grouped", [1, 4, 3, 2], [4, 1, 3, 1], PLAIN.stride([2, 3]).padding([1, 0]).output_padding(1).groups(2), [6, 5]),
+        (
+            "grouped",
+            [1, 4, 3, 2],
+            [4, 1, 3, 1],
+            PLAIN.stride([2, 3]).padding([1, 0]).output_padding(1).groups(2),
+            [6, 5],
+        ),
         ("output padding past the stride", [1, 2, 2, 2], [2, 2, 2, 2], PLAIN.dilation(3).output_padding(2), [7, 7]),
     ];
     for (name, x, weight, options, size) in cases {
@@ -141,7 +149,8 @@ fn random_geometries_agree_with_the_definition() {
         let (kernel, stride, padding, dilation, slack) = (pair(1, 3), pair(1, 4), pair(0, 4), pair(1, 3), pair(1, 6));
         let (groups, inputs, outputs) = (dice.pick(&[1, 1, 2, 5]), dice.pick(&[1, 1, 2, 5]), dice.pick(&[1, 1, 3, 17]));
         let options = PLAIN.stride(stride).padding(padding).dilation(dilation).groups(groups);
-        let size = [0, 1].map(|axis| ((kernel[axis] - 1) * dilation[axis]).saturating_sub(2 * padding[axis]) + slack[axis]);
+        let size =
+            [0, 1].map(|axis| ((kernel[axis] - 1) * dilation[axis]).saturating_sub(2 * padding[axis]) + slack[axis]);
         let mut draw = |shape: &[usize]| {
             let drawn = dice.tensor(shape, DType::F32);
             if dice.below(2) == 0 { channels_last(&drawn) } else { drawn }
@@ -153,10 +162,15 @@ fn random_geometries_agree_with_the_definition() {
         assert_close(&y, &naive(&x, &weight, options, None).unwrap(), 1e-4);
         assert_conv_agrees(&name, x, weight.clone(), options, false);
 
-        let spare = |axis: usize| (size[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) % stride[axis];
+        let spare =
+            |axis: usize| (size[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) % stride[axis];
         let back = options.output_padding([spare(0), spare(1)]);
         let dy = draw(y.shape());
-        assert_close(&dy.conv_transpose2d(&weight, None, back).expect(&name), &naive(&dy, &weight, back, Some(size)).unwrap(), 1e-4);
+        assert_close(
+            &dy.conv_transpose2d(&weight, None, back).expect(&name),
+            &naive(&dy, &weight, back, Some(size)).unwrap(),
+            1e-4,
+        );
         if round % 3 == 0 {
             assert_conv_agrees(&format!("the transpose of {name}"), dy, weight, back, true);
         }

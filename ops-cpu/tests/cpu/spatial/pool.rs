@@ -33,7 +33,11 @@ fn random_windows_with_ties_agree_with_f64() {
         let options = PoolOptions::new(size).stride([0; 2].map(|_| 1 + dice.below(4))).ceil_mode(round % 2 == 0);
         let options = options.padding(size.map(|side| dice.below(side / 2 + 1))).count_include_pad(round % 3 == 0);
         // The last shape is cut into several bands.
-        let shape = if round < 37 { [2, dice.pick(&[1, 16, 21]), 4 + dice.below(5), 4 + dice.below(5)] } else { [1, 35, 37, 30] };
+        let shape = if round < 37 {
+            [2, dice.pick(&[1, 16, 21]), 4 + dice.below(5), 4 + dice.below(5)]
+        } else {
+            [1, 35, 37, 30]
+        };
         let x = [channels_last(&dice.tensor(&shape, DType::I32).cast(DType::F32).unwrap())];
         let name = format!("{shape:?} with {options:?}");
         assert_kernels_agree(&name, &x, |x| x[0].max_pool2d(options));
