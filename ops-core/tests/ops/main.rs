@@ -4,6 +4,7 @@ mod any_input;
 mod edge_cases;
 mod errors;
 mod files;
+mod megengine_meaning;
 mod memory;
 mod numpy_meaning;
 mod random;
