@@ -7,6 +7,7 @@ use sinew_ops_core::{Result, Tensor};
 use sinew_vision::{batched_nms, box_iou};
 
 use crate::boxes::shift;
+use crate::network::PROPOSALS;
 use crate::scenes::BACKGROUND;
 
 const LEAST_SCORE: f32 = 0.5;
@@ -23,18 +24,15 @@ pub(crate) fn detect(model: &Model, images: &Tensor) -> Result<Vec<Detection>> {
     let (_, proposals, second): (Tensor, Tensor, Tensor) = model.predict(images)?;
     let boxes = shift(&proposals, &second.slice(2, ..4)?)?.flatten(0, 1)?;
     let chances = second.slice(2, 4..)?.softmax(2)?.narrow(2, 0, BACKGROUND)?;
-    let (scores, classes) = (chances.max(2)?.flatten(0, 1)?, chances.argmax(2)?);
-    // Only boxes of one class in one image compete.
-    let groups =
-        (Tensor::iota(images.size(0)?, images.device())?.mul(BACKGROUND)?.unsqueeze(1)? + classes)?.flatten(0, 1)?;
-    let kept = batched_nms(&boxes, &scores, &groups, 0.3, None)?;
+    let (scores, classes) = (chances.max(2)?.flatten(0, 1)?, chances.argmax(2)?.to_vec::<i64>()?);
+    // One place holds one digit, so all the boxes of an image compete, whatever their classes.
+    let scenes = Tensor::iota(scores.len(), images.device())?.floor_div(PROPOSALS)?;
+    let kept = batched_nms(&boxes, &scores, &scenes, 0.3, None)?.to_vec::<i64>()?;
 
-    let (scores, groups) = (scores.to_vec::<f32>()?, groups.to_vec::<i64>()?);
-    let confident = kept.to_vec::<i64>()?.into_iter().map(|row| row as usize).filter(|&row| scores[row] >= LEAST_SCORE);
-    let detection = |row: usize| {
-        let group = groups[row] as usize;
-        Ok(Detection { scene: group / BACKGROUND, corners: boxes.at(0, row)?, class: group % BACKGROUND })
-    };
+    let scores = scores.to_vec::<f32>()?;
+    let confident = kept.into_iter().map(|row| row as usize).filter(|&row| scores[row] >= LEAST_SCORE);
+    let detection =
+        |row: usize| Ok(Detection { scene: row / PROPOSALS, corners: boxes.at(0, row)?, class: classes[row] as usize });
     confident.map(detection).collect()
 }
 

@@ -7,7 +7,7 @@ use sinew_vision::{RoiAlign, nms, roi_align};
 use crate::boxes::{STRIDE, anchors, shift};
 use crate::scenes::BACKGROUND;
 
-const PROPOSALS: usize = 16;
+pub(crate) const PROPOSALS: usize = 16;
 const POOLED: [usize; 2] = [6, 6];
 
 const BACKBONE: usize = 0;
