@@ -58,6 +58,7 @@ pub use sinew_ops_cpu as ops_cpu;
 #[cfg(feature = "quant")]
 pub use sinew_quant as quant;
 pub use sinew_train as train;
+pub use sinew_vision as vision;
 pub use suggest::did_you_mean;
 
 /// The names that most programs need. Layers stay in [`layers`], since theirs are common words.
