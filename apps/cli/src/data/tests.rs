@@ -50,6 +50,7 @@ fn tables_as_people_save_them_read_like_the_clean_one() {
         ("quotes", "\"a, first\",\"b\",\"kind\"\n\"1.5\",\"2\",\"cat\"\n-3,40,\"dog\"\n"),
         ("padding", " a , b , kind\n 1.5 , 2, \"cat\" \n-3 ,\t40, dog\n"),
         ("titles", "Pets\nexported today,,\n\na,b,kind\n1.5,2,cat\n-3,40,dog\n"),
+        ("title with a comma", "Pets, all kinds\na,b,kind\n1.5,2,cat\n-3,40,dog\n"),
         ("empty columns at the end", "a,b,kind,,\n1.5,2,cat,,\n-3,40,dog,,\n"),
         ("excel's delimiter line", "sep=;\na;b;kind\n1.5;2;cat\n-3;40;dog\n"),
     ];
@@ -61,7 +62,7 @@ fn tables_as_people_save_them_read_like_the_clean_one() {
 
 #[test]
 fn bad_tables_name_the_line_and_the_cause() {
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 16] = [
         (b"", "t.csv: there are no rows"),
         (b"1,2,a\n\n\r\n3,x,b", "t.csv:4: column 2: expected a number, got \"x\""),
         (b"p,q,r\n1,,a\n1,2,a", "t.csv:2: column \"q\": expected a number, but the cell is empty"),
@@ -73,6 +74,9 @@ fn bad_tables_name_the_line_and_the_cause() {
         (b"0,1,2,3,4\n5,5,5,5,1", "t.csv:1: this row could be a header or data"),
         (b"1,234;a\n5;b", "t.csv:1: the comma in 1,234 could mark decimals or thousands"),
         (b"1,5;a\n1.234;b", "t.csv:1: 1,5 has a comma, but 1.234 on line 2 has a point"),
+        (b"1.234,5;a;6,5\n2.345,6;b;7,5", "t.csv:1: column 1: cannot read 1.234,5; write numbers with"),
+        (b"p,q,r\n1,2,3,a\n2,2,3,b", "t.csv:2: expected 3 cells, got 4"),
+        (b"NaN,NaN,a\n1,2,b", "t.csv:1: column 1: expected a finite number"),
         (b",p,r\n0,1,a", "t.csv: column 1 has no name"),
         (b"1,a\n2,caf\xe9", "t.csv:2: this is not UTF-8 text"),
     ];

@@ -1,8 +1,10 @@
 //! Numbers with either decimal mark.
 
-/// Whether a cell is a number in some locale.
+const FIX: &str = "write numbers with a decimal point and no thousands separator";
+
+/// Whether a cell is meant as a number in some locale, even if it cannot be read as one.
 pub(super) fn is_number(cell: &str) -> bool {
-    cell.contains(|c: char| c.is_ascii_digit()) && cell.replacen(',', ".", 1).parse::<f64>().is_ok()
+    cell.replace(|c: char| ".,'".contains(c) || c.is_whitespace(), "").parse::<f64>().is_ok()
 }
 
 /// Reads a table's numbers, and checks that together they leave no doubt about what a comma means.
@@ -38,13 +40,13 @@ impl NumberReader {
             Ok(value) if f32::is_finite(value) => Ok(value),
             Ok(_) => Err(format!("expected a finite number that fits in 32 bits, got {cell:.40}")),
             Err(_) if cell.is_empty() => Err("expected a number, but the cell is empty".into()),
+            Err(_) if is_number(cell) => Err(format!("cannot read {cell:.40}; {FIX}")),
             Err(_) => Err(format!("expected a number, got {:?}", format!("{cell:.40}"))),
         }
     }
 
     /// Fails with a line and a message if the commas were ambiguous.
     pub(super) fn finish(self) -> Result<(), (usize, String)> {
-        const FIX: &str = "write numbers with a decimal point and no thousands separator";
         match (self.with_comma, self.with_point) {
             (Some((line, comma)), Some((other, point))) => {
                 Err((line, format!("{comma} has a comma, but {point} on line {other} has a point; {FIX}")))

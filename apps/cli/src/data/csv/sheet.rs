@@ -92,11 +92,14 @@ impl<'a> Sheet<'a> {
         (numbers, if numbers == 0 { self.width } else { 0 })
     }
 
-    /// A title has no numbers, and fills too few cells to be the header.
+    /// A title has no numbers, and fills too few cells to be the header. One that nearly does must have the header
+    /// below it, or it would be a header that lacks a name.
     fn skip_titles(&mut self) {
         while let Some(first) = self.sample.front() {
             let filled = first.cells().filter(|cell| !cell.is_empty()).count();
-            if first.number_count() > 0 || (first.filled_len() >= self.width && filled * 2 > self.width) {
+            let is_above_header = self.sample.get(1).is_some_and(|next| next.number_count() == 0);
+            let is_short = filled * 2 <= self.width || (filled < self.width && is_above_header);
+            if first.number_count() > 0 || !is_short {
                 break;
             }
             self.sample.pop_front();
