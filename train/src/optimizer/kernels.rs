@@ -1,7 +1,4 @@
-//! The passes over a parameter's elements. They are formulas, so they run on any device.
-//!
-//! `clip` scales the gradient, `keep` is what weight decay leaves, and `pull` moves the average. `root` is 1, or 0
-//! with an `eps` of 1 for the first steps of RAdam, which don't divide by the root mean square.
+//! The passes over a parameter's elements other than Adam's. They are formulas, so they run on any device.
 
 use sinew_ops_core::elementwise::{Builder, Expr, Formula};
 use sinew_ops_core::extend::apply_one;
@@ -20,34 +17,9 @@ pub(super) static SGD_AVERAGED: Formula<7, 2> = Formula::new(
     },
 );
 
-pub(super) static ADAM: Formula<13, 3> = Formula::new(
-    "adam",
-    ["weights", "m", "v", "gradient", "clip", "keep", "rate", "beta1", "rest1", "beta2", "rest2", "root", "eps"],
-    |[w, m, v, rest @ ..]| adam([w, m, v], rest),
-);
-
-pub(super) static ADAM_AVERAGED: Formula<15, 4> = Formula::new(
-    "adam",
-    [
-        "weights", "m", "v", "average", "gradient", "clip", "keep", "rate", "beta1", "rest1", "beta2", "rest2", "root",
-        "eps", "pull",
-    ],
-    |[w, m, v, average, rest @ .., pull]| {
-        let [w, m, v] = adam([w, m, v], rest);
-        [w, m, v, average + (w - average) * pull]
-    },
-);
-
+/// `clip` scales the gradient, and `keep` is what weight decay leaves.
 fn sgd<'a>(w: Expr<'a>, [g, clip, keep, rate]: [Expr<'a>; 4]) -> Expr<'a> {
     w * keep - g * (clip * rate)
-}
-
-/// `rest1` and `rest2` are one minus the betas. In `f32`, that subtraction would lose half of their digits.
-fn adam<'a>([w, m, v]: [Expr<'a>; 3], operands: [Expr<'a>; 10]) -> [Expr<'a>; 3] {
-    let [g, clip, keep, rate, beta1, rest1, beta2, rest2, root, eps] = operands;
-    let g = g * clip;
-    let (m, v) = (m * beta1 + g * rest1, v * beta2 + g * g * rest2);
-    [w * keep - m / (v.sqrt() * root + eps) * rate, m, v]
 }
 
 pub(super) fn penalise(gradient: &Tensor, weights: &Tensor, l2: f64) -> Result<Tensor> {

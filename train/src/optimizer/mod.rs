@@ -1,5 +1,6 @@
 //! SGD, Adam and RAdam, with Thinc's definitions and defaults.
 
+mod adam;
 mod kernels;
 mod step;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sinew_ops_core::{Error, Operand, Result, Tensor};
 
-use super::{Method, Optimizer, State, kernels};
+use super::{Method, Optimizer, State, adam, kernels};
 use crate::Schedule;
 
 /// An optimizer's settings at one step.
@@ -56,9 +56,6 @@ impl Settings {
             (self.l2_penalty != 0.0).then(|| kernels::penalise(gradient, weights, self.l2_penalty)).transpose()?;
         let gradient = penalised.as_ref().unwrap_or(gradient);
         let clip = (self.grad_clip != 0.0).then(|| kernels::clip_factor(gradient, self.grad_clip)).transpose()?;
-        if self.method != Method::Sgd && state.moments.is_none() {
-            state.moments = Some([weights.zeros_like()?, weights.zeros_like()?]);
-        }
         if self.use_averages && state.average.is_none() {
             state.average = Some(weights.zeros_like()?);
         }
@@ -66,21 +63,19 @@ impl Settings {
         let t = (state.updates + 1) as f64;
         let keep = 1.0 - self.learn_rate * self.weight_decay;
         let (gain, adaptive) = self.gain(t);
-        let mut operands: Vec<Operand> = vec![gradient.into(), clip.as_ref().map_or(1.0.into(), Into::into)];
-        operands.extend([keep, keep * self.learn_rate * gain].map(Operand::from));
-        if state.moments.is_some() {
+        let (rate, pull) = (keep * self.learn_rate * gain, 1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999));
+        if self.method == Method::Sgd {
+            let clip = clip.as_ref().map_or(1.0.into(), Operand::from);
+            let operands = [gradient.into(), clip, keep.into(), rate.into(), pull.into()];
+            match &mut state.average {
+                Some(average) => kernels::SGD_AVERAGED.update([weights, average], &operands)?,
+                None => kernels::SGD.update([weights], &operands[..4])?,
+            }
+        } else {
             let (root, eps) = if adaptive { (1.0, self.eps) } else { (0.0, 1.0) };
-            operands.extend([self.beta1, 1.0 - self.beta1, self.beta2, 1.0 - self.beta2, root, eps].map(Operand::from));
+            let numbers = [keep, rate, self.beta1, 1.0 - self.beta1, self.beta2, 1.0 - self.beta2, root, eps, pull];
+            adam::update(weights, state, gradient, clip.as_ref(), numbers)?;
         }
-        if state.average.is_some() {
-            operands.push((1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999)).into());
-        }
-        match (&mut state.moments, &mut state.average) {
-            (None, None) => kernels::SGD.update([weights], &operands),
-            (None, Some(average)) => kernels::SGD_AVERAGED.update([weights, average], &operands),
-            (Some([m, v]), None) => kernels::ADAM.update([weights, m, v], &operands),
-            (Some([m, v]), Some(average)) => kernels::ADAM_AVERAGED.update([weights, m, v, average], &operands),
-        }?;
         state.updates += 1;
         Ok(())
     }

@@ -1,5 +1,5 @@
 use sinew_layers::{Init, UpdateRule, chain, relu, softmax};
-use sinew_ops_core::Key;
+use sinew_ops_core::{DType, Key};
 use sinew_ops_cpu::cpu;
 use sinew_train::{Crossentropy, Loss, Optimizer, Schedule};
 
@@ -21,6 +21,24 @@ fn the_first_update_follows_the_definitions() {
         optimizer.update(7, &mut weights, &tensor([3.0f32, -4.0])).unwrap();
         assert_near(&weights, &expected);
         assert_near(optimizer.average(7).unwrap(), &expected.map(|weight| weight * 9.0 / 11.0));
+    }
+}
+
+/// A gradient with gaps in it takes the formula, as other devices do, and a contiguous one the CPU's kernel.
+#[test]
+fn adams_kernel_gives_the_bits_of_its_formula() {
+    let noise = |seed, shape: &[usize]| Key::new(seed, cpu()).unwrap().normal(shape, DType::F32).unwrap();
+    for (optimizer, len) in [(Optimizer::adam(0.1), 40_007), (Optimizer::radam(0.1).with_averages(false), 3)] {
+        let run = |contiguous: bool| {
+            let (mut optimizer, mut weights) = (optimizer.clone().with_grad_clip(0.0), noise(0, &[len]));
+            for step in 1..8 {
+                let strided = noise(step, &[len, 2]).at(1, 0).unwrap();
+                let gradient = if contiguous { strided.contiguous().unwrap() } else { strided };
+                optimizer.update(0, &mut weights, &gradient).unwrap();
+            }
+            (weights.to_vec::<f32>().unwrap(), optimizer.average(0).map(|average| average.to_vec::<f32>().unwrap()))
+        };
+        assert!(run(true) == run(false), "{len} weights");
     }
 }
 
