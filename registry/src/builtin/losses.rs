@@ -21,6 +21,7 @@ impl Argument for MissingValue {
 }
 
 type Names = Option<Vec<String>>;
+type Constructor = fn(bool, Names) -> Crossentropy;
 
 pub(super) fn register(registry: &mut Registry) {
     let rows = |normalize, names: Names| Crossentropy::new().with_normalize(normalize).with_names(names);
@@ -59,7 +60,7 @@ pub(super) fn register(registry: &mut Registry) {
             Ok(Loss::cosine_distance(normalize, ignore_zeros))
         }
     }
-    let latest: [(_, fn(bool, Names) -> Crossentropy); 2] =
+    let latest: [(_, Constructor); 2] =
         [("CategoricalCrossentropy.v3", rows), ("SequenceCategoricalCrossentropy.v3", sequences)];
     for (name, new) in latest {
         register! { registry,

@@ -9,6 +9,8 @@ impl Registered for Optimizer {
     const DESCRIPTION: &'static str = "an optimizer";
 }
 
+type Constructor = fn(Schedule) -> Optimizer;
+
 pub(super) fn register(registry: &mut Registry) {
     register! { registry,
         /// Plain gradient descent.
@@ -19,7 +21,7 @@ pub(super) fn register(registry: &mut Registry) {
             finish(Optimizer::sgd(learn_rate), L2, L2_is_weight_decay, grad_clip, use_averages)
         }
     }
-    let adaptive: [(_, _, fn(Schedule) -> Optimizer); 2] = [
+    let adaptive: [(_, _, Constructor); 2] = [
         ("Adam.v1", "Adam. With `L2` as weight decay, it is AdamW.", Optimizer::adam),
         ("RAdam.v1", "Rectified Adam, which needs no warm-up.", Optimizer::radam),
     ];

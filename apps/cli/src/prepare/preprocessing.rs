@@ -42,8 +42,12 @@ impl Preprocessing {
             Self::Sentences { tags, .. } => file.sentences(Some(*tags).filter(|_| wanted != Wanted::Nothing)),
             Self::Images(images) => file.images(images),
         }?;
-        if examples.len() == 0 && wanted != Wanted::Nothing {
-            return Err(file.error("there are no examples"));
+        if examples.len() == 0 {
+            let empty = file.error("there are no examples");
+            if wanted != Wanted::Nothing {
+                return Err(empty);
+            }
+            crate::report::note(format_args!("warning: {empty}"));
         }
         Ok(examples)
     }
