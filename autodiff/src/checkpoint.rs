@@ -8,6 +8,7 @@ use sinew_ops_core::{Result, Tensor};
 
 use crate::jit::{Graph, stage};
 use crate::tree::{Tree, leaves, rebuild};
+use crate::vmap_axes;
 
 /// The same function, but reverse mode keeps only its argument and result, and computes the values in between again
 /// when it needs them. The function is traced as under [`jit`](crate::jit), at every call.
@@ -35,6 +36,13 @@ impl Primitive for Checkpoint {
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         self.0.run(inputs.iter().copied().cloned())
+    }
+
+    /// The batch is a checkpoint too. Batching the decomposition would show every inner value to an outer tape.
+    fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
+        let axes: Vec<_> = mapped.iter().map(|mapped| mapped.then_some(0)).collect();
+        let batched = vmap_axes(|inputs: &Vec<Tensor>| self.0.run(inputs.iter().cloned()), axes, 0);
+        checkpoint(batched)(&inputs.iter().copied().cloned().collect())
     }
 }
 

@@ -1,6 +1,8 @@
 //! Mapping a function over an axis.
 
+use sinew_ops_core::elementwise::Step;
 use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, apply, resolve_axis};
+use sinew_ops_core::primitives::Map;
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::run::{Identity, Run, if_supported};
@@ -180,6 +182,25 @@ impl Trace for Batch {
                 got,
             ));
         }
-        Ok(batches.into_iter().map(|batch| self.example(batch)).collect())
+        let Some(map) = op.downcast::<Map>().filter(|_| batches.len() > 1 && self.size > 0) else {
+            return Ok(batches.into_iter().map(|batch| self.example(batch)).collect());
+        };
+        // A value that all examples share stays shared, even if `jit` has fused it with others.
+        let pairs = batches.into_iter().zip(mapped_outputs(map, &mapped));
+        pairs.map(|(batch, mapped)| if mapped { Ok(self.example(batch)) } else { batch.at(0, 0) }).collect()
     }
+}
+
+/// Whether each output of `map` depends on a `mapped` input.
+fn mapped_outputs(map: &Map, mapped: &[bool]) -> Vec<bool> {
+    let mut tensors = mapped.iter();
+    let inputs: Vec<bool> = map.scalars().map(|scalar| scalar.is_none() && tensors.next() == Some(&true)).collect();
+    let mut steps: Vec<bool> = Vec::new();
+    for &(step, _) in map.program().steps() {
+        steps.push(match step {
+            Step::Input(input) => inputs[input],
+            _ => step.operands().any(|operand| steps[operand]),
+        });
+    }
+    map.program().outputs().iter().map(|&output| steps[output]).collect()
 }

@@ -1,6 +1,6 @@
 //! Long graphs, and memory over time.
 
-use sinew_autodiff::{Jit, checkpoint, grad, jit, value_and_grad};
+use sinew_autodiff::{Jit, checkpoint, grad, jit, value_and_grad, vmap};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::{cpu, release_buffers};
 use sinew_testkit::{CountingAllocator, in_own_process, noise, tensor};
@@ -71,5 +71,7 @@ fn checkpoints_hold_fewer_values() {
         let (x, block) = (noise(&[256, 256]), checkpoint(|x| layers(x, 6)));
         assert!(arrays_held(&x, grad(|x| layers(x, 36)?.sum(..))) >= 36);
         assert!(arrays_held(&x, grad(|x| (0..6).try_fold(Tensor::clone(x), |x, _| block(&x))?.sum(..))) <= 16);
+        let batched = vmap(|x| (0..6).try_fold(Tensor::clone(x), |x, _| block(&x)));
+        assert!(arrays_held(&x, grad(|x: &Tensor| batched(&x.unsqueeze(0)?)?.sum(..))) <= 16);
     });
 }

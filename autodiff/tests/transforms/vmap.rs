@@ -1,6 +1,6 @@
 //! Axes of `vmap`.
 
-use sinew_autodiff::{grad, vmap, vmap_axes};
+use sinew_autodiff::{grad, jit, vmap, vmap_axes};
 use sinew_ops_core::{DType, Key, Result, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_testkit::{assert_close, noise, tensor};
@@ -41,5 +41,17 @@ fn each_key_of_a_batch_draws_its_own_numbers() -> Result<()> {
 fn an_empty_batch_gives_empty_results() -> Result<()> {
     let gradients = vmap(grad(|x: &Tensor| x.softmax(0)?.max(..)))(&noise(&[0, 3]))?;
     assert_eq!(gradients.shape(), [0, 3]);
+    Ok(())
+}
+
+#[test]
+fn a_shared_result_stays_shared_when_it_is_fused() -> Result<()> {
+    let jitted = jit(|(x, w): &(Tensor, Tensor)| Ok(((x * w)?, w.square()?)));
+    let mapped = vmap_axes(jitted, [Some(0), None], [Some(0), None]);
+    let (xs, w) = (noise(&[5, 2]), tensor([2.0f32, 3.0]));
+    let (products, squares) = mapped(&(xs.clone(), w.clone()))?;
+    assert_close(&products, &(&xs * &w)?, 0.0);
+    assert_close(&squares, &tensor([4.0f32, 9.0]), 0.0);
+    assert_close(&grad(|w: &Tensor| mapped(&(xs.clone(), w.clone()))?.1.sum(..))(&w)?, &tensor([4.0f32, 6.0]), 0.0);
     Ok(())
 }
