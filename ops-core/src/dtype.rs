@@ -1,6 +1,7 @@
 //! Element types, as values and as Rust types.
 
 use std::fmt::{self, Debug, Display};
+use std::ops::Range;
 
 use crate::Scalar;
 
@@ -80,18 +81,24 @@ macro_rules! dtypes {
         }
 
         impl Slice<'_> {
-            /// The address of the first element.
+            /// The address of a range of the elements, if they have this dtype and reach that far.
             #[inline]
-            pub fn as_ptr(self) -> *const u8 {
-                match self { $(Self::$variant(elements) => elements.as_ptr().cast()),* }
+            pub fn address(self, dtype: DType, range: Range<usize>) -> Option<*const u8> {
+                match (self, dtype) {
+                    $((Self::$variant(elements), DType::$variant) => Some(elements.get(range)?.as_ptr().cast()),)*
+                    _ => None,
+                }
             }
         }
 
         impl SliceMut<'_> {
-            /// The address of the first element.
+            /// The address of a range of the elements, if they have this dtype and reach that far.
             #[inline]
-            pub fn into_ptr(self) -> *mut u8 {
-                match self { $(Self::$variant(elements) => elements.as_mut_ptr().cast()),* }
+            pub fn address(self, dtype: DType, range: Range<usize>) -> Option<*mut u8> {
+                match (self, dtype) {
+                    $((Self::$variant(elements), DType::$variant) => Some(elements.get_mut(range)?.as_mut_ptr().cast()),)*
+                    _ => None,
+                }
             }
         }
 

@@ -86,6 +86,8 @@ impl Builder {
     pub fn finish(&self, outputs: &[Expr<'_>]) -> Result<Program> {
         let mut state = self.state.borrow_mut();
         if let Some(error) = state.error.take() {
+            // The steps that failed are still there, and kernels trust a program's dtypes.
+            state.error = Some(Error::invalid(&error));
             return Err(error);
         }
         let outputs: Vec<usize> = outputs.iter().map(|&output| self.position_of(output)).collect::<Result<_>>()?;

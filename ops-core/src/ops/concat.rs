@@ -6,6 +6,9 @@ use super::{expect_axis, expect_dtype};
 use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity, map_all, resolve_axis};
 use crate::{Error, Index, Result, Tensor};
 
+/// The most views that an axis is cut into by their number. Each takes memory, however small the tensor is.
+const MAX_PARTS: usize = 1 << 24;
+
 /// # Joining and splitting
 impl Tensor {
     /// Joins tensors end to end along `axis`. Their other sizes must agree.
@@ -32,17 +35,25 @@ impl Tensor {
     /// Views of `count` equal parts along `axis`: NumPy's `split` with a number.
     pub fn split_evenly(&self, count: usize, axis: impl Index) -> Result<Vec<Self>> {
         let size = self.shape()[resolve_axis("split", axis, self.rank())?];
-        if size.checked_rem(count) != Some(0) || count > size.max(1 << 20) {
+        if size.checked_rem(count) != Some(0) {
             return Err(Error::argument("split", "count", format_args!("a divisor of {size}"), count));
         }
-        self.split(vec![size / count; count], axis)
+        self.split(equal_parts("split", "count", size / count, count)?, axis)
     }
 
     /// A view of each position along `axis`, without that axis. It undoes [`stack`](Self::stack).
     pub fn unstack(&self, axis: impl Index) -> Result<Vec<Self>> {
         let axis = resolve_axis("unstack", axis, self.rank())?;
-        self.split(vec![1; self.shape()[axis]], axis)?.iter().map(|part| part.squeeze(axis)).collect()
+        let sizes = equal_parts("unstack", "axis", 1, self.shape()[axis])?;
+        self.split(sizes, axis)?.iter().map(|part| part.squeeze(axis)).collect()
     }
+}
+
+fn equal_parts(op: &str, argument: &str, size: usize, count: usize) -> Result<Vec<usize>> {
+    if count > MAX_PARTS {
+        return Err(Error::argument(op, argument, "at most 2^24 parts", count));
+    }
+    Ok(vec![size; count])
 }
 
 fn first<'a, T>(op: &str, tensors: &'a [T]) -> Result<&'a T> {

@@ -1,8 +1,10 @@
 //! The wording of errors.
 
+use sinew_ops_core::elementwise::Builder;
+use sinew_ops_core::extend::{Layout, Memory, Meta, Slice, SliceMut, Storage};
 use sinew_ops_core::{DType, ErrorKind, Key, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_testkit::{noise, tensor};
+use sinew_testkit::{assert_error, noise, tensor};
 
 #[test]
 fn errors_name_the_op_the_argument_and_both_sides() {
@@ -21,6 +23,10 @@ fn errors_name_the_op_the_argument_and_both_sides() {
         (noise(&[2, 0]).max(1), "max: argument `x`: expected at least one element along axis 1, got shape [2, 0]"),
         (x.reshape([4, -1]), "reshape: argument `shape`: expected a shape for the 6 elements of [2, 3], got [4, -1]"),
         (x.squeeze(0), "squeeze: argument `axes`: expected axes of size 1, got axis 0 of [2, 3]"),
+        (
+            tensor(0).broadcast_to([1 << 40]).and_then(|x| Ok(x.unstack(0)?.remove(0))),
+            "unstack: argument `axis`: expected at most 2^24 parts, got 1099511627776",
+        ),
         (x.at(0, 2), "at: argument `position`: expected a position in -2..2, got 2"),
         (x.narrow(1, 2, 2), "narrow: argument `len`: expected a range inside 0..3, got 2..4"),
         (x.take(&ids, 1), "take: argument `index`: expected entries in 0..3, got 3 at position 1"),
@@ -59,4 +65,36 @@ fn an_error_carries_its_facts_and_places() {
     let error = noise(&[2]).to_vec::<f64>().unwrap_err().within("line 3").within("a.csv");
     assert_eq!(error.to_string(), "a.csv: line 3: to_vec: argument `T`: expected f32, got f64");
     assert!(matches!(error.kind(), ErrorKind::Argument { op, got, .. } if op == "to_vec" && got == "f64"));
+}
+
+#[test]
+fn a_program_with_a_dtype_error_is_never_finished() {
+    let builder = Builder::new("mixed");
+    let sum = builder.input(DType::U8) + builder.input(DType::F64);
+    for _ in 0..2 {
+        assert_error(builder.finish(&[sum]).map(drop), "expected dtype u8, got f64");
+    }
+}
+
+#[test]
+fn memory_that_overstates_its_size_is_not_followed() {
+    struct Overstated([f32; 2]);
+    impl Memory for Overstated {
+        fn dtype(&self) -> DType {
+            DType::F32
+        }
+        fn count(&self) -> usize {
+            4
+        }
+        fn host(&self) -> Option<Slice<'_>> {
+            Some(self.0[..].into())
+        }
+        fn host_mut(&mut self) -> Option<SliceMut<'_>> {
+            Some((&mut self.0[..]).into())
+        }
+    }
+    let (meta, storage) = (Meta::new([4], DType::F32, cpu()), Storage::new(Overstated([0.0; 2])));
+    let mut x = Tensor::from_storage(meta, storage, Layout::row_major(&[4])).unwrap();
+    assert_error(x.neg(), "not in host memory");
+    assert_error(x.add_in_place(1), "not in host memory");
 }

@@ -24,10 +24,8 @@ pub(super) fn direct(op: &Map, inputs: &[&Tensor], output: &Meta) -> Result<Opti
     let mut operands = [std::ptr::dangling(); 3];
     for (operand, input) in operands.iter_mut().zip(instruction.operands.iter().map_while(|&slot| inputs.get(slot))) {
         let Stored { storage, layout } = input.stored()?;
-        match storage.memory().host() {
-            Some(memory) if input.len() == len && layout.is_row_major(input.shape()) => {
-                *operand = memory.as_ptr().wrapping_add(layout.offset * input.dtype().size());
-            }
+        match storage.memory().host().and_then(|all| all.address(input.dtype(), layout.offset..layout.offset + len)) {
+            Some(first) if input.len() == len && layout.is_row_major(input.shape()) => *operand = first,
             _ => return Ok(None),
         }
     }

@@ -35,8 +35,9 @@ impl Target {
     /// The memory of a tensor from its first element on, unless something shares it.
     #[inline]
     pub(super) fn of(tensor: &mut Tensor) -> Option<Self> {
-        let (offset, element_size) = (tensor.stored().ok()?.layout.offset, tensor.dtype().size());
-        Some(Self { first: tensor.memory_mut()?.host_mut()?.into_ptr().cast(), element_size }.skip(offset))
+        let (layout, dtype) = (&tensor.stored().ok()?.layout, tensor.dtype());
+        let span = layout.offset..layout.end(tensor.shape());
+        Some(Self { first: tensor.memory_mut()?.host_mut()?.address(dtype, span)?, element_size: dtype.size() })
     }
 
     pub(in crate::kernels) fn from_slice<T: Element>(elements: &mut [T]) -> Self {
@@ -200,8 +201,9 @@ impl Source {
     #[inline]
     fn of(tensor: &Tensor, shape: &[usize], len: usize, order: Option<&[usize]>) -> Result<Self> {
         let (Stored { storage, layout }, size) = (tensor.stored()?, tensor.dtype().size());
-        let memory = storage.memory().host().ok_or_else(|| Error::invalid("cpu: a tensor is not in host memory"))?;
-        let first = memory.as_ptr().wrapping_add(layout.offset * size);
+        let span = layout.offset..layout.end(tensor.shape());
+        let first = storage.memory().host().and_then(|all| all.address(tensor.dtype(), span));
+        let first = first.ok_or_else(|| Error::invalid("cpu: a tensor is not in host memory"))?;
         if order.is_none() && tensor.len() == len && layout.is_row_major(tensor.shape()) {
             return Ok(Self::Dense(first, size));
         }
