@@ -104,7 +104,8 @@ impl Conv {
     fn third(&self, a: &[usize], b: &[usize]) -> Option<[usize; 4]> {
         let ConvGeometry { image, kernel, output, groups, .. } = self.geometry;
         let (&[a0, a1, a2, a3], &[b0, b1, b2, b3]) = (a, b) else { return None };
-        let (sizes, per_group) = ([[a2, a3], [b2, b3]], |n: usize| n.checked_div(groups).filter(|_| n % groups == 0));
+        let (sizes, per_group) =
+            ([[a2, a3], [b2, b3]], |n: usize| n.checked_div(groups).filter(|_| n.is_multiple_of(groups)));
         let (agree, [first, second], [height, width]) = match self.role {
             ConvRole::Output => (sizes == [image, kernel] && per_group(b0).and(per_group(a1))? == b1, [a0, b0], output),
             ConvRole::Image => {
