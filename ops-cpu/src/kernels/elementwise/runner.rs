@@ -48,6 +48,17 @@ impl Target {
     pub(in crate::kernels) fn skip(self, count: usize) -> Self {
         Self { first: self.first.wrapping_add(count * self.element_size), ..self }
     }
+
+    #[inline]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    fn prefetch(self, count: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for offset in (0..count * self.element_size).step_by(size_of::<CacheLine>()) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch never faults, and x86-64 includes SSE.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.first.wrapping_add(offset).cast()) };
+        }
+    }
 }
 
 /// Where an input's elements come from. The addresses come with the size of an element.
@@ -148,7 +159,11 @@ impl<'a> Runner<'a> {
         (0..outputs).for_each(|output| slots.push(target(output)));
         // SAFETY: the caller's promise.
         unsafe {
-            if self.registers == 0 { self.execute(&slots, range.len()) } else { self.run_tiles(range, &mut slots) }
+            if self.registers == 0 {
+                self.execute(&slots, range.len(), false)
+            } else {
+                self.run_tiles(range, &mut slots)
+            }
         }
     }
 
@@ -180,16 +195,23 @@ impl<'a> Runner<'a> {
             for start in range.clone().step_by(tile) {
                 let positions = start..range.end.min(start + tile);
                 self.sources.iter().zip(&*slots).for_each(|(source, slot)| source.stage(positions.clone(), slot.first));
-                self.execute(slots, positions.len());
+                self.execute(slots, positions.len(), range.end - positions.end >= tile);
                 slots.iter_mut().for_each(|slot| *slot = slot.skip(tile));
             }
         }
         REGISTERS.set(memory);
     }
 
+    /// If `more` tiles follow, the inputs of the next are asked for between the steps. Otherwise memory would stand
+    /// idle during every step that reads only registers.
     #[inline]
-    unsafe fn execute(&self, slots: &[Target], len: usize) {
+    unsafe fn execute(&self, slots: &[Target], len: usize, more: bool) {
+        let mut streams =
+            slots[..if more { self.sources.len() } else { 0 }].iter().filter(|slot| slot.element_size > 0);
         for instruction in &self.plan.instructions {
+            if let Some(stream) = streams.next() {
+                stream.skip(len).prefetch(len);
+            }
             let operands = instruction.operands.map(|slot| slots[slot].first.cast_const());
             // SAFETY: the plan chose the kernel for the dtypes of these slots, each of which has `len` elements.
             unsafe { (instruction.kernel)(&Spans { operands, result: slots[instruction.result].first, len }) };
