@@ -16,7 +16,7 @@ use crate::toolkit::{Buffer, Simd, SimdFloat, for_each, for_each_chunk, lanes, l
 use crate::vectorize;
 
 /// The size of a block of the weight, in elements.
-const BLOCK: usize = 6 * 1024;
+const BLOCK: usize = 7 * 1024;
 
 /// The rows of a task, over which copying each block is spread.
 const ROWS_PER_TASK: usize = 128;
