@@ -8,4 +8,6 @@ mod megengine_meaning;
 mod memory;
 mod numpy_meaning;
 mod random;
+mod sequence_table;
+mod sequence_values;
 mod table;

@@ -3,6 +3,7 @@
 mod accuracy;
 mod buffers;
 mod gemm;
+mod sequences;
 mod spatial;
 mod threads;
 

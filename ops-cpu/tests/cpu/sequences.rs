@@ -1,0 +1,123 @@
+//! The sequence kernels against their decompositions, at sizes that cross their blocks and tasks.
+
+use sinew_ops_core::extend::Recorder;
+use sinew_ops_core::sequence::{GateOrder, LstmWeights};
+use sinew_ops_core::{DType, Key, Ragged, Result, Tensor};
+use sinew_ops_cpu::{cpu, with_threads};
+
+type Function<'a> = &'a (dyn Fn(&[Tensor]) -> Result<Tensor> + Sync);
+
+fn noise(seed: usize, shape: &[usize]) -> Result<Tensor> {
+    Key::new(seed as u64, cpu())?.normal(shape, DType::F32)?.mul(0.3)
+}
+
+/// Some are empty.
+fn lengths(count: usize) -> Vec<usize> {
+    (0..count).map(|sequence| (5 + 7 * sequence) % 19).collect()
+}
+
+/// The value, then the gradient of each input.
+fn results(function: Function<'_>, inputs: &[Tensor], dtype: DType) -> Result<Vec<Vec<f64>>> {
+    let mut recorder = Recorder::new("test");
+    let watched = inputs.iter().map(|x| Ok(recorder.watch(&x.cast(dtype)?))).collect::<Result<Vec<_>>>()?;
+    let y = function(&watched)?;
+    let (y, tape) = recorder.finish(&[y]);
+    let gradients = tape.pull(&[Some(noise(99, y[0].shape())?.cast(dtype)?)])?;
+    y.iter().chain(gradients.iter().flatten()).map(|x| x.cast(DType::F64)?.to_vec()).collect()
+}
+
+/// `f64` takes the decomposition.
+fn check(name: &str, shapes: &[&[usize]], function: Function<'_>) -> Result<()> {
+    let inputs = shapes.iter().enumerate().map(|(seed, shape)| noise(seed, shape)).collect::<Result<Vec<_>>>()?;
+    let (got, expected) = (results(function, &inputs, DType::F32)?, results(function, &inputs, DType::F64)?);
+    assert_eq!((got.len(), expected.len()), (shapes.len() + 1, shapes.len() + 1), "{name}");
+    for (position, (got, expected)) in got.iter().zip(&expected).enumerate() {
+        let close = |(got, expected): (&f64, &f64)| (got - expected).abs() <= 1e-4 * (1.0 + expected.abs());
+        assert!(got.len() == expected.len() && got.iter().zip(expected).all(close), "{name}: result {position}");
+    }
+    assert!(got == with_threads(1, || results(function, &inputs, DType::F32))?, "{name}: one thread differs");
+    Ok(())
+}
+
+#[test]
+fn maxout_matches_its_decomposition() -> Result<()> {
+    let cases = [
+        // name, sequences, width, window, outputs, pieces
+        ("one of each", 1, 1, 0, 1, 1),
+        ("whole vectors", 20, 96, 1, 32, 3),
+        ("several blocks of columns", 3, 150, 0, 19, 2),
+        ("a window wider than sequences", 6, 5, 7, 3, 4),
+        ("many pieces", 2, 50, 1, 2, 200),
+    ];
+    for (name, count, width, window, outputs, pieces) in cases {
+        let lengths = lengths(count);
+        let shapes: [&[usize]; 3] =
+            [&[lengths.iter().sum(), width], &[outputs, pieces, width * (2 * window + 1)], &[outputs, pieces]];
+        check(name, &shapes, &|x| {
+            Ok(Ragged::new(x[0].clone(), &lengths)?.window_maxout(window, &x[1], &x[2])?.into_parts().0)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_packed_maxout_weight_serves_only_its_own_view_and_values() -> Result<()> {
+    let (x, bias, mut weights) = (noise(0, &[3, 4])?, noise(1, &[5, 2])?, noise(2, &[2, 5, 2, 4])?);
+    for _ in 0..2 {
+        for weight in weights.unstack(0)? {
+            let copy = Tensor::from_vec(weight.to_vec::<f32>()?, weight.shape(), cpu())?;
+            assert_eq!(
+                x.linear_maxout(&weight, &bias)?.to_vec::<f32>()?,
+                x.linear_maxout(&copy, &bias)?.to_vec::<f32>()?
+            );
+        }
+        weights.add_in_place(1.0)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_lstm_matches_its_decomposition() -> Result<()> {
+    let cases = [
+        // name, sequences, width, units, directions, order
+        ("one of each", 1, 1, 1, 1, GateOrder::Torch),
+        ("groups of sequences", 12, 7, 21, 1, GateOrder::Thinc),
+        ("both directions", 9, 20, 32, 2, GateOrder::Torch),
+        ("the last sequence empty", 3, 3, 5, 2, GateOrder::Thinc),
+    ];
+    for (name, count, width, units, directions, order) in cases {
+        let lengths = lengths(count);
+        let weights: [&[usize]; 5] = [&[4 * units, width], &[4 * units, units], &[4 * units], &[units], &[units]];
+        check(name, &[&[&[lengths.iter().sum(), width][..]][..], &weights.repeat(directions)].concat(), &|x| {
+            let weights = |w: &[Tensor]| Ok(LstmWeights::new(&w[0], &w[1], &w[2])?.with_initial_state(&w[3], &w[4]));
+            let weights = x[1..].chunks(5).map(weights).collect::<Result<Vec<_>>>()?;
+            Ok(Ragged::new(x[0].clone(), &lengths)?.lstm(&weights, order)?.into_parts().0)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_other_kernels_match_their_decompositions() -> Result<()> {
+    let (lengths, ids) = (lengths(70), Key::new(0, cpu())?.integers(400, [700])?);
+    let (rows, filled) =
+        (lengths.iter().sum::<usize>(), lengths.iter().filter(|&&n| n > 0).copied().collect::<Vec<_>>());
+    check("seq2col", &[&[rows, 37]], &|x| Ok(Ragged::new(x[0].clone(), &lengths)?.seq2col(2)?.into_parts().0))?;
+    check("reduce_max", &[&[rows, 37]], &|x| Ok(Ragged::new(x[0].clone(), &filled)?.reduce_max()?.0))?;
+    check("hash_embed", &[&[900, 37], &[3, 1]], &|x| {
+        Tensor::concat(&[x[0].hash_embed(&ids, 1)?, x[1].hash_embed(&ids, 2)?], 1)
+    })
+}
+
+#[test]
+fn an_embeddings_gradient_sums_in_the_order_of_the_ids() -> Result<()> {
+    let terms = [1e8f32, 1.0, -1e8].repeat(1000);
+    for threads in [1, 2, 4] {
+        let mut recorder = Recorder::new("test");
+        let y = recorder.watch(&noise(0, &[40_000, 1])?).gather_add(&Tensor::zeros([3000, 1], DType::I32, cpu())?)?;
+        let (tape, dy) = (recorder.finish(&[y]).1, Tensor::from_vec(terms.clone(), [3000, 1], cpu())?);
+        let gradient = with_threads(threads, || tape.pull(&[Some(dy)]))?.remove(0).expect("the table was used");
+        assert_eq!(gradient.to_vec::<f32>()?[0], terms.iter().sum::<f32>());
+    }
+    Ok(())
+}
