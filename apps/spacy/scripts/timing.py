@@ -51,7 +51,9 @@ def main():
     tokens, theirs = run_spacy(model, [answer["text"] for answer in answers])
     first, ours, peak = min(firsts), min(totals), max(peaks)
     print(f"spaCy: {tokens / theirs:,.0f} tokens/s")
-    print(f"sinew: {tokens / ours:,.0f} tokens/s ({theirs / ours:.1f} times), first answer {first:.2f} s, {peak:.0f} MiB")
+    print(
+        f"sinew: {tokens / ours:,.0f} tokens/s ({theirs / ours:.1f} times), first answer {first:.2f} s, {peak:.0f} MiB"
+    )
     sys.exit(theirs / ours < 8 or first > 0.3 or peak > 150)
 
 
