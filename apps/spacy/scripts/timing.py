@@ -9,9 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import spacy
 from check import read_answers, write_texts
+from thinc.api import NumpyOps, set_current_ops
 
-ROUNDS = 3
+ROUNDS = 7
 
 
 def run_sinew(command):
@@ -28,28 +30,28 @@ def run_sinew(command):
     return first, time.perf_counter() - start, peak
 
 
-def run_spacy(model, texts):
-    import spacy
-    from thinc.api import NumpyOps, set_current_ops
-
-    set_current_ops(NumpyOps(use_blis=False))
-    nlp = spacy.load(model, enable=["tok2vec", "tagger", "ner"])
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        tokens = sum(map(len, nlp.pipe(texts)))
-        times.append(time.perf_counter() - start)
-    return tokens, min(times)
+def run_spacy(nlp, texts):
+    start = time.perf_counter()
+    for _ in nlp.pipe(texts):
+        pass
+    return time.perf_counter() - start
 
 
 def main():
     sinew, model, *paths = sys.argv[1:]
     answers = read_answers(paths)
+    texts, tokens = [answer["text"] for answer in answers], sum(len(answer["tokens"]) for answer in answers)
+    set_current_ops(NumpyOps(use_blis=False))
+    nlp = spacy.load(model, enable=["tok2vec", "tagger", "ner"])
+    rounds = []
     with tempfile.TemporaryDirectory() as folder:
         command = [sinew, "predict", model, write_texts(answers, folder), "--json"]
-        firsts, totals, peaks = zip(*(run_sinew(command) for _ in range(ROUNDS)))
-    tokens, theirs = run_spacy(model, [answer["text"] for answer in answers])
-    first, ours, peak = min(firsts), min(totals), max(peaks)
+        # The two take turns, so that a busy spell on the machine falls on both.
+        for _ in range(ROUNDS):
+            rounds.append((*run_sinew(command), run_spacy(nlp, texts)))
+            time.sleep(0.3)  # OpenBLAS's threads spin for a while after their last product.
+    firsts, totals, peaks, spacys = zip(*rounds)
+    first, ours, peak, theirs = min(firsts), min(totals), max(peaks), min(spacys)
     print(f"spaCy: {tokens / theirs:,.0f} tokens/s")
     print(
         f"sinew: {tokens / ours:,.0f} tokens/s ({theirs / ours:.1f} times), first answer {first:.2f} s, {peak:.0f} MiB"

@@ -2,6 +2,7 @@
 
 mod images;
 mod mistakes;
+mod spacy;
 mod tables;
 mod tagger;
 
