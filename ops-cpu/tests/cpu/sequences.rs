@@ -45,6 +45,7 @@ fn maxout_matches_its_decomposition() -> Result<()> {
         // name, sequences, width, window, outputs, pieces
         ("one of each", 1, 1, 0, 1, 1),
         ("whole vectors", 20, 96, 1, 32, 3),
+        ("twelve vectors, short of a window", 9, 60, 1, 40, 3),
         ("several blocks of columns", 3, 150, 0, 19, 2),
         ("a window wider than sequences", 6, 5, 7, 3, 4),
         ("many pieces", 2, 50, 1, 2, 200),

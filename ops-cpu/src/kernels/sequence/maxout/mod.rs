@@ -1,6 +1,8 @@
 //! The dense maxout layer: a product over windows where they lie, reduced while its pieces are in the nearest cache.
 
 mod gradients;
+mod input_gradient;
+mod weight_gradient;
 
 use std::sync::Arc;
 
