@@ -9,8 +9,9 @@ use sinew_ops_core::{DType, Error, Key, Padded, Ragged, Result, Tensor};
 /// What a transformed function takes or returns: tensors, nested in tuples, arrays, `Vec`s, `Option`s, maps and your
 /// own types.
 ///
-/// Numbers, strings and [`Fixed`] values may sit among them. Those aren't traced, and `jit` compiles once for each
-/// value. [`tree!`](crate::tree!) implements the trait for a struct.
+/// Integers, strings and [`Fixed`] values may sit among them. Those aren't traced, and `jit` compiles once for each
+/// value. A plain float is no tree, since it would get no gradient: make it a tensor, or say `Fixed(0.5)`.
+/// [`tree!`](crate::tree!) implements the trait for a struct.
 pub trait Tree: Sized {
     /// Copies `self`, passing every tensor through [`Walker::leaf`] and everything else through [`Walker::fixed`], an
     /// enum's variant too. The order must be the same for equal structures.
@@ -192,21 +193,15 @@ impl Tree for Padded {
 }
 
 macro_rules! fixed {
-    ($($ty:ty),*; $($float:ty),*) => {
+    ($($ty:ty),*) => {
         $(impl Tree for $ty {
             fn walk(&self, walker: &mut Walker) -> Self {
                 walker.fixed(self)
             }
         })*
-        // By their bits, so that NaN equals itself and the two zeros differ.
-        $(impl Tree for $float {
-            fn walk(&self, walker: &mut Walker) -> Self {
-                Self::from_bits(walker.fixed(&self.to_bits()))
-            }
-        })*
     };
 }
-fixed!(bool, u8, i32, u32, i64, u64, isize, usize, String, &'static str, DType; f32, f64);
+fixed!(bool, u8, i32, u32, i64, u64, isize, usize, String, &'static str, DType);
 
 macro_rules! tuples {
     ($(($($item:ident $position:tt),*))*) => {$(

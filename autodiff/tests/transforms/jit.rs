@@ -104,7 +104,7 @@ fn(v0: f32[4, 3]) {
 #[test]
 fn each_signature_is_traced_once() -> Result<()> {
     let traces = Cell::new(0);
-    let jitted = jit(|(xs, scale, Fixed(negate)): &(Vec<Tensor>, f32, Fixed<bool>)| {
+    let jitted = jit(|(xs, Fixed(scale), negate): &(Vec<Tensor>, Fixed<f32>, bool)| {
         traces.set(traces.get() + 1);
         Tensor::concat(xs, 0)?.sum(..)? * if *negate { -scale } else { *scale }
     });
@@ -119,7 +119,7 @@ fn each_signature_is_traced_once() -> Result<()> {
         (vec![tensor([7.0f32])], 1.0, false, 7.0, 6),
     ];
     for (xs, scale, negate, want, traced) in calls {
-        assert_close(&jitted(&(xs, scale, Fixed(negate)))?, &tensor(want), 0.0);
+        assert_close(&jitted(&(xs, Fixed(scale), negate))?, &tensor(want), 0.0);
         assert_eq!(traces.get(), traced);
     }
     Ok(())
