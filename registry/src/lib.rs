@@ -71,3 +71,8 @@ pub mod prelude {
 
     pub use crate::{Config, Registry, SavedModel, register};
 }
+
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
