@@ -22,7 +22,6 @@ mod device;
 mod dtype;
 pub mod elementwise;
 mod error;
-pub mod files;
 mod layout;
 mod memo;
 mod meta;

@@ -50,6 +50,7 @@ pub use resolve::Resolved;
 pub use saved::SavedModel;
 pub use serde_json::{Value as Json, json};
 pub use sinew_autodiff as autodiff;
+pub use sinew_files as files;
 pub use sinew_layers as layers;
 pub use sinew_losses as losses;
 pub use sinew_ops_core as ops;

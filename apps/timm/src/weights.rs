@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use sinew_ops_core::files::load_safetensors;
+use sinew_files::load_safetensors;
 use sinew_registry::layers::kinds::{BatchNorm, Conv};
 use sinew_registry::prelude::*;
 

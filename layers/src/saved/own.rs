@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use sinew_ops_core::{Tensor, files};
+use sinew_ops_core::Tensor;
 use sinew_ops_cpu::cpu;
 
 use super::Saved;
@@ -70,7 +70,7 @@ impl Entry {
 
 fn read_entries(bytes: &[u8]) -> Result<HashMap<String, Entry>> {
     let foreign = || Error::invalid("this safetensors file was not saved from a sinew model");
-    let text = &files::safetensors_metadata(bytes, METADATA_KEY)?.ok_or_else(foreign)?;
+    let text = &sinew_files::safetensors_metadata(bytes, METADATA_KEY)?.ok_or_else(foreign)?;
     let broken = |cause| Error::invalid(format!("the description of the layers is damaged: {cause}"));
     let version = serde_json::from_str::<Description<serde::de::IgnoredAny>>(text).map_err(broken)?.format_version;
     if version != FORMAT_VERSION {
@@ -95,12 +95,12 @@ impl Model {
             layers.push(Entry::new(path, layer)?);
         }
         let description = serde_json::to_string(&Description { format_version: FORMAT_VERSION, layers });
-        files::to_safetensors_with(&tensors, METADATA_KEY, &description.map_err(Error::invalid)?)
+        sinew_files::to_safetensors_with(&tensors, METADATA_KEY, &description.map_err(Error::invalid)?)
     }
 
     /// Loads what [`to_bytes`](Self::to_bytes) wrote, onto the device that the model is on.
     pub fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        let (entries, tensors) = (read_entries(bytes)?, files::from_safetensors(bytes, cpu())?);
+        let (entries, tensors) = (read_entries(bytes)?, sinew_files::from_safetensors(bytes, cpu())?);
         let routes = self.routes();
         self.restore(&routes, |position, layer| {
             entries
@@ -112,11 +112,11 @@ impl Model {
 
     /// Writes [`to_bytes`](Self::to_bytes) to a file. One that is there is replaced whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::save(path.as_ref(), &self.to_bytes()?)
+        sinew_files::save(path.as_ref(), &self.to_bytes()?)
     }
 
     /// Loads a file that [`save`](Self::save) wrote.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        files::load(path.as_ref(), |bytes| self.load_bytes(bytes))
+        sinew_files::load(path.as_ref(), |bytes| self.load_bytes(bytes))
     }
 }

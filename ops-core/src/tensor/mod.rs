@@ -1,5 +1,6 @@
 //! The tensor type.
 
+mod bytes;
 mod create;
 mod read;
 

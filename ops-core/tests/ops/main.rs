@@ -3,7 +3,6 @@
 mod any_input;
 mod edge_cases;
 mod errors;
-mod files;
 mod megengine_meaning;
 mod memory;
 mod numpy_meaning;

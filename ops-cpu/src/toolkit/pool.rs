@@ -50,12 +50,19 @@ impl Block {
 
     #[cfg(target_os = "linux")]
     fn ask_for_huge_pages(&self) {
+        use std::ffi::{c_int, c_void};
+
         const HUGE_PAGE: usize = 2 << 20;
+        const MADV_HUGEPAGE: c_int = 14;
+        unsafe extern "C" {
+            fn madvise(start: *mut c_void, bytes: usize, advice: c_int) -> c_int;
+        }
+
         let skipped = self.start().align_offset(HUGE_PAGE);
         let bytes = class_size(self.class).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
         if bytes > 0 {
             // SAFETY: the range lies inside the block, and this advice changes no content. A refusal is harmless.
-            unsafe { libc::madvise(self.start().add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
+            unsafe { madvise(self.start().add(skipped).cast(), bytes, MADV_HUGEPAGE) };
         }
     }
 

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 use case::{Case, Failure, Outcome};
 use serde_json::Value as Json;
-use sinew_ops_core::{Device, Error, Result, Tensor, files};
+use sinew_ops_core::{Device, Error, Result, Tensor};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -54,8 +54,8 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
 
 fn read_family(dir: &Path, family: &str, device: Device) -> Result<(Vec<Json>, BTreeMap<String, Tensor>)> {
     let path = dir.join(format!("{family}.json"));
-    let cases = files::load(&path, |text| serde_json::from_slice(text).map_err(Error::invalid))?;
-    Ok((cases, files::load_safetensors(path.with_extension("safetensors"), device)?))
+    let cases = sinew_files::load(&path, |text| serde_json::from_slice(text).map_err(Error::invalid))?;
+    Ok((cases, sinew_files::load_safetensors(path.with_extension("safetensors"), device)?))
 }
 
 fn families(dir: &Path) -> Result<BTreeSet<String>> {

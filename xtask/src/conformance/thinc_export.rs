@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use sinew_layers::Value;
-use sinew_ops_core::{Result, Tensor, files};
+use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::cpu;
 
 use super::case::Case;
@@ -30,5 +30,5 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         written.insert(number.to_string(), Tensor::from_vec(bytes.clone(), [bytes.len()], cpu())?);
         written.extend(y.tensors().into_iter().enumerate().map(|(at, y)| (format!("{number}/{at}"), y.clone())));
     }
-    files::save_safetensors(&options.output, &written)
+    sinew_files::save_safetensors(&options.output, &written)
 }

@@ -3,7 +3,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use sinew_ops_core::files::to_safetensors;
+use sinew_files::to_safetensors;
 use sinew_ops_core::spatial::{ConvOptions, Normalizer, PoolOptions};
 use sinew_registry::prelude::*;
 use sinew_registry::{Json, json};

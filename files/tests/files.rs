@@ -1,6 +1,6 @@
 //! `.npy` and safetensors.
 
-use sinew_ops_core::files::{from_npy, load_npy, save_npy, to_npy};
+use sinew_files::*;
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_testkit::{Dice, assert_close, assert_error, scattered, tensor};
@@ -62,11 +62,8 @@ fn a_bad_npy_is_refused_with_its_cause() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "safetensors")]
 #[test]
 fn safetensors_keeps_every_dtype_and_refuses_a_cut_file() -> Result<()> {
-    use sinew_ops_core::files::{from_safetensors, load_safetensors, save_safetensors, to_safetensors};
-
     let folder = tempfile::tempdir().unwrap();
     let (path, saved) = (folder.path().join("x.safetensors"), samples().map(|x| (x.meta().to_string(), x)).collect());
     save_safetensors(&path, &saved)?;

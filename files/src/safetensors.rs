@@ -6,7 +6,7 @@ use std::path::Path;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use crate::{DType, Device, Error, Result, Tensor};
+use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
 const DTYPES: [(DType, Dtype); 9] = [
     (DType::F32, Dtype::F32),

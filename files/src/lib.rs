@@ -1,11 +1,18 @@
-//! Tensors in files: NumPy's `.npy`, and with the `safetensors` feature, `.safetensors`.
+//! Tensors in files: safetensors and NumPy's `.npy`.
+//!
+//! ```
+//! # use sinew_ops_core::Tensor;
+//! # use sinew_ops_cpu::cpu;
+//! let bytes = sinew_files::to_npy(&Tensor::new([[1, 2], [3, 4]], cpu())?)?;
+//! assert_eq!(sinew_files::from_npy(&bytes, cpu())?.to_vec::<i32>()?, [1, 2, 3, 4]);
+//! # Ok::<(), sinew_ops_core::Error>(())
+//! ```
 //!
 //! Sizes that a file declares are checked against its length before anything is allocated for them. A save that
-//! fails or is interrupted leaves the previous file whole.
+//! fails or is interrupted leaves the previous file whole. This crate never unpickles anything.
+#![forbid(unsafe_code)]
 
-mod bytes;
 mod npy;
-#[cfg(feature = "safetensors")]
 mod safetensors;
 
 use std::fs::{self, File};
@@ -15,11 +22,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use npy::{from_npy, load_npy, save_npy, to_npy};
 
-#[cfg(feature = "safetensors")]
 pub use self::safetensors::{
     from_safetensors, load_safetensors, safetensors_metadata, save_safetensors, to_safetensors, to_safetensors_with,
 };
-use crate::{Error, Result};
+use sinew_ops_core::{Error, Result};
 
 /// Reads a file and parses it. An error names the file.
 pub fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use crate::{DType, Device, Error, Result, Tensor};
+use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
