@@ -14,6 +14,7 @@ from pathlib import Path
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
+FASHION_TRAIN = FASHION / "train-images-idx3-ubyte.gz"
 FASHION_TEST = FASHION / "t10k-images-idx3-ubyte.gz"
 
 
@@ -47,6 +48,9 @@ def fashion(name, floor, folder):
     score = accuracy(folder / name, FASHION_TEST)
     yield expect(score >= floor, f"{name}: {score:.2%}, at least {floor:.1%}")
     yield expect(f"{score:.2%}" in report.splitlines()[-1], f"{name}: eval gives what training reported")
+    run("quantize", folder / name, "--calibrate", FASHION_TRAIN, "--output", folder / f"{name}-int8")
+    int8 = accuracy(folder / f"{name}-int8", FASHION_TEST)
+    yield expect(score - int8 <= 0.005, f"{name}: {int8:.2%} in int8, at most 0.5 points less")
 
 
 def checks(real, folder):

@@ -77,3 +77,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(all(doctest, feature = "quant"))]
+#[doc = include_str!("../../docs/quantization.md")]
+struct QuantizationManual;

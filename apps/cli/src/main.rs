@@ -15,7 +15,7 @@ use clap::{Parser, Subcommand};
 use sinew_registry::ops::ErrorKind;
 use sinew_registry::{Registry, Result};
 
-use crate::commands::{eval, inspect, predict, train};
+use crate::commands::{eval, inspect, predict, quantize, train};
 
 /// Train, evaluate and run neural networks from a config file
 #[derive(Parser)]
@@ -36,6 +36,8 @@ enum Command {
     Eval(eval::Arguments),
     /// Run a saved model on new data
     Predict(predict::Arguments),
+    /// Convert a model to int8, and report its size, its speed and how well it agrees
+    Quantize(quantize::Arguments),
     /// Show the layers of a saved model or a config, with their widths and parameter counts
     Inspect(inspect::Arguments),
 }
@@ -61,6 +63,7 @@ fn run(Arguments { command, device }: Arguments) -> Result<()> {
         Command::Train(arguments) => train::run(&arguments, &registry, device),
         Command::Eval(arguments) => eval::run(&arguments, &registry, device),
         Command::Predict(arguments) => predict::run(&arguments, &registry, device),
+        Command::Quantize(arguments) => quantize::run(&arguments, &registry, device),
         Command::Inspect(arguments) => inspect::run(&arguments, &registry, device),
     }
 }

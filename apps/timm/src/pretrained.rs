@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use sinew_registry::json;
 use sinew_registry::prelude::*;
 
 use crate::card::{CONFIG, Card};
@@ -15,6 +16,8 @@ pub struct Pretrained {
     /// A chain of the [features](layers::ResNet::features) and a linear head, which gives logits. A model of no
     /// classes has no head.
     pub model: Model,
+    /// A config whose `[model]` builds the same layers, so that the model can be [saved](SavedModel).
+    pub config: Config,
     /// The name of each class, in the order of the logits.
     pub labels: Vec<String>,
     /// How pictures become the model's input.
@@ -27,15 +30,18 @@ impl Pretrained {
     pub fn load(source: impl AsRef<Path>, hub: &Hub, device: Device) -> Result<Self> {
         let (card, mut weights) = open(source.as_ref(), hub)?;
         let mut layers = vec![card.resnet.features()];
+        let mut sections = json!({"features": {"@layers": "ResNet.v1", "depth": card.resnet.depth()}});
         weights.fill_features(&mut layers[0])?;
         if !card.labels.is_empty() {
             layers.push(layers::linear(card.labels.len()).inputs(card.resnet.width()).build());
+            sections["head"] = json!({"@layers": "Linear.v1", "nO": card.labels.len(), "nI": card.resnet.width()});
             weights.fill_head(&mut layers[1])?;
         }
         weights.expect_no_others(&card.architecture)?;
         let mut model = layers::chain(layers);
         model.to_device(device)?;
-        Ok(Self { model, labels: card.labels, preprocessing: card.preprocessing })
+        let config = Config::from_json(json!({"model": {"@layers": "chain.v1", "*": sections}}))?;
+        Ok(Self { model, config, labels: card.labels, preprocessing: card.preprocessing })
     }
 
     /// Whether `source` is meant for [`load`](Self::load): it starts with `hf:`, or is a folder with a `config.json`

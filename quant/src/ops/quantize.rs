@@ -2,13 +2,19 @@
 
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Meta, Primitive, apply_one, arity};
-use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_core::{DType, Error, Result, Tensor};
 use sinew_ops_cpu::Cpu;
 
 use crate::{QDType, QTensor, Quantization, kernels};
 
 /// `round(x / scale) + zero_point`. Halves round to even, values out of range saturate, and NaN counts as zero.
+///
+/// Integers have no derivatives, so an `x` that is being differentiated is an error.
 pub fn quantize(x: &Tensor, quantization: &Quantization) -> Result<QTensor> {
+    if x.tracer().is_some() && x.stop_gradient()?.tracer().is_none() {
+        let remedy = "train through `fake_quant`, or cut the derivative off with `stop_gradient`";
+        return Err(Error::invalid(format_args!("quantize: no derivative passes through integers; {remedy}")));
+    }
     let values = apply_one(&Quantize(quantization.clone()), &[x])?;
     Ok(QTensor { values, quantization: quantization.clone() })
 }

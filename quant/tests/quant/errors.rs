@@ -1,5 +1,6 @@
-use sinew_ops_core::Result;
+use sinew_autodiff::grad;
 use sinew_ops_core::spatial::{ConvOptions, PoolOptions};
+use sinew_ops_core::{Result, Tensor};
 use sinew_quant::Format::{Nchw, Nchw4};
 use sinew_quant::QDType::{QInt8, QInt32, QUInt8};
 use sinew_quant::*;
@@ -26,6 +27,13 @@ fn bad_quantizations_are_refused() -> Result<()> {
     assert_error(QTensor::new(tensor([1u8]), one), "expected i8, which holds qint8, got u8");
     assert_error(fake_quant(&noise(&[2]), 1.0, 9, 0..=7), "`zero_point`: expected an integer in 0..=7");
     Ok(())
+}
+
+#[test]
+fn a_gradient_never_vanishes_in_silence() {
+    let round_trip = |x: &Tensor| quantize(x, &scaled(QInt8, 0.1, 0))?.dequantize()?.sum(..);
+    assert_error(grad(round_trip)(&noise(&[3])), "quantize: no derivative passes through integers");
+    assert!(grad(|x: &Tensor| x.sum(..)? * round_trip(&x.stop_gradient()?)?)(&noise(&[3])).is_ok());
 }
 
 #[test]

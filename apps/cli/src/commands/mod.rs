@@ -5,4 +5,5 @@ pub(crate) mod inspect;
 pub(crate) mod predict;
 mod predict_images;
 mod predict_spacy;
+pub(crate) mod quantize;
 pub(crate) mod train;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sinew_registry::prelude::*;
+use sinew_registry::quant::quantization_aware;
 
 use crate::prepare::{Corpus, Overrides, Settings};
 use crate::report::{self, Progress, REPORTS};
@@ -29,10 +30,14 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
     if batch_size.at(0) < 1.0 {
         return Err(settings.error("training.batch_size", format!("expected at least 1, got {}", batch_size.at(0))));
     }
+    let is_aware: bool = settings.get("training.quantization_aware")?;
     SavedModel::check_destination(&output, &REPORTS)?;
 
     let (mut corpus, loss) = Corpus::read(&mut settings, &model)?;
     corpus.initialize(&mut model, &settings, device)?;
+    if is_aware {
+        model = quantization_aware(&model)?;
+    }
     let (train, dev) = (corpus.train(), corpus.dev());
     let (examples, held_out) = (train.count()?, dev.as_ref().map_or(Ok(0), Dataset::count)?);
     let task =
@@ -58,7 +63,8 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
         report::note(format_args!("stopped early: no epoch since {} has done better", best.number));
     }
 
-    let mut saved = SavedModel::new(settings.config, model);
+    let config = if is_aware { settings.config.quantization_aware()? } else { settings.config };
+    let mut saved = SavedModel::new(config, model);
     saved.labels.clone_from(&corpus.labels);
     saved.preprocessing = serde_json::to_value(&corpus.preprocessing).map_err(Error::invalid)?;
     let reports = report::reports(&name.to_string_lossy(), trainer.history(), best.number);

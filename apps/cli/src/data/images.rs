@@ -8,7 +8,7 @@ use sinew_registry::ops_cpu::toolkit::for_each;
 use sinew_registry::{Error, Result};
 use sinew_timm::{Picture, Preprocessing};
 
-use super::{Answers, DataFile, Examples, Inputs, Labels, Rows, Values};
+use super::{Answers, DataFile, Examples, Inputs, Labels, Rows, Values, spread};
 use crate::report;
 
 /// The most bytes that the crops of one folder may take: about 28,000 of 224 × 224.
@@ -59,8 +59,30 @@ impl DataFile {
         if !self.is_folder() {
             return Err(self.error("the model takes images: expected a folder with a subfolder for each class"));
         }
-        let (paths, width) = (images_in(&self.path)?, 3 * preprocessing.size().iter().product::<usize>());
+        let paths = images_in(&self.path)?;
         let classes = paths.iter().map(|path| self.class_of(path)).collect::<Result<Vec<_>>>()?;
+        let mut labels = Labels::default();
+        let inputs = self.crops(&paths, preprocessing, |index| labels.push(&classes[index]))?;
+        Ok(Examples { inputs, answers: Answers::Classes(labels) })
+    }
+
+    /// As [`images`](Self::images), for at most `most` of them, which need no class.
+    pub(crate) fn some_images(&self, preprocessing: &Preprocessing, most: usize) -> Result<Examples> {
+        if !self.is_folder() {
+            return Err(self.error("the model takes images: expected a folder of them"));
+        }
+        let inputs = self.crops(&spread(&images_in(&self.path)?, most), preprocessing, drop)?;
+        Ok(Examples { inputs, answers: Answers::Unread })
+    }
+
+    /// `on_read` is given the position of each image that could be read.
+    fn crops(
+        &self,
+        paths: &[PathBuf],
+        preprocessing: &Preprocessing,
+        mut on_read: impl FnMut(usize),
+    ) -> Result<Inputs> {
+        let width = 3 * preprocessing.size().iter().product::<usize>();
         let most = MAX_BYTES / width as u64;
         if paths.len() as u64 > most {
             return Err(self.error(format!("there are {} images, past the limit of {most} at this size", paths.len())));
@@ -69,21 +91,19 @@ impl DataFile {
         for_each(paths.iter().zip(bytes.chunks_exact_mut(width)).zip(&mut outcomes), |((path, crop), outcome)| {
             *outcome = Picture::open(path).map(|picture| crop.copy_from_slice(&preprocessing.crop(&picture)));
         });
-        let mut labels = Labels::default();
-        for (index, (outcome, class)) in outcomes.into_iter().zip(classes).enumerate() {
+        let mut count = 0;
+        for (index, outcome) in outcomes.into_iter().enumerate() {
             match outcome {
                 Ok(()) => {
-                    bytes.copy_within(index * width..(index + 1) * width, labels.ids.len() * width);
-                    labels.push(&class);
+                    bytes.copy_within(index * width..(index + 1) * width, count * width);
+                    count += 1;
+                    on_read(index);
                 }
                 Err(error) => report::note(format_args!("warning: skipped {error}")),
             }
         }
-        bytes.truncate(labels.ids.len() * width);
-        Ok(Examples {
-            inputs: Inputs::Rows(Rows { values: Values::Bytes(bytes), width }),
-            answers: Answers::Classes(labels),
-        })
+        bytes.truncate(count * width);
+        Ok(Inputs::Rows(Rows { values: Values::Bytes(bytes), width }))
     }
 
     fn class_of(&self, image: &Path) -> Result<String> {

@@ -64,6 +64,12 @@ impl Examples {
     }
 }
 
+/// At most `most` of the items, evenly spread, since files are often sorted by class.
+pub(crate) fn spread<T: Clone>(items: &[T], most: usize) -> Vec<T> {
+    let count = items.len().min(most);
+    (0..count).map(|nth| items[(nth as u64 * items.len() as u64 / count as u64) as usize].clone()).collect()
+}
+
 /// Rows of `width` numbers each. `width` is never zero.
 pub(crate) struct Rows {
     values: Values,

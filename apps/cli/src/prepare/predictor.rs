@@ -25,16 +25,27 @@ pub(crate) enum Prediction {
 
 impl Predictor {
     pub(crate) fn load(folder: &Path, registry: &Registry, device: Device) -> Result<Self> {
-        if Pretrained::is_source(folder) {
-            let Pretrained { model, labels, preprocessing, .. } = Pretrained::load(folder, &super::hub(), device)?;
-            if labels.is_empty() {
-                return Err(
-                    Error::invalid("the model has no classes, so it gives only features").within(folder.display())
-                );
-            }
-            return Ok(Self { model, labels, preprocessing: Preprocessing::Images(preprocessing) });
+        Self::new(Self::saved_model(folder, registry, device)?, folder)
+    }
+
+    /// A saved model, or a timm model as it would be saved.
+    pub(crate) fn saved_model(folder: &Path, registry: &Registry, device: Device) -> Result<SavedModel> {
+        if !Pretrained::is_source(folder) {
+            return SavedModel::load(folder, registry, device);
         }
-        let SavedModel { model, labels, preprocessing, .. } = SavedModel::load(folder, registry, device)?;
+        let Pretrained { config, model, labels, preprocessing, .. } = Pretrained::load(folder, &super::hub(), device)?;
+        if labels.is_empty() {
+            return Err(Error::invalid("the model has no classes, so it gives only features").within(folder.display()));
+        }
+        let mut saved = SavedModel::new(registry.fill(&config)?, model);
+        saved.labels = labels;
+        saved.preprocessing = serde_json::to_value(Preprocessing::Images(preprocessing)).map_err(Error::invalid)?;
+        Ok(saved)
+    }
+
+    /// Errors name `folder` as the model's place.
+    pub(crate) fn new(saved: SavedModel, folder: &Path) -> Result<Self> {
+        let SavedModel { model, labels, preprocessing, .. } = saved;
         let refuse = |message: &str| Error::invalid(message).within(folder.join("meta.json").display());
         if preprocessing.is_null() {
             return Err(refuse("this model was not saved by `sinew train`, so it is not known how to read its input"));
@@ -52,6 +63,14 @@ impl Predictor {
         if let Preprocessing::Images(images) = &self.preprocessing { Some(images) } else { None }
     }
 
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub(crate) fn batch_size(&self) -> usize {
+        self.preprocessing.batch_size()
+    }
+
     pub(crate) fn device(&self) -> Device {
         self.model.device()
     }
@@ -61,12 +80,28 @@ impl Predictor {
         self.preprocessing.read(file, if with_answers { answers } else { Wanted::Nothing })
     }
 
+    /// Inputs without their answers. Of a folder of images, no more than `most` are read.
+    pub(crate) fn read_sample(&self, file: &DataFile, most: usize) -> Result<Examples> {
+        self.images().map_or_else(|| self.read(file, false), |images| file.some_images(images, most))
+    }
+
+    /// The model's input for these examples, batch by batch, with the number of rows that its output must have.
+    pub(crate) fn batches(
+        &self,
+        examples: &Examples,
+        indices: &[usize],
+    ) -> impl Iterator<Item = Result<(Value, usize)>> {
+        indices.chunks(self.batch_size()).map(|indices| {
+            let rows = indices.iter().map(|&index| examples.span(index).len()).sum();
+            Ok((self.preprocessing.inputs(examples, indices, self.model.device())?, rows))
+        })
+    }
+
     /// A prediction for each row or word.
     pub(crate) fn predict(&self, examples: &Examples) -> Result<Vec<Prediction>> {
         let mut predictions = Vec::new();
-        for indices in (0..examples.len()).collect::<Vec<_>>().chunks(self.preprocessing.batch_size()) {
-            let x = self.preprocessing.inputs(examples, indices, self.model.device())?;
-            let rows = indices.iter().map(|&index| examples.span(index).len()).sum();
+        for batch in self.batches(examples, &(0..examples.len()).collect::<Vec<_>>()) {
+            let (x, rows) = batch?;
             predictions.extend(self.predict_batch(x, rows)?);
         }
         let is_finite =

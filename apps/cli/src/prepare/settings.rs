@@ -31,7 +31,8 @@ fn defaults() -> [(&'static str, Json); 2] {
         "header": null, "ignore": [], "shape": null, "divide_by": 1, "standardize": false, "standardize_label": false,
         "features": ["lower", "prefix", "suffix", "shape"],
     });
-    [("data", data), ("training", json!({"seed": 0, "epochs": 10, "batch_size": 32, "patience": null}))]
+    let training = json!({"seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "quantization_aware": false});
+    [("data", data), ("training", training)]
 }
 
 impl<'a> Settings<'a> {

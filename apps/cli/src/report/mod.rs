@@ -1,5 +1,6 @@
 //! What the command shows and writes for people.
 
+mod comparison;
 mod curve;
 mod metrics;
 mod progress;
@@ -10,6 +11,7 @@ use std::io::{self, Write};
 use sinew_registry::ops::ErrorKind;
 use sinew_registry::{Error, Result};
 
+pub(crate) use self::comparison::Comparison;
 pub(crate) use self::metrics::{REPORTS, reports};
 pub(crate) use self::progress::{Progress, describe_score};
 

@@ -60,6 +60,19 @@ fn a_folder_of_images_trains_a_model_that_stands_alone() {
 }
 
 #[test]
+fn loose_images_calibrate_a_model() {
+    let desk = colours();
+    desk.run("train colours.cfg --output f32");
+    fs::rename(desk.path("photos/red/0.png"), desk.path("photos/0.png")).unwrap();
+    let report = desk.json("quantize f32 --calibrate photos --output int8 --samples 6").remove(0);
+    assert!(report["held_out"] == true && report["same_top_class"] == 6, "{report}");
+    assert_eq!(desk.json("predict int8 photos/0.png")[0]["label"], "red");
+
+    desk.write("broken/0.png", "no image");
+    assert!(desk.error("quantize f32 --calibrate broken --output out").contains("no examples to calibrate on"));
+}
+
+#[test]
 fn mistakes_with_images_are_named() {
     let desk = colours();
     desk.write("empty/.hidden", "");

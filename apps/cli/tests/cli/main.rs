@@ -1,6 +1,7 @@
 //! Runs the `sinew` binary as a user would.
 
 mod images;
+mod int8;
 mod mistakes;
 mod spacy;
 mod tables;

@@ -39,6 +39,11 @@ impl ResNet {
         })
     }
 
+    /// The layers with weights on the longest path, counting the stem and a head.
+    pub fn depth(&self) -> usize {
+        2 + self.blocks.iter().sum::<usize>() * if self.bottleneck { 3 } else { 2 }
+    }
+
     /// How many features an image gets.
     pub fn width(&self) -> usize {
         self.outputs(512)
