@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::packed::pack;
-use super::tile::{Piece, Tile, padded};
+use super::tile::{CACHE_LINE, Piece, Tile, padded};
 use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
 
 /// The longest stretch of the inner axis that is summed in registers.
@@ -53,18 +53,27 @@ impl Product<'_> {
                     (&*scratch, pass.len(), 0, columns.start)
                 }
             };
+            // Packed panels that are read in the order of memory are fetched one pass ahead, which hides the wait for
+            // them behind the strips after the first. Matrices that follow each other gain likewise.
+            let streams = matches!(self.right, Right::Packed(_)) && (pass.len() == inner || columns.len() <= width);
+            let pass_len = pass.len() * padded(columns.len());
+            let next = (columns.start - first_column) * lines + first_line * padded(columns.len()) + pass_len;
+            let mut upcoming =
+                (next..next + if streams { pass_len } else { 0 }).step_by((pass.len() * CACHE_LINE).max(1));
             for row in rows.clone().step_by(TILE_ROWS) {
                 let strip = row..rows.end.min(row + TILE_ROWS);
                 let left_step = self.locate(strip.clone(), pass.clone(), &mut pieces);
                 for column in columns.clone().step_by(width) {
                     let count = width.min(columns.end - column);
                     let residual = self.residual.filter(|_| last_pass);
+                    let panel = panels[(column - first_column) * lines + first_line * padded(count)..].as_ptr();
                     let tile = Tile {
                         rows: strip.len(),
                         columns: count,
                         left: &pieces,
                         left_step,
-                        panel: panels[(column - first_column) * lines + first_line * padded(count)..].as_ptr(),
+                        panel,
+                        upcoming: upcoming.next().map_or(panel, |at| panels.as_ptr().wrapping_add(at)),
                         out: out.wrapping_add(row * out_stride + column),
                         out_stride,
                         accumulate: self.accumulate || start > 0,

@@ -83,7 +83,12 @@ impl<'a> Product<'a> {
         let cached_panels = (if width == 64 { 160 << 10 } else { 64 << 10 } / (self.depth() * width)).max(1);
         let mut column_blocks = panels.div_ceil(cached_panels);
         let mut row_blocks = 1;
-        if threads > 1 {
+        // With few rows, fetching a large right operand is most of the work, so each panel is read once and in order.
+        let is_large = self.right.shape()[0] * columns > 1 << 17;
+        if matches!(self.right, Right::Packed(_)) && is_large && strips <= 36 && (threads == 1 || panels >= 2 * threads)
+        {
+            column_blocks = panels;
+        } else if threads > 1 {
             match self.right {
                 // Each thread packs its own columns just before it uses them, if they divide evenly enough.
                 Right::Matrix(_) if columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1 => {

@@ -35,6 +35,19 @@ pub(super) fn padded(columns: usize) -> usize {
     (columns + vector_lanes() - 1) & !(vector_lanes() - 1)
 }
 
+/// The elements in a cache line.
+pub(super) const CACHE_LINE: usize = 16;
+
+/// Starts moving a cache line to the second-level cache.
+#[inline(always)]
+fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: x86-64 has the instruction, and it never faults or changes memory.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 /// A stretch of the inner axis along which each of the tile's rows is evenly spaced.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
@@ -50,6 +63,8 @@ pub(super) struct Tile<'a> {
     pub(super) left_step: usize,
     /// One line of `padded(columns)` elements for each element of the pieces.
     pub(super) panel: *const f32,
+    /// Memory that a later tile will read. Each line of the panel asks for one cache line of it. It may be any address.
+    pub(super) upcoming: *const f32,
     pub(super) out: *mut f32,
     pub(super) out_stride: usize,
     /// Whether the output's content is added.
@@ -121,7 +136,7 @@ impl Tile<'_> {
 
     #[inline(always)]
     unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) -> [[S::f32s; VECTORS]; ROWS] {
-        let (mut sums, mut panel) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel);
+        let (mut sums, mut panel, mut upcoming) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel, self.upcoming);
         for piece in self.left {
             let mut at = 0;
             for _ in 0..piece.len {
@@ -139,6 +154,10 @@ impl Tile<'_> {
                     for (sum, &vector) in sums.iter_mut().zip(&line) {
                         *sum = factor.mul_add(vector, *sum);
                     }
+                }
+                if const { VECTORS == 4 } {
+                    prefetch(upcoming);
+                    upcoming = upcoming.wrapping_add(CACHE_LINE);
                 }
                 at += self.left_step;
             }

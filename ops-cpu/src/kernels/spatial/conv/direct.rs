@@ -9,7 +9,7 @@ use super::filter::Filter;
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::{Images, window};
 use crate::toolkit::gemm::{Matrix, PanelStack, Patches, Product, TILE_ROWS, panel_width};
-use crate::toolkit::{Buffer, for_each, for_each_chunk, lanes, load, rows_per_task, store};
+use crate::toolkit::{Buffer, Simd, for_each, for_each_chunk, lanes, load, rows_per_task, store};
 use crate::vectorize;
 
 /// A matrix for each group, with a row for each tap and input channel.
@@ -24,23 +24,25 @@ pub(super) fn prepare(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
     let panels = packed.chunks_exact_mut(layout.stride()).enumerate().flat_map(|(group, matrix)| {
         matrix.chunks_mut(panel_len).zip((0..outputs).step_by(width)).map(move |(panel, first)| (group, first, panel))
     });
-    #[inline(always)]
-    fn copy<S: crate::toolkit::Simd>(simd: S, from: &[f32], to: &mut [f32]) {
-        for (from, to) in from.chunks(lanes::<S>()).zip(to.chunks_mut(lanes::<S>())) {
-            store(simd, load(simd, from, 0.0), to);
-        }
-    }
     for_each(panels, |(group, first, panel)| {
         let (columns, origin) = (first..outputs.min(first + width), layout.offset(0, first));
         vectorize!(simd => for nth in 0..sweep.tap_count() {
             let tap = sweep.tap(nth);
             for input in 0..inputs {
                 let to = &mut panel[layout.offset(nth * inputs + input, first) - origin..];
-                copy(simd, &line(group, input, tap)[columns.clone()], to);
+                copy_padded(simd, &line(group, input, tap)[columns.clone()], to);
             }
         });
     });
     Ok(packed)
+}
+
+/// Copies whole vectors, with zeros past the end of `from`.
+#[inline(always)]
+fn copy_padded<S: Simd>(simd: S, from: &[f32], to: &mut [f32]) {
+    for (from, to) in from.chunks(lanes::<S>()).zip(to.chunks_mut(lanes::<S>())) {
+        store(simd, load(simd, from, 0.0), to);
+    }
 }
 
 /// The part of `x` that the sweep meets, with its padding.

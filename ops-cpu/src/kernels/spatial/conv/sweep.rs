@@ -118,3 +118,31 @@ impl Sweep {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tests of the kernels rely on these shapes to reach both schemes.
+    #[test]
+    fn the_method_follows_the_shape() {
+        let cases = [
+            // images, output size, channels, method
+            (2, [15, 11], [35, 37], Method::Winograd(Scheme::F4)),
+            (4, [28, 32], [16, 24], Method::Winograd(Scheme::F4)),
+            (2, [12, 12], [32, 32], Method::Winograd(Scheme::F4)),
+            (7, [6, 6], [50, 67], Method::Winograd(Scheme::F2)),
+            (5, [28, 28], [1, 16], Method::Direct),
+            (1, [2, 2], [512, 512], Method::Direct),
+        ];
+        for (images, size, channels, method) in cases {
+            let taps = Taps { first: 0, step: 1, count: 3 };
+            let axes = size.map(|outputs| Axis { taps, start: -1, stride: 1, dilation: 1, outputs });
+            let sweep = Sweep { axes, images, groups: 1, channels };
+            assert!(
+                sweep.method() == method && sweep.gradient_method() == method,
+                "{images} of {size:?}, {channels:?}"
+            );
+        }
+    }
+}
