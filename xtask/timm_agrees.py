@@ -2,8 +2,8 @@
 
     python xtask/timm_agrees.py target/release/sinew PHOTOS
 
-PHOTOS is a folder of PNG and JPEG files. A `NAME.json` in it may hold logits that timm gave earlier, and `NAME.crop.png`
-the exact input. It needs timm, and downloads two models into the Hugging Face cache.
+PHOTOS is a folder of PNG and JPEG files. A `NAME.json` in it may hold logits that timm gave earlier, and
+`NAME.crop.png` the exact input. It needs timm, and downloads two models into the Hugging Face cache.
 """
 
 import json

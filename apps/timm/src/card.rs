@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use sinew_registry::layers::ResNet;
 use sinew_registry::{Error, Json, Result};
 
@@ -30,7 +31,7 @@ pub(crate) struct Card {
 
 #[derive(Deserialize)]
 struct Fields {
-    architecture: Option<String>,
+    pretrained_cfg: Option<Preprocessing>,
     num_classes: Option<usize>,
     global_pool: Option<String>,
     model_args: Option<BTreeMap<String, Json>>,
@@ -43,23 +44,21 @@ impl Card {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(CONFIG);
         let file = File::open(&path).map_err(|error| Error::io(&path, error))?;
-        let json = if file.metadata().is_ok_and(|about| about.len() > MAX_CONFIG_BYTES) {
-            Err(Error::invalid(format!("the file is past the limit of {} MiB", MAX_CONFIG_BYTES >> 20)))
-        } else {
-            let mut text = String::new();
-            BufReader::new(file.take(MAX_CONFIG_BYTES))
-                .read_to_string(&mut text)
-                .map_err(|error| Error::io(&path, error))?;
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(Error::invalid)
-        };
-        json.and_then(|json| Self::parse(&json)).map_err(|error| error.within(path.display()))
+        let mut text = String::new();
+        file.take(MAX_CONFIG_BYTES + 1).read_to_string(&mut text).map_err(|error| Error::io(&path, error))?;
+        Self::parse(&text).map_err(|error| error.within(path.display()))
     }
 
-    fn parse(json: &Json) -> Result<Self> {
-        let fields = Fields::deserialize(json).map_err(Error::invalid)?;
+    fn parse(text: &str) -> Result<Self> {
+        if text.len() as u64 > MAX_CONFIG_BYTES {
+            return Err(Error::invalid(format!("the file is past the limit of {} MiB", MAX_CONFIG_BYTES >> 20)));
+        }
+        // The architecture is judged first, since another kind of model may give the other keys other meanings.
+        let json: Json = from_text(text)?;
         let lacking = || Error::invalid("this is not a timm model's config, since it has no `architecture`");
-        let architecture = fields.architecture.clone().ok_or_else(lacking)?;
+        let architecture = json["architecture"].as_str().ok_or_else(lacking)?.to_owned();
         let resnet = resnet(&architecture)?;
+        let fields: Fields = from_text(text)?;
         let mut arguments = fields.model_args.clone().unwrap_or_default();
         arguments.extend(fields.global_pool.as_deref().map(|pool| ("global_pool".to_owned(), pool.into())));
         arguments
@@ -68,16 +67,19 @@ impl Card {
             return Err(Error::invalid(format!("unsupported architecture: {architecture} with `{name}` = {value}")));
         }
         // Older files have everything at the top.
-        let pretrained = json.get("pretrained_cfg").unwrap_or(json);
-        let preprocessing =
-            Preprocessing::deserialize(pretrained).map_err(|error| Error::invalid(error).within("`pretrained_cfg`"))?;
-        let classes =
-            fields.num_classes.or(pretrained["num_classes"].as_u64().map(|count| count as usize)).unwrap_or(1000);
+        let preprocessing = fields.pretrained_cfg.clone().map_or_else(|| from_text(text), Ok)?;
+        let pretrained_classes = json["pretrained_cfg"]["num_classes"].as_u64().map(|count| count as usize);
+        let classes = fields.num_classes.or(pretrained_classes).unwrap_or(1000);
         if classes > MAX_CLASSES {
             return Err(Error::invalid(format!("`num_classes` is {classes}, past the limit of {MAX_CLASSES}")));
         }
         Ok(Self { resnet, architecture, labels: fields.labels(classes)?, preprocessing })
     }
+}
+
+/// An error names the line.
+fn from_text<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(Error::invalid)
 }
 
 /// The network that timm calls `architecture`.

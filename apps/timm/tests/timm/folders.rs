@@ -120,6 +120,7 @@ fn a_config_that_cannot_be_followed_is_refused() {
         ("architecture", Json::Null, "this is not a timm model's config"),
         ("model_args", json!({"drop_rate": 0.1, "act_layer": "gelu"}), "resnet18 with `act_layer` = \"gelu\""),
         ("global_pool", json!("max"), "resnet18 with `global_pool` = \"max\""),
+        ("num_classes", json!("3"), "invalid type: string \"3\", expected usize at line 1"),
         ("label_names", json!(["one"]), "1 names for 3 classes"),
         ("num_classes", json!(1u64 << 40), "past the limit"),
         ("pretrained_cfg", json!({"input_size": [1, 28, 28]}), "`input_size`: expected 3 channels"),
