@@ -120,3 +120,16 @@ pub fn sum_vectors<S: Simd>(simd: S, len: usize, mut term: impl FnMut(std::ops::
     }
     total as f32
 }
+
+/// The elements in a cache line.
+pub(crate) const CACHE_LINE: usize = 16;
+
+/// Starts moving a cache line to the second-level cache. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: x86-64 has the instruction, and it never faults or changes memory.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+    }
+}

@@ -5,8 +5,9 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::packed::pack;
-use super::tile::{CACHE_LINE, Piece, Tile, padded};
+use super::tile::{Piece, Tile, padded};
 use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
+use crate::toolkit::CACHE_LINE;
 
 /// The longest stretch of the inner axis that is summed in registers.
 pub(super) const MAX_DEPTH: usize = 1152;

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use crate::toolkit::{Isa, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
+use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdBase, SimdFloat, lanes, load, prefetch, splat, store};
 
 /// The rows of a full tile. Work that is split by rows does best in multiples of this.
 pub const TILE_ROWS: usize = 6;
@@ -33,19 +33,6 @@ fn vector_lanes() -> usize {
 #[inline]
 pub(super) fn padded(columns: usize) -> usize {
     (columns + vector_lanes() - 1) & !(vector_lanes() - 1)
-}
-
-/// The elements in a cache line.
-pub(super) const CACHE_LINE: usize = 16;
-
-/// Starts moving a cache line to the second-level cache.
-#[inline(always)]
-fn prefetch(_address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: x86-64 has the instruction, and it never faults or changes memory.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
-    }
 }
 
 /// A stretch of the inner axis along which each of the tile's rows is evenly spaced.

@@ -88,8 +88,11 @@ impl<const M: usize> Job<'_, M> {
         let (plane, failure) = (count * outputs + 16, OnceLock::new());
         let mut products = Buffer::new(points(M) * plane)?;
         for_each_chunk(&mut products, plane, |start, products| {
-            let left = Matrix::new(&values[start / plane * inputs..], [count, inputs], [stride, 1]);
-            let done = Product::new(left, layout.matrix(self.weights, start / plane)).run_serial(products, outputs);
+            let point = start / plane;
+            self.tiles.prefetch_outputs(self.y.as_ptr(), outputs, tiles.clone(), point);
+            self.tiles.prefetch_inputs(self.x, tiles.end..tiles.end + count, point);
+            let left = Matrix::new(&values[point * inputs..], [count, inputs], [stride, 1]);
+            let done = Product::new(left, layout.matrix(self.weights, point)).run_serial(products, outputs);
             done.unwrap_or_else(|error| drop(failure.set(error)));
         });
 

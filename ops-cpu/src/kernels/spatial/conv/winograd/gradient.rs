@@ -28,8 +28,11 @@ pub(super) fn run<const M: usize>(sweep: &Sweep, x: Images<'_>, dy: Images<'_>) 
         tiles.evaluate_inputs(x, first, &mut values);
         let pulls = evaluate_gradients(tiles, dy, first..first + count, layout)?;
         for_each_chunk(&mut sums, plane, |start, sums| {
-            let left = Matrix::new(&values[start / plane * inputs..], [inputs, count], [1, stride]);
-            let product = Product::new(left, layout.matrix(&pulls, start / plane)).accumulate(first > 0);
+            let (point, next) = (start / plane, first + count..first + count + block);
+            tiles.prefetch_inputs(x, next.clone(), point);
+            tiles.prefetch_outputs(dy.data.as_ptr(), outputs, next, point);
+            let left = Matrix::new(&values[point * inputs..], [inputs, count], [1, stride]);
+            let product = Product::new(left, layout.matrix(&pulls, point)).accumulate(first > 0);
             product.run_serial(sums, outputs).unwrap_or_else(|error| drop(failure.set(error)));
         });
     }

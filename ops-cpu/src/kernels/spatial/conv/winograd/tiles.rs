@@ -7,7 +7,7 @@ use super::transforms::Transform;
 use crate::kernels::spatial::conv::sweep::Sweep;
 use crate::kernels::spatial::images::Images;
 use crate::toolkit::tasks::Shared;
-use crate::toolkit::{Simd, for_each_chunk, for_vectors, load, rows_per_task, splat, store};
+use crate::toolkit::{CACHE_LINE, Simd, for_each_chunk, for_vectors, load, prefetch, rows_per_task, splat, store};
 use crate::vectorize;
 
 pub(super) const fn points(side: usize) -> usize {
@@ -17,6 +17,7 @@ pub(super) const fn points(side: usize) -> usize {
 /// The tiles of `M × M` outputs of a sweep, in row-major order.
 #[derive(Clone, Copy)]
 pub(super) struct Tiles<const M: usize> {
+    output: [usize; 2],
     per_image: [usize; 2],
     start: [isize; 2],
     pub(super) count: usize,
@@ -25,7 +26,12 @@ pub(super) struct Tiles<const M: usize> {
 impl<const M: usize> Tiles<M> {
     pub(super) fn new(sweep: &Sweep) -> Self {
         let per_image = sweep.axes.map(|axis| axis.outputs.div_ceil(M));
-        Self { per_image, start: sweep.axes.map(|axis| axis.start), count: sweep.images * per_image[0] * per_image[1] }
+        Self {
+            output: sweep.axes.map(|axis| axis.outputs),
+            per_image,
+            start: sweep.axes.map(|axis| axis.start),
+            count: sweep.images * per_image[0] * per_image[1],
+        }
     }
 
     /// The image, row and column of a tile's first output.
@@ -38,6 +44,37 @@ impl<const M: usize> Tiles<M> {
     /// How far apart tiles lie at the points. An odd cache line keeps them out of each other's cache sets.
     pub(super) fn stride(channels: usize) -> usize {
         points(M) * channels + 16
+    }
+
+    /// Asks for one `point`'s share of the outputs of some tiles, in images that start at `first`. The products have
+    /// time to spare for memory, and the transforms would only wait for it.
+    pub(super) fn prefetch_outputs(&self, first: *const f32, channels: usize, tiles: Range<usize>, point: usize) {
+        self.prefetch(first, self.output, channels, [0; 2], tiles, point);
+    }
+
+    /// Likewise for the inputs that the tiles above and to the left haven't read.
+    pub(super) fn prefetch_inputs(&self, x: Images<'_>, tiles: Range<usize>, point: usize) {
+        self.prefetch(x.data.as_ptr(), x.size, x.channels, self.start.map(|start| start + 2), tiles, point);
+    }
+
+    fn prefetch(
+        &self,
+        first: *const f32,
+        size: [usize; 2],
+        channels: usize,
+        shift: [isize; 2],
+        tiles: Range<usize>,
+        point: usize,
+    ) {
+        let rows = M * tiles.end.min(self.count).saturating_sub(tiles.start);
+        for nth in rows * point / points(M)..rows * (point + 1) / points(M) {
+            let [image, row, column] = self.corner(tiles.start + nth / M);
+            let (row, column) = ((row + nth % M).wrapping_add_signed(shift[0]), column.wrapping_add_signed(shift[1]));
+            if row < size[0] && column < size[1] {
+                let start = first.wrapping_add(((image * size[0] + row) * size[1] + column) * channels);
+                (0..M * channels).step_by(CACHE_LINE).for_each(|at| prefetch(start.wrapping_add(at)));
+            }
+        }
     }
 
     /// Writes the inputs of the tiles from `first` on to `values`, each as a line of channels for each point.
@@ -93,6 +130,10 @@ pub(super) struct Interleaved<'a> {
 impl<'a> Interleaved<'a> {
     pub(super) fn new(all: &'a mut [f32]) -> Self {
         Self { start: Shared(all.as_mut_ptr()), len: all.len(), borrowed: PhantomData }
+    }
+
+    pub(super) fn as_ptr(&self) -> *const f32 {
+        self.start.get()
     }
 
     /// Writes the first `len` lanes of `vector` at `start`.
