@@ -180,8 +180,8 @@ fn random_geometries_agree_with_the_definition() {
 #[test]
 fn a_nan_or_an_infinity_reaches_only_the_results_that_meet_it() {
     for bad in [f32::NAN, f32::INFINITY] {
-        let mut x = noise(&[2, 32, 12, 12]);
-        x.as_slice_mut().unwrap()[5 * 12 + 5] = bad;
+        let mut x = noise(&[2, 32, 16, 16]);
+        x.as_slice_mut().unwrap()[5 * 16 + 5] = bad;
         let inputs = [x, noise(&[32, 32, 3, 3])];
         let convolve = |inputs: &[Tensor]| inputs[0].conv2d(&inputs[1], None, PLAIN.padding(1));
         assert_eq!(values(&convolve(&inputs).unwrap()).iter().filter(|y| !y.is_finite()).count(), 9 * 32);
@@ -200,7 +200,7 @@ fn a_kernel_may_be_a_transposed_view() {
 
 #[test]
 fn a_changed_weight_is_packed_again() {
-    let (x, mut weight) = (noise(&[2, 32, 12, 12]), noise(&[32, 32, 3, 3]));
+    let (x, mut weight) = (noise(&[2, 32, 16, 16]), noise(&[32, 32, 3, 3]));
     let before = [0; 3].map(|_| x.conv2d(&weight, None, PLAIN.padding(1)).unwrap());
     weight.as_slice_mut::<f32>().unwrap().iter_mut().for_each(|w| *w *= 2.0);
     assert_close(&x.conv2d(&weight, None, PLAIN.padding(1)).unwrap(), &before[2].mul(2.0).unwrap(), 0.0);

@@ -130,7 +130,7 @@ mod tests {
             // images, output size, channels, method
             (2, [15, 11], [35, 37], Method::Winograd(Scheme::F4)),
             (4, [28, 32], [16, 24], Method::Winograd(Scheme::F4)),
-            (2, [12, 12], [32, 32], Method::Winograd(Scheme::F4)),
+            (2, [16, 16], [32, 32], Method::Winograd(Scheme::F4)),
             (7, [6, 6], [50, 67], Method::Winograd(Scheme::F2)),
             (5, [28, 28], [1, 16], Method::Direct),
             (1, [2, 2], [512, 512], Method::Direct),
