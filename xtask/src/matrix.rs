@@ -17,20 +17,6 @@ const SETTINGS: [[(&str, &str); 2]; 3] = [
     [("SINEW_ISA", "baseline"), ("SINEW_THREADS", "2")],
 ];
 
-/// The conformance families that pass in full.
-const FAMILIES: &[&str] = &[
-    "tensor_ops",
-    "conv_ops",
-    "programs",
-    "configs",
-    "training",
-    "losses",
-    "vision",
-    "quant",
-    "layers",
-    "saved_models",
-];
-
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Runs only the legs whose name contains this
@@ -96,7 +82,7 @@ fn legs() -> Result<Vec<Leg>> {
     for package in &packages {
         legs.push(Leg { name: package.name.clone(), commands: vec![test(package, &[])], obstacle: None });
         for feature in package.features.keys().filter(|&feature| feature != "default") {
-            let commands = vec![test(package, &["--tests", "--no-default-features", "--features", feature])];
+            let commands = vec![test(package, &["--no-default-features", "--features", feature])];
             legs.push(Leg {
                 name: format!("{} +{feature}", package.name),
                 commands,
@@ -106,8 +92,11 @@ fn legs() -> Result<Vec<Leg>> {
     }
     legs.push(Leg { name: "conformance".into(), commands: vec![conformance()?], obstacle: None });
     for setting @ [(_, isa), (_, threads)] in SETTINGS {
-        let mut commands: Vec<_> =
-            packages.iter().map(|package| test(package, &["--tests"])).chain([conformance()?]).collect();
+        let with_features = |package: &Package| {
+            let portable = package.features.keys().map(String::as_str).filter(|feature| library(feature).is_none());
+            test(package, &["--tests", "--features", &portable.collect::<Vec<_>>().join(",")])
+        };
+        let mut commands: Vec<_> = packages.iter().map(with_features).chain([conformance()?]).collect();
         commands.iter_mut().for_each(|command| _ = command.envs(setting));
         // One thread is worth testing on whatever set is the widest.
         let obstacle = (isa == "avx2" && sinew_ops_cpu::instruction_set() == "baseline").then_some(Obstacle::Processor);
@@ -120,11 +109,13 @@ fn legs() -> Result<Vec<Leg>> {
     Ok(legs)
 }
 
+/// The system library that a feature needs: its name for pkg-config, and for people.
+fn library(feature: &str) -> Option<(&'static str, &'static str)> {
+    (feature == "openblas").then_some(("openblas", "OpenBLAS and pkg-config (Debian: libopenblas-dev)"))
+}
+
 fn missing_library(feature: &str) -> Option<Obstacle> {
-    let (module, needs) = match feature {
-        "openblas" => ("openblas", "OpenBLAS and pkg-config (Debian: libopenblas-dev)"),
-        _ => return None,
-    };
+    let (module, needs) = library(feature)?;
     let found = Command::new("pkg-config").args(["--exists", module]).status().is_ok_and(|status| status.success());
     (!found).then_some(Obstacle::Library(needs))
 }
@@ -132,7 +123,6 @@ fn missing_library(feature: &str) -> Option<Obstacle> {
 fn conformance() -> Result<Command> {
     let mut command = Command::new(env::current_exe().map_err(|source| Error::io("xtask", source))?);
     command.arg("conformance").arg(workspace().join("xtask/conformance/cases"));
-    command.args(FAMILIES.iter().flat_map(|family| ["--family", family]));
     Ok(command)
 }
 
