@@ -4,21 +4,30 @@ use sinew_layers::{
     Init, Model, Value, chain, clone, concatenate, expand_window, hash_embed, maxout, relu, residual, softmax,
     with_array,
 };
-use sinew_ops_core::{DType, Lengths, Ragged, Result};
+use sinew_ops_core::{DType, Ragged, Result};
 use sinew_train::{Crossentropy, Loss, Optimizer};
 
-use super::{Inputs, Step, Workload, step};
+use super::sequences::{WORDS, sentences};
+use super::{Cost, Inputs, Step, Workload, step};
 
-pub(super) const WORKLOADS: &[Workload] = &[("mlp_train", mlp_train), ("tagger_train", tagger_train)];
+/// A step has three products for each weight. The first layer of the MLP lacks the gradient of its input.
+const MLP_FLOPS: usize = 2 * 128 * (2 * 784 * 512 + 3 * 512 * (512 + 10));
+/// Nominal, since maxout's gradients skip the pieces that lost.
+const TAGGER_FLOPS: usize = 2 * WORDS * 3 * (288 * (384 + 4 * 288) + 96 * 17);
+
+pub(super) const WORKLOADS: &[Workload] = &[
+    Workload::new("mlp_train", mlp_train).target(1.5).cost(Cost::Flops(MLP_FLOPS)),
+    Workload::new("tagger_train", tagger_train).target(2.5).cost(Cost::NominalFlops(TAGGER_FLOPS)),
+];
 
 fn mlp_train(inputs: &Inputs) -> Result<Step> {
-    let (x, labels) = (inputs.normal(&[128, 784])?, inputs.key()?.integers(10, [128])?);
+    let (x, labels) = (inputs.batch(&[128, 784])?, inputs.key()?.integers(10, [128 * inputs.scale])?);
     training_step(inputs, chain((relu(512), relu(512), softmax(10))), x.into(), labels.into())
 }
 
 /// The windows see a ragged batch, so they stay inside their sentences.
 fn tagger_train(inputs: &Inputs) -> Result<Step> {
-    let lengths = Lengths::new((0..64).map(|sentence| 5 + 7 * sentence % 36).collect::<Vec<usize>>())?;
+    let lengths = sentences(inputs)?;
     let ids = inputs.key()?.integers(20_000, [lengths.total(), 4])?.cast(DType::U64)?;
     let labels = inputs.key()?.integers(17, [lengths.total()])?;
     let table = |column: u32, rows| hash_embed(96, rows, column + 1).column(column as isize);
