@@ -38,6 +38,10 @@ impl Primitive for Checkpoint {
         self.0.run(inputs.iter().copied().cloned())
     }
 
+    fn may_widen(&self) -> bool {
+        false
+    }
+
     /// The batch is a checkpoint too. Batching the decomposition would show every inner value to an outer tape.
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
         let axes: Vec<_> = mapped.iter().map(|mapped| mapped.then_some(0)).collect();

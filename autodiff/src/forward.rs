@@ -1,6 +1,6 @@
 //! Forward mode.
 
-use sinew_ops_core::extend::{Call, Meta, Primitive, Scope, Trace, apply};
+use sinew_ops_core::extend::{Call, Meta, Primitive, Scope, Trace, apply, decompose};
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::reverse::or_zeros;
@@ -58,7 +58,7 @@ impl Trace for Forward {
         }
         let tangents: Vec<_> = inputs.iter().map(|input| self.tangent(input)).collect();
         let Some(tangents) = if_supported(op, op.jvp(&Call { inputs: &values, outputs: &outputs }, &tangents))? else {
-            return if_supported(op, op.decompose(inputs))?.ok_or_else(|| Error::unsupported(op.name(), "jvp rule"));
+            return if_supported(op, decompose(op, inputs))?.ok_or_else(|| Error::unsupported(op.name(), "jvp rule"));
         };
         if tangents.len() != outputs.len() {
             let expected = format_args!("a jvp rule that gives {} tangents", outputs.len());

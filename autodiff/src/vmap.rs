@@ -1,7 +1,7 @@
 //! Mapping a function over an axis.
 
 use sinew_ops_core::elementwise::Step;
-use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, apply, resolve_axis};
+use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, apply, decompose, resolve_axis};
 use sinew_ops_core::primitives::Map;
 use sinew_ops_core::{Error, Result, Tensor};
 
@@ -167,7 +167,7 @@ impl Trace for Batch {
         let mapped: Vec<bool> = inputs.iter().map(|input| self.scope().tracer(input).is_some()).collect();
         let batches = match if_supported(op, op.batch(&values, &mapped))? {
             Some(batches) => batches,
-            None => match if_supported(op, op.decompose(inputs))? {
+            None => match if_supported(op, decompose(op, inputs))? {
                 Some(results) => return Ok(results),
                 None => self.one_by_one(op, &values, &mapped, &outputs)?,
             },

@@ -27,11 +27,10 @@ pub fn from_npy(bytes: &[u8], device: Device) -> Result<Tensor> {
     };
     let description = field("descr")?;
     let code = description.strip_prefix(['<', '>', '|', '=']).unwrap_or(description);
-    let Some(&dtype) = DType::ALL.iter().find(|&&dtype| type_code(dtype) == code) else {
-        let message = format_args!(
-            "the .npy dtype {description:?} is not supported; convert the array to one of {:?}",
-            DType::ALL
-        );
+    let known: Vec<DType> = DType::ALL.iter().copied().filter(|&dtype| dtype != DType::BF16).collect();
+    let Some(&dtype) = known.iter().find(|&&dtype| type_code(dtype) == code) else {
+        let message =
+            format_args!("the .npy dtype {description:?} is not supported; convert the array to one of {known:?}");
         return Err(Error::invalid(message));
     };
     let sizes = field("shape")?.split(',').map(str::trim).filter(|size| !size.is_empty());
@@ -59,6 +58,14 @@ pub fn from_npy(bytes: &[u8], device: Device) -> Result<Tensor> {
 pub fn to_npy(tensor: &Tensor) -> Result<Vec<u8>> {
     if tensor.rank() > MAX_RANK {
         return Err(Error::argument("to_npy", "tensor", format_args!("at most {MAX_RANK} axes"), tensor.rank()));
+    }
+    if tensor.dtype() == DType::BF16 {
+        return Err(Error::argument(
+            "to_npy",
+            "tensor",
+            "a dtype that NumPy has",
+            format_args!("bf16; cast it to f32"),
+        ));
     }
     let (order, code) = (if tensor.dtype().size() == 1 { '|' } else { '<' }, type_code(tensor.dtype()));
     let sizes: String = tensor.shape().iter().map(|size| format!("{size},")).collect();

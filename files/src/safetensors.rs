@@ -8,7 +8,9 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
-const DTYPES: [(DType, Dtype); 9] = [
+const DTYPES: [(DType, Dtype); 11] = [
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
     (DType::I8, Dtype::I8),

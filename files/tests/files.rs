@@ -20,13 +20,14 @@ fn npy(header: &str, data: &[u8]) -> Vec<u8> {
 fn npy_keeps_every_dtype_and_shape() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("x.npy");
-    for x in samples() {
+    for x in samples().filter(|x| x.dtype() != DType::BF16) {
         save_npy(&path, &x)?;
         let loaded = load_npy(&path, cpu())?;
         assert_eq!((loaded.meta(), loaded.to_le_bytes()?), (x.meta(), x.to_le_bytes()?));
     }
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
     assert_error(load_npy(folder.path().join("absent.npy"), cpu()), "absent.npy");
+    assert_error(to_npy(&tensor(1.0).cast(DType::BF16)?), "a dtype that NumPy has, got bf16; cast it to f32");
     Ok(())
 }
 
@@ -36,6 +37,7 @@ fn npy_reads_both_byte_orders_and_axis_orders() -> Result<()> {
     let cases = [
         npy("{'descr': '>i4', 'fortran_order': True, 'shape': (2, 3), }   \n", &big_endian),
         npy(r#"{"shape":(2L,3L),"descr":"|u1","fortran_order":False}"#, &[1, 2, 3, 4, 5, 6]),
+        npy("{'descr': '<f2', 'fortran_order': False, 'shape': (2, 3), }", b"\0\x3c\0\x40\0\x42\0\x44\0\x45\0\x46"),
     ];
     for bytes in cases {
         assert_close(&from_npy(&bytes, cpu())?, &tensor([[1, 2, 3], [4, 5, 6]]), 0.0);

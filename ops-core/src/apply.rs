@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::extend::{Meta, Primitive, Trace};
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, Tensor, widen};
 
 /// Validates `op`, then hands it to the innermost transform that traces an input, or else runs it.
 pub fn apply(op: &dyn Primitive, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
@@ -96,6 +96,7 @@ fn evaluate(op: &dyn Primitive, inputs: &[&Tensor], outputs: Vec<Meta>) -> Resul
     }
     let results = match op.kernel(inputs, &outputs)? {
         Some(results) => results,
+        None if widen::suits(op, inputs) => widen::run(op, inputs, &outputs)?,
         None => op.decompose(inputs).map_err(|error| match error.is_unsupported(op) && !crate::backward::is(op) {
             true => {
                 let dtype = inputs.first().map_or(outputs[0].dtype, |input| input.dtype());

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use crate::extend::{Call, Derivatives, Meta, Primitive, Recorder, apply};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorder, apply, decompose};
 use crate::{Error, Result, Tensor};
 
 /// Takes the inputs of `op`, its outputs, and the cotangents that are `seeded`. Gives the `wanted` gradients.
@@ -58,6 +58,10 @@ impl Primitive for Backward {
         Ok(self.wanted(inputs).map(|&meta| meta.clone()).collect())
     }
 
+    fn may_widen(&self) -> bool {
+        self.op.may_widen()
+    }
+
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let (cotangents, count) = (self.cotangents(inputs), self.wanted.len());
         if cotangents.iter().flatten().all(Tensor::is_empty) {
@@ -76,7 +80,7 @@ impl Primitive for Backward {
         let mut recorder = Recorder::new("vjp");
         let watch = |(&input, &wanted): (&&Tensor, _)| if wanted { recorder.watch(input) } else { input.clone() };
         let watched: Vec<Tensor> = inputs.iter().zip(&self.wanted).map(watch).collect();
-        let outputs = self.op.decompose(&watched.iter().collect::<Vec<_>>()).map_err(|error| {
+        let outputs = decompose(&*self.op, &watched.iter().collect::<Vec<_>>()).map_err(|error| {
             if error.is_unsupported(self) { Error::unsupported(self.name(), "vjp rule") } else { error }
         })?;
         let gradients = recorder.finish(&outputs).1.pull_once(&self.cotangents(inputs))?;

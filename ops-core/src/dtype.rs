@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::ops::Range;
 
-use crate::Scalar;
+use crate::{Scalar, bf16, f16};
 
 /// A Rust type that a tensor can hold.
 pub trait Element:
@@ -13,6 +13,7 @@ pub trait Element:
     const DTYPE: DType;
 
     /// Converts as `as` does: floats truncate and saturate, integers wrap, and anything but zero is `true`.
+    /// A number reaches `f16` and `bf16` by way of `f32`.
     fn from_scalar(value: Scalar) -> Self;
 }
 
@@ -31,6 +32,12 @@ use sealed::Sealed;
 macro_rules! from_scalar {
     (bool, $value:expr) => {
         $value.to_f64() != 0.0
+    };
+    (f16, $value:expr) => {
+        f16::from_f32(f32::from_scalar($value))
+    };
+    (bf16, $value:expr) => {
+        bf16::from_f32(f32::from_scalar($value))
     };
     ($ty:ident, $value:expr) => {
         match $value {
@@ -135,7 +142,7 @@ macro_rules! dtypes {
     };
 }
 
-dtypes!(F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool);
+dtypes!(F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool, F16 f16, BF16 bf16);
 
 /// Evaluates an expression with a type alias bound to the Rust type of a [`DType`].
 ///
@@ -146,9 +153,9 @@ dtypes!(F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool
 #[macro_export]
 macro_rules! with_dtype {
     ($dtype:expr, $alias:ident => $body:expr) => {
-        $crate::with_dtype!(@arms $dtype, $alias, $body, F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool)
+        $crate::with_dtype!(@arms $dtype, $alias, $body, F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool, F16 $crate::f16, BF16 $crate::bf16)
     };
-    (@arms $dtype:expr, $alias:ident, $body:expr, $($variant:ident $ty:ident),*) => {
+    (@arms $dtype:expr, $alias:ident, $body:expr, $($variant:ident $ty:ty),*) => {
         match $dtype {
             $($crate::DType::$variant => {
                 type $alias = $ty;
@@ -163,7 +170,19 @@ macro_rules! with_dtype {
 impl DType {
     /// Whether this is a floating-point type. Only those have derivatives.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
+    }
+
+    /// Whether this is `f16` or `bf16`. Ops on those compute in `f32`, and round their results once.
+    #[inline]
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    /// The dtype that ops compute in: `f32` for `f16` and `bf16`, and otherwise this one.
+    #[inline]
+    pub fn computed_in(self) -> Self {
+        if self.is_half() { Self::F32 } else { self }
     }
 
     /// Whether this is an integer type. `bool` is not.

@@ -34,11 +34,13 @@ mod storage;
 mod tape;
 mod tensor;
 mod trace;
+mod widen;
 
 pub use axis::{Axes, Index, Keep};
 pub use device::Device;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
 pub use ndarray;
 pub use ops::random::Key;
 pub use scalar::{Operand, Scalar};
@@ -58,6 +60,7 @@ pub mod extend {
     pub use crate::storage::{Memory, Storage, Stored};
     pub use crate::tape::{Recorder, Tape};
     pub use crate::trace::{Scope, Trace, Tracer};
+    pub use crate::widen::decompose;
 }
 
 /// The standard primitives, for backends to give kernels to and for compilers to rewrite.

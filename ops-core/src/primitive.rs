@@ -26,7 +26,7 @@ pub struct Call<'a> {
 ///
 /// | Needed | Tried in order |
 /// |---|---|
-/// | the value | the backend's kernel, [`kernel`](Self::kernel), the decomposition |
+/// | the value | the backend's kernel, [`kernel`](Self::kernel), the same op [in `f32`](Self::may_widen), the decomposition |
 /// | a vjp | [`vjp`](Self::vjp), the backend's backward kernel, [`backward_kernel`](Self::backward_kernel), the decomposition |
 /// | a jvp | [`jvp`](Self::jvp), the decomposition |
 /// | a batch | [`batch`](Self::batch), the decomposition, a loop |
@@ -75,6 +75,12 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
     /// Computes the outputs with other ops.
     fn decompose(&self, _inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         Err(Error::unsupported(self.name(), "decomposition"))
+    }
+
+    /// Whether `f16` and `bf16` inputs that no kernel takes may be cast to `f32`, and the outputs back. This holds for
+    /// backward kernels too. An op that wraps a caller's function, which expects the dtypes it was given, says no.
+    fn may_widen(&self) -> bool {
+        true
     }
 
     /// Whether the outputs are a linear function of the float inputs taken together. The op is then its own jvp.

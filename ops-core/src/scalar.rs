@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::hash::{Hash, Hasher};
 
-use crate::{DType, Element, Tensor, with_dtype};
+use crate::{DType, Element, Tensor, bf16, f16, with_dtype};
 
 /// A number that has no dtype yet. Beside a tensor it takes the tensor's. Scalars are equal if their bits are.
 #[derive(Clone, Copy)]
@@ -125,4 +125,18 @@ scalars! {
     Int(i64): i8, i32, i64;
     Unsigned(u64): u8, u32, u64, usize;
     Bool(bool): bool;
+}
+
+impl From<f16> for Scalar {
+    #[inline]
+    fn from(value: f16) -> Self {
+        Self::Float(value.to_f64())
+    }
+}
+
+impl From<bf16> for Scalar {
+    #[inline]
+    fn from(value: bf16) -> Self {
+        Self::Float(value.to_f64())
+    }
 }

@@ -10,7 +10,8 @@ use crate::{Attr, Error, Result};
 /// Thinc's files nest five deep, and an attribute's value hardly more. The decoder counts a level twice.
 const MAX_DEPTH: usize = 64;
 
-const NUMPY_NAMES: [(DType, &str); 9] = [
+const NUMPY_NAMES: [(DType, &str); 10] = [
+    (DType::F16, "<f2"),
     (DType::F32, "<f4"),
     (DType::F64, "<f8"),
     (DType::I8, "|i1"),

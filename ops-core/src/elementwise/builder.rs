@@ -37,8 +37,13 @@ impl Builder {
 
     /// Adds the next input.
     pub fn input(&self, dtype: DType) -> Expr<'_> {
+        self.input_given_as(dtype, dtype)
+    }
+
+    /// An input that the steps treat as `dtype`. A plain number beside a half-precision tensor is `given` as `f32`.
+    pub(super) fn input_given_as(&self, given: DType, dtype: DType) -> Expr<'_> {
         let mut state = self.state.borrow_mut();
-        state.inputs.push(dtype);
+        state.inputs.push(given);
         let step = Step::Input(state.inputs.len() - 1);
         Expr { builder: self, position: state.intern(step, dtype) }
     }
@@ -51,7 +56,7 @@ impl Builder {
             let argument = self.arguments.first().unwrap_or(&"x");
             state.error.get_or_insert_with(|| Error::argument(self.name, argument, expected, dtype));
         }
-        Expr { builder: self, position: state.intern(Step::Constant(value.cast(dtype)), dtype) }
+        Expr { builder: self, position: state.intern(Step::Constant(value.cast(dtype.computed_in())), dtype) }
     }
 
     /// Repeats the steps of `program` on `inputs`, and returns its outputs.
@@ -84,6 +89,11 @@ impl Builder {
 
     /// The program that computes `outputs`, without the steps that they don't need.
     pub fn finish(&self, outputs: &[Expr<'_>]) -> Result<Program> {
+        let program = self.prune(outputs)?;
+        if program.steps.iter().any(|(_, dtype)| dtype.is_half()) { program.in_single_precision() } else { Ok(program) }
+    }
+
+    pub(super) fn prune(&self, outputs: &[Expr<'_>]) -> Result<Program> {
         let mut state = self.state.borrow_mut();
         if let Some(error) = state.error.take() {
             // The steps that failed are still there, and kernels trust a program's dtypes.

@@ -28,10 +28,12 @@ pub struct Formula<const N: usize, const M: usize = 1> {
     arguments: [&'static str; N],
     body: Body<N, M>,
     /// One program for each combination of dtypes that was met.
-    programs: Memo<Arc<Program>>,
+    programs: Memo<(Signature<N>, Arc<Program>)>,
 }
 
 type Body<const N: usize, const M: usize> = for<'a> fn([Expr<'a>; N]) -> [Expr<'a>; M];
+/// The dtype in which each operand is given, and the one that the body sees.
+type Signature<const N: usize> = [(DType, DType); N];
 type Tensors<'a> = SmallVec<[&'a Tensor; 4]>;
 
 impl<const N: usize, const M: usize> Formula<N, M> {
@@ -61,11 +63,11 @@ impl<const N: usize, const M: usize> Formula<N, M> {
 
     #[inline]
     fn bind<'a>(&self, operands: &[Operand<'a>; N]) -> Result<(Map, Tensors<'a>)> {
-        let (mut dtypes, mut scalars, mut tensors) = ([DType::Bool; N], Vec::new(), Tensors::new());
+        let (mut dtypes, mut scalars, mut tensors) = ([(DType::Bool, DType::Bool); N], Vec::new(), Tensors::new());
         for (position, operand) in operands.iter().enumerate() {
             let (value, dtype) = match *operand {
                 Operand::Tensor(tensor) => {
-                    dtypes[position] = tensor.dtype();
+                    dtypes[position] = (tensor.dtype(), tensor.dtype());
                     tensors.push(tensor);
                     continue;
                 }
@@ -76,21 +78,22 @@ impl<const N: usize, const M: usize> Formula<N, M> {
                 let expected = format_args!("a number that {dtype} holds");
                 return Err(Error::argument(self.name, self.arguments[position], expected, value));
             }
-            dtypes[position] = dtype;
-            scalars.push((position, value.cast(dtype)));
+            // Rounded to f16, a count would overflow and an epsilon vanish.
+            dtypes[position] = (dtype.computed_in(), dtype);
+            scalars.push((position, value.cast(dtype.computed_in())));
         }
-        let fits = |program: &Arc<Program>| program.inputs.iter().eq(&dtypes);
-        let program = match self.programs.find(fits) {
+        let fits = |(known, _): &(Signature<N>, _)| *known == dtypes;
+        let (_, program) = match self.programs.find(fits) {
             Some(program) => program,
-            None => self.programs.insert(self.build(dtypes)?, fits),
+            None => self.programs.insert((dtypes, self.build(dtypes)?), fits),
         };
         Ok((Map::with_scalars(program.clone(), scalars), tensors))
     }
 
     #[cold]
-    fn build(&self, dtypes: [DType; N]) -> Result<Arc<Program>> {
+    fn build(&self, dtypes: Signature<N>) -> Result<Arc<Program>> {
         let builder = Builder::with_arguments(self.name, &self.arguments);
-        builder.finish(&(self.body)(dtypes.map(|dtype| builder.input(dtype)))).map(Arc::new)
+        builder.finish(&(self.body)(dtypes.map(|(given, dtype)| builder.input_given_as(given, dtype)))).map(Arc::new)
     }
 }
 

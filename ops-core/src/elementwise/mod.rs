@@ -7,6 +7,7 @@ mod builder;
 mod derivative;
 mod expr;
 mod formula;
+mod halves;
 pub(crate) mod map;
 mod program;
 mod rules;

@@ -9,6 +9,9 @@ use crate::extend::Attachments;
 use crate::memo::Memo;
 
 /// Typed steps that turn one element of each input into one element of each output. It prints one step a line.
+///
+/// No step computes in `f16` or `bf16`. A value of such a dtype is an input or a cast from `f32`, and only a cast to
+/// `f32` or an output reads it.
 pub struct Program {
     pub(super) name: &'static str,
     /// The names of the inputs, for errors. Derived and fused programs have none.

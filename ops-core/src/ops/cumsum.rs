@@ -7,7 +7,7 @@ use crate::{Index, Result, Tensor};
 impl Tensor {
     /// The running sum along `axis`. Integers and masks are summed in 64 bits.
     pub fn cumsum(&self, axis: impl Index) -> Result<Self> {
-        apply_one(&Cumsum { axis: resolve_axis("cumsum", axis, self.rank())?, reverse: false }, &[&self.widened()?])
+        apply_one(&Cumsum { axis: resolve_axis("cumsum", axis, self.rank())?, reverse: false }, &[&self.summable()?])
     }
 }
 

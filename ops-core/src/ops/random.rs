@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use crate::elementwise::{Expr, Formula};
 use crate::extend::{Meta, Primitive, Shape, apply, apply_one, arity};
-use crate::{DType, Device, Error, Result, Tensor};
+use crate::{DType, Device, Error, Result, Tensor, bf16, f16};
 
 /// The source of random numbers. One key always gives the same numbers, at any thread count, so derive a new key for
 /// each use with [`split`](Self::split) or [`fold_in`](Self::fold_in).
@@ -65,7 +65,16 @@ impl Key {
     /// Floats spread evenly over `0.0..1.0`.
     pub fn uniform(&self, shape: impl AsRef<[usize]>, dtype: DType) -> Result<Tensor> {
         static UNIFORM: Formula<1> = Formula::new("uniform", ["bits"], |[bits]| [unit(bits)]);
-        UNIFORM.apply([(&self.bits(shape, bits_for("uniform", dtype)?)?).into()])?.cast(dtype)
+        static TRUNCATE: Formula<2> =
+            Formula::new("uniform", ["x", "steps"], |[x, steps]| [(x * steps).floor() / steps]);
+        let drawn = UNIFORM.apply([(&self.bits(shape, bits_for("uniform", dtype)?)?).into()])?;
+        // Rounding to the nearest would reach 1.
+        let digits = match dtype {
+            DType::F16 => f16::MANTISSA_DIGITS,
+            DType::BF16 => bf16::MANTISSA_DIGITS,
+            _ => return Ok(drawn),
+        };
+        TRUNCATE.apply([(&drawn).into(), (1u32 << digits).into()])?.cast(dtype)
     }
 
     /// Floats from the normal distribution with mean 0 and variance 1.

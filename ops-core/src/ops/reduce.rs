@@ -12,20 +12,24 @@ use crate::{Axes, DType, Error, Keep, Result, Tensor};
 impl Tensor {
     /// The sum, which is 0 over an empty axis. As in NumPy, integers and masks are summed in 64 bits.
     pub fn sum(&self, axes: impl Axes) -> Result<Self> {
-        self.widened()?.reduce(Reducer::Sum, &axes)
+        self.summable()?.reduce(Reducer::Sum, &axes)
     }
 
     /// The mean, which is NaN over an empty axis. Integers and masks give `f64`.
     pub fn mean(&self, axes: impl Axes) -> Result<Self> {
         let count = self.count_along("mean", &axes)?;
-        self.as_float()?.sum(axes)?.div(count)
+        self.as_float()?.sum(axes)?.div(count)?.cast(self.float_dtype())
     }
 
     /// The sum of squared distances from the mean, divided by their number less `correction`: 0 for the variance of a
     /// population, 1 for the unbiased estimate from a sample.
     pub fn variance(&self, axes: impl Axes, correction: usize) -> Result<Self> {
         let (count, x) = (self.count_along("variance", &axes)?, self.as_float()?);
-        x.sub(&x.mean(Keep(&axes))?)?.square()?.sum(axes)?.div(count.saturating_sub(correction))
+        x.sub(&x.mean(Keep(&axes))?)?
+            .square()?
+            .sum(axes)?
+            .div(count.saturating_sub(correction))?
+            .cast(self.float_dtype())
     }
 
     /// The largest element. NaN wins, ties share the derivative equally, and an empty axis is an error.
@@ -47,11 +51,16 @@ impl Tensor {
         Ok(resolve_sorted(op, axes, self.rank())?.iter().map(|&axis| self.shape()[axis]).product())
     }
 
-    fn as_float(&self) -> Result<Self> {
-        if self.dtype().is_float() { Ok(self.clone()) } else { self.cast(DType::F64) }
+    fn float_dtype(&self) -> DType {
+        if self.dtype().is_float() { self.dtype() } else { DType::F64 }
     }
 
-    pub(super) fn widened(&self) -> Result<Self> {
+    /// A sum may overflow `f16` where the mean does not.
+    fn as_float(&self) -> Result<Self> {
+        self.cast(self.float_dtype().computed_in())
+    }
+
+    pub(super) fn summable(&self) -> Result<Self> {
         self.cast(sum_dtype(self.dtype()))
     }
 }
@@ -116,7 +125,7 @@ impl Reduce {
     fn ties(&self, call: &Call<'_>) -> Result<(Tensor, Tensor)> {
         let x = &call.inputs[0];
         let tied = x.eq(&call.outputs[0].reshape(self.output_shape(x.shape(), true))?)?.logical_or(&x.is_nan()?)?;
-        let count = self.total(&tied.cast(x.dtype())?)?;
+        let count = self.total(&tied.cast(x.dtype().computed_in())?)?;
         Ok((tied, count))
     }
 }
@@ -144,7 +153,7 @@ impl Primitive for Reduce {
                 return self.total(dx);
             }
             let (tied, count) = self.ties(call)?;
-            self.total(&tied.select(dx, 0)?)? / count
+            self.total(&tied.select(&dx.widen()?, 0)?)?.div(&count)?.cast(dx.dtype())
         })
     }
 
@@ -156,7 +165,7 @@ impl Primitive for Reduce {
                 return dy.reshape(kept)?.broadcast_to(shape);
             }
             let (tied, count) = self.ties(call)?;
-            tied.select(&(dy / count)?.reshape(kept)?, 0)
+            tied.select(&dy.widen()?.div(&count)?.cast(dy.dtype())?.reshape(kept)?, 0)
         })
     }
 

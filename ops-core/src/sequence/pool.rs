@@ -14,7 +14,8 @@ impl Ragged {
 
     /// The mean of each sequence's rows, which is zero for an empty one.
     pub fn reduce_mean(&self) -> Result<Tensor> {
-        divide_by_lengths("reduce_mean", &self.reduce_sum()?, self.lengths())
+        let sums = self.with_data(self.data().widen()?)?.reduce_sum()?;
+        divide_by_lengths("reduce_mean", &sums, self.lengths())?.cast(self.data().dtype())
     }
 
     /// The largest element of each column of each sequence, and its `i64` row within that sequence.
@@ -101,7 +102,8 @@ fn per_row(vector: Tensor, like: &Tensor) -> Result<Tensor> {
 fn divide_by_lengths(op: &str, x: &Tensor, lengths: &Lengths) -> Result<Tensor> {
     x.meta().expect_float(op, "x")?;
     expect_row_each(op, x, lengths)?;
-    x / per_row(lengths.to_tensor(x.device())?.maximum(1)?.cast(x.dtype())?, x)
+    let counts = per_row(lengths.to_tensor(x.device())?.maximum(1)?.cast(x.dtype().computed_in())?, x)?;
+    x.widen()?.div(&counts)?.cast(x.dtype())
 }
 
 fn rows_in_batch(which: &Tensor, lengths: &Lengths) -> Result<Tensor> {

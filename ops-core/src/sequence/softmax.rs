@@ -8,10 +8,11 @@ impl Ragged {
     pub fn softmax_sequences(&self) -> Result<Self> {
         self.data().meta().expect_float("softmax_sequences", "x")?;
         let filled: Vec<usize> = self.lengths().iter().copied().filter(|&length| length > 0).collect();
-        let scores = Self::new(self.data().stop_gradient()?, filled)?;
+        let x = self.data().widen()?;
+        let scores = Self::new(x.stop_gradient()?, filled)?;
         let (maxima, _) = scores.reduce_max()?;
-        let exp = self.with_data((self.data() - maxima.backprop_reduce_sum(scores.lengths())?.data())?.exp()?)?;
-        self.with_data((exp.data() / exp.totals())?)
+        let exp = self.with_data((x - maxima.backprop_reduce_sum(scores.lengths())?.data())?.exp()?)?;
+        self.with_data((exp.data() / exp.totals())?.cast(self.data().dtype())?)
     }
 
     /// The gradient of the input of [`softmax_sequences`](Self::softmax_sequences), given this gradient of its result `y`.
@@ -21,8 +22,9 @@ impl Ragged {
             let expected = format_args!("lengths {:?}", self.lengths());
             return Err(Error::argument("backprop_softmax_sequences", "y", expected, y.lengths()));
         }
-        let weighted = self.with_data((self.data() * y.data())?)?;
-        self.with_data((weighted.data() - y.data() * weighted.totals())?)
+        let y = y.data().widen()?;
+        let weighted = self.with_data((self.data().widen()? * &y)?)?;
+        self.with_data((weighted.data() - y * weighted.totals())?.cast(self.data().dtype())?)
     }
 
     /// For each row, the sum of its sequence.
@@ -35,6 +37,7 @@ impl Tensor {
     /// The gradient of the input of [`softmax`](Self::softmax), given this gradient of its result `y`.
     pub fn backprop_softmax(&self, y: &Self, axis: impl Index) -> Result<Self> {
         y.meta().expect_like("backprop_softmax", "y", self.meta())?;
-        (self - (self * y)?.sum(Keep(axis.to_isize()))) * y
+        let (dy, y) = (self.widen()?, y.widen()?);
+        ((&dy - (&dy * &y)?.sum(Keep(axis.to_isize()))) * y)?.cast(self.dtype())
     }
 }

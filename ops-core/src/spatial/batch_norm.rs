@@ -1,6 +1,6 @@
 //! Batch normalization.
 
-use crate::elementwise::Formula;
+use crate::elementwise::{Expr, Formula};
 use crate::extend::{Meta, Primitive, Shape, apply, arity};
 use crate::{Error, Operand, Result, Tensor};
 
@@ -107,8 +107,9 @@ impl Tensor {
     /// Normalizes with the batch's own mean and biased variance, as in training. Gives the result, the new running
     /// mean and the new running variance, to which the batch contributes its unbiased variance.
     pub fn batch_norm_train(&self, norm: Normalizer<'_>) -> Result<[Self; 3]> {
-        static BLEND: Formula<4> =
-            Formula::new(OP, ["old", "kept", "new", "taken"], |[old, kept, new, taken]| [old * kept + new * taken]);
+        static BLEND: Formula<4> = Formula::new(OP, ["old", "kept", "new", "taken"], |[old, kept, new, taken]| {
+            [((old * kept).cast(new.dtype()) + new * taken.cast(new.dtype())).cast(old.dtype())]
+        });
         let [weight, bias] = norm.affine(self)?;
         let count: usize = self.meta().shape.splice(1, &[]).iter().product();
         if count < 2 {
@@ -138,16 +139,19 @@ fn along_channels(vector: &Tensor, x: &Tensor) -> Result<Tensor> {
 
 fn normalize(x: &Tensor, [mean, variance, weight, bias]: [&Tensor; 4], eps: f64, relu: bool) -> Result<Tensor> {
     const ARGUMENTS: [&str; 4] = ["x", "mean", "scale", "bias"];
-    static PLAIN: Formula<4> = Formula::new(OP, ARGUMENTS, |[x, mean, scale, bias]| [(x - mean) * scale + bias]);
-    static RELU: Formula<4> =
-        Formula::new(OP, ARGUMENTS, |[x, mean, scale, bias]| [((x - mean) * scale + bias).relu()]);
-    let scale = along_channels(&(weight / variance.add(eps)?.sqrt())?, x)?;
-    let (mean, bias) = (along_channels(mean, x)?, along_channels(bias, x)?);
+    // Beside half-precision images, the vectors are f32.
+    fn affine([x, mean, scale, bias]: [Expr<'_>; 4]) -> Expr<'_> {
+        (x.cast(scale.dtype()) - mean) * scale + bias
+    }
+    static PLAIN: Formula<4> = Formula::new(OP, ARGUMENTS, |all| [affine(all).cast(all[0].dtype())]);
+    static RELU: Formula<4> = Formula::new(OP, ARGUMENTS, |all| [affine(all).relu().cast(all[0].dtype())]);
+    let scale = along_channels(&(weight.widen()? / variance.widen()?.add(eps)?.sqrt())?, x)?;
+    let (mean, bias) = (along_channels(&mean.widen()?, x)?, along_channels(&bias.widen()?, x)?);
     if relu { &RELU } else { &PLAIN }.apply([x.into(), (&mean).into(), (&scale).into(), (&bias).into()])
 }
 
 /// Takes `x`, a weight and a bias. Gives `x` normalized by its own statistics, the mean of each channel and its biased
-/// variance.
+/// variance. Those two are `f32` for half-precision inputs.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct BatchNorm {
@@ -168,7 +172,8 @@ impl Primitive for BatchNorm {
         x.expect_float(OP, "x")?;
         weight.expect_like(OP, "weight", &vector)?;
         bias.expect_like(OP, "bias", &vector)?;
-        Ok(vec![x.clone(), vector.clone(), vector])
+        let statistic = vector.with_dtype(x.dtype.computed_in());
+        Ok(vec![x.clone(), statistic.clone(), statistic])
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {

@@ -1,7 +1,7 @@
 //! Elements as little-endian bytes.
 
 use crate::extend::Meta;
-use crate::{DType, Device, Element, Error, Result, Tensor, with_dtype};
+use crate::{DType, Device, Element, Error, Result, Tensor, bf16, f16, with_dtype};
 
 trait Bytes: Element {
     fn read(bytes: &[u8]) -> Self;
@@ -23,7 +23,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(f32, f64, i8, i32, i64, u8, u32, u64);
+numbers!(f16, bf16, f32, f64, i8, i32, i64, u8, u32, u64);
 
 impl Bytes for bool {
     fn read(bytes: &[u8]) -> Self {

@@ -6,7 +6,7 @@ use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder};
 
 use crate::extend::{Layout, Stored, apply_one};
 use crate::primitives::Compact;
-use crate::{Element, Error, Result, Tensor, with_dtype};
+use crate::{DType, Element, Error, Result, Tensor, bf16, f16, with_dtype};
 
 /// # Reading elements
 ///
@@ -56,11 +56,7 @@ impl Tensor {
     /// The elements as an ndarray view, without a copy.
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         let (elements, strides) = self.as_strided()?;
-        let view = match self.is_empty() {
-            true => ArrayViewD::from_shape(self.shape(), elements),
-            false => ArrayViewD::from_shape(IxDyn(self.shape()).strides(IxDyn(strides)), elements),
-        };
-        view.map_err(Error::invalid)
+        self.arrange(elements, strides)
     }
 
     /// The elements as an ndarray view for writing, on the terms of [`as_slice_mut`](Self::as_slice_mut).
@@ -87,6 +83,20 @@ impl Tensor {
         }
     }
 
+    fn arrange<'a, T>(&self, elements: &'a [T], strides: &[usize]) -> Result<ArrayViewD<'a, T>> {
+        let view = match self.is_empty() {
+            true => ArrayViewD::from_shape(self.shape(), elements),
+            false => ArrayViewD::from_shape(IxDyn(self.shape()).strides(IxDyn(strides)), elements),
+        };
+        view.map_err(Error::invalid)
+    }
+
+    fn print_shortest<T: Element>(&self, f: &mut fmt::Formatter<'_>) -> Result<fmt::Result> {
+        let (elements, strides) = self.as_strided::<T>()?;
+        let elements: Vec<_> = elements.iter().copied().map(Shortest).collect();
+        Ok(Display::fmt(&self.arrange(&elements, strides)?, f))
+    }
+
     fn expect_dtype<T: Element>(&self, op: &str) -> Result<()> {
         self.stored()?;
         if self.dtype() == T::DTYPE { Ok(()) } else { Err(Error::argument(op, "T", self.dtype(), T::DTYPE)) }
@@ -111,15 +121,31 @@ impl Tensor {
     }
 }
 
+/// Prints a half-precision number with the fewest digits that identify it: `0.1`, not `0.099975586`.
+struct Shortest<T>(T);
+
+impl<T: Element> Display for Shortest<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let exact = f32::from_scalar(self.0.into());
+        let mut rounded = (0..5).filter_map(|decimals| format!("{exact:.decimals$e}").parse::<f32>().ok());
+        let shortest = rounded.find(|&rounded| T::from_scalar(rounded.into()) == self.0);
+        // Whole numbers within the range of f16 are shown exactly.
+        let is_plain = f.precision().is_some() || (exact.fract() == 0.0 && exact.abs() < 1e5);
+        Display::fmt(&shortest.filter(|_| !is_plain).unwrap_or(exact), f)
+    }
+}
+
 /// Prints as ndarray does, with its precision and `#` flags. A traced tensor prints its shape and transform.
 impl Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(tracer) = self.tracer() {
             return write!(f, "<{} traced by {}>", self.meta(), tracer.trace.scope().transform());
         }
-        let printed = self
-            .readable()
-            .and_then(|host| with_dtype!(self.dtype(), T => host.view::<T>().map(|view| Display::fmt(&view, f))));
+        let printed = self.readable().and_then(|host| match self.dtype() {
+            DType::F16 => host.print_shortest::<f16>(f),
+            DType::BF16 => host.print_shortest::<bf16>(f),
+            dtype => with_dtype!(dtype, T => host.view::<T>().map(|view| Display::fmt(&view, f))),
+        });
         printed.unwrap_or_else(|error| write!(f, "<{error}>"))
     }
 }

@@ -3,6 +3,7 @@
 mod any_input;
 mod edge_cases;
 mod errors;
+mod half;
 mod megengine_meaning;
 mod memory;
 mod numpy_meaning;

@@ -1,10 +1,10 @@
 //! The positions of extremes.
 
+use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::primitives::{ArgReduce, Reducer};
-use sinew_ops_core::{Tensor, with_dtype};
 
-use super::number::Number;
+use super::number::{Number, with_number};
 use super::reduce::reduce_block;
 use super::{Outputs, one};
 use crate::toolkit::{Buffer, for_each_chunk, rows_per_task};
@@ -13,7 +13,7 @@ pub(super) fn arg_reduce(op: &ArgReduce, inputs: &[&Tensor], outputs: &[Meta]) -
     let (x, width) = (inputs[0].contiguous()?, inputs[0].size(-1)?);
     let (reducer, mut positions) =
         (if op.largest { Reducer::Max } else { Reducer::Min }, Buffer::new(outputs[0].len())?);
-    with_dtype!(x.dtype(), T => find(reducer, x.as_slice::<T>()?, width, &mut positions));
+    with_number!(x.dtype(), T => find(reducer, x.as_slice::<T>()?, width, &mut positions));
     one(positions.into_tensor(&outputs[0].shape)?)
 }
 

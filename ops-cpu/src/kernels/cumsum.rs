@@ -2,15 +2,15 @@
 
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::primitives::Cumsum;
-use sinew_ops_core::{Result, Tensor, with_dtype};
+use sinew_ops_core::{Result, Tensor};
 
 use super::copy::copy;
-use super::number::Number;
+use super::number::{Number, with_number};
 use super::{Outputs, one};
 use crate::toolkit::{for_each_chunk, rows_per_task};
 
 pub(super) fn cumsum(op: &Cumsum, inputs: &[&Tensor], _: &[Meta]) -> Outputs {
-    one(with_dtype!(inputs[0].dtype(), T => scan::<T>(op, inputs[0])?))
+    one(with_number!(inputs[0].dtype(), T => scan::<T>(op, inputs[0])?))
 }
 
 fn scan<T: Number>(op: &Cumsum, x: &Tensor) -> Result<Tensor> {

@@ -5,7 +5,7 @@ use sinew_ops_core::primitives::{Gather, Scatter};
 use sinew_ops_core::{Element, Result, Tensor, with_dtype};
 
 use super::copy::copy;
-use super::number::Number;
+use super::number::{Number, with_number};
 use super::{Outputs, one};
 use crate::toolkit::strided::Runs;
 use crate::toolkit::{Buffer, for_each_chunk, positions, rows_per_task};
@@ -33,7 +33,7 @@ fn read<T: Element>(axis: usize, x: &Tensor, index: &Tensor) -> Result<Tensor> {
 
 pub(super) fn scatter(op: &Scatter, inputs: &[&Tensor], _: &[Meta]) -> Outputs {
     let index = positions(op.name(), "index", inputs[1], inputs[0].shape()[op.axis])?;
-    one(with_dtype!(inputs[0].dtype(), T => write::<T>(op, inputs[0], &index, inputs[2])?))
+    one(with_number!(inputs[0].dtype(), T => write::<T>(op, inputs[0], &index, inputs[2])?))
 }
 
 fn write<T: Number>(op: &Scatter, x: &Tensor, index: &Tensor, values: &Tensor) -> Result<Tensor> {

@@ -52,6 +52,23 @@ macro_rules! widest {
 }
 pub(super) use widest;
 
+/// `with_dtype!` for a kernel that computes. It returns `Ok(None)` for `f16` and `bf16`, which then run as `f32`.
+macro_rules! with_number {
+    ($dtype:expr, $alias:ident => $body:expr) => {
+        with_number!($dtype, $alias, $body, F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool)
+    };
+    ($dtype:expr, $alias:ident, $body:expr, $($variant:ident $ty:ty),*) => {
+        match $dtype {
+            $(sinew_ops_core::DType::$variant => {
+                type $alias = $ty;
+                $body
+            })*
+            _ => return Ok(None),
+        }
+    };
+}
+pub(super) use with_number;
+
 macro_rules! numbers {
     ($($ty:ty),*: |$x:ident| $($method:ident($($other:ident)?) $(-> $result:ty)? = $body:expr;)*) => {
         numbers!(@each [$($ty),*] {$(

@@ -8,11 +8,11 @@ use std::sync::OnceLock;
 
 use sinew_ops_core::extend::{Layout, Meta, Primitive, Shape};
 use sinew_ops_core::primitives::{MapReduce, Reduce, Reducer};
-use sinew_ops_core::{DType, Result, Tensor, with_dtype};
+use sinew_ops_core::{DType, Result, Tensor};
 use smallvec::SmallVec;
 
 use super::elementwise::{Runner, Target, allocate, leading_order};
-use super::number::{Number, widest};
+use super::number::{Number, widest, with_number};
 use super::{Outputs, one};
 use crate::toolkit::strided::{dense_layout, memory_order, reorder};
 use crate::toolkit::{Buffer, for_each_chunk, rows_per_task};
@@ -38,7 +38,7 @@ pub(super) fn reduce(op: &Reduce, inputs: &[&Tensor], outputs: &[Meta]) -> Outpu
     let order = memory_order(x.shape(), &x.stored()?.layout.strides);
     let (ordered, passes) = (x.permute(&order)?.contiguous()?, passes(op, x.shape(), &order));
     let kept = op.axes.iter().fold(Shape::from(x.shape()), |shape, &axis| shape.with(axis, 1));
-    let result = with_dtype!(x.dtype(), T => {
+    let result = with_number!(x.dtype(), T => {
         let supply = from_slice(ordered.as_slice::<T>()?);
         run_passes(op.reducer, &passes, &supply)?.into_view(&kept, dense_layout(&kept, &order))?
     });

@@ -5,7 +5,7 @@ use sinew_ops_core::primitives::{IndexAdd, Take};
 use sinew_ops_core::{Element, Result, Tensor, with_dtype};
 
 use super::copy::copy;
-use super::number::{Number, widest};
+use super::number::{Number, widest, with_number};
 use super::{Outputs, one};
 use crate::toolkit::strided::copy_run;
 use crate::toolkit::{Buffer, for_each_chunk, positions, rows_per_task};
@@ -35,7 +35,7 @@ fn read<T: Element>(axis: usize, x: &Tensor, entries: &[u64], output: &Meta) -> 
 pub(super) fn index_add(op: &IndexAdd, inputs: &[&Tensor], _: &[Meta]) -> Outputs {
     let (x, values) = (inputs[0], inputs[2].contiguous()?);
     let index = positions(op.name(), "index", inputs[1], x.shape()[op.axis])?;
-    one(with_dtype!(x.dtype(), T => add::<T>(op.axis, x, index.as_slice()?, values.as_slice()?)?))
+    one(with_number!(x.dtype(), T => add::<T>(op.axis, x, index.as_slice()?, values.as_slice()?)?))
 }
 
 /// Each task owns some slices of the result and picks out the values for them, so their order is kept.

@@ -1,6 +1,7 @@
 //! Element-wise programs. Each step is a compiled loop, and the steps take turns on a tile that stays in the cache.
 
 mod direct;
+mod halves;
 mod loops;
 mod mish;
 mod plan;

@@ -250,6 +250,7 @@ impl Source {
         unsafe {
             match size {
                 1 => stage::<u8>(first, runs, positions, register),
+                2 => stage::<u16>(first, runs, positions, register),
                 4 => vectorize!(_ => stage::<u32>(first, runs, positions, register)),
                 _ => stage::<u64>(first, runs, positions, register),
             }

@@ -3,12 +3,12 @@
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
 use sinew_ops_core::elementwise::{Binary, Compare, Step, Unary};
-use sinew_ops_core::{DType, with_dtype};
+use sinew_ops_core::{DType, Result};
 
 use super::loops::{Kernel, Spans};
-use super::mish;
 use super::power::power;
-use crate::kernels::number::{Number, widest};
+use super::{halves, mish};
+use crate::kernels::number::{Number, widest, with_number};
 use crate::toolkit::{SimdFloat, math};
 use crate::vectorize;
 
@@ -55,7 +55,7 @@ macro_rules! vector_kernel {
 /// The kernel of a step whose last operand has the given dtype.
 pub(super) fn choose(step: Step, dtype: DType) -> Option<Kernel> {
     match step {
-        Step::Cast(to, _) => Some(with_dtype!(dtype, A => with_dtype!(to, B => cast::<A, B>()))),
+        Step::Cast(to, _) => halves::conversion(dtype, to).or_else(|| between_numbers(dtype, to).ok()?),
         Step::Select(..) => by_size(dtype, [select::<u8>, select::<u32>, select::<u64>]),
         Step::Unary(Unary::Detach, _) => copy(dtype),
         _ => match dtype {
@@ -73,7 +73,14 @@ pub(super) fn choose(step: Step, dtype: DType) -> Option<Kernel> {
     }
 }
 
+fn between_numbers(from: DType, to: DType) -> Result<Option<Kernel>> {
+    Ok(Some(with_number!(from, A => with_number!(to, B => cast::<A, B>()))))
+}
+
 pub(super) fn copy(dtype: DType) -> Option<Kernel> {
+    if dtype.is_half() {
+        return Some(kernel!(u8, |x: u16| x));
+    }
     by_size(dtype, [cast::<u8, u8>, cast::<u32, u32>, cast::<u64, u64>])
 }
 
