@@ -2,9 +2,11 @@
 
 mod dense;
 mod int8;
+mod limits;
 mod scaling;
 mod sequences;
 mod spatial;
+mod sweep;
 mod training;
 mod transforms;
 mod vision;
@@ -48,10 +50,16 @@ pub(crate) struct Options {
     /// Times each workload at ten times its batch too, and prints the ratio
     #[arg(long, conflicts_with = "json")]
     scaling: bool,
+    /// Times products, convolutions and LSTMs of many sizes instead, beside the processor's limits
+    #[arg(long, conflicts_with_all = ["scale", "scaling"])]
+    sweep: bool,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let device = crate::device(&options.device)?;
+    if options.sweep {
+        return sweep::run(device, &options.only, options.json);
+    }
     let chosen: Vec<_> = workloads().filter(|workload| workload.name.contains(&options.only)).collect();
     if chosen.is_empty() {
         return Err(Error::invalid(format_args!("no workload's name contains {:?}", options.only)));
