@@ -2,8 +2,7 @@
 
 use sinew_files::*;
 use sinew_ops_core::{DType, Result, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{Dice, assert_close, assert_error, scattered, tensor};
+use sinew_testkit::{Dice, assert_close, assert_error, device, scattered, tensor};
 
 fn samples() -> impl Iterator<Item = Tensor> {
     let shapes: [&[usize]; 4] = [&[], &[3], &[2, 0], &[2, 3, 2]];
@@ -22,11 +21,11 @@ fn npy_keeps_every_dtype_and_shape() -> Result<()> {
     let path = folder.path().join("x.npy");
     for x in samples().filter(|x| x.dtype() != DType::BF16) {
         save_npy(&path, &x)?;
-        let loaded = load_npy(&path, cpu())?;
+        let loaded = load_npy(&path, device())?;
         assert_eq!((loaded.meta(), loaded.to_le_bytes()?), (x.meta(), x.to_le_bytes()?));
     }
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
-    assert_error(load_npy(folder.path().join("absent.npy"), cpu()), "absent.npy");
+    assert_error(load_npy(folder.path().join("absent.npy"), device()), "absent.npy");
     assert_error(to_npy(&tensor(1.0).cast(DType::BF16)?), "a dtype that NumPy has, got bf16; cast it to f32");
     Ok(())
 }
@@ -40,7 +39,7 @@ fn npy_reads_both_byte_orders_and_axis_orders() -> Result<()> {
         npy("{'descr': '<f2', 'fortran_order': False, 'shape': (2, 3), }", b"\0\x3c\0\x40\0\x42\0\x44\0\x45\0\x46"),
     ];
     for bytes in cases {
-        assert_close(&from_npy(&bytes, cpu())?, &tensor([[1, 2, 3], [4, 5, 6]]), 0.0);
+        assert_close(&from_npy(&bytes, device())?, &tensor([[1, 2, 3], [4, 5, 6]]), 0.0);
     }
     Ok(())
 }
@@ -58,9 +57,9 @@ fn a_bad_npy_is_refused_with_its_cause() -> Result<()> {
         (npy(&header("'|O'", "1,"), &[0; 8]), "dtype \"|O\" is not supported"),
         (npy(&header("[('a', '<f4')]", "1,"), &[0; 4]), "a list of fields"),
     ];
-    cases.into_iter().for_each(|(bytes, words)| assert_error(from_npy(&bytes, cpu()), words));
+    cases.into_iter().for_each(|(bytes, words)| assert_error(from_npy(&bytes, device()), words));
     let whole = to_npy(&tensor([1.0f32, 2.0]))?;
-    assert!((0..whole.len()).all(|len| from_npy(&whole[..len], cpu()).is_err()));
+    assert!((0..whole.len()).all(|len| from_npy(&whole[..len], device()).is_err()));
     Ok(())
 }
 
@@ -69,11 +68,11 @@ fn safetensors_keeps_every_dtype_and_refuses_a_cut_file() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let (path, saved) = (folder.path().join("x.safetensors"), samples().map(|x| (x.meta().to_string(), x)).collect());
     save_safetensors(&path, &saved)?;
-    let (loaded, whole) = (load_safetensors(&path, cpu())?, to_safetensors(&saved)?);
+    let (loaded, whole) = (load_safetensors(&path, device())?, to_safetensors(&saved)?);
     assert!(loaded.iter().all(|(name, x)| *name == x.meta().to_string()));
     assert_eq!(to_safetensors(&loaded)?, whole);
     for len in [0, 7, 100, whole.len() - 1] {
-        assert_error(from_safetensors(&whole[..len], cpu()), "not a whole safetensors file");
+        assert_error(from_safetensors(&whole[..len], device()), "not a whole safetensors file");
     }
     Ok(())
 }

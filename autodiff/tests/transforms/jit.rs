@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 use sinew_autodiff::{Fixed, Jit, grad, jit, jvp, value_and_grad, vmap};
 use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, Tracer, apply};
 use sinew_ops_core::{DType, Keep, Key, Result, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{assert_close, noise, tensor};
+use sinew_testkit::{assert_close, device, noise, tensor};
 
 type Function = fn(&[Tensor; 3]) -> Result<Vec<Tensor>>;
 
@@ -20,7 +19,7 @@ fn graphs_are_optimized() -> Result<()> {
     let cases: [(&str, Function, &[&str]); 13] = [
         ("dead code", |[x, w, _]| x.matmul(w).and(Ok(vec![x.sin()?])), &["sin"]),
         ("common subexpressions", |[x, w, _]| Ok(vec![x.matmul(w)?, x.matmul(w)?]), &["matmul"]),
-        ("constants", |[x, ..]| Ok(vec![(x * Tensor::eye(4, 4, DType::F32, cpu())?.exp()?.t())?]), &["mul"]),
+        ("constants", |[x, ..]| Ok(vec![(x * Tensor::eye(4, 4, DType::F32, device())?.exp()?.t())?]), &["mul"]),
         ("a chain with broadcasts", |[x, _, b]| Ok(vec![((x * b + x)? / 3)?.tanh()?]), &["fused"]),
         ("several outputs", |[x, ..]| Ok(vec![x.sin()?, x.cos()?.gt(0)?, chain(x)?]), &["fused"]),
         ("a closing reduction", |[x, w, _]| Ok(vec![(x - w)?.square()?.sum(1)?]), &["map_reduce"]),
@@ -130,14 +129,14 @@ fn an_argument_that_changes_gives_a_fresh_result() -> Result<()> {
     let scale = jit(|(w, x): &(Tensor, Tensor)| x.linear(w, None));
     let mut argument = (tensor([[2.0f32]]), tensor([3.0f32]));
     (0..3).for_each(|_| assert_eq!(scale(&argument).unwrap().item::<f32>().unwrap(), 6.0));
-    argument.0.as_slice_mut()?[0] = 5.0f32;
+    argument.0.add_in_place(3)?;
     assert_eq!(scale(&argument)?.item::<f32>()?, 15.0);
     Ok(())
 }
 
 #[test]
 fn writing_to_a_result_leaves_the_graph_alone() -> Result<()> {
-    let constant = jit(|(): &()| Tensor::ones([100], DType::F32, cpu()));
+    let constant = jit(|(): &()| Tensor::ones([100], DType::F32, device()));
     constant(&())?.add_in_place(1)?;
     assert_eq!(constant(&())?.max(..)?.item::<f32>()?, 1.0);
     Ok(())
@@ -145,10 +144,10 @@ fn writing_to_a_result_leaves_the_graph_alone() -> Result<()> {
 
 #[test]
 fn jitted_dropout_follows_its_key() -> Result<()> {
-    let ones = Tensor::ones([256], DType::F32, cpu())?;
+    let ones = Tensor::ones([256], DType::F32, device())?;
     let dropout = jit(|key: &Key| ones.dropout(0.5, key));
     let masks = || {
-        Key::new(0, cpu())?.split::<2>()?.iter().map(|key| dropout(key)?.to_vec::<f32>()).collect::<Result<Vec<_>>>()
+        Key::new(0, device())?.split::<2>()?.iter().map(|key| dropout(key)?.to_vec::<f32>()).collect::<Result<Vec<_>>>()
     };
     let first = masks()?;
     assert_ne!(first[0], first[1]);

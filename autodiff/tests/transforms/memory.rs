@@ -3,15 +3,21 @@
 use sinew_autodiff::{Jit, checkpoint, grad, jit, value_and_grad, vmap};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::{cpu, release_buffers};
-use sinew_testkit::{CountingAllocator, in_own_process, noise, tensor};
+use sinew_testkit::{CountingAllocator, in_own_process, tensor};
 
 /// The test harness allocates a little meanwhile.
 const HARNESS_BYTES: isize = 4096;
 
+/// It is the host's allocations that are counted, so the elements stay there.
+fn noise(shape: &[usize]) -> Tensor {
+    sinew_testkit::noise(shape).to_device(cpu()).unwrap()
+}
+
 #[test]
 fn a_million_ops_need_no_deep_stack() {
     let count_up = |x: &Tensor| (0..1_000_000).try_fold(x.clone(), |x, _| x + 1);
-    let run = move || value_and_grad(count_up)(&tensor(1.0f32)).unwrap();
+    let one = tensor(1.0f32);
+    let run = move || value_and_grad(count_up)(&one).unwrap();
     let (value, gradient) = std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
     assert_eq!((value.item::<f32>().unwrap(), gradient.item::<f32>().unwrap()), (1_000_001.0, 1.0));
 }

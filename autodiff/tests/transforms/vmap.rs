@@ -2,8 +2,7 @@
 
 use sinew_autodiff::{grad, jit, vmap, vmap_axes};
 use sinew_ops_core::{DType, Key, Result, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{assert_close, noise, tensor};
+use sinew_testkit::{assert_close, device, noise, tensor};
 
 #[test]
 fn nested_maps_make_an_outer_product() -> Result<()> {
@@ -32,7 +31,7 @@ fn per_example_gradients() -> Result<()> {
 
 #[test]
 fn each_key_of_a_batch_draws_its_own_numbers() -> Result<()> {
-    let (key, draw) = (Key::new(0, cpu())?, |key: &Key| key.uniform([4], DType::F32));
+    let (key, draw) = (Key::new(0, device())?, |key: &Key| key.uniform([4], DType::F32));
     assert_close(&vmap(draw)(&key.split_batch(3)?)?.at(0, 2)?, &draw(&key.fold_in(2)?)?, 0.0);
     Ok(())
 }

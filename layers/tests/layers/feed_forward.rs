@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use sinew_layers::{Init, Mode, Model, chain, dropout, linear, relu, softmax, with_array};
 use sinew_ops_core::{DType, Tensor};
 use sinew_ops_cpu::cpu;
+use sinew_testkit::{address, device};
 
 use crate::{assert_close, floats, ids, key, noise, randomized};
 
@@ -23,7 +24,7 @@ fn network([_, inputs, hidden, outputs]: [usize; 4]) -> Model {
 fn given_widths_need_no_sample() {
     for sizes @ [_, inputs, hidden, outputs] in sizes() {
         let mut model = network(sizes);
-        model.initialize(Init::new()).unwrap();
+        model.initialize(Init::new().device(device())).unwrap();
         let shapes: Vec<_> = model.parameters().iter().map(|x| x.shape().to_vec()).collect();
         assert_eq!(shapes, [vec![hidden, inputs], vec![hidden], vec![outputs, hidden], vec![outputs]]);
         assert_eq!(model.parameter_paths(), ["0.W", "0.b", "1.W", "1.b"]);
@@ -57,7 +58,7 @@ fn predict_and_begin_update_match_a_plain_loop() {
             affine(&hidden, &model.children()[1])
         };
         let expected = floats(&x).chunks(inputs).flat_map(by_loop).map(|y| y as f32).collect();
-        let expected = Tensor::from_vec(expected, [rows, outputs], cpu()).unwrap();
+        let expected = Tensor::from_vec(expected, [rows, outputs], device()).unwrap();
         assert_close("predict", model.predict::<Tensor>(&x).unwrap(), &expected);
         assert_close("begin_update", model.begin_update::<Tensor>(&x).unwrap().0, &expected);
     }
@@ -76,7 +77,7 @@ fn replaced_init_functions_run_in_nested_chains() {
     });
     let mut model = chain((one, chain((two, three))));
     assert!(called.lock().unwrap().is_empty());
-    model.initialize(Init::new()).unwrap();
+    model.initialize(Init::new().device(device())).unwrap();
     assert_eq!(*called.lock().unwrap(), ["one", "two", "three"]);
 }
 
@@ -102,7 +103,7 @@ fn gradients_by_name_match_finite_differences() {
         for (path, name) in [("0", "W"), ("0", "b"), ("1", "W"), ("1", "b")] {
             let layer = model.at(path).unwrap();
             let loss_after_nudging = |element: usize, step: f64| {
-                let (mut nudged, mut weights) = (model.clone(), layer.param(name).unwrap().clone());
+                let (mut nudged, mut weights) = (model.clone(), layer.param(name).unwrap().to_device(cpu()).unwrap());
                 weights.as_slice_mut::<f64>().unwrap()[element] += step;
                 nudged.at_mut(path).unwrap().set_param(name, weights).unwrap();
                 let errors = floats(&(nudged.predict::<Tensor>(&x).unwrap() - &truth).unwrap());
@@ -128,8 +129,7 @@ fn gradients_add_up_until_an_update_that_is_made_in_place() {
     let once = backward(&mut model);
     assert_close("twice", backward(&mut model), (&once * 2.0).unwrap());
 
-    let addresses =
-        |model: &Model| model.parameters().iter().map(|x| x.as_slice::<f32>().unwrap().as_ptr()).collect::<Vec<_>>();
+    let addresses = |model: &Model| model.parameters().iter().map(address).collect::<Vec<_>>();
     let (before, mut updated) = (addresses(&model), Vec::new());
     let mut rule = |id, weights: &mut Tensor, gradient: &Tensor| {
         updated.push(id);
@@ -144,10 +144,10 @@ fn gradients_add_up_until_an_update_that_is_made_in_place() {
 
 #[test]
 fn dropout_changes_with_each_update_and_replays_with_the_seed() {
-    let x = Tensor::ones([16, 16], DType::F32, cpu()).unwrap();
+    let x = Tensor::ones([16, 16], DType::F32, device()).unwrap();
     let masks = |seed| {
         let mut model = chain((dropout(0.5), dropout(0.5)));
-        model.initialize(Init::new().seed(seed)).unwrap();
+        model.initialize(Init::new().seed(seed).device(device())).unwrap();
         assert_eq!(floats(&model.predict(&x).unwrap()), floats(&x));
         [(); 2].map(|()| floats(&model.begin_update(&x).unwrap().0))
     };

@@ -2,6 +2,7 @@
 
 use sinew_layers::*;
 use sinew_ops_core::DType;
+use sinew_testkit::device;
 
 use crate::{floats, key};
 
@@ -51,7 +52,7 @@ fn layers_start_as_in_thinc_and_torch() {
         (torch_lstm(100).inputs(100).build().at("0").unwrap().clone(), "weight_hh_l0", [0.0, 0.04 / 12.0, 1.8]),
     ];
     for (mut model, name, expected) in cases {
-        model.initialize(Init::new()).unwrap();
+        model.initialize(Init::new().device(device())).unwrap();
         assert_moments(model.name(), &floats(model.param(name).unwrap()), expected);
     }
 }

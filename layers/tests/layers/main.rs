@@ -12,13 +12,13 @@ mod transforms;
 
 use sinew_layers::{Init, Model, Value};
 use sinew_ops_core::{DType, Key, Ragged, Tensor};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::device;
 
 #[global_allocator]
 static ALLOCATOR: sinew_testkit::CountingAllocator = sinew_testkit::CountingAllocator;
 
 fn key(seed: u64) -> Key {
-    Key::new(seed, cpu()).unwrap()
+    Key::new(seed, device()).unwrap()
 }
 
 /// Normal numbers that depend only on the shape.
@@ -31,7 +31,7 @@ fn ragged(lengths: &[usize], width: usize) -> Ragged {
 }
 
 fn ids(ids: &[i64]) -> Tensor {
-    Tensor::from_vec(ids.to_vec(), [ids.len()], cpu()).unwrap()
+    Tensor::from_vec(ids.to_vec(), [ids.len()], device()).unwrap()
 }
 
 /// The model, initialized on `x`, with every parameter random: zero weights would hide mistakes.

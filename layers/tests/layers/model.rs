@@ -2,7 +2,7 @@
 
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
-use sinew_testkit::{CountingAllocator, in_own_process};
+use sinew_testkit::{CountingAllocator, device, in_own_process};
 
 use crate::{assert_close, floats, ids, noise, randomized};
 
@@ -10,7 +10,7 @@ use crate::{assert_close, floats, ids, noise, randomized};
 fn the_seed_alone_decides_the_parameters() {
     let vectors = |seed| {
         let mut model = concatenate((hash_embed(4, 50, None), hash_embed(4, 50, None)));
-        model.initialize(Init::new().seed(seed)).unwrap();
+        model.initialize(Init::new().seed(seed).device(device())).unwrap();
         let hash_seeds = ["0", "1"].map(|path| model.at(path).unwrap().attr::<u32>("seed").unwrap());
         assert_ne!(hash_seeds[0], hash_seeds[1]);
         floats(&model.predict(ids(&[7])).unwrap())
@@ -22,7 +22,7 @@ fn the_seed_alone_decides_the_parameters() {
 #[test]
 fn copies_get_their_own_parameters() {
     let mut model = clone(randomized(linear(3), noise(&[1, 3])), 3);
-    model.initialize(Init::new()).unwrap();
+    model.initialize(Init::new().device(device())).unwrap();
     let [a, b, c] = ["0", "1", "2"].map(|path| floats(model.at(path).unwrap().param("W").unwrap()));
     assert!(a != b && b != c && a != c);
 }
@@ -37,7 +37,7 @@ fn initializing_keeps_values_until_a_reset() {
     assert_eq!(first_weights(&model), first_weights(&pretrained));
     model.reset();
     assert!(!model.is_initialized());
-    model.initialize(Init::new()).unwrap();
+    model.initialize(Init::new().device(device())).unwrap();
     assert_ne!(first_weights(&model), first_weights(&pretrained));
 }
 
@@ -128,8 +128,9 @@ fn a_model_is_shared_between_threads() {
 #[test]
 fn repeated_passes_leave_memory_level() {
     in_own_process(&[], || {
-        let x = noise(&[4, 64]);
-        let mut model = randomized(linear(64), &x);
+        let x = noise(&[4, 64]).to_device(sinew_ops_cpu::cpu()).unwrap();
+        let mut model = linear(64).build();
+        model.initialize(Init::new().input(&x)).unwrap();
         let mut live_after = |passes: usize| {
             for pass in 0..passes {
                 model.predict::<Tensor>(&x).unwrap();

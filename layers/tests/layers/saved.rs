@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
+use sinew_testkit::device;
 
 use crate::{assert_close, floats, key, randomized};
 
@@ -37,7 +38,7 @@ fn a_loaded_model_predicts_and_saves_the_same() {
 fn format_version_1_still_loads() {
     let mut model = classifier();
     model.load_bytes(include_bytes!("../fixtures/classifier-v1.safetensors")).unwrap();
-    let expected = Tensor::new([[0.43753f32, 0.56247], [0.42497, 0.57503]], sinew_ops_cpu::cpu()).unwrap();
+    let expected = Tensor::new([[0.43753f32, 0.56247], [0.42497, 0.57503]], device()).unwrap();
     assert_close("prediction", model.predict::<Tensor>(texts()).unwrap(), expected);
 }
 

@@ -2,7 +2,7 @@
 
 use sinew_layers::*;
 use sinew_ops_core::{DType, Padded, Ragged, Tensor};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::device;
 
 use crate::{assert_close, floats, ids, key, noise, ragged, randomized};
 
@@ -117,10 +117,10 @@ fn dropout_acts_only_in_training() {
 #[test]
 fn tables_map_strings_and_numbers() {
     let table = [(AttrKey::from("a"), 1), (AttrKey::from(5), 2), (AttrKey::from(u64::MAX), 3)];
-    let scalar = |value: f64| Value::from(Tensor::full([], value, DType::F64, cpu()).unwrap());
+    let scalar = |value: f64| Value::from(Tensor::full([], value, DType::F64, device()).unwrap());
     let cases: [(Value, &[i32]); 3] = [
         (vec!["a".into(), "5".into(), scalar(5.0), scalar(5.5)].into(), &[1, -1, 2, -1]),
-        (Tensor::new([u64::MAX, 5], cpu()).unwrap().into(), &[3, 2]),
+        (Tensor::new([u64::MAX, 5], device()).unwrap().into(), &[3, 2]),
         (ids(&[-1]).into(), &[-1]),
     ];
     for (x, expected) in cases {

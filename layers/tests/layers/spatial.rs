@@ -4,6 +4,7 @@ use sinew_autodiff::check_grads;
 use sinew_layers::*;
 use sinew_ops_core::spatial::PoolOptions;
 use sinew_ops_core::{DType, Tensor};
+use sinew_testkit::device;
 
 use crate::{assert_close, floats, key, noise, randomized};
 
@@ -64,7 +65,7 @@ fn a_network_has_derivatives_to_second_order() {
 
 #[test]
 fn only_training_moves_the_running_statistics() {
-    let x = Tensor::new([[1.0f32], [3.0]], sinew_ops_cpu::cpu()).unwrap();
+    let x = Tensor::new([[1.0f32], [3.0]], device()).unwrap();
     let mut model = batch_norm_with(None, 0.0, 0.5);
     model.initialize(Init::new().input(&x)).unwrap();
     let statistics = |model: &Model| model.state().iter().flat_map(floats).collect::<Vec<_>>();

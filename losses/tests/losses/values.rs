@@ -1,14 +1,14 @@
 //! Values that are known from elsewhere, or computed here by plain loops.
 
 use sinew_losses::*;
-use sinew_testkit::{assert_close, noise, positive, tensor, values};
+use sinew_testkit::{assert_close, device, noise, positive, tensor, values};
 
 #[test]
 fn binary_cross_entropy_gives_megengines_figures() -> Result<()> {
     // NumPy's first uniform draws from seed 123: the logits, then the labels.
     let draws = [0.6965f32, 0.2861, 0.2269, 0.5513, 0.7195, 0.4231, 0.9808, 0.6848, 0.4809, 0.3921, 0.3432, 0.7290];
     for (columns, expected) in [(2, 0.6361f32), (3, 0.6750)] {
-        let both = Tensor::from_vec(draws[..4 * columns].to_vec(), [2, 2, columns], cpu())?;
+        let both = Tensor::from_vec(draws[..4 * columns].to_vec(), [2, 2, columns], device())?;
         let (logits, label) = (both.at(0, 0)?, both.at(0, 1)?);
         assert_close(&binary_cross_entropy(&logits.sigmoid()?, &label, Reduction::Mean)?, &tensor(expected), 1e-4);
         assert_close(&binary_cross_entropy_with_logits(&logits, &label, Reduction::Mean)?, &tensor(expected), 1e-4);

@@ -2,7 +2,7 @@
 
 use sinew_autodiff::vjp;
 use sinew_ops_core::{DType, Keep, Result, Tensor};
-use sinew_testkit::{Dice, difference, scattered};
+use sinew_testkit::{Dice, difference, scattered, settled};
 
 /// Takes three tensors, an axis that may be out of range, and a small number.
 type Op = fn(&[Tensor; 3], isize, usize) -> Result<Tensor>;
@@ -55,7 +55,7 @@ const OPS: &[(&str, Op)] = &[
 ];
 
 fn with_gradient(op: Op, inputs: &[Tensor; 3], axis: isize, number: usize) -> Result<Vec<Tensor>> {
-    let (value, pullback) = vjp(|inputs| op(inputs, axis, number), inputs)?;
+    let (value, pullback) = settled(vjp(|inputs| op(inputs, axis, number), inputs))?;
     let gradients = pullback.call(&value).expect("an op that has a value has a gradient");
     Ok([&[value][..], &gradients].concat())
 }

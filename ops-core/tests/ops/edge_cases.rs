@@ -2,8 +2,8 @@
 
 use sinew_autodiff::{grad, vjp};
 use sinew_ops_core::{DType, ErrorKind, Result, Tensor};
-use sinew_ops_cpu::{cpu, with_threads};
-use sinew_testkit::{assert_close, assert_error, noise, tensor};
+use sinew_ops_cpu::with_threads;
+use sinew_testkit::{assert_close, assert_error, device, noise, tensor};
 
 const NAN: f32 = f32::NAN;
 
@@ -23,8 +23,7 @@ fn nan_wins_the_maximum_at_any_position() -> Result<()> {
     assert!(x.max(..)?.item::<f32>()?.is_nan());
     assert_eq!(x.argmax(..)?.item::<i64>()?, 1);
     for position in [0, 15, 31, 32, 70, 5000, 9999] {
-        let mut long = noise(&[10_000]);
-        long.as_slice_mut()?[position] = NAN;
+        let long = Tensor::iota(10_000, device())?.eq(position)?.select(NAN, &noise(&[10_000]))?;
         assert!(long.max(..)?.item::<f32>()?.is_nan() && long.min(..)?.item::<f32>()?.is_nan());
         assert_eq!(long.argmax(..)?.item::<i64>()?, position as i64);
         assert!(long.softmax(0)?.is_nan()?.all(..)?.item::<bool>()?);
@@ -44,7 +43,7 @@ fn axes_and_masks_out_of_range() -> Result<()> {
 #[test]
 fn positions_past_32_bits() -> Result<()> {
     for shape in [[32_768, 65_537], [65_536, 65_537]] {
-        let zeros = Tensor::zeros([], DType::U8, cpu())?.broadcast_to(shape)?;
+        let zeros = Tensor::zeros([], DType::U8, device())?.broadcast_to(shape)?;
         match zeros + 1 {
             Ok(ones) => assert_eq!(ones.at(0, -1)?.at(0, -1)?.item::<u8>()?, 1),
             Err(error) => assert!(matches!(error.kind(), ErrorKind::OutOfMemory { .. }), "{error}"),
@@ -101,7 +100,7 @@ fn repeated_rows_add_up_to_the_same_bits() -> Result<()> {
 
 #[test]
 fn long_sums_stay_accurate() -> Result<()> {
-    let tenths = Tensor::full([3_000_000, 2], 0.1, DType::F32, cpu())?;
+    let tenths = Tensor::full([3_000_000, 2], 0.1, DType::F32, device())?;
     assert_close(&tenths.sum(..)?, &tensor(600_000.0f32), 2e-6);
     assert_close(&tenths.sum(0)?, &tensor([300_000.0f32; 2]), 2e-6);
     Ok(())

@@ -3,8 +3,7 @@
 use sinew_ops_core::elementwise::Builder;
 use sinew_ops_core::extend::{Layout, Memory, Meta, Slice, SliceMut, Storage};
 use sinew_ops_core::{DType, ErrorKind, Key, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{assert_error, noise, tensor};
+use sinew_testkit::{assert_error, device, noise, settled, tensor};
 
 #[test]
 fn errors_name_the_op_the_argument_and_both_sides() {
@@ -37,26 +36,26 @@ fn errors_name_the_op_the_argument_and_both_sides() {
         (x.linear(&noise(&[4, 2]), None), "linear: argument `weight`: expected shape [outputs, 3], got [4, 2]"),
         (x.linear(&x, Some(&x)), "linear: argument `bias`: expected f32[2], got f32[2, 3]"),
         (x.top_k(4, 1).map(|top| top.0), "top_k: argument `k`: expected at most 3, got 4"),
-        (x.dropout(1.5, &Key::new(0, cpu()).unwrap()), "dropout: argument `rate`: expected a probability, got 1.5"),
+        (x.dropout(1.5, &Key::new(0, device()).unwrap()), "dropout: argument `rate`: expected a probability, got 1.5"),
         (
-            Tensor::from_vec(vec![1, 2], [3], cpu()),
+            Tensor::from_vec(vec![1, 2], [3], device()),
             "from_vec: argument `elements`: expected 3 elements for shape [3], got 2",
         ),
         (
-            Tensor::zeros([1 << 30, 1 << 30], DType::U8, cpu()),
+            Tensor::zeros([1 << 30, 1 << 30], DType::U8, device()),
             "full: argument `shape`: expected at most 2^40 elements, got [1073741824, 1073741824]",
         ),
         (
-            Tensor::arange(0, 5, 0, DType::I32, cpu()),
+            Tensor::arange(0, 5, 0, DType::I32, device()),
             "arange: argument `step`: expected a finite range of at most 2^40 steps, got 0 to 5 by 0",
         ),
         (
-            Tensor::arange(0, 300, 1, DType::U8, cpu()),
+            Tensor::arange(0, 300, 1, DType::U8, device()),
             "arange: argument `dtype`: expected a dtype that holds 0 to 300 by 1, got u8",
         ),
     ];
     for (result, message) in cases {
-        assert_eq!(result.expect_err(message).to_string(), message);
+        assert_eq!(settled(result).expect_err(message).to_string(), message);
     }
 }
 
@@ -93,7 +92,7 @@ fn memory_that_overstates_its_size_is_not_followed() {
             Some((&mut self.0[..]).into())
         }
     }
-    let (meta, storage) = (Meta::new([4], DType::F32, cpu()), Storage::new(Overstated([0.0; 2])));
+    let (meta, storage) = (Meta::new([4], DType::F32, sinew_ops_cpu::cpu()), Storage::new(Overstated([0.0; 2])));
     let mut x = Tensor::from_storage(meta, storage, Layout::row_major(&[4])).unwrap();
     assert_error(x.neg(), "not in host memory");
     assert_error(x.add_in_place(1), "not in host memory");

@@ -4,7 +4,7 @@ use sinew_autodiff::{checkpoint, grad, jit, jvp};
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::spatial::Normalizer;
 use sinew_ops_core::{DType, Element, Key, Ragged, Result, Tensor, bf16, f16};
-use sinew_testkit::{assert_close, assert_error, noise, tensor, values};
+use sinew_testkit::{assert_close, assert_error, device, noise, tensor, values};
 
 const HALVES: [DType; 2] = [DType::F16, DType::BF16];
 
@@ -14,17 +14,16 @@ fn full(shape: &[usize], value: f64, dtype: DType) -> Result<Tensor> {
 
 /// Against the `half` crate: every number widens, and every tie, with both its neighbours, rounds.
 fn check_conversions<T: Element>(from_bits: fn(u16) -> T) -> Result<()> {
-    let device = tensor(0).device();
     let same = |got: f32, want: f32| got.to_bits() == want.to_bits() || got.is_nan() && want.is_nan();
     let wide = |x: T| f32::from_scalar(x.into());
     let all: Vec<T> = (0..=u16::MAX).map(from_bits).collect();
-    let widened = Tensor::from_vec(all.clone(), [all.len()], device)?.widen()?.to_vec::<f32>()?;
+    let widened = Tensor::from_vec(all.clone(), [all.len()], device())?.widen()?.to_vec::<f32>()?;
     assert!(widened.iter().zip(&all).all(|(&got, &want)| same(got, wide(want))));
 
     let ties = widened.windows(2).map(|pair| pair[0] + (pair[1] - pair[0]) / 2.0).chain([65520.0, f32::MAX, 1e-45]);
     let mut numbers: Vec<f32> = ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]).collect();
     numbers.push(f32::from_bits(0x7f80_0001));
-    let rounded = Tensor::from_vec(numbers.clone(), [numbers.len()], device)?.cast(T::DTYPE)?.to_vec::<T>()?;
+    let rounded = Tensor::from_vec(numbers.clone(), [numbers.len()], device())?.cast(T::DTYPE)?.to_vec::<T>()?;
     for (&got, &number) in rounded.iter().zip(&numbers) {
         assert!(same(wide(got), wide(T::from_scalar(number.into()))), "{number:e} became {got}");
     }
@@ -92,7 +91,7 @@ fn a_checkpoint_sees_the_dtype_it_was_given() -> Result<()> {
 
 #[test]
 fn draws_keep_their_range_and_moments() -> Result<()> {
-    let key = Key::new(3, tensor(0).device())?;
+    let key = Key::new(3, device())?;
     for dtype in HALVES {
         let (uniform, normal) = (key.uniform([20_000], dtype)?, key.normal([20_000], dtype)?);
         assert_eq!([uniform.dtype(), normal.dtype()], [dtype; 2]);

@@ -3,8 +3,7 @@
 use sinew_autodiff::jit;
 use sinew_ops_core::ndarray::{ArrayD, Dimension, IxDyn};
 use sinew_ops_core::{DType, Result, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{assert_close, integers, noise, tensor, values};
+use sinew_testkit::{assert_close, device, integers, noise, tensor, values};
 
 #[test]
 fn flatten_joins_a_span_of_axes() -> Result<()> {
@@ -62,7 +61,7 @@ fn matmul_takes_vectors_matrices_and_batches() -> Result<()> {
         };
         assert_close(
             &a.matmul(&b)?,
-            &Tensor::from_ndarray(ArrayD::from_shape_fn(full, entry), cpu())?.reshape(shape)?,
+            &Tensor::from_ndarray(ArrayD::from_shape_fn(full, entry), device())?.reshape(shape)?,
             1e-5,
         );
     }
@@ -112,11 +111,11 @@ fn add_update_keeps_no_settings_from_an_earlier_call() -> Result<()> {
 
 #[test]
 fn softplus_is_the_identity_past_its_threshold() -> Result<()> {
-    let x = Tensor::arange(-20, 1000, 1, DType::F32, cpu())?;
+    let x = Tensor::arange(-20, 1000, 1, DType::F32, device())?;
     // Only a low threshold changes the result by more than rounding does.
     for (beta, threshold) in [(1.0, 20.0), (2.0, 30.0), (0.5, 1.0)] {
         let soft = |x: f64| if beta * x > threshold { x } else { (beta * x).exp().ln_1p() / beta };
-        let expected = Tensor::from_vec(values(&x).into_iter().map(soft).collect(), x.shape(), cpu())?;
+        let expected = Tensor::from_vec(values(&x).into_iter().map(soft).collect(), x.shape(), device())?;
         assert_close(&x.softplus_with(beta, threshold)?, &expected, 1e-6);
     }
     Ok(())

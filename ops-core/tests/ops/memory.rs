@@ -4,11 +4,7 @@ use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::ndarray::{Array2, ShapeBuilder, array, s};
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_testkit::{assert_close, assert_error, noise, scattered, tensor};
-
-fn address(x: &Tensor) -> *const f32 {
-    x.as_strided().unwrap().0.as_ptr()
-}
+use sinew_testkit::{address, assert_close, assert_error, device, noise, scattered, tensor};
 
 #[test]
 fn tensors_cross_threads() {
@@ -40,7 +36,7 @@ fn views_share_memory() -> Result<()> {
     for view in [x.reshape([2, -1, 3])?, x.t()?, x.t()?.reshape([2, 3, 4])?, x.slice(1, ..4)?.reshape([4, 2, 2])?] {
         assert_eq!(address(&view), address(&x));
     }
-    assert_error(x.t()?.as_slice::<f32>(), "call `contiguous` first");
+    assert_error(x.t()?.to_device(cpu())?.as_slice::<f32>(), "call `contiguous` first");
     Ok(())
 }
 
@@ -48,20 +44,21 @@ fn views_share_memory() -> Result<()> {
 fn results_keep_the_order_of_their_input_in_memory() -> Result<()> {
     let channels_last = noise(&[2, 5, 7, 3]).permute([0, 3, 1, 2])?;
     let shifted = (&channels_last + noise(&[3, 1, 1]))?;
-    assert_eq!(shifted.as_strided::<f32>()?.1, channels_last.as_strided::<f32>()?.1);
+    assert_eq!(shifted.stored()?.layout.strides, channels_last.stored()?.layout.strides);
     Ok(())
 }
 
 #[test]
 fn updates_reuse_memory_unless_it_is_shared() -> Result<()> {
-    let updates: [fn(&mut Tensor) -> Result<()>; 4] = [
-        |x| x.add_in_place(1),
-        |x| x.add_update(&tensor([1.0f32; 50]), 0.5, 2.0, 0.0),
-        |x| x.softmax_in_place(-1),
-        |x| x.view_mut::<f32>().map(|mut view| view.fill(3.0)),
+    type Update = fn(&mut Tensor) -> Result<()>;
+    let updates: [(_, Update); 4] = [
+        (device(), |x| x.add_in_place(1)),
+        (device(), |x| x.add_update(&tensor([1.0f32; 50]), 0.5, 2.0, 0.0)),
+        (device(), |x| x.softmax_in_place(-1)),
+        (cpu(), |x| x.view_mut::<f32>().map(|mut view| view.fill(3.0))),
     ];
-    for update in updates {
-        let mut x = noise(&[700, 50]);
+    for (device, update) in updates {
+        let mut x = noise(&[700, 50]).to_device(device)?;
         let (before, mut shared, mut view) = (x.to_vec::<f32>()?, x.clone(), scattered(&x, true)?);
         update(&mut shared)?;
         update(&mut view)?;

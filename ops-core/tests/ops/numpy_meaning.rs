@@ -1,8 +1,7 @@
 //! Values of the everyday ops, as NumPy gives them.
 
 use sinew_ops_core::{DType, Keep, Result, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{difference, tensor};
+use sinew_testkit::{device, difference, tensor};
 
 const NAN: f32 = f32::NAN;
 const INF: f32 = f32::INFINITY;
@@ -92,20 +91,24 @@ fn shapes_and_positions() {
 #[test]
 fn ranges() {
     check([
-        ("arange", Tensor::arange(1, 8, 3, DType::I32, cpu()), tensor([1, 4, 7])),
-        ("falling", Tensor::arange(3, 0, -1, DType::U8, cpu()), tensor([3u8, 2, 1])),
-        ("empty", Tensor::arange(3, 0, 1, DType::I32, cpu()), tensor([0; 0])),
-        ("large", Tensor::arange(i64::MAX - 2, i64::MAX, 1, DType::I64, cpu()), tensor([i64::MAX - 2, i64::MAX - 1])),
-        ("fractions", Tensor::arange(0.0, 1.0, 0.4, DType::F32, cpu()), tensor([0.0f32, 0.4, 0.8])),
-        ("linspace", Tensor::linspace(1.0, 2.0, 3, DType::F64, cpu()), tensor([1.0, 1.5, 2.0])),
-        ("one point", Tensor::linspace(1.0, 2.0, 1, DType::F64, cpu()), tensor([1.0])),
-        ("eye", Tensor::eye(2, 3, DType::I32, cpu()), tensor([[1, 0, 0], [0, 1, 0]])),
+        ("arange", Tensor::arange(1, 8, 3, DType::I32, device()), tensor([1, 4, 7])),
+        ("falling", Tensor::arange(3, 0, -1, DType::U8, device()), tensor([3u8, 2, 1])),
+        ("empty", Tensor::arange(3, 0, 1, DType::I32, device()), tensor([0; 0])),
+        (
+            "large",
+            Tensor::arange(i64::MAX - 2, i64::MAX, 1, DType::I64, device()),
+            tensor([i64::MAX - 2, i64::MAX - 1]),
+        ),
+        ("fractions", Tensor::arange(0.0, 1.0, 0.4, DType::F32, device()), tensor([0.0f32, 0.4, 0.8])),
+        ("linspace", Tensor::linspace(1.0, 2.0, 3, DType::F64, device()), tensor([1.0, 1.5, 2.0])),
+        ("one point", Tensor::linspace(1.0, 2.0, 1, DType::F64, device()), tensor([1.0])),
+        ("eye", Tensor::eye(2, 3, DType::I32, device()), tensor([[1, 0, 0], [0, 1, 0]])),
     ]);
 }
 
 #[test]
 fn tensors_print_as_ndarray_does() -> Result<()> {
-    let x = Tensor::linspace(0.0, 1.0, 3000, DType::F32, cpu())?.reshape([30, 100])?.t()?;
+    let x = Tensor::linspace(0.0, 1.0, 3000, DType::F32, device())?.reshape([30, 100])?.t()?;
     assert_eq!(format!("{x:.2}"), format!("{:.2}", x.to_ndarray::<f32>()?));
     assert_eq!(format!("{:?}", tensor([[1, 2], [3, 4]])), "[[1, 2],\n [3, 4]], i32[2, 2] on cpu");
     Ok(())

@@ -2,10 +2,10 @@
 
 use sinew_ops_core::sequence::{self, GateOrder, LstmWeights, SparseIndexing, murmur};
 use sinew_ops_core::{DType, Key, Lengths, Padded, Ragged, Result, Tensor};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::{device, settled};
 
 fn column(values: &[f32]) -> Tensor {
-    Tensor::from_vec(values.to_vec(), [values.len(), 1], cpu()).unwrap()
+    Tensor::from_vec(values.to_vec(), [values.len(), 1], device()).unwrap()
 }
 
 fn ragged(values: &[f32], lengths: &[usize]) -> Ragged {
@@ -13,7 +13,7 @@ fn ragged(values: &[f32], lengths: &[usize]) -> Ragged {
 }
 
 fn noise(seed: u64, shape: &[usize]) -> Tensor {
-    Key::new(seed, cpu()).unwrap().normal(shape, DType::F32).unwrap()
+    Key::new(seed, device()).unwrap().normal(shape, DType::F32).unwrap()
 }
 
 fn data(batch: Result<Ragged>) -> Tensor {
@@ -31,7 +31,7 @@ fn check_all<const N: usize>(cases: [(&str, Tensor, &str); N]) {
 #[test]
 fn windows_stop_at_the_ends_of_sequences() -> Result<()> {
     let (x, batch) = (column(&[1.0, 3.0, 4.0, 5.0]), ragged(&[1.0, 3.0, 10.0], &[2, 0, 1]));
-    let gradient = Tensor::new([[0.0f32, 0.0, 0.0], [-1.0, 0.0, 1.0], [2.0, 0.0, 0.0]], cpu())?;
+    let gradient = Tensor::new([[0.0f32, 0.0, 0.0], [-1.0, 0.0, 1.0], [2.0, 0.0, 0.0]], device())?;
     check_all([
         ("no neighbours", x.seq2col(0)?, "[[1], [3], [4], [5]]"),
         ("one", x.seq2col(1)?, "[[0, 1, 3], [1, 3, 4], [3, 4, 5], [4, 5, 0]]"),
@@ -66,7 +66,7 @@ fn reductions_give_a_row_for_each_sequence() -> Result<()> {
 
 #[test]
 fn the_first_maximum_or_the_first_nan_wins() -> Result<()> {
-    let (nans, ties) = (column(&[2.0, f32::NAN, 7.0, f32::NAN]), Tensor::new([[4.0f32, 4.0, 1.0]], cpu())?);
+    let (nans, ties) = (column(&[2.0, f32::NAN, 7.0, f32::NAN]), Tensor::new([[4.0f32, 4.0, 1.0]], device())?);
     let (by_row, by_piece) = (Ragged::new(nans.clone(), [4])?.reduce_max()?, nans.t()?.maxout()?);
     let dense = column(&[0.0]).linear_maxout(&noise(0, &[1, 4, 1]), &nans.t()?)?;
     check_all([
@@ -76,8 +76,8 @@ fn the_first_maximum_or_the_first_nan_wins() -> Result<()> {
         ("its piece", by_piece.1, "[1]"),
         ("dense maxout", dense, "[[NaN]]"),
         ("ties", ties.maxout()?.1, "[0]"),
-        ("take_which", ties.take_which(&Tensor::new([2], cpu())?)?, "[1]"),
-        ("backward", Tensor::new([5.0f32], cpu())?.backprop_maxout(&Tensor::new([1], cpu())?, 3)?, "[[0, 5, 0]]"),
+        ("take_which", ties.take_which(&Tensor::new([2], device())?)?, "[1]"),
+        ("backward", Tensor::new([5.0f32], device())?.backprop_maxout(&Tensor::new([1], device())?, 3)?, "[[0, 5, 0]]"),
     ]);
     Ok(())
 }
@@ -86,11 +86,11 @@ fn the_first_maximum_or_the_first_nan_wins() -> Result<()> {
 fn softmax_runs_down_each_sequence() -> Result<()> {
     let y = ragged(&[30.0, 25.0, -1e4, 0.0, 0.0], &[2, 1, 0, 2]).softmax_sequences()?;
     let dy = y.with_data(column(&[0.0, 0.0, 5.0, 1.0, 3.0]))?;
-    let halves = Tensor::new([0.5f32, 0.5], cpu())?;
+    let halves = Tensor::new([0.5f32, 0.5], device())?;
     check_all([
         ("large scores", y.data().clone(), "[[0.9933], [0.0067], [1], [0.5], [0.5]]"),
         ("backward", data(dy.backprop_softmax_sequences(&y)), "[[0], [0], [0], [-0.5], [0.5]]"),
-        ("plain backward", Tensor::new([1.0f32, 3.0], cpu())?.backprop_softmax(&halves, -1)?, "[-0.5, 0.5]"),
+        ("plain backward", Tensor::new([1.0f32, 3.0], device())?.backprop_softmax(&halves, -1)?, "[-0.5, 0.5]"),
     ]);
     let mut scores = noise(1, &[5, 7]);
     scores.softmax_in_place(-1)?;
@@ -100,7 +100,8 @@ fn softmax_runs_down_each_sequence() -> Result<()> {
 
 #[test]
 fn products_and_norms_follow_thinc() -> Result<()> {
-    let (a, b) = (Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], cpu())?, Tensor::new([[1.0f32, 0.0], [10.0, 1.0]], cpu())?);
+    let (a, b) =
+        (Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], device())?, Tensor::new([[1.0f32, 0.0], [10.0, 1.0]], device())?);
     check_all([
         ("gemm", a.gemm(&b, false, false)?, "[[21, 2], [43, 4]]"),
         ("both transposed", a.gemm(&b, true, true)?, "[[1, 13], [2, 24]]"),
@@ -109,8 +110,8 @@ fn products_and_norms_follow_thinc() -> Result<()> {
         ("dot", a.dot(&b.at(0, 1)?)?, "[12, 34]"),
         ("norm", a.at(0, 1)?.norm()?, "5"),
         ("clip_low", a.clip_low(2.5)?, "[[2.5, 2.5], [3, 4]]"),
-        ("gather_add", a.gather_add(&Tensor::new([[1, 0, 1]], cpu())?)?, "[[7, 10]]"),
-        ("positions", Tensor::position_encode(2, 3, 100.0, cpu())?, "[[0, 1, 0], [0.8415, 0.5403, 0.8415]]"),
+        ("gather_add", a.gather_add(&Tensor::new([[1, 0, 1]], device())?)?, "[[7, 10]]"),
+        ("positions", Tensor::position_encode(2, 3, 100.0, device())?, "[[0, 1, 0], [0.8415, 0.5403, 0.8415]]"),
     ]);
     Ok(())
 }
@@ -161,7 +162,7 @@ fn hashes_match_the_reference_values() -> Result<()> {
     let fox = b"The quick brown fox jumps over the lazy dog";
     assert_eq!(murmur::x86_32(fox, 0), 0x2e4f_f723);
     assert_eq!(murmur::x64_128(fox, 0), [0xbc07_1b6c, 0xe34b_bc7b, 0xc49a_9347, 0x7a43_3ca9]);
-    let ids = Tensor::new([murmur::hash64a(b"apple", 1), 0], cpu())?;
+    let ids = Tensor::new([murmur::hash64a(b"apple", 1), 0], device())?;
     let words = ids.hash(8)?.to_vec::<u32>()?;
     assert_eq!(words[..4], [2653853934, 3922826080, 3980780901, 3736755472]);
     assert!(!ids.hash(0)?.to_vec::<u32>()?.contains(&0));
@@ -175,8 +176,8 @@ fn hashes_match_the_reference_values() -> Result<()> {
 
 #[test]
 fn sparse_linear_adds_two_weights_per_feature() -> Result<()> {
-    let (keys, values) = (Tensor::new([7u64, 99], cpu())?, Tensor::new([2.0f32, 1e9], cpu())?);
-    let (weight, bias) = (Tensor::iota(16, cpu())?.cast(DType::F32)?, Tensor::new([0.5f32, 0.0], cpu())?);
+    let (keys, values) = (Tensor::new([7u64, 99], device())?, Tensor::new([2.0f32, 1e9], device())?);
+    let (weight, bias) = (Tensor::iota(16, device())?.cast(DType::F32)?, Tensor::new([0.5f32, 0.0], device())?);
     let slots = [0, 1].map(|seed| murmur::x86_32(&7u64.to_le_bytes(), seed) % 8).iter().sum::<u32>() as f32;
     for (indexing, class_step) in [(SparseIndexing::V1, 1.0), (SparseIndexing::V2, 8.0)] {
         let scores = sequence::sparse_linear(&keys, &values, &Lengths::new([0, 1])?, &weight, &bias, indexing)?;
@@ -192,7 +193,8 @@ fn an_lstm_reads_its_gates_in_either_order_and_direction() -> Result<()> {
     for (order, cell_gate, bias) in orders {
         let input = column(&[0, 1, 2, 3].map(|gate| f32::from(gate == cell_gate)));
         let weights = LstmWeights::new(&input, &column(&[0.0; 4]), &column(&bias).squeeze(1)?)?;
-        let primed = weights.clone().with_initial_state(&Tensor::new([0.0f32], cpu())?, &Tensor::new([2.0f32], cpu())?);
+        let primed =
+            weights.clone().with_initial_state(&Tensor::new([0.0f32], device())?, &Tensor::new([2.0f32], device())?);
         let y = data(ragged(&[99.0, 0.0], &[2]).lstm(&[weights, primed], order));
         // The cells are 1 then 0.5 forwards, and 1 then 1.5 backwards.
         check_all([("lstm", y, "[[0.7616, 0.9051], [0.4621, 0.7616]]")]);
@@ -202,7 +204,7 @@ fn an_lstm_reads_its_gates_in_either_order_and_direction() -> Result<()> {
 
 #[test]
 fn a_dropout_mask_is_what_dropout_multiplies_by() -> Result<()> {
-    let (key, x) = (Key::new(3, cpu())?, noise(0, &[8, 8]));
+    let (key, x) = (Key::new(3, device())?, noise(0, &[8, 8]));
     assert!(key.dropout_mask([2, 2], 0.0, DType::F32)?.is_none());
     let mask = key.dropout_mask([8, 8], 0.25, DType::F32)?.expect("the rate isn't 0");
     let factors = mask.to_vec::<f32>()?;
@@ -236,13 +238,13 @@ fn bad_input_is_named() -> Result<()> {
         (gaps.reduce_first().err(), "reduce_first: argument `lengths`: expected no empty sequence"),
         (gaps.reduce_last().err(), "reduce_last: argument `lengths`: expected no empty sequence"),
         (
-            pairs.backprop_reduce_max(&Tensor::new([[1], [0]], cpu())?, &lengths).err(),
+            settled(pairs.backprop_reduce_max(&Tensor::new([[1], [0]], device())?, &lengths)).err(),
             "`which` must lie within each sequence",
         ),
         (x.backprop_seq2col(1).err(), "expected a multiple of 3 columns, got 1"),
         (x.seq2col(usize::MAX).err(), "seq2col: argument `shape`: expected at most 2^40 elements"),
         (
-            x.gather_add(&Tensor::new([[0, 3]], cpu())?).err(),
+            settled(x.gather_add(&Tensor::new([[0, 3]], device())?)).err(),
             "gather_add: argument `ids`: expected entries in 0..3, got 3",
         ),
         (x.hash_embed(&x.squeeze(1)?, 0).err(), "hash_embed: argument `ids`: expected an integer dtype, got f32"),

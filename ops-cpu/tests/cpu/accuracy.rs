@@ -1,7 +1,7 @@
 //! The error bounds that `toolkit::math` states.
 
 use sinew_ops_core::{DType, Key, Result, Tensor};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::device;
 
 type Function = fn(&Tensor) -> Result<Tensor>;
 
@@ -16,12 +16,12 @@ fn inputs() -> Result<Tensor> {
     let special = [0.0, 1.0, f32::MAX, f32::MIN_POSITIVE, 1e-45, 88.72, 88.73, 103.9, f32::INFINITY, f32::NAN];
     let all: Vec<f32> = everywhere.chain(dense).chain(turns).chain(special).chain(special.map(|x| -x)).collect();
     let count = all.len();
-    Tensor::from_vec(all, [count], cpu())
+    Tensor::from_vec(all, [count], device())
 }
 
 /// The largest error in units of the last place, and where it is.
 fn worst_error(got: &Tensor, exact: &Tensor) -> Result<(f64, usize)> {
-    let error = |(&got, &exact): (&f32, &f64)| {
+    let error = |(got, exact): (f32, f64)| {
         let rounded = exact as f32;
         if !rounded.is_finite() || !got.is_finite() || exact == 0.0 {
             let same = got.to_bits() == rounded.to_bits() || got.is_nan() && rounded.is_nan();
@@ -30,7 +30,7 @@ fn worst_error(got: &Tensor, exact: &Tensor) -> Result<(f64, usize)> {
         let size = rounded.abs().min(f32::MAX.next_down());
         (f64::from(got) - exact).abs() / f64::from(size.next_up() - size)
     };
-    let errors = got.as_slice()?.iter().zip(exact.as_slice()?).map(error).zip(0..);
+    let errors = got.to_vec()?.into_iter().zip(exact.to_vec()?).map(error).zip(0..);
     Ok(errors.fold((0.0, 0), |worst, next| if next.0 > worst.0 { next } else { worst }))
 }
 
@@ -58,7 +58,7 @@ fn elementary_functions_keep_their_bounds() -> Result<()> {
 #[test]
 fn pow_keeps_its_bound() -> Result<()> {
     let x = inputs()?;
-    let fractions = (Key::new(0, cpu())?.normal(x.shape(), DType::F32)? * 10.0)?;
+    let fractions = (Key::new(0, device())?.normal(x.shape(), DType::F32)? * 10.0)?;
     for y in [fractions.round()?, x.flip(0)?, fractions] {
         let (error, at) = worst_error(&x.pow(&y)?, &x.cast(DType::F64)?.pow(&y.cast(DType::F64)?)?)?;
         assert!(error < 1.0, "pow({}, {}) errs by {error}", x.at(0, at)?, y.at(0, at)?);

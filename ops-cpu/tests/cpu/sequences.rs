@@ -3,12 +3,13 @@
 use sinew_ops_core::extend::Recorder;
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 use sinew_ops_core::{DType, Key, Ragged, Result, Tensor};
-use sinew_ops_cpu::{cpu, with_threads};
+use sinew_ops_cpu::with_threads;
+use sinew_testkit::device;
 
 type Function<'a> = &'a (dyn Fn(&[Tensor]) -> Result<Tensor> + Sync);
 
 fn noise(seed: usize, shape: &[usize]) -> Result<Tensor> {
-    Key::new(seed as u64, cpu())?.normal(shape, DType::F32)?.mul(0.3)
+    Key::new(seed as u64, device())?.normal(shape, DType::F32)?.mul(0.3)
 }
 
 /// Some are empty.
@@ -66,7 +67,7 @@ fn a_packed_maxout_weight_serves_only_its_own_view_and_values() -> Result<()> {
     let (x, bias, mut weights) = (noise(0, &[3, 4])?, noise(1, &[5, 2])?, noise(2, &[2, 5, 2, 4])?);
     for _ in 0..2 {
         for weight in weights.unstack(0)? {
-            let copy = Tensor::from_vec(weight.to_vec::<f32>()?, weight.shape(), cpu())?;
+            let copy = Tensor::from_vec(weight.to_vec::<f32>()?, weight.shape(), device())?;
             assert_eq!(
                 x.linear_maxout(&weight, &bias)?.to_vec::<f32>()?,
                 x.linear_maxout(&copy, &bias)?.to_vec::<f32>()?
@@ -100,7 +101,7 @@ fn the_lstm_matches_its_decomposition() -> Result<()> {
 
 #[test]
 fn the_other_kernels_match_their_decompositions() -> Result<()> {
-    let (lengths, ids) = (lengths(70), Key::new(0, cpu())?.integers(400, [700])?);
+    let (lengths, ids) = (lengths(70), Key::new(0, device())?.integers(400, [700])?);
     let (rows, filled) =
         (lengths.iter().sum::<usize>(), lengths.iter().filter(|&&n| n > 0).copied().collect::<Vec<_>>());
     check("seq2col", &[&[rows, 37]], &|x| Ok(Ragged::new(x[0].clone(), &lengths)?.seq2col(2)?.into_parts().0))?;
@@ -115,8 +116,9 @@ fn an_embeddings_gradient_sums_in_the_order_of_the_ids() -> Result<()> {
     let terms = [1e8f32, 1.0, -1e8].repeat(1000);
     for threads in [1, 2, 4] {
         let mut recorder = Recorder::new("test");
-        let y = recorder.watch(&noise(0, &[40_000, 1])?).gather_add(&Tensor::zeros([3000, 1], DType::I32, cpu())?)?;
-        let (tape, dy) = (recorder.finish(&[y]).1, Tensor::from_vec(terms.clone(), [3000, 1], cpu())?);
+        let y =
+            recorder.watch(&noise(0, &[40_000, 1])?).gather_add(&Tensor::zeros([3000, 1], DType::I32, device())?)?;
+        let (tape, dy) = (recorder.finish(&[y]).1, Tensor::from_vec(terms.clone(), [3000, 1], device())?);
         let gradient = with_threads(threads, || tape.pull(&[Some(dy)]))?.remove(0).expect("the table was used");
         assert_eq!(gradient.to_vec::<f32>()?[0], terms.iter().sum::<f32>());
     }

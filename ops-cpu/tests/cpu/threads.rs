@@ -24,7 +24,7 @@ fn helpers() -> HashSet<ThreadId> {
 #[test]
 fn many_callers_share_the_allowed_workers() {
     in_own_process(&[("SINEW_THREADS", "4")], || {
-        let x = noise(&[64, 64]);
+        let x = noise(&[64, 64]).to_device(cpu()).unwrap();
         let want = with_threads(1, || x.matmul(&x)).unwrap();
         let call = || {
             (0..20).for_each(|_| assert_close(&x.matmul(&x).unwrap(), &want, 0.0));

@@ -2,9 +2,8 @@
 
 use sinew_ops_core::spatial::ConvOptions;
 use sinew_ops_core::{Key, Literal, Tensor};
-use sinew_ops_cpu::cpu;
 use sinew_quant::{Activation, QDType, QTensor, Quantization};
-use sinew_testkit::{Dice, scattered, tensor, values};
+use sinew_testkit::{Dice, device, scattered, tensor, values};
 
 pub(crate) const BYTES: [QDType; 2] = [QDType::QInt8, QDType::QUInt8];
 pub(crate) const ACTIVATIONS: [Activation; 3] = [Activation::Identity, Activation::Relu, Activation::HardSwish];
@@ -18,7 +17,7 @@ pub(crate) fn codes(literal: impl Literal, quantization: &Quantization) -> QTens
 }
 
 pub(crate) fn constant(shape: &[usize], code: i32, quantization: &Quantization) -> QTensor {
-    let all = Tensor::full(shape, code, quantization.dtype().storage(), cpu());
+    let all = Tensor::full(shape, code, quantization.dtype().storage(), device());
     QTensor::new(all.unwrap(), quantization.clone()).unwrap()
 }
 
@@ -34,7 +33,7 @@ pub(crate) fn random(dice: &mut Dice, shape: &[usize], quantization: &Quantizati
         QDType::QInt32 => (20_000, -10_000),
         dtype => (256, *dtype.range().start()),
     };
-    let drawn = Key::new(dice.roll(), cpu()).and_then(|key| key.integers(count, shape)?.add(low)).unwrap();
+    let drawn = Key::new(dice.roll(), device()).and_then(|key| key.integers(count, shape)?.add(low)).unwrap();
     QTensor::new(drawn.cast(quantization.dtype().storage()).unwrap(), quantization.clone()).unwrap()
 }
 

@@ -2,6 +2,7 @@
 
 use sinew_registry::prelude::*;
 use sinew_registry::{Json, json};
+use sinew_testkit::device;
 
 /// A config, an input, and a sample output.
 type Case = (Json, Value, Value);
@@ -16,7 +17,7 @@ fn config(layer: &Json) -> Config {
 }
 
 fn noise(shape: &[usize], seed: u64) -> Tensor {
-    Key::new(seed, cpu()).unwrap().normal(shape, DType::F32).unwrap()
+    Key::new(seed, device()).unwrap().normal(shape, DType::F32).unwrap()
 }
 
 /// The layers whose output has the shape of their input.
@@ -42,9 +43,9 @@ fn summable() -> Vec<Case> {
 }
 
 fn cases() -> Vec<Case> {
-    let (rows, ids) = (noise(&[3, 4], 0), Tensor::new([[1i32, 2, 3], [4, 5, 6]], cpu()).unwrap());
+    let (rows, ids) = (noise(&[3, 4], 0), Tensor::new([[1i32, 2, 3], [4, 5, 6]], device()).unwrap());
     let (batch, vector) = (Value::from(Ragged::new(rows.clone(), [2, 1]).unwrap()), ids.at(0, 0).unwrap());
-    let features = (vector.cast(DType::U64).unwrap(), noise(&[3], 0), Tensor::new([1i32, 1], cpu()).unwrap());
+    let features = (vector.cast(DType::U64).unwrap(), noise(&[3], 0), Tensor::new([1i32, 1], device()).unwrap());
     let (rows, ids, vector, features) =
         (Value::from(rows), Value::from(ids), Value::from(vector), Value::from(features));
     let (pair, words) = (Value::from((&rows, &rows)), Value::from(["a", "b"]));
@@ -159,8 +160,8 @@ fn integer_keys_are_written_in_decimal() {
     let model: Model =
         Registry::new().build(&config(&layer("remap_ids.v2", json!({"mapping_table": table}))), "model").unwrap();
     let inputs = [
-        Tensor::new([7i64, -7], cpu()).unwrap().into(),
-        Tensor::new([u64::MAX], cpu()).unwrap().into(),
+        Tensor::new([7i64, -7], device()).unwrap().into(),
+        Tensor::new([u64::MAX], device()).unwrap().into(),
         Value::from(["7", "07"]),
     ];
     assert_eq!(inputs.map(|x| numbers(&model.predict(x).unwrap())).concat(), [1.0, 3.0, 4.0, 1.0, 2.0]);

@@ -1,5 +1,6 @@
 use sinew_registry::json;
 use sinew_registry::prelude::*;
+use sinew_testkit::device;
 
 #[test]
 fn plain_losses_take_their_arguments_from_the_config() {
@@ -17,7 +18,7 @@ fn plain_losses_take_their_arguments_from_the_config() {
     ];
     for (section, guesses, expected) in cases {
         let loss: Loss = Registry::new().build(&Config::from_json(json!({"loss": section})).unwrap(), "loss").unwrap();
-        let [guesses, truths] = [guesses, [1.0f32, 0.0]].map(|row| Tensor::new([row], cpu()).unwrap());
+        let [guesses, truths] = [guesses, [1.0f32, 0.0]].map(|row| Tensor::new([row], device()).unwrap());
         let value = loss.value(guesses, truths).unwrap().item::<f32>().unwrap();
         assert!((value - expected).abs() < 1e-6, "{section}: {value}");
     }

@@ -2,6 +2,7 @@ use std::path::Path;
 
 use sinew_registry::prelude::*;
 use sinew_registry::quant::Quantizer;
+use sinew_testkit::device;
 
 /// Every kind of int8 layer, a sum, and a layer that is kept.
 const CONFIG: &str = r#"
@@ -46,7 +47,7 @@ nO = 3
 
 fn images() -> Result<Tensor> {
     let pixels = (0..2 * 2 * 6 * 6).map(|at| (at * 37 % 23) as f32 / 4.0 - 2.0).collect();
-    Tensor::from_vec(pixels, [2, 2, 6, 6], cpu())
+    Tensor::from_vec(pixels, [2, 2, 6, 6], device())
 }
 
 fn outputs(saved: &SavedModel) -> Result<Vec<f32>> {
@@ -67,7 +68,7 @@ fn a_quantized_model_loads_as_it_was_saved() -> Result<()> {
     for config in [config.quantization_aware()?, config] {
         let (int8, folder) = (quantized(&registry, &config)?, tempfile::tempdir().unwrap());
         int8.save(&folder)?;
-        let loaded = SavedModel::load(&folder, &registry, cpu())?;
+        let loaded = SavedModel::load(&folder, &registry, device())?;
         assert_eq!((outputs(&loaded)?, &loaded.labels), (outputs(&int8)?, &int8.labels));
         assert_eq!(loaded.model.at("0")?.param("W")?.dtype(), DType::I8);
         assert_eq!(loaded.model.at("8")?.param("W")?.dtype(), DType::F32);
@@ -78,7 +79,7 @@ fn a_quantized_model_loads_as_it_was_saved() -> Result<()> {
 #[test]
 fn a_model_saved_as_int8_v1_predicts_as_it_did() -> Result<()> {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/int8-v1");
-    let got = outputs(&SavedModel::load(fixture, &Registry::new(), cpu())?)?;
+    let got = outputs(&SavedModel::load(fixture, &Registry::new(), device())?)?;
     let want = [-3.806358, -2.0945106, -3.723631, -3.7473917, -2.5059838, -3.6796985];
     assert!(got.len() == want.len() && got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-5), "{got:?}");
     Ok(())

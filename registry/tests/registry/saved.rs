@@ -3,12 +3,13 @@ use std::path::Path;
 
 use sinew_registry::json;
 use sinew_registry::prelude::*;
+use sinew_testkit::device;
 
 fn saved(bias: f32) -> SavedModel {
     let (registry, config) = (Registry::new(), "[model]\n@layers = \"Linear.v1\"".parse().unwrap());
     let mut model: Model = registry.build(&config, "model").unwrap();
-    model.set_param("W", Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], cpu()).unwrap()).unwrap();
-    model.set_param("b", Tensor::new([bias, 0.0], cpu()).unwrap()).unwrap();
+    model.set_param("W", Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], device()).unwrap()).unwrap();
+    model.set_param("b", Tensor::new([bias, 0.0], device()).unwrap()).unwrap();
     let mut saved = SavedModel::new(registry.fill(&config).unwrap(), model);
     (saved.labels, saved.preprocessing) = (vec!["no".into(), format!("{bias}")], json!({"divide_by": 2}));
     saved
@@ -16,8 +17,8 @@ fn saved(bias: f32) -> SavedModel {
 
 /// The bias that the folder's model was saved with, after checking that its files agree on it.
 fn load(folder: &Path) -> Result<f32> {
-    let saved = SavedModel::load(folder, &Registry::new(), cpu())?;
-    let y = saved.model.predict::<Tensor>(Tensor::new([[1.0f32, 1.0]], cpu())?)?.to_vec::<f32>()?;
+    let saved = SavedModel::load(folder, &Registry::new(), device())?;
+    let y = saved.model.predict::<Tensor>(Tensor::new([[1.0f32, 1.0]], device())?)?.to_vec::<f32>()?;
     assert_eq!(
         (y[1], &saved.labels[1], saved.preprocessing),
         (7.0, &format!("{}", y[0] - 3.0), json!({"divide_by": 2}))
@@ -119,12 +120,12 @@ fn a_layer_from_another_crate_is_saved_and_loaded_by_name() {
     }
     let config = registry.fill(&"[model]\n@layers = \"Scale.v1\"\nstart = 3".parse().unwrap()).unwrap();
     let (mut model, x): (Model, _) =
-        (registry.build(&config, "model").unwrap(), Tensor::new([[2.0f32]], cpu()).unwrap());
+        (registry.build(&config, "model").unwrap(), Tensor::new([[2.0f32]], device()).unwrap());
     model.initialize(Init::new().input(&x)).unwrap();
     let folder = tempfile::tempdir().unwrap();
     SavedModel::new(config, model).save(&folder).unwrap();
 
-    let loaded = SavedModel::load(&folder, &registry, cpu()).unwrap();
+    let loaded = SavedModel::load(&folder, &registry, device()).unwrap();
     assert_eq!(loaded.model.predict::<Tensor>(x).unwrap().to_vec::<f32>().unwrap(), [6.0]);
     assert!(load(folder.path()).unwrap_err().to_string().contains("has no function \"Scale.v1\""));
 }

@@ -1,6 +1,6 @@
 use sinew_layers::{FinalActivation, Init, Model, Value, softmax, softmax_activation, with_array};
 use sinew_ops_core::{Key, Ragged, Tensor};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::device;
 use sinew_train::{Crossentropy, Loss, MissingValue};
 
 use crate::{assert_near, tensor};
@@ -16,7 +16,7 @@ fn a_final_softmax_trains_from_its_logits() {
         (with_array(layer), Crossentropy::over_sequences(), [&x].into(), [&label].into()),
     ];
     for (mut model, settings, x, label) in cases {
-        let loss = Loss::from(settings).backward(&mut model, x, label, Key::new(0, cpu()).unwrap()).unwrap();
+        let loss = Loss::from(settings).backward(&mut model, x, label, Key::new(0, device()).unwrap()).unwrap();
         assert_near(&loss, &[110.0]);
         assert_near(model.output_layer().grad("b").unwrap().unwrap(), &[1.0, -1.0]);
     }

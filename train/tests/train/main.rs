@@ -5,9 +5,10 @@ mod optimizers;
 mod trainer;
 
 use sinew_ops_core::{Literal, Tensor};
+use sinew_testkit::device;
 
 fn tensor(literal: impl Literal) -> Tensor {
-    Tensor::new(literal, sinew_ops_cpu::cpu()).unwrap()
+    Tensor::new(literal, device()).unwrap()
 }
 
 #[track_caller]

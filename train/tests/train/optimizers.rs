@@ -1,6 +1,6 @@
 use sinew_layers::{Init, UpdateRule, chain, relu, softmax};
 use sinew_ops_core::{DType, Key};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::{address, device};
 use sinew_train::{Crossentropy, Loss, Optimizer, Schedule};
 
 use crate::{assert_near, tensor};
@@ -27,7 +27,7 @@ fn the_first_update_follows_the_definitions() {
 /// A gradient with gaps in it takes the formula, as other devices do, and a contiguous one the CPU's kernel.
 #[test]
 fn adams_kernel_gives_the_bits_of_its_formula() {
-    let noise = |seed, shape: &[usize]| Key::new(seed, cpu()).unwrap().normal(shape, DType::F32).unwrap();
+    let noise = |seed, shape: &[usize]| Key::new(seed, device()).unwrap().normal(shape, DType::F32).unwrap();
     for (optimizer, len) in [(Optimizer::adam(0.1), 40_007), (Optimizer::radam(0.1).with_averages(false), 3)] {
         let run = |contiguous: bool| {
             let (mut optimizer, mut weights) = (optimizer.clone().with_grad_clip(0.0), noise(0, &[len]));
@@ -48,11 +48,9 @@ fn a_step_updates_the_parameters_where_they_lie() {
     for mut optimizer in [Optimizer::sgd(0.1), Optimizer::adam(0.1), Optimizer::radam(0.1).with_averages(false)] {
         let mut model = chain((relu(8), softmax(2)));
         model.initialize(Init::new().input(&x)).unwrap();
-        let addresses = |model: &sinew_layers::Model| -> Vec<_> {
-            model.parameters().iter().map(|weights| weights.as_slice::<f32>().unwrap().as_ptr()).collect()
-        };
+        let addresses = |model: &sinew_layers::Model| -> Vec<_> { model.parameters().iter().map(address).collect() };
         let mut step = |model: &mut _| {
-            Loss::from(Crossentropy::new()).backward(model, &x, &y, Key::new(0, cpu()).unwrap()).unwrap();
+            Loss::from(Crossentropy::new()).backward(model, &x, &y, Key::new(0, device()).unwrap()).unwrap();
             optimizer.step(model).unwrap();
         };
         step(&mut model);

@@ -1,19 +1,19 @@
 use sinew_layers::{Init, Model, chain, linear, relu, softmax, with_array};
 use sinew_ops_core::{DType, Error, Key, Tensor};
-use sinew_ops_cpu::cpu;
+use sinew_testkit::device;
 use sinew_train::{Crossentropy, Event, Loss, Optimizer, Trainer, minibatches};
 
 use crate::tensor;
 
 /// Points whose class is their largest coordinate.
 fn points(seed: u64) -> (Tensor, Tensor) {
-    let x = Key::new(seed, cpu()).unwrap().normal([150, 3], DType::F32).unwrap();
+    let x = Key::new(seed, device()).unwrap().normal([150, 3], DType::F32).unwrap();
     (x.clone(), x.argmax(1).unwrap())
 }
 
 fn classifier() -> Model {
     let mut model = chain((relu(16).inputs(3).dropout(0.1), softmax(3).inputs(16)));
-    model.initialize(Init::new()).unwrap();
+    model.initialize(Init::new().device(device())).unwrap();
     model
 }
 
@@ -101,7 +101,7 @@ fn bad_settings_are_errors() {
 
 #[test]
 fn shuffled_batches_hold_each_example_once() {
-    let mut order = minibatches(100, &7.into(), Some(&Key::new(0, cpu()).unwrap())).unwrap().concat();
+    let mut order = minibatches(100, &7.into(), Some(&Key::new(0, device()).unwrap())).unwrap().concat();
     assert!(!order.is_sorted());
     order.sort_unstable();
     assert!(order.into_iter().eq(0..100));

@@ -1,9 +1,9 @@
 //! `box_iou`, `nms` and `batched_nms`
 
 use sinew_ops_core::DType;
-use sinew_testkit::{Check, Dice, assert_close, noise, positive, tensor, values};
+use sinew_testkit::{Check, Dice, assert_close, device, noise, positive, tensor, values};
 use sinew_vision::ndarray::{Array2, array, s};
-use sinew_vision::{Result, Tensor, array, batched_nms, box_iou, cpu, nms};
+use sinew_vision::{Result, Tensor, array, batched_nms, box_iou, nms};
 
 use crate::naive;
 
@@ -21,7 +21,7 @@ fn every_op_under_every_transform() -> Result<()> {
     let by_loop = |[a, b]: [&Tensor; 2]| {
         let (a, b) = (values(a), values(b));
         let iou = |(i, j): (usize, usize)| naive::iou(a.as_chunks().0[i], b.as_chunks().0[j]);
-        Tensor::from_ndarray(Array2::from_shape_fn((6, 19), iou), cpu())
+        Tensor::from_ndarray(Array2::from_shape_fn((6, 19), iou), device())
     };
     Check::new("box_iou", [a, b.clone()], |[a, b]| box_iou(a, b)).matches(by_loop).run();
     let survivors = |[boxes, scores]: [&Tensor; 2]| boxes.take(&nms(boxes, scores, 0.2, None)?, 0);
@@ -78,10 +78,10 @@ fn crowds_match_a_loop() -> Result<()> {
         let [scores, ids] =
             [100, classes].map(|limit| (0..count).map(|_| dice.below(limit) as f64).collect::<Vec<_>>());
         let expected = naive::nms(&corners, &scores, &ids, threshold);
-        let scores = Tensor::from_vec(scores, [count], cpu())?;
-        let ids = Tensor::from_vec(ids, [count], cpu())?.cast(DType::I32)?;
+        let scores = Tensor::from_vec(scores, [count], device())?;
+        let ids = Tensor::from_vec(ids, [count], device())?.cast(DType::I32)?;
         for (dtype, limit) in [(DType::F32, None), (DType::F64, None), (DType::F32, Some(0)), (DType::F32, Some(530))] {
-            let boxes = Tensor::from_vec(corners.concat(), [count, 4], cpu())?.cast(dtype)?;
+            let boxes = Tensor::from_vec(corners.concat(), [count, 4], device())?.cast(dtype)?;
             let kept = batched_nms(&boxes, &scores, &ids, threshold, limit)?;
             assert_eq!(values(&kept), expected[..expected.len().min(limit.unwrap_or(count))], "{count} in {classes}");
         }

@@ -1,8 +1,8 @@
 //! The ops as plain loops over `f64`, to compare the kernels with.
 
-use sinew_testkit::values;
+use sinew_testkit::{device, values};
 use sinew_vision::ndarray::{Array4, ArrayView2, Ix4, s};
-use sinew_vision::{Pooling, Result, Tensor, cpu};
+use sinew_vision::{Pooling, Result, Tensor};
 
 fn array(x: &Tensor) -> Array4<f64> {
     x.cast(sinew_ops_core::DType::F64).and_then(|x| x.to_ndarray()).unwrap().into_dimensionality::<Ix4>().unwrap()
@@ -23,7 +23,7 @@ pub(crate) fn resize(x: &Tensor, [rows, columns]: [usize; 2]) -> Result<Tensor> 
     let position = |output: usize, from: usize, to: usize| (output as f64 + 0.5) * from as f64 / to as f64 - 0.5;
     let pixel =
         |(n, c, i, j)| bilinear(x.slice(s![n, c, .., ..]), position(i, height, rows), position(j, width, columns));
-    Tensor::from_ndarray(Array4::from_shape_fn((images, channels, rows, columns), pixel), cpu())
+    Tensor::from_ndarray(Array4::from_shape_fn((images, channels, rows, columns), pixel), device())
 }
 
 /// `points` gives the positions that a bin samples along one side, from the corners and the bin's number among all.
@@ -50,7 +50,7 @@ fn pool(
             _ => samples.iter().sum::<f64>() / samples.len().max(1) as f64,
         }
     };
-    Tensor::from_ndarray(Array4::from_shape_fn((rois.len() / 5, channels, rows, columns), bin), cpu())
+    Tensor::from_ndarray(Array4::from_shape_fn((rois.len() / 5, channels, rows, columns), bin), device())
 }
 
 pub(crate) fn roi_align(x: &Tensor, rois: &Tensor, shape: [usize; 2], mode: Pooling, asked: usize) -> Result<Tensor> {

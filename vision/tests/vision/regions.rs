@@ -2,9 +2,9 @@
 
 use sinew_autodiff::{grad, jit, vjp, vmap_axes};
 use sinew_ops_core::DType;
-use sinew_testkit::{Check, Dice, assert_close, noise, positive, tensor, values};
+use sinew_testkit::{Check, Dice, assert_close, device, noise, positive, tensor, values};
 use sinew_vision::Pooling::{Average, Max};
-use sinew_vision::{Result, RoiAlign, RoiPooling, Tensor, cpu, roi_align, roi_pooling};
+use sinew_vision::{Result, RoiAlign, RoiPooling, Tensor, roi_align, roi_pooling};
 
 use crate::naive;
 use crate::resize::channels_last;
@@ -17,7 +17,7 @@ fn scattered_rois(dice: &mut Dice, count: usize, side: usize) -> Result<Tensor> 
 }
 
 fn ramp() -> Result<Tensor> {
-    Tensor::arange(0, 16, 1, DType::F32, cpu())?.reshape([1, 1, 4, 4])
+    Tensor::arange(0, 16, 1, DType::F32, device())?.reshape([1, 1, 4, 4])
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use sinew_autodiff::vjp;
 use sinew_ops_core::DType;
-use sinew_testkit::{Check, Dice, assert_close, noise, tensor, values};
+use sinew_testkit::{Check, Dice, assert_close, device, noise, tensor, values};
 use sinew_vision::Interpolation::{Bicubic, Bilinear, Linear, Nearest};
 use sinew_vision::{Resize, Result, Tensor, interpolate};
 
@@ -78,7 +78,7 @@ fn known_signals() -> Result<()> {
 
 #[test]
 fn a_size_and_its_factor_agree() -> Result<()> {
-    let x = Tensor::arange(1, 9, 1, DType::F32, sinew_vision::cpu())?.reshape([2, 1, 2, 2])?;
+    let x = Tensor::arange(1, 9, 1, DType::F32, device())?.reshape([2, 1, 2, 2])?;
     for (corners, first_row) in [(false, [1.0, 1.25, 1.75, 2.0]), (true, [1.0, 4.0 / 3.0, 5.0 / 3.0, 2.0])] {
         let sized = interpolate(&x, &Resize::size([4, 4]).align_corners(corners))?;
         assert_close(&interpolate(&x, &Resize::scale_factor(2.0).align_corners(corners))?, &sized, 0.0);

@@ -2,9 +2,10 @@
 
 use sinew_autodiff::{Tree, check_grads, jit, leaves, vjp, vmap_axes};
 use sinew_ops_core::{DType, Error, Key, Result, Tensor};
-use sinew_ops_cpu::with_threads;
+use sinew_ops_cpu::{cpu, with_threads};
 
-use crate::{difference, scattered};
+use crate::on_cpu::on_cpu;
+use crate::{device, difference, scattered, values};
 
 type Function<'a> = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + 'a;
 
@@ -12,6 +13,8 @@ type Function<'a> = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + 'a;
 ///
 /// - views give what copies give, and one thread gives the same bits as many;
 /// - `f32` agrees with `f64`, which sets tuned kernels against decompositions;
+/// - `f16` and `bf16` keep their dtype and roughly agree with `f32`;
+/// - a device other than the CPU agrees with the CPU;
 /// - `jit` changes nothing, inside or outside `vjp`;
 /// - `vmap` equals a loop, with all inputs mapped and with each alone;
 /// - in `f64`, jvp and vjp match finite differences, and so do their own derivatives.
@@ -90,7 +93,12 @@ impl Row<'_> {
             self.compare("on views", both(&each(inputs, |x| scattered(x, gaps))?), &want)?;
         }
         let wide = each(inputs, |x| if x.dtype().is_float() { x.cast(DType::F64) } else { Ok(x.clone()) })?;
-        self.compare("against f64", Ok(want.clone()), &both(&wide)?)?;
+        let exact = both(&wide)?;
+        self.compare("against f64", Ok(want.clone()), &exact)?;
+        self.check_halves(&both, &exact)?;
+        if device() != cpu() {
+            self.compare("against the CPU", Ok(want.clone()), &on_cpu(&both, inputs)?)?;
+        }
         check_grads(function, &wide, self.order)?;
         if !self.fixed_shapes {
             let refused =
@@ -102,6 +110,25 @@ impl Row<'_> {
         self.check_vmap(&both, &vec![true; inputs.len()])?;
         (0..inputs.len())
             .try_for_each(|only| self.check_vmap(&both, &(0..inputs.len()).map(|i| i == only).collect::<Vec<_>>()))
+    }
+
+    /// Rounding between ops moves a few values across a kink, so it is the mean error that must be small.
+    fn check_halves(&self, function: &dyn Fn(&Vec<Tensor>) -> Result<Vec<Tensor>>, exact: &[Tensor]) -> Result<()> {
+        for (half, tolerance) in [(DType::F16, 0.01), (DType::BF16, 0.08)] {
+            let rounded = each(&self.inputs, |x| if x.dtype().is_float() { x.cast(half) } else { Ok(x.clone()) })?;
+            let got = function(&rounded).map_err(|error| error.within(half))?;
+            let want = function(&each(&rounded, Tensor::widen)?)?;
+            for (at, ((got, want), exact)) in got.iter().zip(&want).zip(exact).enumerate() {
+                let dtype = if exact.dtype() == want.dtype() { want.dtype() } else { half };
+                let pairs = || values(got).into_iter().zip(values(want)).filter(|(_, want)| want.is_finite());
+                let error: f64 = pairs().map(|(got, want)| (got - want).abs()).sum();
+                let size: f64 = pairs().map(|(_, want)| want.abs() + 0.25).sum();
+                if got.meta() != &want.meta().with_dtype(dtype) || error.is_nan() || error > tolerance * size {
+                    return Err(Error::invalid(format_args!("in {half}: result {at} is {got:?}, not {want:?}")));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn check_vmap(&self, function: &dyn Fn(&Vec<Tensor>) -> Result<Vec<Tensor>>, mapped: &[bool]) -> Result<()> {
@@ -156,7 +183,9 @@ fn each(tensors: &[Tensor], change: impl Fn(&Tensor) -> Result<Tensor>) -> Resul
 /// The results, then the gradients for a fixed cotangent.
 fn with_gradients(function: &dyn Fn(&Vec<Tensor>) -> Result<Vec<Tensor>>, inputs: &Vec<Tensor>) -> Result<Vec<Tensor>> {
     let (outputs, pullback) = vjp(function, inputs)?;
-    let draw = |(y, seed): (&Tensor, u64)| Key::new(seed, y.device())?.normal(y.shape(), DType::F32)?.cast(y.dtype());
+    let draw = |(y, seed): (&Tensor, u64)| {
+        Key::new(seed, cpu())?.normal(y.shape(), DType::F32)?.cast(y.dtype())?.to_device(y.device())
+    };
     let gradients = pullback.call_once(&outputs.iter().zip(0..).map(draw).collect::<Result<_>>()?)?;
     Ok([outputs, gradients].concat())
 }

@@ -3,11 +3,14 @@
 use std::fmt::Debug;
 
 use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_cpu::cpu;
+
+use crate::settled;
 
 /// The elements as `f64`, in row-major order.
 #[track_caller]
 pub fn values(x: &Tensor) -> Vec<f64> {
-    x.cast(DType::F64).and_then(|x| x.to_vec()).unwrap()
+    x.to_device(cpu()).and_then(|x| x.cast(DType::F64)?.to_vec()).unwrap()
 }
 
 /// The first place where `|got - want| > atol + rtol·|want|`, in words. NaN equals NaN, and dtypes may differ.
@@ -17,7 +20,8 @@ pub fn difference(got: &Tensor, want: &Tensor, atol: f64, rtol: f64) -> Option<S
     }
     if got.dtype().is_integer() && want.dtype().is_integer() && atol < 1.0 {
         // `f64` cannot tell large integers apart.
-        let [got, want] = [got, want].map(|x| x.cast(DType::I64).and_then(|x| x.to_vec::<i64>()).unwrap());
+        let [got, want] =
+            [got, want].map(|x| x.to_device(cpu()).and_then(|x| x.cast(DType::I64)?.to_vec::<i64>()).unwrap());
         return (0..got.len())
             .find(|&at| got[at] != want[at])
             .map(|at| format!("{}, not {}, at {at}", got[at], want[at]));
@@ -38,10 +42,10 @@ pub fn assert_close(got: &Tensor, want: &Tensor, tolerance: f64) {
     }
 }
 
-/// Asserts an error whose message contains `words`.
+/// Asserts an error whose message contains `words`. It may be one that the device has [yet to report](settled).
 #[track_caller]
 pub fn assert_error<T: Debug>(result: Result<T>, words: &str) {
-    match result {
+    match settled(result) {
         Ok(value) => panic!("expected an error with {words:?}, got {value:?}"),
         Err(error) => assert!(error.to_string().contains(words), "expected {words:?} in {:?}", error.to_string()),
     }

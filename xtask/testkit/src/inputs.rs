@@ -1,13 +1,15 @@
-//! Seeded test inputs, on the CPU.
+//! Seeded test inputs. The CPU draws them, so they are the same on every device.
 
 use std::panic::Location;
 
 use sinew_ops_core::{DType, Key, Literal, Result, Tensor};
 use sinew_ops_cpu::cpu;
 
+use crate::device;
+
 /// A tensor from a number or nested arrays.
 pub fn tensor(literal: impl Literal) -> Tensor {
-    Tensor::new(literal, cpu()).unwrap()
+    Tensor::new(literal, device()).unwrap()
 }
 
 /// The place of the call and the shape are the seed, so two inputs of one shape differ, and every run is the same.
@@ -20,22 +22,26 @@ fn key(shape: &[usize]) -> Key {
     Key::new(seed, cpu()).unwrap()
 }
 
+fn sent(drawn: Result<Tensor>) -> Tensor {
+    drawn.and_then(|drawn| drawn.to_device(device())).unwrap()
+}
+
 /// Normally distributed `f32`.
 #[track_caller]
 pub fn noise(shape: &[usize]) -> Tensor {
-    key(shape).normal(shape, DType::F32).unwrap()
+    sent(key(shape).normal(shape, DType::F32))
 }
 
 /// `f32` spread evenly over `0.3..1.0`.
 #[track_caller]
 pub fn positive(shape: &[usize]) -> Tensor {
-    key(shape).uniform(shape, DType::F32).and_then(|unit| (unit * 0.7)? + 0.3).unwrap()
+    sent(key(shape).uniform(shape, DType::F32).and_then(|unit| (unit * 0.7)? + 0.3))
 }
 
 /// `i32` spread evenly over `0..limit`.
 #[track_caller]
 pub fn integers(limit: usize, shape: &[usize]) -> Tensor {
-    key(shape).integers(limit, shape).and_then(|wide| wide.cast(DType::I32)).unwrap()
+    sent(key(shape).integers(limit, shape).and_then(|wide| wide.cast(DType::I32)))
 }
 
 /// The same elements as a view with its axes reversed in memory; with `gaps`, also with an offset and a step.
@@ -72,6 +78,6 @@ impl Dice {
     pub fn tensor(&mut self, shape: &[usize], dtype: DType) -> Tensor {
         let key = Key::new(self.roll(), cpu()).unwrap();
         let drawn = if dtype.is_float() { key.normal(shape, dtype) } else { key.integers(4, shape) };
-        drawn.and_then(|drawn| drawn.cast(dtype)).unwrap()
+        sent(drawn.and_then(|drawn| drawn.cast(dtype)))
     }
 }

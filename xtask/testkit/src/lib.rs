@@ -5,13 +5,19 @@
 //!
 //! Check::new("square", [noise(&[2, 3])], |[x]| x.square()).matches(|[x]| x * x).run();
 //! ```
+//!
+//! Tests make their tensors on [`device()`], so that they run on CUDA too:
+//! `SINEW_TEST_DEVICE=cuda cargo test -p CRATE --features sinew-testkit/cuda`.
 
 mod check;
 mod compare;
+mod device;
 mod inputs;
+mod on_cpu;
 mod process;
 
 pub use check::Check;
 pub use compare::{assert_close, assert_error, difference, values};
+pub use device::{address, device, settled};
 pub use inputs::{Dice, integers, noise, positive, scattered, tensor};
 pub use process::{CountingAllocator, in_own_process};

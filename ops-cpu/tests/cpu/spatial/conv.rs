@@ -1,8 +1,7 @@
 use sinew_autodiff::grad;
 use sinew_ops_core::spatial::{ConvOptions, Epilogue};
 use sinew_ops_core::{DType, Result, Tensor};
-use sinew_ops_cpu::cpu;
-use sinew_testkit::{Check, Dice, assert_close, noise, tensor, values};
+use sinew_testkit::{Check, Dice, assert_close, device, noise, tensor, values};
 
 use super::{assert_kernels_agree, channels_last};
 
@@ -38,7 +37,7 @@ fn naive(x: &Tensor, weight: &Tensor, options: ConvOptions, transposed: Option<[
             result[to] += factor * x[from];
         }
     }
-    Tensor::from_vec(result, shape, cpu())
+    Tensor::from_vec(result, shape, device())
 }
 
 #[test]
@@ -180,8 +179,9 @@ fn random_geometries_agree_with_the_definition() {
 #[test]
 fn a_nan_or_an_infinity_reaches_only_the_results_that_meet_it() {
     for bad in [f32::NAN, f32::INFINITY] {
-        let mut x = noise(&[2, 32, 16, 16]);
-        x.as_slice_mut().unwrap()[5 * 16 + 5] = bad;
+        let mut x = noise(&[2, 32, 16, 16]).to_vec().unwrap();
+        x[5 * 16 + 5] = bad;
+        let x = Tensor::from_vec(x, [2, 32, 16, 16], device()).unwrap();
         let inputs = [x, noise(&[32, 32, 3, 3])];
         let convolve = |inputs: &[Tensor]| inputs[0].conv2d(&inputs[1], None, PLAIN.padding(1));
         assert_eq!(values(&convolve(&inputs).unwrap()).iter().filter(|y| !y.is_finite()).count(), 9 * 32);
@@ -202,12 +202,13 @@ fn a_kernel_may_be_a_transposed_view() {
 fn a_changed_weight_is_packed_again() {
     let (x, mut weight) = (noise(&[2, 32, 16, 16]), noise(&[32, 32, 3, 3]));
     let before = [0; 3].map(|_| x.conv2d(&weight, None, PLAIN.padding(1)).unwrap());
-    weight.as_slice_mut::<f32>().unwrap().iter_mut().for_each(|w| *w *= 2.0);
+    weight.add_update(0, 2.0, 0.0, 0.0).unwrap();
     assert_close(&x.conv2d(&weight, None, PLAIN.padding(1)).unwrap(), &before[2].mul(2.0).unwrap(), 0.0);
 }
 
 #[test]
 fn results_stay_channels_last() {
-    let y = noise(&[2, 3, 4, 5]).conv2d(&noise(&[6, 3, 1, 1]), None, PLAIN).and_then(|y| y.gelu()).unwrap();
+    let [x, weight] = [noise(&[2, 3, 4, 5]), noise(&[6, 3, 1, 1])].map(|x| x.to_device(sinew_ops_cpu::cpu()).unwrap());
+    let y = x.conv2d(&weight, None, PLAIN).and_then(|y| y.gelu()).unwrap();
     assert_eq!(y.as_strided::<f32>().unwrap().1, [120, 1, 30, 6]);
 }
