@@ -1,0 +1,189 @@
+//! Modules, their functions, and launches.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::Arc;
+
+use super::device::{MAX_BLOCK, MAX_GRID};
+use super::{Driver, Work, in_context};
+use crate::ffi::{Handle, Out, put};
+use crate::machine::{Launch, MAX_SHARED, MAX_STATIC_SHARED, volume};
+use crate::ptx::{Kernel, Module};
+use crate::status::{
+    Code, INVALID_HANDLE, INVALID_PTX, INVALID_VALUE, NO_BINARY_FOR_GPU, NOT_FOUND, NOT_SUPPORTED, Result, refuse,
+    require,
+};
+
+const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+const PREFERRED_SHARED_MEMORY_CARVEOUT: u32 = 9;
+
+pub(super) struct Loaded {
+    functions: HashMap<String, Handle>,
+    globals: HashMap<String, (u64, usize)>,
+}
+
+pub(super) struct Function {
+    kernel: Arc<Kernel>,
+    device: usize,
+    max_dynamic_shared: usize,
+}
+
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text<'a>(pointer: *const c_char) -> Result<std::borrow::Cow<'a, str>> {
+    // SAFETY: as the caller promises.
+    if pointer.is_null() { Err(INVALID_VALUE) } else { Ok(unsafe { CStr::from_ptr(pointer) }.to_string_lossy()) }
+}
+
+#[unsafe(no_mangle)]
+pub(crate) unsafe extern "C" fn cuModuleLoadData(out: Out<Handle>, image: *const c_char) -> Code {
+    in_context(|driver, device| {
+        // SAFETY: PTX is a C string, and a binary has a zero among its first bytes.
+        let image = unsafe { text(image) }?;
+        require!(!image.starts_with("\x7fELF"), NO_BINARY_FOR_GPU, "only PTX runs here");
+        require!(image.contains(".version"), INVALID_PTX, "the module is not PTX");
+        let module = Module::load(&image, &mut driver.memory, device).map_err(|error| refuse(INVALID_PTX, error))?;
+        let functions = module.kernels.into_iter().map(|kernel| {
+            let max_dynamic_shared = MAX_STATIC_SHARED - kernel.shared.size;
+            (kernel.name.clone(), driver.functions.add(Function { kernel, device, max_dynamic_shared }))
+        });
+        put(out, driver.modules.add(Loaded { functions: functions.collect(), globals: module.globals }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuModuleUnload(module: Handle) -> Code {
+    in_context(|driver, _| {
+        let module = driver.modules.remove(module)?;
+        for mark in driver.ends(|_, _| true) {
+            driver.advance(mark);
+        }
+        module.globals.values().for_each(|&(address, _)| driver.memory.release(address));
+        module.functions.values().try_for_each(|&function| driver.functions.remove(function).map(drop))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub(crate) unsafe extern "C" fn cuModuleGetFunction(out: Out<Handle>, module: Handle, name: *const c_char) -> Code {
+    // SAFETY: the name is a C string.
+    in_context(|driver, _| {
+        put(out, *driver.modules.get(module)?.functions.get(&*unsafe { text(name) }?).ok_or(NOT_FOUND)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuModuleGetGlobal_v2(
+    address: Out<u64>,
+    len: Out<usize>,
+    module: Handle,
+    name: *const c_char,
+) -> Code {
+    in_context(|driver, _| {
+        // SAFETY: the name is a C string.
+        let global = *driver.modules.get(module)?.globals.get(&*unsafe { text(name) }?).ok_or(NOT_FOUND)?;
+        put(address, global.0).or(Ok(())).and(put(len, global.1).or(Ok(())))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuFuncGetAttribute(value: Out<i32>, attribute: u32, function: Handle) -> Code {
+    in_context(|driver, _| {
+        let function = driver.functions.get(function)?;
+        let answer = match attribute {
+            0 => function.kernel.max_threads as usize,
+            1 => function.kernel.shared.size,
+            3 => function.kernel.local.size,
+            MAX_DYNAMIC_SHARED_SIZE_BYTES => function.max_dynamic_shared,
+            _ => return Err(refuse(INVALID_VALUE, format_args!("function attribute {attribute} is not simulated"))),
+        };
+        put(value, answer as i32)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i32) -> Code {
+    in_context(|driver, _| {
+        let function = driver.functions.get(function)?;
+        match attribute {
+            MAX_DYNAMIC_SHARED_SIZE_BYTES if value as usize <= MAX_SHARED - function.kernel.shared.size => {
+                function.max_dynamic_shared = value as usize;
+                Ok(())
+            }
+            PREFERRED_SHARED_MEMORY_CARVEOUT if (-1..=100).contains(&value) => Ok(()),
+            _ => Err(refuse(INVALID_VALUE, format_args!("function attribute {attribute} cannot be {value}"))),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usize>, size: Out<usize>) -> Code {
+    in_context(|driver, _| {
+        let region = driver.functions.get(function)?.kernel.parameters.regions.get(index).ok_or(INVALID_VALUE)?;
+        put(offset, region.start).and(put(size, region.len.unwrap_or(0)).or(Ok(())))
+    })
+}
+
+impl Driver {
+    /// Checks a launch and copies its arguments.
+    ///
+    /// # Safety
+    /// `arguments` points to a pointer for each of the kernel's parameters, to a value of that parameter's size.
+    pub(super) unsafe fn launch(
+        &mut self,
+        device: usize,
+        handle: Handle,
+        [grid, block]: [[u32; 3]; 2],
+        dynamic_shared: u32,
+        arguments: *const *const u8,
+    ) -> Result<Work> {
+        let (function, dynamic_shared) = (self.functions.get(handle)?, dynamic_shared as usize);
+        let Function { ref kernel, device: owner, max_dynamic_shared } = *function;
+        let Kernel { name, max_threads, .. } = &**kernel;
+        let within =
+            |size: [u32; 3], limit: [u32; 3]| size.iter().zip(limit).all(|(side, limit)| (1..=limit).contains(side));
+        require!(owner == device, INVALID_HANDLE, "kernel `{name}` was loaded on device {owner}, not {device}");
+        require!(within(grid, MAX_GRID), INVALID_VALUE, "kernel `{name}`: a grid of {grid:?}");
+        require!(
+            within(block, MAX_BLOCK) && volume(block) <= *max_threads,
+            INVALID_VALUE,
+            "kernel `{name}`: a block of {block:?}, where {max_threads} threads are allowed"
+        );
+        require!(
+            dynamic_shared <= max_dynamic_shared,
+            INVALID_VALUE,
+            "kernel `{name}`: {dynamic_shared} bytes of dynamic shared memory, where {max_dynamic_shared} are allowed"
+        );
+        let mut parameters = vec![0; kernel.parameters.size];
+        require!(parameters.is_empty() || !arguments.is_null(), INVALID_VALUE, "kernel `{name}`: no arguments");
+        for (index, region) in kernel.parameters.regions.iter().enumerate() {
+            let parameter = &mut parameters[region.start..][..region.len.unwrap_or(0)];
+            // SAFETY: as the caller promises.
+            unsafe { arguments.add(index).read().copy_to_nonoverlapping(parameter.as_mut_ptr(), parameter.len()) };
+        }
+        Ok(Work::Kernel(handle, Launch { kernel: kernel.clone(), grid, block, dynamic_shared, parameters }))
+    }
+}
+
+#[unsafe(no_mangle)]
+pub(crate) unsafe extern "C" fn cuLaunchKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    dynamic_shared: u32,
+    stream: Handle,
+    arguments: *const *const u8,
+    extra: *const c_void,
+) -> Code {
+    in_context(|driver, device| {
+        require!(extra.is_null(), NOT_SUPPORTED, "arguments in `extra` are not simulated");
+        let sizes = [[grid_x, grid_y, grid_z], [block_x, block_y, block_z]];
+        // SAFETY: the caller gives an argument for each parameter.
+        let work = unsafe { driver.launch(device, function, sizes, dynamic_shared, arguments) }?;
+        let stream = driver.stream(stream, device)?;
+        driver.submit(stream, work)
+    })
+}

@@ -1,0 +1,12 @@
+#![doc = include_str!("../README.md")]
+
+mod driver;
+mod ffi;
+mod float;
+mod instructions;
+mod machine;
+mod memory;
+mod ptx;
+mod settings;
+mod simd;
+mod status;
