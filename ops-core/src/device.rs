@@ -12,6 +12,12 @@ use crate::{Result, Tensor};
 #[derive(Clone, Copy)]
 pub struct Device(&'static dyn Backend);
 
+/// A function that applies the same ops whenever its inputs have the same [`Meta`]s, as a jitted one does.
+pub type Routine<'a> = &'a dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>;
+
+/// Gives what a [`Routine`] would, or `None` if that has to run itself this time.
+pub type Replay = Box<dyn Fn(&[Tensor]) -> Result<Option<Vec<Tensor>>> + Send + Sync>;
+
 /// The memory and kernels of one device.
 ///
 /// A backend sees only validated ops on its own untraced tensors, with at least one output that isn't empty.
@@ -45,10 +51,43 @@ pub trait Backend: Any + Send + Sync {
         Ok(false)
     }
 
+    /// A faster way to repeat `routine` on untraced inputs like these, if there is one. The routine has run before, it
+    /// uses no other device, and the tensors that it captures outlive the result.
+    fn record(&self, _routine: Routine<'_>, _inputs: &[Tensor]) -> Option<Replay> {
+        None
+    }
+
     /// Waits for work that was started, and returns the first error that it met.
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// For a [`Backend`]: calls the kernel that is listed for the type of an op, or gives a default.
+///
+/// ```
+/// # use sinew_ops_core::{Result, extend::Primitive, primitives::{Compact, Softmax}, route};
+/// fn softmax(op: &Softmax, rows: usize) -> Result<usize> {
+///     Ok(if op.log { 2 * rows } else { rows })
+/// }
+/// fn cost(op: &dyn Primitive, rows: usize) -> Result<usize> {
+///     route! { op(rows), 0; Softmax => softmax, }
+/// }
+/// assert_eq!(cost(&Compact, 5)?, 0);
+/// # Ok::<(), sinew_ops_core::Error>(())
+/// ```
+#[macro_export]
+macro_rules! route {
+    ($op:ident $arguments:tt, $otherwise:expr; $($primitive:ty => $kernel:path,)*) => {{
+        let kind = ::std::any::Any::type_id($op as &dyn ::std::any::Any);
+        $(if kind == ::std::any::TypeId::of::<$primitive>() && let Some($op) = $op.downcast::<$primitive>() {
+            return $crate::route!(@call $kernel, $op, $arguments);
+        })*
+        Ok($otherwise)
+    }};
+    (@call $kernel:path, $op:ident, ($($argument:expr),*)) => {
+        $kernel($op, $($argument),*)
+    };
 }
 
 impl Device {

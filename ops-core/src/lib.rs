@@ -51,7 +51,7 @@ pub use tensor::{Literal, Tensor};
 pub mod extend {
     pub use crate::apply::{apply, apply_in_place, apply_one};
     pub use crate::axis::resolve_axis;
-    pub use crate::device::Backend;
+    pub use crate::device::{Backend, Replay, Routine};
     pub use crate::dtype::{Slice, SliceMut};
     pub use crate::layout::Layout;
     pub use crate::memo::Attachments;

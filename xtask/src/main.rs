@@ -2,13 +2,14 @@
 
 mod bench;
 mod conformance;
+mod kernels;
 mod matrix;
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sinew_ops_core::{Device, Error, Result};
+use sinew_registry::device;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -19,6 +20,8 @@ enum Command {
     Conformance(conformance::Options),
     /// Times the benchmark's workloads
     Bench(bench::Options),
+    /// Compiles every CUDA kernel for sm_80 and sm_90, which needs NVRTC but no GPU
+    Kernels(kernels::Options),
     /// Writes models in Thinc's format, for xtask/thinc_loads.py
     ThincExport(conformance::thinc_export::Options),
 }
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
         Command::Test(options) => matrix::run(&options),
         Command::Conformance(options) => conformance::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| true),
+        Command::Kernels(options) => kernels::run(&options),
         Command::ThincExport(options) => conformance::thinc_export::run(&options).map(|()| true),
     };
     match passed {
@@ -42,11 +46,4 @@ fn main() -> ExitCode {
 
 fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
-}
-
-fn device(name: &str) -> Result<Device> {
-    match name {
-        "cpu" => Ok(sinew_ops_cpu::cpu()),
-        _ => Err(Error::invalid(format_args!("this build has no device {name:?}; it has \"cpu\""))),
-    }
 }

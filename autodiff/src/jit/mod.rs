@@ -5,6 +5,7 @@ mod fuse;
 mod graph;
 mod group;
 mod print;
+mod repeat;
 mod stage;
 
 use std::marker::PhantomData;
@@ -15,6 +16,7 @@ use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{Result, Tensor};
 pub(crate) use stage::stage;
 
+use self::repeat::Repeater;
 use crate::tree::{Flat, Structure, Tree, flatten, rebuild};
 
 /// How many signatures a jitted function remembers.
@@ -50,6 +52,7 @@ pub struct Jit<A, R, F> {
 struct Compiled<R> {
     inputs: Vec<Meta>,
     structure: Structure,
+    repeater: Repeater,
     graph: Arc<Graph>,
     /// The traced result, which gives later results their structure.
     template: R,
@@ -64,7 +67,7 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> Result<R>> Jit<A, R, F> {
     /// Calls the function.
     pub fn call(&self, argument: &A) -> Result<R> {
         let (compiled, inputs) = self.compiled(argument)?;
-        Ok(rebuild(&compiled.template, compiled.graph.run(inputs)?))
+        Ok(rebuild(&compiled.template, compiled.repeater.run(&compiled.graph, inputs)?))
     }
 
     /// The optimized graph for an argument like this one. It prints readably.
@@ -94,7 +97,8 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> Result<R>> Jit<A, R, F> {
         drop(cache);
         let (graph, template) = stage("jit", &self.function, argument)?;
         let graph = Arc::new(graph.optimized()?);
-        let compiled = Arc::new(Compiled { inputs: metas().cloned().collect(), structure, graph, template });
+        let (inputs, repeater) = (metas().cloned().collect(), Repeater::default());
+        let compiled = Arc::new(Compiled { inputs, structure, repeater, graph, template });
         let mut cache = self.cache();
         if cache.len() == CAPACITY {
             cache.remove(0);

@@ -2,6 +2,7 @@
 
 use super::pull_first;
 use crate::extend::{Call, Derivatives, Meta, Primitive, Stored, apply, apply_one, arity};
+use crate::primitives::Compact;
 use crate::{Device, Result, Tensor};
 
 impl Tensor {
@@ -25,7 +26,10 @@ impl Primitive for Transfer {
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let Stored { storage, layout } = inputs[0].readable()?.stored()?.clone();
+        // A batch that is a view of a whole data set must not bring the rest along.
+        let is_part = inputs[0].len() < inputs[0].stored()?.storage.memory().count();
+        let x = if is_part { apply_one(&Compact, inputs)? } else { inputs[0].clone() };
+        let Stored { storage, layout } = x.readable()?.stored()?.clone();
         Ok(Some(vec![Tensor::upload(outputs[0].clone(), storage, layout)?]))
     }
 

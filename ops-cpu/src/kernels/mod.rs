@@ -17,31 +17,15 @@ mod sort;
 mod spatial;
 mod take;
 
-use std::any::{Any, TypeId};
-
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
 use sinew_ops_core::primitives::*;
-use sinew_ops_core::{Result, Tensor};
+use sinew_ops_core::{Result, Tensor, route};
 
 /// What a kernel gives: the outputs, or `None` for a dtype that it leaves to the op's decomposition.
 type Outputs = Result<Option<Vec<Tensor>>>;
 
 fn one(output: Tensor) -> Outputs {
     Ok(Some(vec![output]))
-}
-
-/// Calls the kernel listed for the type of `$op`, or gives `$otherwise`.
-macro_rules! route {
-    ($op:ident $arguments:tt, $otherwise:expr; $($primitive:ty => $kernel:path,)*) => {{
-        let kind = ($op as &dyn Any).type_id();
-        $(if kind == TypeId::of::<$primitive>() && let Some($op) = $op.downcast::<$primitive>() {
-            return route!(@call $kernel, $op, $arguments);
-        })*
-        Ok($otherwise)
-    }};
-    (@call $kernel:path, $op:ident, ($($argument:expr),*)) => {
-        $kernel($op, $($argument),*)
-    };
 }
 
 pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {

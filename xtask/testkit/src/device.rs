@@ -24,6 +24,12 @@ pub fn device() -> Device {
     device
 }
 
+#[cfg(feature = "cuda")]
+fn cuda() -> Result<Device, String> {
+    sinew_ops_cuda::cuda(0).map_err(|error| error.to_string())
+}
+
+#[cfg(not(feature = "cuda"))]
 fn cuda() -> Result<Device, String> {
     Err("cuda needs the `cuda` feature of sinew-testkit".into())
 }

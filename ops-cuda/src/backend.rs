@@ -1,0 +1,129 @@
+//! A GPU as a device.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use cudarc::driver::sys::{self, CUcontext, CUstream};
+use sinew_ops_core::extend::{Backend, Call, Derivatives, Meta, Primitive, Replay, Routine, Storage};
+use sinew_ops_core::{Device, Result, Tensor};
+
+use crate::compiler::Modules;
+use crate::driver::{Handle, Status};
+use crate::open::lasting;
+use crate::toolkit::faults;
+use crate::{kernels, replay, transfer};
+
+/// The backend behind [`cuda`](crate::cuda). All its work goes, in order, on one stream.
+pub struct Cuda {
+    pub(crate) index: usize,
+    pub(crate) name: String,
+    pub(crate) context: Handle<CUcontext>,
+    pub(crate) main_stream: Handle<CUstream>,
+    pub(crate) multiprocessors: usize,
+    pub(crate) modules: Modules,
+    pub(crate) counters: Counters,
+    pub(crate) products: kernels::Products,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) uploads: AtomicUsize,
+    pub(crate) downloads: AtomicUsize,
+    pub(crate) launches: AtomicUsize,
+    pub(crate) live_bytes: AtomicUsize,
+}
+
+/// What a GPU has done since it was opened, and what it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Copies from the host.
+    pub uploads: usize,
+    /// Copies to the host. Each waited for the card.
+    pub downloads: usize,
+    /// Kernels, library calls and replayed graphs.
+    pub launches: usize,
+    /// Memory in use, without what the pool keeps for later.
+    pub live_bytes: usize,
+}
+
+impl Cuda {
+    /// The backend of `device`, if that is a GPU.
+    pub fn of(device: Device) -> Option<&'static Self> {
+        (device.backend() as &dyn Any).downcast_ref()
+    }
+
+    /// This GPU as a device.
+    pub fn device(&'static self) -> Device {
+        Device::new(self)
+    }
+
+    /// How many multiprocessors the card has. A grid needs a few blocks for each.
+    pub fn multiprocessors(&self) -> usize {
+        self.multiprocessors
+    }
+
+    /// The counts so far, over all threads.
+    pub fn usage(&self) -> Usage {
+        let Counters { uploads, downloads, launches, live_bytes } = &self.counters;
+        let [uploads, downloads, launches, live_bytes] =
+            [uploads, downloads, launches, live_bytes].map(|counter| counter.load(Relaxed));
+        Usage { uploads, downloads, launches, live_bytes }
+    }
+
+    /// Makes this the calling thread's card, and gives the stream of its memory and copies.
+    pub(crate) fn enter(&self) -> Result<CUstream> {
+        // SAFETY: the context is retained for good.
+        unsafe { sys::cuCtxSetCurrent(self.context.0) }.check("entering the card's context")?;
+        Ok(self.main_stream.0)
+    }
+
+    /// The stream for one launch or library call, which differs from the main one while a graph is recorded.
+    pub(crate) fn launch_stream(&self) -> Result<CUstream> {
+        let main = self.enter()?;
+        self.counters.launches.fetch_add(1, Relaxed);
+        Ok(replay::recording_stream(self)?.unwrap_or(main))
+    }
+}
+
+impl Backend for Cuda {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn upload(&self, host: Storage) -> Result<Storage> {
+        transfer::upload(lasting(self), host.memory())
+    }
+
+    fn download(&self, storage: &Storage, elements: Range<usize>) -> Result<Storage> {
+        transfer::download(lasting(self), storage, elements)
+    }
+
+    fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+        kernels::forward(lasting(self), op, inputs, outputs)
+    }
+
+    fn run_backward(
+        &self,
+        op: &dyn Primitive,
+        call: &Call<'_>,
+        cotangents: &[Option<Tensor>],
+        wanted: &[bool],
+    ) -> Result<Option<Derivatives>> {
+        kernels::backward(lasting(self), op, call, cotangents, wanted)
+    }
+
+    fn run_in_place(&self, op: &dyn Primitive, targets: &mut [&mut Tensor], others: &[&Tensor]) -> Result<bool> {
+        kernels::in_place(lasting(self), op, targets, others)
+    }
+
+    fn record(&self, routine: Routine<'_>, inputs: &[Tensor]) -> Option<Replay> {
+        replay::record(lasting(self), routine, inputs)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        transfer::wait(self)?;
+        faults::raise(self, None)
+    }
+}

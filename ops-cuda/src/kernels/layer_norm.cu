@@ -1,0 +1,49 @@
+#include "sinew.cuh"
+
+// Normalizes a team's row in its registers, and returns the factor that did it. `mine` is 0 past the last row.
+template <typename W, int HELD> inline W normalize(W (&held)[HELD], int mine, int width, W eps) {
+    W sum = 0, squares = 0;
+    FOR_HELD(slot, column, HELD, mine) sum += held[slot];
+    const W mean = team_reduce<Sum>(sum) / width;
+    FOR_HELD(slot, column, HELD, mine) held[slot] -= mean, squares += held[slot] * held[slot];
+    const W scale = 1 / sqrt(team_reduce<Sum>(squares) / width + eps);
+    FOR_HELD(slot, column, HELD, mine) held[slot] *= scale;
+    return scale;
+}
+
+template <typename T, int HELD>
+__global__ void __launch_bounds__(256) layer_norm(T* y, const T* x, const T* weight, const T* bias, i64 rows, int width, Wide<T> eps) {
+    const i64 first = team_row() * width;
+    const int mine = team_row() < rows ? width : 0;
+    Wide<T> held[HELD];
+    FOR_HELD(slot, column, HELD, mine) held[slot] = widen(x[first + column]);
+    normalize(held, mine, width, eps);
+    FOR_HELD(slot, column, HELD, mine) y[first + column] = narrow<T>(held[slot] * widen(weight[column]) + widen(bias[column]));
+}
+
+// A team takes many rows, and writes its sums for the weight and the bias to its row of `sums`.
+template <typename T, int HELD>
+__global__ void __launch_bounds__(256) layer_norm_gradient(
+    T* dx, Wide<T>* sums, const T* x, const T* dy, const T* weight, i64 rows, int width, Wide<T> eps
+) {
+    using W = Wide<T>;
+    W d_weight[HELD] = {}, d_bias[HELD] = {};
+    for (i64 row = team_row(); row - threadIdx.y < rows; row += gridDim.x * i64(blockDim.y)) {
+        const i64 first = row * width;
+        const int mine = row < rows ? width : 0;
+        W normal[HELD], pull[HELD], sum = 0, moment = 0;
+        FOR_HELD(slot, column, HELD, mine) normal[slot] = widen(x[first + column]), pull[slot] = widen(dy[first + column]);
+        const W scale = normalize(normal, mine, width, eps);
+        FOR_HELD(slot, column, HELD, mine) {
+            d_weight[slot] += pull[slot] * normal[slot], d_bias[slot] += pull[slot];
+            pull[slot] *= widen(weight[column]);
+            sum += pull[slot], moment += pull[slot] * normal[slot];
+        }
+        sum = team_reduce<Sum>(sum) / width, moment = team_reduce<Sum>(moment) / width;
+        FOR_HELD(slot, column, HELD, mine) dx[first + column] = narrow<T>((pull[slot] - sum - normal[slot] * moment) * scale);
+    }
+    W* own = sums + team_row() * 2 * width;
+    FOR_HELD(slot, column, HELD, width) own[column] = d_weight[slot], own[width + column] = d_bias[slot];
+}
+
+// compiles: layer_norm<f32, 16>; layer_norm<bf16, 4>; layer_norm_gradient<f32, 16>; layer_norm_gradient<f64, 32>

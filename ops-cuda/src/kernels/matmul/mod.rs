@@ -1,0 +1,69 @@
+//! Matrix products, through cuBLASLt.
+
+mod plan;
+
+pub(crate) use plan::Products;
+use plan::{Matrices, Problem};
+use sinew_ops_core::elementwise::Formula;
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::primitives::MatMul;
+use sinew_ops_core::{DType, Result, Tensor};
+
+use super::{Gpu, Outputs, one};
+use crate::precision::tf32_allowed;
+
+pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
+    // cuBLASLt doesn't say that its own ReLU passes NaN on.
+    static RELU: Formula<1> = Formula::new("relu", ["y"], |[y]| [y.relu()]);
+    let (output, inner) = (&outputs[0], inputs[0].size(-1)?);
+    if inner == 0 {
+        let plain = inputs.len() == 2;
+        return if plain { one(Tensor::zeros(&output.shape, output.dtype, output.device)?) } else { Ok(None) };
+    }
+    let (rows, columns) = (output.shape[output.rank() - 2], output.shape[output.rank() - 1]);
+    let batch = output.len() / (rows * columns);
+    let (a, a_matrices) = stack(gpu, inputs[0], batch)?;
+    let (b, b_matrices) = stack(gpu, &if op.transpose_b { inputs[1].t()? } else { inputs[1].clone() }, batch)?;
+    let bias = op.bias.then(|| aligned(gpu, inputs[2])).transpose()?;
+    let residual = op.residual.then(|| aligned(gpu, inputs[inputs.len() - 1])).transpose()?;
+    let tf32 = output.dtype == DType::F32 && tf32_allowed();
+    let problem =
+        Problem { dtype: output.dtype, tf32, batch, rows, columns, inner, a: a_matrices, b: b_matrices, bias: op.bias };
+    let mut y = gpu.empty(output)?;
+    // SAFETY: `stack` described `a` and `b`, the other two are aligned and have their shapes, and `y` is new.
+    if !unsafe { gpu.products.run(gpu, &problem, [&a, &b], bias.as_ref(), residual.as_ref(), &y)? } {
+        return Ok(None);
+    }
+    if op.relu {
+        RELU.update([&mut y], &[])?;
+    }
+    one(y)
+}
+
+/// The last two axes of `x` as evenly spaced matrices, in place if the library can read them there.
+fn stack(gpu: Gpu, x: &Tensor, batch: usize) -> Result<(Tensor, Matrices)> {
+    let (rows, columns) = (x.size(-2)?, x.size(-1)?);
+    let x = x.reshape([batch, rows, columns])?;
+    let strides = &x.stored()?.layout.strides;
+    let pitch = |lines: usize, line_stride: usize, length: usize, step: usize| {
+        let pitch = if lines == 1 { length } else { line_stride };
+        ((step == 1 || length == 1) && pitch >= length && pitch < 1 << 31).then_some(pitch)
+    };
+    let by_rows = pitch(rows, strides[1], columns, strides[2]);
+    let Some(pitch) = by_rows.or_else(|| pitch(columns, strides[2], rows, strides[1])) else {
+        return stacked_copy(gpu, &x);
+    };
+    let (spacing, alignment) =
+        (if batch == 1 { 0 } else { strides[0] }, 1 << (gpu.address(&x)? | 256).trailing_zeros());
+    Ok((x.clone(), Matrices { by_rows: by_rows.is_some(), pitch, spacing, alignment }))
+}
+
+fn stacked_copy(gpu: Gpu, x: &Tensor) -> Result<(Tensor, Matrices)> {
+    let (pitch, spacing) = (x.shape()[2], x.shape()[1] * x.shape()[2]);
+    Ok((super::copy::copy(gpu, x)?, Matrices { by_rows: true, pitch, spacing, alignment: 256 }))
+}
+
+/// `x`, contiguous and aligned as new memory is.
+fn aligned(gpu: Gpu, x: &Tensor) -> Result<Tensor> {
+    if gpu.address(x)?.is_multiple_of(256) { x.contiguous() } else { super::copy::copy(gpu, x) }
+}

@@ -1,0 +1,32 @@
+//! NVIDIA GPUs as devices for sinew's tensors.
+//!
+//! Building needs no CUDA toolkit, and a program starts without a GPU: the driver and libraries are loaded when they
+//! are first needed. This crate never computes on the host, and never waits for the card unless a tensor is read.
+//!
+//! ```
+//! use sinew_ops_core::Tensor;
+//!
+//! let device = sinew_ops_cuda::cuda(0).unwrap_or_else(|why| {
+//!     eprintln!("{why}");
+//!     sinew_ops_cpu::cpu()
+//! });
+//! let x = Tensor::new([[1.0f32, 2.0], [3.0, 4.0]], device)?;
+//! assert_eq!(x.matmul(&x)?.sum(..)?.item::<f32>()?, 54.0);
+//! # Ok::<(), sinew_ops_core::Error>(())
+//! ```
+//!
+//! To give an op of your own a kernel, see [`toolkit`].
+
+mod backend;
+mod compiler;
+mod driver;
+mod kernels;
+mod open;
+mod precision;
+mod replay;
+pub mod toolkit;
+mod transfer;
+
+pub use backend::{Cuda, Usage};
+pub use open::{cuda, device_count};
+pub use precision::allow_tf32;

@@ -1,0 +1,112 @@
+// What sinew's kernels share.
+#pragma once
+
+// Every dtype has its Rust name.
+using i8 = signed char;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+struct f16 { u16 bits; };
+struct bf16 { u16 bits; };
+
+template <typename A, typename B> constexpr bool same = false;
+template <typename A> constexpr bool same<A, A> = true;
+template <typename T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
+template <typename T> constexpr bool is_float = same<T, f32> || same<T, f64>;
+template <typename T> constexpr bool is_signed = same<T, i8> || same<T, i32> || same<T, i64>;
+
+// Halves are only stored. `widen` gives the type to compute in, and `narrow` rounds back.
+template <typename T> inline T widen(T x) { return x; }
+inline f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
+inline f32 widen(f16 x) {
+    f32 y;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits));
+    return y;
+}
+template <typename T> using Wide = decltype(widen(T()));
+template <typename T> inline T narrow(Wide<T> x) {
+    T y;
+    if constexpr (same<T, f16>) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+    else if constexpr (same<T, bf16>) asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+    else y = x;
+    return y;
+}
+
+// The ends of a type's range, which for floats are the infinities.
+template <typename T> inline T highest() {
+    if constexpr (is_float<T>) return T(__uint_as_float(0x7f800000));
+    else return T(~0ull >> (64 - 8 * sizeof(T) + is_signed<T>));
+}
+template <typename T> inline T lowest() {
+    if constexpr (is_float<T>) return -highest<T>();
+    else if constexpr (is_signed<T>) return -highest<T>() - 1;
+    else return T(0);
+}
+
+// Converts as Rust's `as` does: floats truncate and saturate, NaN becomes 0, and integers wrap.
+template <typename To, typename From> inline To cast(From value) {
+    auto x = widen(value);
+    using X = decltype(x);
+    if constexpr (is_half<To>) return narrow<To>(f32(x));
+    else if constexpr (!is_float<X> || is_float<To> || same<To, bool>) return To(x);
+    else return x != x ? To(0) : x <= X(lowest<To>()) ? lowest<To>() : x >= X(highest<To>()) ? highest<To>() : To(x);
+}
+
+// Ways to combine two values. Integers wrap, and NaN wins.
+struct Sum {
+    template <typename T> static T identity() { return T(0); }
+    template <typename T> static T of(T a, T b) {
+        if constexpr (is_float<T>) return a + b;
+        else return T(u64(a) + u64(b));
+    }
+};
+struct Max {
+    template <typename T> static T identity() { return lowest<T>(); }
+    template <typename T> static T of(T a, T b) { return b > a || b != b ? b : a; }
+};
+struct Min {
+    template <typename T> static T identity() { return highest<T>(); }
+    template <typename T> static T of(T a, T b) { return b < a || b != b ? b : a; }
+};
+
+// `N` elements that are moved by one instruction. Their address must be a multiple of their size.
+template <typename T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };
+
+// Visits `0..count` on a `Grid::for_each`.
+#define FOR_EACH(i, count) \
+    for (i64 i = blockIdx.x * i64(blockDim.x) + threadIdx.x; i < (count); i += gridDim.x * i64(blockDim.x))
+
+// On the grid of `Teams`: this thread's row, which may be past the last, and the columns that it holds.
+inline i64 team_row() { return blockIdx.x * i64(blockDim.y) + threadIdx.y; }
+#define FOR_HELD(slot, column, HELD, width)                                                            \
+    _Pragma("unroll") for (int slot = 0, column = threadIdx.x; slot < HELD; ++slot, column += blockDim.x) \
+        if (column < (width))
+
+// Combines the values of a team, and gives all its threads the same bits. Every thread of the block must call it.
+template <typename How, typename T> inline T team_reduce(T value) {
+    for (int gap = 1; gap < min(blockDim.x, 32u); gap *= 2) value = How::of(value, __shfl_xor_sync(~0u, value, gap));
+    if (blockDim.x <= 32) return value;
+    __shared__ T of_warp[32];
+    const int warps = blockDim.x / 32, first = threadIdx.y * warps;
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) of_warp[first + threadIdx.x / 32] = value;
+    __syncthreads();
+    value = of_warp[first];
+    for (int warp = 1; warp < warps; ++warp) value = How::of(value, of_warp[first + warp]);
+    return value;
+}
+
+// Where a kernel reports a bad value. The first report stands, and becomes the error of the next read.
+struct Faults {
+    u64* record;
+    u64 site;
+
+    void report(i64 a, i64 b = 0, i64 c = 0) const {
+        if (atomicCAS(record, 0ull, site) == 0) record[1] = a, record[2] = b, record[3] = c;
+    }
+};

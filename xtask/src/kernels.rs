@@ -1,0 +1,70 @@
+//! Compiling every CUDA kernel of the workspace, without running any.
+//!
+//! A `.cu` file ends with comments such as `// compiles: softmax<f32, 16>; iota`, which name each of its kernels.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sinew_ops_core::{Error, Result};
+use sinew_ops_cuda::toolkit::Source;
+
+const ARCHITECTURES: [u32; 2] = [80, 90];
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Compiles only the files whose path contains this
+    #[arg(long, default_value = "")]
+    only: String,
+}
+
+pub(crate) fn run(options: &Options) -> Result<bool> {
+    let (mut files, mut compiled, mut failed) = (Vec::new(), 0, 0);
+    find_sources(crate::workspace(), &mut files)?;
+    files.retain(|path| path.to_string_lossy().contains(&options.only));
+    for path in &files {
+        match compile(path) {
+            Ok(count) => compiled += count,
+            Err(error) => {
+                eprintln!("{}: {error}", path.display());
+                failed += 1;
+            }
+        }
+    }
+    println!("{compiled} kernels compile for sm_80 and sm_90; {failed} of {} files failed", files.len());
+    Ok(failed == 0 && compiled > 0)
+}
+
+fn find_sources(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder).map_err(|source| Error::io(folder, source))? {
+        let path = entry.map_err(|source| Error::io(folder, source))?.path();
+        if path.is_dir() && !path.ends_with("target") && !path.ends_with(".git") {
+            find_sources(&path, found)?;
+        } else if path.extension().is_some_and(|extension| extension == "cu") {
+            found.push(path);
+        }
+    }
+    Ok(())
+}
+
+fn compile(path: &Path) -> Result<usize> {
+    let text = fs::read_to_string(path).map_err(|source| Error::io(path, source))?;
+    let listed = text.lines().filter_map(|line| line.strip_prefix("// compiles:"));
+    let names: Vec<&str> = listed.flat_map(|line| line.split(';')).map(str::trim).collect();
+    if let Some(missing) =
+        kernels(&text).find(|&kernel| names.iter().all(|name| name.split('<').next() != Some(kernel)))
+    {
+        return Err(Error::invalid(format_args!("no `// compiles:` comment names the kernel `{missing}`")));
+    }
+    let source = Source::generated(path.display().to_string(), text.clone());
+    for name in &names {
+        ARCHITECTURES.iter().try_for_each(|&architecture| source.check(name, architecture))?;
+    }
+    Ok(names.len())
+}
+
+/// The name of each `__global__` function: the first word before a parenthesis that isn't an attribute.
+fn kernels(text: &str) -> impl Iterator<Item = &str> {
+    text.split("__global__").skip(1).filter_map(|rest| {
+        rest.split('(').filter_map(|before| before.split_whitespace().next_back()).find(|word| !word.starts_with("__"))
+    })
+}
