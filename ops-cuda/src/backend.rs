@@ -82,8 +82,10 @@ impl Cuda {
     /// The stream for one launch or library call, which differs from the main one while a graph is recorded.
     pub(crate) fn launch_stream(&self) -> Result<CUstream> {
         let main = self.enter()?;
-        self.counters.launches.fetch_add(1, Relaxed);
-        Ok(replay::recording_stream(self)?.unwrap_or(main))
+        Ok(replay::recording_stream(self)?.unwrap_or_else(|| {
+            self.counters.launches.fetch_add(1, Relaxed);
+            main
+        }))
     }
 }
 

@@ -14,7 +14,12 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
     }
     let test = thread::current().name().expect("the harness names a test's thread after it").to_owned();
     let mut command = Command::new(env::current_exe().unwrap());
-    let output = command.args([&test, "--exact"]).env(MARK, "1").envs(variables.iter().copied()).output().unwrap();
+    let output = command
+        .args([&test, "--exact", "--include-ignored"])
+        .env(MARK, "1")
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(report.contains("ok. 1 passed"), "{report}{}", String::from_utf8_lossy(&output.stderr));
 }
