@@ -122,7 +122,7 @@ impl Driver {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuMemAlloc_v2(out: Out<u64>, len: usize) -> Code {
+extern "C" fn cuMemAlloc_v2(out: Out<u64>, len: usize) -> Code {
     in_context(|driver, device| {
         driver.forbid_unsafe_call("cuMemAlloc")?;
         require!(len > 0, INVALID_VALUE, "cuMemAlloc of no bytes");
@@ -155,7 +155,7 @@ extern "C" fn cuMemFree_v2(address: u64) -> Code {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuMemAllocAsync(out: Out<u64>, len: usize, stream: Handle) -> Code {
+extern "C" fn cuMemAllocAsync(out: Out<u64>, len: usize, stream: Handle) -> Code {
     in_context(|driver, device| {
         let stream = driver.any_stream(stream, device)?;
         let pool = driver.devices[driver.streams.get(stream)?.device].default_pool;
@@ -172,7 +172,7 @@ extern "C" fn cuMemAllocFromPoolAsync(out: Out<u64>, len: usize, pool: Handle, s
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuMemFreeAsync(address: u64, stream: Handle) -> Code {
+extern "C" fn cuMemFreeAsync(address: u64, stream: Handle) -> Code {
     in_context(|driver, device| {
         let stream = driver.any_stream(stream, device)?;
         let work = if address == 0 {
@@ -254,7 +254,7 @@ unsafe extern "C" fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, out: *m
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuMemHostAlloc(out: Out<u64>, len: usize, flags: u32) -> Code {
+extern "C" fn cuMemHostAlloc(out: Out<u64>, len: usize, flags: u32) -> Code {
     in_context(|driver, _| {
         driver.forbid_unsafe_call("cuMemHostAlloc")?;
         require!(flags < 8, INVALID_VALUE, "unknown flags {flags:#x} for page-locked memory");

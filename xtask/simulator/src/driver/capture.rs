@@ -83,7 +83,7 @@ impl Driver {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuStreamBeginCapture_v2(handle: Handle, mode: u32) -> Code {
+extern "C" fn cuStreamBeginCapture_v2(handle: Handle, mode: u32) -> Code {
     in_context(|driver, device| {
         let origin = driver.stream(handle, device)?;
         require!(origin == handle, STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured");
@@ -98,7 +98,7 @@ pub(crate) extern "C" fn cuStreamBeginCapture_v2(handle: Handle, mode: u32) -> C
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Code {
+extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Code {
     in_context(|driver, device| {
         let graph = graph.ok_or(INVALID_VALUE)?.write(0);
         let stream = driver.stream(stream, device)?;

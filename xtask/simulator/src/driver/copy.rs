@@ -42,7 +42,7 @@ fn and_finish(code: Code) -> Code {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) unsafe extern "C" fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, len: usize, stream: Handle) -> Code {
+unsafe extern "C" fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, len: usize, stream: Handle) -> Code {
     in_context(|driver, device| {
         if driver.memory.pinned(from as u64).is_some() {
             return driver.copy(to, from as u64, len, stream, device);
@@ -58,7 +58,7 @@ pub(crate) unsafe extern "C" fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, l
 }
 
 #[unsafe(no_mangle)]
-pub(crate) unsafe extern "C" fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, len: usize, stream: Handle) -> Code {
+unsafe extern "C" fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, len: usize, stream: Handle) -> Code {
     status(|| {
         let reader = with_context(|driver, device| {
             if driver.memory.pinned(to as u64).is_some() {

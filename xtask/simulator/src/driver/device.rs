@@ -23,7 +23,7 @@ impl Driver {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuInit(flags: u32) -> Code {
+extern "C" fn cuInit(flags: u32) -> Code {
     status(|| {
         require!(flags == 0, INVALID_VALUE, "cuInit takes no flags");
         let mut driver = lock();
@@ -115,7 +115,7 @@ extern "C" fn cuDeviceTotalMem_v2(bytes: Out<usize>, device: i32) -> Code {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Code {
+extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Code {
     initialised(|driver| {
         driver.device(device)?.retained += 1;
         put(context, FIRST_CONTEXT + device as usize)
@@ -132,7 +132,7 @@ extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuCtxSetCurrent(context: Handle) -> Code {
+extern "C" fn cuCtxSetCurrent(context: Handle) -> Code {
     initialised(|driver| {
         let device = (context != 0).then(|| context.wrapping_sub(FIRST_CONTEXT));
         require!(device.is_none_or(|device| device < driver.devices.len()), INVALID_CONTEXT, "unknown context");

@@ -99,7 +99,7 @@ extern "C" fn cuGraphKernelNodeGetParams_v2(node: Handle, out: Out<KernelNode>) 
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, flags: u64) -> Code {
+extern "C" fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, flags: u64) -> Code {
     in_context(|driver, device| {
         let nodes = driver.graphs.get(graph)?.iter().map(|node| (*node, driver.nodes.0[node].work.clone())).collect();
         put(executable, driver.executables.add(Executable { device, frees_on_launch: flags & 1 != 0, nodes }))
@@ -124,7 +124,7 @@ unsafe extern "C" fn cuGraphExecKernelNodeSetParams_v2(
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuGraphLaunch(executable: Handle, stream: Handle) -> Code {
+extern "C" fn cuGraphLaunch(executable: Handle, stream: Handle) -> Code {
     in_context(|driver, device| {
         let stream = driver.stream(stream, device)?;
         driver.forbid_capture_of(stream, "cuGraphLaunch")?;

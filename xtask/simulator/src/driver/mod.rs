@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use queue::{NodeKind, Work};
+pub(crate) use queue::{NodeKind, Work, wait};
 
 use crate::ffi::{Handle, Table, status};
 use crate::machine::Scratch;

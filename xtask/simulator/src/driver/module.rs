@@ -36,7 +36,7 @@ unsafe fn text<'a>(pointer: *const c_char) -> Result<std::borrow::Cow<'a, str>> 
 }
 
 #[unsafe(no_mangle)]
-pub(crate) unsafe extern "C" fn cuModuleLoadData(out: Out<Handle>, image: *const c_char) -> Code {
+unsafe extern "C" fn cuModuleLoadData(out: Out<Handle>, image: *const c_char) -> Code {
     in_context(|driver, device| {
         // SAFETY: PTX is a C string, and a binary has a zero among its first bytes.
         let image = unsafe { text(image) }?;
@@ -64,10 +64,11 @@ extern "C" fn cuModuleUnload(module: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) unsafe extern "C" fn cuModuleGetFunction(out: Out<Handle>, module: Handle, name: *const c_char) -> Code {
-    // SAFETY: the name is a C string.
+unsafe extern "C" fn cuModuleGetFunction(out: Out<Handle>, module: Handle, name: *const c_char) -> Code {
     in_context(|driver, _| {
-        put(out, *driver.modules.get(module)?.functions.get(&*unsafe { text(name) }?).ok_or(NOT_FOUND)?)
+        // SAFETY: the name is a C string.
+        let name = unsafe { text(name) }?;
+        put(out, *driver.modules.get(module)?.functions.get(&*name).ok_or(NOT_FOUND)?)
     })
 }
 
@@ -165,7 +166,7 @@ impl Driver {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) unsafe extern "C" fn cuLaunchKernel(
+unsafe extern "C" fn cuLaunchKernel(
     function: Handle,
     grid_x: u32,
     grid_y: u32,

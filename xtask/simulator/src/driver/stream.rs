@@ -30,7 +30,7 @@ impl Driver {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Code {
+extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Code {
     in_context(|driver, device| {
         require!(flags <= 1, INVALID_VALUE, "unknown stream flags {flags:#x}");
         put(stream, driver.streams.add(Stream::new(device, flags == 0)))
@@ -61,7 +61,7 @@ extern "C" fn cuStreamDestroy_v2(handle: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-pub(crate) extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
+extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
     status(|| synchronise(|driver, device| Ok(vec![driver.end_to_wait_for(stream, device, "cuStreamSynchronize")?])))
 }
 

@@ -1,0 +1,67 @@
+//! cuBLASLt.
+
+mod descriptors;
+mod matmul;
+mod problem;
+
+use std::ffi::c_char;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use crate::driver::with_context;
+use crate::ffi::{Handle, Out, Table, put_or, status};
+use crate::status::{Code, Result};
+
+const NOT_INITIALIZED: Code = 1;
+const INVALID_VALUE: Code = 7;
+const EXECUTION_FAILED: Code = 13;
+const NOT_SUPPORTED: Code = 15;
+
+#[derive(Default)]
+struct Library {
+    /// The device of each handle.
+    handles: Table<usize, NOT_INITIALIZED>,
+    operations: descriptors::Descriptors,
+    layouts: descriptors::Descriptors,
+    preferences: descriptors::Descriptors,
+}
+
+fn call(body: impl FnOnce(&mut Library) -> Result) -> Code {
+    static LIBRARY: LazyLock<Mutex<Library>> = LazyLock::new(Mutex::default);
+    status(|| body(&mut LIBRARY.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtCreate(handle: Out<Handle>) -> Code {
+    call(|library| {
+        let device = with_context(|_, device| Ok(device)).map_err(|_| NOT_INITIALIZED)?;
+        put_or(handle, library.handles.add(device), INVALID_VALUE)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtDestroy(handle: Handle) -> Code {
+    call(|library| library.handles.remove(handle).map(drop))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtGetVersion() -> usize {
+    130_000
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtGetStatusName(code: Code) -> *const c_char {
+    let name = match code {
+        0 => c"CUBLAS_STATUS_SUCCESS",
+        NOT_INITIALIZED => c"CUBLAS_STATUS_NOT_INITIALIZED",
+        INVALID_VALUE => c"CUBLAS_STATUS_INVALID_VALUE",
+        EXECUTION_FAILED => c"CUBLAS_STATUS_EXECUTION_FAILED",
+        NOT_SUPPORTED => c"CUBLAS_STATUS_NOT_SUPPORTED",
+        _ => c"CUBLAS_STATUS_INTERNAL_ERROR",
+    };
+    name.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtGetStatusString(code: Code) -> *const c_char {
+    cublasLtGetStatusName(code)
+}
