@@ -46,3 +46,17 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
         Error::io(path, source)
     })
 }
+
+/// Removes what [`save`]s of this file left beside it when their process was killed. No save of it may be under way.
+pub fn remove_drafts(path: &Path) {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_draft = |name: &str| {
+        let numbers = name.strip_prefix(path.file_name()?.to_str()?)?.strip_prefix('.')?.strip_suffix(".partial")?;
+        numbers.split_once('-').map(|(process, save)| is_number(process) && is_number(save))
+    };
+    // A draft that stays does no harm beyond its size.
+    let Ok(entries) = fs::read_dir(path.with_file_name(".")) else { return };
+    for entry in entries.flatten().filter(|entry| entry.file_name().to_str().and_then(is_draft) == Some(true)) {
+        let _ = fs::remove_file(entry.path());
+    }
+}

@@ -1,5 +1,7 @@
 //! Cutting a dataset into batches.
 
+use sinew_layers::Model;
+use sinew_layers::kinds::BatchNorm;
 use sinew_ops_core::{DType, Error, Key, Result};
 
 use crate::Schedule;
@@ -30,4 +32,20 @@ pub fn minibatches(count: usize, size: &Schedule, shuffle: Option<&Key>) -> Resu
         batches.push(batch.to_vec());
     }
     Ok(batches)
+}
+
+/// Whether one example may be too few to train `model` on: a batch norm cannot measure the variance of one row.
+pub(crate) fn needs_two(model: &Model) -> bool {
+    (model.downcast::<BatchNorm>().is_some() && !model.is_frozen()) || model.children().iter().any(needs_two)
+}
+
+/// Adds a last batch of one example to the batch before it.
+pub(crate) fn absorb_leftover(batches: &mut Vec<Vec<usize>>) {
+    if let [.., before, last] = &mut batches[..]
+        && last.len() == 1
+        && before.len() > 1
+    {
+        before.append(last);
+        batches.pop();
+    }
 }

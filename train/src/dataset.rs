@@ -3,6 +3,8 @@
 use sinew_layers::Value;
 use sinew_ops_core::{Device, Error, Result, Tensor};
 
+use crate::fingerprint::{hash_tensor, hash_value};
+
 /// Numbered examples that can be gathered into batches. Implement it to load or prepare each batch as it is needed.
 ///
 /// A pair of tensors is a dataset with an example in each row, and a pair of vectors is one with a sequence in each
@@ -11,8 +13,15 @@ pub trait Dataset {
     /// The number of examples, or an error if the data is inconsistent.
     fn count(&self) -> Result<usize>;
 
-    /// The inputs and the truths of these examples, on `device`.
+    /// The inputs of these examples on `device`, and their truths. Those are best left where they are: a
+    /// [`Loss`](crate::Loss) moves them, once it has checked their labels.
     fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)>;
+
+    /// A hash of the examples, by which other data is noticed on another rank or in a resumed run. Without one, only
+    /// their number is compared.
+    fn fingerprint(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
 }
 
 impl Dataset for (Tensor, Tensor) {
@@ -21,9 +30,13 @@ impl Dataset for (Tensor, Tensor) {
     }
 
     fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
-        let rows = Tensor::from_vec(indices.iter().map(|&index| index as u64).collect(), [indices.len()], device)?;
-        let take = |x: &Tensor| x.take(&rows.to_device(x.device())?, 0)?.to_device(device).map(Value::from);
-        Ok((take(&self.0)?, take(&self.1)?))
+        let rows: Vec<_> = indices.iter().map(|&index| index as u64).collect();
+        let take = |x: &Tensor| x.take(&Tensor::from_vec(rows.clone(), [rows.len()], x.device())?, 0);
+        Ok((take(&self.0)?.to_device(device)?.into(), take(&self.1)?.into()))
+    }
+
+    fn fingerprint(&self) -> Result<Option<u64>> {
+        hash_tensor(&self.1, hash_tensor(&self.0, 0)?).map(Some)
     }
 }
 
@@ -33,7 +46,12 @@ impl<X: Clone + Into<Value>, Y: Clone + Into<Value>> Dataset for (Vec<X>, Vec<Y>
     }
 
     fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
-        Ok((pick(&self.0, indices)?.to_device(device)?, pick(&self.1, indices)?.to_device(device)?))
+        Ok((pick(&self.0, indices)?.to_device(device)?, pick(&self.1, indices)?))
+    }
+
+    fn fingerprint(&self) -> Result<Option<u64>> {
+        let mut values = self.0.iter().map(Value::from).chain(self.1.iter().map(Value::from));
+        values.try_fold(0, |hash, value| hash_value(&value, hash)).map(Some)
     }
 }
 

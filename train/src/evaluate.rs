@@ -3,7 +3,8 @@
 use sinew_layers::{Mode, Model, Value};
 use sinew_ops_core::{Error, Result};
 
-use crate::{Dataset, Loss, minibatches};
+use crate::loss::as_number;
+use crate::{Dataset, Loss, Ranks, minibatches};
 
 /// How well a model does on a dataset.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,24 +26,34 @@ impl Evaluation {
 impl Loss {
     /// Scores `model` on all of `data`, in order, without dropout.
     pub fn evaluate(&self, model: &Model, data: &dyn Dataset, batch_size: usize) -> Result<Evaluation> {
+        self.evaluate_on(&Ranks::default(), model, data, batch_size)
+    }
+
+    /// The ranks take whole batches in turn, and add them up in order, so their number doesn't change a bit of it.
+    pub(crate) fn evaluate_on(
+        &self,
+        ranks: &Ranks,
+        model: &Model,
+        data: &dyn Dataset,
+        batch_size: usize,
+    ) -> Result<Evaluation> {
         let count = data.count()?;
         if count == 0 {
             return Err(Error::invalid("there are no examples to evaluate on"));
         }
         let (loss, mode) = self.for_model(model, Mode::predict());
-        let (mut total, mut correct, mut labelled) = (0.0, 0, 0);
-        for indices in minibatches(count, &(batch_size as f64).into(), None)? {
-            let (x, truths) = data.batch(&indices, model.device())?;
+        let batches = minibatches(count, &(batch_size as f64).into(), None)?;
+        let mut scores = vec![[0.0; 3]; batches.len()];
+        for (indices, score) in batches.iter().zip(&mut scores).skip(ranks.rank()).step_by(ranks.size()) {
+            let (x, truths) = data.batch(indices, model.device())?;
             let guesses: Value = model.predict_with(x, &mode)?;
-            total += loss.total(&loss.value(&guesses, &truths)?, indices.len())?;
-            if let Some(classes) = &loss.classes {
-                let (right, rows) = classes.count_correct(&guesses, &truths)?;
-                (correct, labelled) = (correct + right, labelled + rows);
-            }
+            let total = loss.total(as_number(&loss.value(&guesses, &truths)?)?, indices.len());
+            let (correct, labelled) =
+                loss.classes.as_ref().map_or(Ok((0, 0)), |classes| classes.count_correct(&guesses, &truths))?;
+            *score = [total, correct as f64, labelled as f64];
         }
-        Ok(Evaluation {
-            loss: total / count as f64,
-            accuracy: (labelled > 0).then(|| correct as f64 / labelled as f64),
-        })
+        let scores = ranks.sum(scores.concat())?;
+        let [total, correct, labelled] = [0, 1, 2].map(|first| scores[first..].iter().step_by(3).sum::<f64>());
+        Ok(Evaluation { loss: total / count as f64, accuracy: (labelled > 0.0).then(|| correct / labelled) })
     }
 }

@@ -1,4 +1,5 @@
-//! Optimizers, schedules, losses over whole batches, and a training loop.
+//! Optimizers, schedules, losses over whole batches, and a training loop that can be resumed and can run on several
+//! processes.
 //!
 //! ```
 //! use sinew_layers::{Init, chain, relu, softmax};
@@ -18,21 +19,31 @@
 //! # Ok::<(), sinew_ops_core::Error>(())
 //! ```
 //!
-//! This crate never reads files, prints or draws a random number that does not follow from a seed.
+//! The `mpi` feature adds `Mpi`, which connects the [`Ranks`] of a job that `mpirun` started.
+//!
+//! This crate never touches a file but the [`Checkpoint`] that it is given, and never draws a random number that does
+//! not follow from a seed. It prints only to say why it aborts an MPI job.
 #![forbid(unsafe_code)]
 
 mod batching;
+mod checkpoint;
 mod dataset;
 mod evaluate;
+mod fingerprint;
 mod loss;
 mod optimizer;
+mod parallel;
 mod schedule;
 mod trainer;
 
 pub use batching::minibatches;
+pub use checkpoint::{Checkpoint, SavedRun};
 pub use dataset::Dataset;
 pub use evaluate::Evaluation;
 pub use loss::{Crossentropy, Loss, MissingValue};
 pub use optimizer::Optimizer;
+#[cfg(feature = "mpi")]
+pub use parallel::Mpi;
+pub use parallel::{Collective, Ranks};
 pub use schedule::Schedule;
 pub use trainer::{Epoch, Event, Trainer};

@@ -114,6 +114,17 @@ impl Schedule {
     pub fn iter(&self) -> impl Iterator<Item = f64> {
         (0..).map(|step| self.at(step))
     }
+
+    /// A function cannot be compared, so this is its value at a few steps. They are rounded, since `powf` differs
+    /// between systems in its last bits.
+    pub(crate) fn describe(&self) -> String {
+        let at = |step| (self.at(step) as f32).to_string();
+        let values = [0, 1, 10, 100, 1000, 10_000, 100_000, 1_000_000].map(at);
+        if values.iter().all(|value| *value == values[0]) {
+            return at(0);
+        }
+        format!("[{}] at steps 0, 1, 10, 100…", values.join(", "))
+    }
 }
 
 impl From<f64> for Schedule {

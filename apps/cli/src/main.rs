@@ -5,6 +5,7 @@
 
 mod commands;
 mod data;
+mod launch;
 mod prepare;
 mod report;
 
@@ -57,13 +58,13 @@ fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, device }: Arguments) -> Result<()> {
-    let (mut registry, device) = (Registry::new(), sinew_registry::device(&device)?);
+    let (mut registry, open) = (Registry::new(), || sinew_registry::device(&device));
     sinew_timm::register(&mut registry, &prepare::hub());
     match command {
-        Command::Train(arguments) => train::run(&arguments, &registry, device),
-        Command::Eval(arguments) => eval::run(&arguments, &registry, device),
-        Command::Predict(arguments) => predict::run(&arguments, &registry, device),
-        Command::Quantize(arguments) => quantize::run(&arguments, &registry, device),
-        Command::Inspect(arguments) => inspect::run(&arguments, &registry, device),
+        Command::Train(arguments) => train::run(&arguments, &registry, &device),
+        Command::Eval(arguments) => eval::run(&arguments, &registry, open()?),
+        Command::Predict(arguments) => predict::run(&arguments, &registry, open()?),
+        Command::Quantize(arguments) => quantize::run(&arguments, &registry, open()?),
+        Command::Inspect(arguments) => inspect::run(&arguments, &registry, open()?),
     }
 }

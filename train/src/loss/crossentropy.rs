@@ -8,6 +8,7 @@ use sinew_ops_core::{Error, Result, Tensor};
 
 use super::targets::{Label, Targets};
 use super::{Loss, mean_if};
+use crate::trainer::abridged;
 
 /// The settings of a cross-entropy [`Loss`], which it converts into.
 ///
@@ -84,13 +85,28 @@ impl Crossentropy {
         if self.over_sequences { "SequenceCategoricalCrossentropy" } else { "CategoricalCrossentropy" }
     }
 
+    fn describe(&self) -> String {
+        let missing = self.missing_value.as_ref().map(|missing| match missing {
+            MissingValue::Id(id) => id.to_string(),
+            MissingValue::Name(name) => name.clone(),
+        });
+        let settings = [
+            ("names", self.names.as_ref().map(|names| abridged(names.join(" ")))),
+            ("missing_value", missing),
+            ("neg_prefix", self.neg_prefix.clone()),
+            ("label_smoothing", (self.label_smoothing != 0.0).then(|| self.label_smoothing.to_string())),
+        ];
+        let given = settings.into_iter().filter_map(|(name, value)| Some(format!("{name} = {}", value?)));
+        format!("{}({})", self.name(), given.collect::<Vec<_>>().join(", "))
+    }
+
     fn of_probabilities(&self, guesses: &Value, truths: &Value) -> Result<Tensor> {
         // The inner select keeps the gradient of an impossible class that has no weight from being 0 / 0.
         static WEIGHTED_LOG: Formula<2> =
             Formula::new("cross_entropy", ["truths", "guesses"], |[t, p]| [t * t.eq(0.0).select(1.0, p).log()]);
         let batch = self.batch(guesses, truths)?;
         self.expect_probabilities("guesses", &batch.guesses)?;
-        let (weights, negated) = self.weights(&batch.targets, &batch.guesses)?;
+        let (weights, negated) = self.weights(&self.targets(&batch)?, &batch.guesses)?;
         let mut total = WEIGHTED_LOG.apply([(&weights).into(), (&batch.guesses).into()])?.sum(..)?;
         if let Some(negated) = negated {
             let others = batch.guesses.neg()?.add(1.0)?;
@@ -103,13 +119,19 @@ impl Crossentropy {
         static WEIGHTED: Formula<2> =
             Formula::new("cross_entropy", ["truths", "logits"], |[t, log_p]| [t * t.eq(0.0).select(0.0, log_p)]);
         let batch = self.batch(logits, truths)?;
-        if let Some(ids) = self.plain_ids(&batch.targets) {
-            let ids = Tensor::from_vec(ids, &batch.guesses.shape()[..1], batch.guesses.device())?;
-            let total = sinew_losses::cross_entropy(&batch.guesses, &ids, sinew_losses::Reduction::Sum)?;
-            return mean_if(self.normalize, total, batch.examples);
+        let fused = |ids: &Tensor| {
+            let total = sinew_losses::cross_entropy(&batch.guesses, ids, sinew_losses::Reduction::Sum)?;
+            mean_if(self.normalize, total, batch.examples)
+        };
+        if let Some(ids) = self.ids_on_device(&batch)? {
+            return fused(&ids);
+        }
+        let targets = self.targets(&batch)?;
+        if let Some(ids) = self.plain_ids(&targets) {
+            return fused(&Tensor::from_vec(ids, &batch.guesses.shape()[..1], batch.guesses.device())?);
         }
         let log_p = batch.guesses.log_softmax(1)?;
-        let (weights, negated) = self.weights(&batch.targets, &log_p)?;
+        let (weights, negated) = self.weights(&targets, &log_p)?;
         let mut total = WEIGHTED.apply([(&weights).into(), (&log_p).into()])?.sum(..)?;
         if let Some(negated) = negated {
             // ln(1 - p) is the log of the other classes' sum, which is what log_softmax subtracts from them.
@@ -132,7 +154,9 @@ impl Crossentropy {
     fn weights(&self, targets: &Targets, like: &Tensor) -> Result<(Tensor, Option<Tensor>)> {
         let labels = match targets {
             Targets::Labels(labels) => labels,
-            Targets::Distributions(weights) => return Ok((weights.cast(like.dtype())?, None)),
+            Targets::Distributions(weights) => {
+                return Ok((weights.to_device(like.device())?.cast(like.dtype())?, None));
+            }
         };
         let classes = like.shape()[1];
         let (mut weights, mut negated) = (vec![0.0; like.len()], Vec::new());
@@ -173,9 +197,17 @@ impl From<Crossentropy> for Loss {
     fn from(settings: Crossentropy) -> Self {
         let settings = Arc::new(settings);
         let (plain, fused) = (settings.clone(), settings.clone());
-        let loss = Self::from_fn(move |guesses, truths| plain.of_probabilities(guesses, truths))
+        let mut loss = Self::from_fn(move |guesses, truths| plain.of_probabilities(guesses, truths))
             .with_logits(FinalActivation::Softmax, move |logits, truths| fused.of_logits(logits, truths))
-            .with_sum(!settings.normalize);
-        Self { classes: Some(settings), ..loss }
+            .with_sum(!settings.normalize)
+            .named(settings.describe());
+        if settings.over_sequences {
+            loss = loss.with_count(|guesses, _| match guesses {
+                Value::Ragged(batch) => Ok(batch.lengths().len()),
+                Value::Padded(batch) => Ok(batch.lengths().len()),
+                _ => Ok(guesses.list()?.len()),
+            });
+        }
+        Self { classes: Some(settings), moves_truths: true, ..loss }
     }
 }

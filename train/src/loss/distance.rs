@@ -12,7 +12,7 @@ impl Loss {
             let (guesses, truths) = matrices("L2Distance", guesses, truths)?;
             mean_if(normalize, guesses.sub(truths)?.square()?.sum(..)?.mul(0.5)?, guesses.shape()[0])
         };
-        Self::from_fn(function).with_sum(!normalize)
+        Self::from_fn(function).with_sum(!normalize).named("L2Distance")
     }
 
     /// One minus the cosine between each row and its truth. With `ignore_zeros`, a truth of all zeros costs nothing.
@@ -28,7 +28,7 @@ impl Loss {
             }
             mean_if(normalize, distances.sum(..)?, guesses.shape()[0])
         };
-        Self::from_fn(function).with_sum(!normalize)
+        Self::from_fn(function).with_sum(!normalize).named(format!("CosineDistance(ignore_zeros = {ignore_zeros})"))
     }
 }
 

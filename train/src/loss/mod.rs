@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use sinew_layers::{FinalActivation, FromValue, Mode, Model, Value};
 use sinew_ops_core::extend::Recorder;
-use sinew_ops_core::{Error, Key, Result, Tensor};
+use sinew_ops_core::{DType, Error, Key, Result, Tensor};
 
 pub use self::crossentropy::{Crossentropy, MissingValue};
 
 type Function = dyn Fn(&Value, &Value) -> Result<Tensor> + Send + Sync;
+type Count = dyn Fn(&Value, &Value) -> Result<usize> + Send + Sync;
 
 /// A function from a batch's guesses and truths to one number, whose gradient follows from its ops.
 ///
@@ -34,13 +35,26 @@ pub struct Loss {
     of_logits: Option<(FinalActivation, Arc<Function>)>,
     /// How the truths name classes, if they do.
     pub(crate) classes: Option<Arc<Crossentropy>>,
-    is_sum: bool,
+    pub(crate) is_sum: bool,
+    count: Option<Arc<Count>>,
+    /// Whether the function itself brings the truths to the device of the guesses.
+    moves_truths: bool,
+    /// Which loss this is, with its settings.
+    name: Arc<str>,
 }
 
 impl Loss {
     /// Any function of the guesses and the truths that gives a scalar. It is taken to be a mean over the examples.
     pub fn from_fn(function: impl Fn(&Value, &Value) -> Result<Tensor> + Send + Sync + 'static) -> Self {
-        Self { function: Arc::new(function), of_logits: None, classes: None, is_sum: false }
+        Self {
+            function: Arc::new(function),
+            of_logits: None,
+            classes: None,
+            is_sum: false,
+            count: None,
+            moves_truths: false,
+            name: "a function".into(),
+        }
     }
 
     /// Adds a form of the same loss that takes the logits. It is used for a model that ends in `activation`, since
@@ -58,6 +72,16 @@ impl Loss {
     #[must_use]
     pub fn with_sum(self, is_sum: bool) -> Self {
         Self { is_sum, ..self }
+    }
+
+    /// Says what the function's mean divides by, given the guesses and the truths. Each of several
+    /// [ranks](crate::Ranks) weighs its share of a batch by that.
+    ///
+    /// By default it is the number of elements if the guesses are an array, and the number of examples otherwise. A
+    /// mean over the words of a ragged batch, for one, needs this.
+    #[must_use]
+    pub fn with_count(self, count: impl Fn(&Value, &Value) -> Result<usize> + Send + Sync + 'static) -> Self {
+        Self { count: Some(Arc::new(count)), ..self }
     }
 
     /// Says that the truths are class ids and the guesses score each class, so that evaluation measures accuracy.
@@ -101,12 +125,28 @@ impl Loss {
         truths: impl Into<Value>,
         key: Key,
     ) -> Result<Tensor> {
+        Ok(self.backward_counting(model, x.into(), &truths.into(), key)?.0)
+    }
+
+    /// As [`backward`](Self::backward), with the [count](Self::with_count) unless it is that of the examples.
+    pub(crate) fn backward_counting(
+        &self,
+        model: &mut Model,
+        x: Value,
+        truths: &Value,
+        key: Key,
+    ) -> Result<(Tensor, Option<usize>)> {
         let (loss, mode) = self.for_model(model, Mode::train(key).without_input_gradient());
-        let (guesses, backprop) = model.begin_update_with::<Value>(x.into(), &mode)?;
-        let (value, gradient) = loss.differentiate(&guesses, &truths.into())?;
+        let (guesses, backprop) = model.begin_update_with::<Value>(x, &mode)?;
+        let (value, gradient) = loss.differentiate(&guesses, truths)?;
+        let count = match (&self.count, &guesses) {
+            (Some(count), _) => Some(count(&guesses, truths)?),
+            (None, Value::Array(guesses)) if guesses.rank() > 0 => Some(guesses.len()),
+            (None, _) => None,
+        };
         drop(guesses);
         backprop.accumulate(gradient)?;
-        Ok(value)
+        Ok((value, count))
     }
 
     /// The form of the loss that suits `model`, and the mode that gives its guesses.
@@ -118,13 +158,22 @@ impl Loss {
     }
 
     /// The sum over a batch of `examples`, given the batch's loss.
-    pub(crate) fn total(&self, loss: &Tensor, examples: usize) -> Result<f64> {
-        let loss = loss.cast(sinew_ops_core::DType::F64)?.item::<f64>()?;
-        Ok(if self.is_sum { loss } else { loss * examples as f64 })
+    pub(crate) fn total(&self, loss: f64, examples: usize) -> f64 {
+        if self.is_sum { loss } else { loss * examples as f64 }
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        format!("the {} of {}", if self.is_sum { "sum" } else { "mean" }, self.name)
+    }
+
+    fn named(self, name: impl Into<Arc<str>>) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     fn scalar(&self, guesses: &Value, truths: &Value) -> Result<Tensor> {
-        let loss = (self.function)(guesses, truths)?;
+        let device = guesses.tensors().first().map(|guess| guess.device()).filter(|_| !self.moves_truths);
+        let moved = device.map(|device| truths.to_device(device)).transpose()?;
+        let loss = (self.function)(guesses, moved.as_ref().unwrap_or(truths))?;
         if loss.rank() == 0 { Ok(loss) } else { Err(Error::argument("loss", "result", "a scalar", loss.shape())) }
     }
 
@@ -140,8 +189,12 @@ impl Loss {
 
 impl fmt::Debug for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loss").field("classes", &self.classes).field("is_sum", &self.is_sum).finish_non_exhaustive()
+        write!(f, "Loss({})", self.describe())
     }
+}
+
+pub(crate) fn as_number(loss: &Tensor) -> Result<f64> {
+    loss.cast(DType::F64)?.item()
 }
 
 /// `total`, or its mean over `count` things. The mean of nothing is 0, so an empty batch changes nothing.

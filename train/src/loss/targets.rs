@@ -11,7 +11,9 @@ use super::{Crossentropy, MissingValue};
 /// All the rows of a batch, end to end.
 pub(super) struct Batch {
     pub(super) guesses: Tensor,
-    pub(super) targets: Targets,
+    /// The truths of each sequence, or of all the rows, and how many rows each is for.
+    truths: Vec<Value>,
+    lengths: Vec<usize>,
     /// The number of rows, or of sequences.
     pub(super) examples: usize,
 }
@@ -48,7 +50,7 @@ impl Crossentropy {
                 (ragged.data().clone(), Some(ragged.lengths().to_vec()), self.sequences(truths)?)
             }
         };
-        let &[rows, classes @ 1..=usize::MAX] = guesses.shape() else {
+        let &[rows, 1..=usize::MAX] = guesses.shape() else {
             return Err(Error::argument(self.name(), "guesses", "shape [rows, classes]", guesses.shape()));
         };
         let examples = lengths.as_ref().map_or(rows, Vec::len);
@@ -56,26 +58,43 @@ impl Crossentropy {
         if truths.len() != lengths.len() {
             return Err(Error::argument(self.name(), "truths", format_args!("{examples} sequences"), truths.len()));
         }
-        let targets = if truths.iter().any(|truths| matches!(truths, Value::Array(x) if x.dtype().is_float())) {
-            Targets::Distributions(self.distributions(&truths, &lengths, classes)?)
+        Ok(Batch { guesses, truths, lengths, examples })
+    }
+
+    pub(super) fn targets(&self, Batch { guesses, truths, lengths, .. }: &Batch) -> Result<Targets> {
+        let classes = guesses.shape()[1];
+        if truths.iter().any(|truths| matches!(truths, Value::Array(x) if x.dtype().is_float())) {
+            self.distributions(truths, lengths, classes).map(Targets::Distributions)
         } else {
-            Targets::Labels(self.labels(&truths, &lengths, classes)?)
-        };
-        Ok(Batch { guesses, targets, examples })
+            self.labels(truths, lengths, classes).map(Targets::Labels)
+        }
+    }
+
+    /// The ids, if they are on a GPU and need no more than a kernel's check. Reading them would wait for the device.
+    pub(super) fn ids_on_device(&self, Batch { guesses, truths, lengths, .. }: &Batch) -> Result<Option<Tensor>> {
+        if guesses.device() == cpu() || self.missing_value.is_some() || self.label_smoothing != 0.0 {
+            return Ok(None);
+        }
+        let parts = truths.iter().zip(lengths).map(|(truths, &rows)| match truths {
+            Value::Array(ids) if ids.meta() == &guesses.meta().with_shape([rows]).with_dtype(ids.dtype()) => Some(ids),
+            _ => None,
+        });
+        let parts = parts.map(|ids| ids.filter(|ids| ids.dtype().is_integer())).collect::<Option<Vec<_>>>();
+        parts.map(|parts| Tensor::concat(&parts, 0)).transpose()
     }
 
     /// How many rows have their best guess on their label, and how many have a label.
     pub(crate) fn count_correct(&self, guesses: &Value, truths: &Value) -> Result<(usize, usize)> {
-        let Batch { guesses, targets, .. } = self.batch(guesses, truths)?;
+        let batch = self.batch(guesses, truths)?;
         let best = |x: &Tensor| x.argmax(1)?.to_vec::<i64>();
-        let labels = match targets {
+        let labels = match self.targets(&batch)? {
             Targets::Labels(labels) => labels,
             Targets::Distributions(weights) => {
                 let rows = best(&weights)?.into_iter().zip(weights.ne(0.0)?.any(1)?.to_vec::<bool>()?);
                 rows.map(|(class, known)| if known { Label::Is(class as usize) } else { Label::Missing }).collect()
             }
         };
-        let verdicts = best(&guesses)?.into_iter().zip(labels).filter_map(|(guess, label)| match label {
+        let verdicts = best(&batch.guesses)?.into_iter().zip(labels).filter_map(|(guess, label)| match label {
             Label::Is(class) => Some(guess as usize == class),
             Label::IsNot(_) | Label::Missing => None,
         });

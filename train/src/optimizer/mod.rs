@@ -38,9 +38,15 @@ pub struct Optimizer {
     l2_is_weight_decay: bool,
     grad_clip: Schedule,
     use_averages: bool,
-    /// The position in the schedules. With `states`, it is all that changes in training.
-    steps: u64,
-    states: BTreeMap<usize, State>,
+    pub(crate) memory: Memory,
+}
+
+/// All of an optimizer that changes in training.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Memory {
+    /// The position in the schedules.
+    pub(crate) steps: u64,
+    pub(crate) states: BTreeMap<usize, State>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,10 +58,10 @@ enum Method {
 
 /// What is remembered about one parameter.
 #[derive(Clone, Debug, Default)]
-struct State {
-    updates: u64,
-    moments: Option<[Tensor; 2]>,
-    average: Option<Tensor>,
+pub(crate) struct State {
+    pub(crate) updates: u64,
+    pub(crate) moments: Option<[Tensor; 2]>,
+    pub(crate) average: Option<Tensor>,
 }
 
 impl Optimizer {
@@ -85,8 +91,7 @@ impl Optimizer {
             l2_is_weight_decay: true,
             grad_clip: 1.0.into(),
             use_averages: true,
-            steps: 0,
-            states: BTreeMap::new(),
+            memory: Memory::default(),
         }
     }
 
@@ -135,17 +140,17 @@ impl Optimizer {
 
     /// Moves the schedules on by one step.
     pub fn step_schedules(&mut self) {
-        self.steps += 1;
+        self.memory.steps += 1;
     }
 
     /// How often the schedules have moved on.
     pub fn steps(&self) -> u64 {
-        self.steps
+        self.memory.steps
     }
 
     /// The learning rate of the next update.
     pub fn learn_rate(&self) -> f64 {
-        self.learn_rate.at(self.steps)
+        self.learn_rate.at(self.memory.steps)
     }
 
     /// Fails if a setting is out of range at this step. Each update checks this too.
@@ -155,7 +160,7 @@ impl Optimizer {
 
     /// The moving average of the parameter with this [id](UpdateRule::update), if one is kept.
     pub fn average(&self, id: usize) -> Option<&Tensor> {
-        self.states.get(&id)?.average.as_ref()
+        self.memory.states.get(&id)?.average.as_ref()
     }
 
     /// A copy of `model` with the averages, where there are any, in place of its parameters.
@@ -169,6 +174,21 @@ impl Optimizer {
         }
         Ok(averaged)
     }
+
+    /// Each setting's name and value.
+    pub(crate) fn describe(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let l2 = if self.l2_is_weight_decay { "weight decay" } else { "L2 penalty" };
+        let schedules = [
+            ("learn_rate", &self.learn_rate),
+            ("beta1", &self.beta1),
+            ("beta2", &self.beta2),
+            ("eps", &self.eps),
+            (l2, &self.l2),
+            ("grad_clip", &self.grad_clip),
+        ];
+        let plain = [("method", self.method.name().to_owned()), ("use_averages", self.use_averages.to_string())];
+        schedules.map(|(name, schedule)| (name, schedule.describe())).into_iter().chain(plain)
+    }
 }
 
 impl UpdateRule for Optimizer {
@@ -177,7 +197,7 @@ impl UpdateRule for Optimizer {
         weights.meta().expect_float(name, "weights")?;
         gradient.meta().expect_like(name, "gradient", weights.meta())?;
         let settings = self.settings()?;
-        let state = self.states.entry(id).or_default();
+        let state = self.memory.states.entry(id).or_default();
         let earlier = state.average.as_ref().or(state.moments.as_ref().map(|[first, _]| first));
         if let Some(earlier) = earlier.filter(|earlier| earlier.meta() != weights.meta()) {
             let expected = format_args!("{}, which parameter {id} was at its last update", earlier.meta());

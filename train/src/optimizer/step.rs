@@ -23,14 +23,14 @@ pub(super) struct Settings {
 impl Optimizer {
     pub(super) fn settings(&self) -> Result<Settings> {
         let read =
-            |name: &str, schedule: &Schedule, (range, expected): (Range<f64>, &str)| match schedule.at(self.steps) {
+            |name: &str, schedule: &Schedule, (range, expected): (Range<f64>, &str)| match schedule.at(self.steps()) {
                 value if range.contains(&value) => Ok(value),
-                value if self.steps == 0 => Err(Error::argument(self.method.name(), name, expected, value)),
+                value if self.steps() == 0 => Err(Error::argument(self.method.name(), name, expected, value)),
                 value => Err(Error::argument(
                     self.method.name(),
                     name,
                     expected,
-                    format_args!("{value:?} at step {}", self.steps),
+                    format_args!("{value:?} at step {}", self.steps()),
                 )),
             };
         const SIZE: (Range<f64>, &str) = (0.0..f32::MAX as f64, "a finite number, 0 or more");

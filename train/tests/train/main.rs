@@ -1,7 +1,11 @@
 //! Tests of the public API. The conformance family `training` checks the numbers against Thinc's.
 
+mod checkpoints;
 mod losses;
 mod optimizers;
+mod parallel;
+mod samples;
+mod threads;
 mod trainer;
 
 use sinew_ops_core::{Literal, Tensor};

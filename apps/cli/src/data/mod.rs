@@ -3,6 +3,7 @@
 mod conllu;
 mod csv;
 mod file;
+mod fingerprint;
 mod idx;
 mod images;
 mod labels;

@@ -238,14 +238,18 @@ impl Dataset for Batches<'_> {
         let rows: Vec<_> = indices.iter().flat_map(|&index| examples.span(index)).collect();
         let truths = if let Answers::Numbers(numbers) = &examples.answers {
             let scale = |value| self.preprocessing.label_scaling().map_or(value, |scaling| scaling.apply(value));
-            Tensor::from_vec(rows.iter().map(|&row| scale(numbers[row])).collect(), [rows.len(), 1], device)?
+            Tensor::from_vec(rows.iter().map(|&row| scale(numbers[row])).collect(), [rows.len(), 1], cpu())?
         } else {
             let id = |&row: &usize| self.classes[row].map_or(-1, |class| class as i64);
-            Tensor::from_vec(rows.iter().map(id).collect(), [rows.len()], device)?
+            Tensor::from_vec(rows.iter().map(id).collect(), [rows.len()], cpu())?
         };
         Ok((
             self.preprocessing.inputs(examples, &indices, device)?,
             self.preprocessing.per_example(truths, examples, &indices)?,
         ))
+    }
+
+    fn fingerprint(&self) -> Result<Option<u64>> {
+        Ok(Some(self.part.examples.fingerprint(&self.part.indices)))
     }
 }

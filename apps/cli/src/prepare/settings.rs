@@ -24,6 +24,7 @@ pub(crate) struct Settings<'a> {
 }
 
 const SECTIONS: [&str; 5] = ["model", "data", "training", "optimizer", "loss"];
+const FREE_TO_CHANGE: [&str; 4] = ["data.train", "data.dev", "training.epochs", "training.patience"];
 
 fn defaults() -> [(&'static str, Json); 2] {
     let data = json!({
@@ -84,6 +85,21 @@ impl<'a> Settings<'a> {
             && self.overrides.values.iter().all(|(path, _)| path != key);
         let folder = self.path.parent().filter(|_| is_written).unwrap_or(Path::new(""));
         Ok(self.get::<Option<String>>(key)?.map(|path| if path == "-" { path.into() } else { folder.join(path) }))
+    }
+
+    /// Each value that decides what a step does, by its path. The data is left to its fingerprint, so that it may move.
+    pub(crate) fn of_the_run(&self) -> Vec<(String, &Json)> {
+        let mut open: Vec<_> =
+            SECTIONS.iter().filter_map(|&name| Some((name.into(), self.config.get(name)?))).collect();
+        let mut values = Vec::<(String, _)>::new();
+        while let Some((path, value)) = open.pop() {
+            match value {
+                Json::Object(table) => open.extend(table.iter().map(|(key, value)| (format!("{path}.{key}"), value))),
+                _ if FREE_TO_CHANGE.contains(&&path[..]) => {}
+                _ => values.push((path, value)),
+            }
+        }
+        values
     }
 
     /// The config's loss. If it has none, it gains the usual one for this model and data.

@@ -7,6 +7,7 @@ mod progress;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use sinew_registry::ops::ErrorKind;
 use sinew_registry::{Error, Result};
@@ -17,9 +18,20 @@ pub(crate) use self::progress::{Progress, describe_score};
 
 const OUTPUT: &str = "standard output";
 
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+/// From now on this process prints nothing, since another speaks for it.
+pub(crate) fn fall_silent() {
+    IS_SILENT.store(true, Ordering::Relaxed);
+}
+
+fn is_silent() -> bool {
+    IS_SILENT.load(Ordering::Relaxed)
+}
+
 /// Writes a line of results. Unlike `println!`, it doesn't panic if nobody is reading.
 pub(crate) fn result(line: impl Display) -> Result<()> {
-    writeln!(io::stdout(), "{line}").map_err(output_error)
+    if is_silent() { Ok(()) } else { writeln!(io::stdout(), "{line}").map_err(output_error) }
 }
 
 pub(crate) fn output_error(error: io::Error) -> Error {
@@ -32,7 +44,10 @@ pub(crate) fn is_output_error(error: &Error) -> bool {
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub(crate) fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+    if !is_silent() {
+        // One write, so that the lines of several processes don't mix.
+        let _ = io::stderr().write_all((printable(&line.to_string()) + "\n").as_bytes());
+    }
 }
 
 /// Text from a file, with anything that a terminal would act on spelt out.

@@ -11,7 +11,8 @@ pub(crate) struct Progress {
 impl Progress {
     pub(crate) fn new(epochs: usize, examples: usize) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta:>3}");
-        let bar = ProgressBar::new(examples as u64).with_finish(ProgressFinish::AndClear);
+        let bar = if super::is_silent() { ProgressBar::hidden() } else { ProgressBar::new(examples as u64) };
+        let bar = bar.with_finish(ProgressFinish::AndClear);
         Self { bar: bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())), epochs }
     }
 

@@ -3,6 +3,9 @@
 mod images;
 mod int8;
 mod mistakes;
+#[cfg(feature = "mpi")]
+mod mpirun;
+mod resuming;
 mod spacy;
 mod tables;
 mod tagger;

@@ -1,0 +1,13 @@
+//! Data parallelism: several processes, each with a copy of the model and a share of every batch.
+
+mod buckets;
+mod collective;
+#[cfg(feature = "mpi")]
+mod mpi;
+mod ranks;
+mod step;
+
+pub use self::collective::Collective;
+#[cfg(feature = "mpi")]
+pub use self::mpi::Mpi;
+pub use self::ranks::Ranks;

@@ -1,0 +1,105 @@
+//! What makes two runs the same run. Ranks compare it with each other, and a resumed run with its checkpoint.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use sinew_layers::{Attr, Model};
+use sinew_ops_core::Result;
+use sinew_ops_core::sequence::murmur::hash64a;
+
+use super::Trainer;
+use crate::Dataset;
+
+/// The most differences that a message lists.
+const LISTED: usize = 3;
+/// A longer list or text is kept as its hash.
+const LONGEST_VALUE: usize = 60;
+
+/// Facts by name, in words fit for a message. Checkpoints hold them, so their wording is part of that format.
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Identity {
+    /// What the caller gave to [`Trainer::with_setting`].
+    settings: Facts,
+    facts: Facts,
+}
+
+type Facts = BTreeMap<String, String>;
+
+impl Identity {
+    pub(super) fn of(trainer: &Trainer, model: &Model, train: &dyn Dataset, dev: Option<&dyn Dataset>) -> Result<Self> {
+        let mut facts = vec![
+            ("the seed".to_owned(), trainer.seed.to_string()),
+            ("the batch size".to_owned(), trainer.batch_size.describe()),
+            ("the held-out batch size".to_owned(), trainer.dev_batch_size.to_string()),
+            ("the loss".to_owned(), trainer.loss.describe()),
+            ("the training data".to_owned(), describe_data(train)?),
+            ("the held-out data".to_owned(), dev.map_or(Ok("none".to_owned()), describe_data)?),
+        ];
+        facts.extend(trainer.optimizer.describe().map(|(name, value)| (format!("the optimizer's {name}"), value)));
+        for (path, layer) in model.walk() {
+            let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
+            facts.push((name, describe_layer(layer)));
+        }
+        Ok(Self { settings: trainer.settings.clone(), facts: facts.into_iter().collect() })
+    }
+
+    /// With when the run stops. That may change when it is resumed, but not from rank to rank.
+    pub(super) fn with_end(&self, trainer: &Trainer) -> Self {
+        let mut facts = self.facts.clone();
+        facts.insert("the number of epochs".to_owned(), trainer.epochs.to_string());
+        facts.insert("the patience".to_owned(), trainer.patience.map_or("none".to_owned(), |count| count.to_string()));
+        Self { settings: self.settings.clone(), facts }
+    }
+
+    /// How this differs from `other`, which is found `there`. The caller's own names explain it best, if they do.
+    pub(super) fn differences(&self, other: &Self, there: &str) -> Option<String> {
+        differences(&self.settings, &other.settings, "`", there)
+            .or_else(|| differences(&self.facts, &other.facts, "", there))
+    }
+}
+
+fn differences(own: &Facts, other: &Facts, quote: &str, there: &str) -> Option<String> {
+    let names: BTreeSet<_> = own.keys().chain(other.keys()).filter(|&name| own.get(name) != other.get(name)).collect();
+    let describe = |&name: &&String| {
+        let [own, other] = [own, other].map(|facts| facts.get(name).map_or("absent", String::as_str));
+        format!("{quote}{name}{quote} is {own} here, but {other} {there}")
+    };
+    let mut parts: Vec<_> = names.iter().take(LISTED).map(describe).collect();
+    parts.extend(names.len().checked_sub(LISTED + 1).map(|more| format!("and {} more", more + 1)));
+    (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+fn describe_data(data: &dyn Dataset) -> Result<String> {
+    let fingerprint = data.fingerprint()?.map(|fingerprint| format!(" with the fingerprint {fingerprint:016x}"));
+    Ok(format!("{} examples{}", data.count()?, fingerprint.unwrap_or_default()))
+}
+
+fn describe_layer(layer: &Model) -> String {
+    let tensors = layer.param_names().filter_map(|name| Some(format!("{name} {}", layer.param(name).ok()?.meta())));
+    let attrs = layer.attrs().map(|(name, attr)| format!("{name} = {}", abridged(describe_attr(attr))));
+    let parts: BTreeSet<_> = tensors.chain(attrs).chain(layer.is_frozen().then(|| "frozen".to_owned())).collect();
+    format!("{}({})", layer.name(), Vec::from_iter(parts).join(", "))
+}
+
+fn describe_attr(attr: &Attr) -> String {
+    let list = |items: Vec<String>| format!("[{}]", items.join(", "));
+    match attr {
+        Attr::Bool(flag) => flag.to_string(),
+        Attr::Int(number) => number.to_string(),
+        Attr::Float(number) => number.to_string(),
+        Attr::Text(text) => text.to_string(),
+        Attr::Bytes(bytes) => list(bytes.iter().map(u8::to_string).collect()),
+        Attr::List(items) => list(items.iter().map(describe_attr).collect()),
+        Attr::Map(table) => list(
+            table.iter().flat_map(|(key, value)| [describe_attr(&key.clone().into()), describe_attr(value)]).collect(),
+        ),
+        _ => "none".to_owned(),
+    }
+}
+
+pub(crate) fn abridged(text: String) -> String {
+    match text.char_indices().nth(LONGEST_VALUE) {
+        Some((end, _)) => format!("{}… (hash {:016x})", &text[..end], hash64a(text.as_bytes(), 0)),
+        None => text,
+    }
+}

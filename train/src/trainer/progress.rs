@@ -1,0 +1,81 @@
+//! How far a run has come, and what it reports on the way.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sinew_layers::Model;
+
+use crate::Evaluation;
+
+/// What one pass over the training data achieved.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// The epoch's number, from 1.
+    pub number: usize,
+    /// The mean loss of a training example, with dropout, as the epoch went.
+    pub loss: f64,
+    /// The score on the held-out data, if there is any.
+    pub dev: Option<Evaluation>,
+    /// The time that this process spent on it, evaluation included: zero if it ended before the run was resumed.
+    pub duration: Duration,
+}
+
+/// What [`Trainer::fit_with`] reports as it goes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The model was updated with one batch.
+    #[non_exhaustive]
+    Step {
+        /// The epoch's number, from 1.
+        epoch: usize,
+        /// The examples seen so far in this epoch.
+        seen: usize,
+        /// Their mean loss.
+        loss: f64,
+    },
+    /// An epoch ended.
+    #[non_exhaustive]
+    Epoch {
+        /// Its results.
+        epoch: Epoch,
+        /// Whether it is the one to keep so far.
+        is_best: bool,
+    },
+}
+
+/// With the model and the optimizer's memory, this is all that changes in training.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress {
+    pub(crate) history: Vec<Epoch>,
+    pub(crate) best: Option<(Epoch, Model)>,
+    pub(crate) position: Position,
+}
+
+/// The part of the next epoch that is done.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Position {
+    pub(crate) batches: usize,
+    /// The sum of the losses of their examples.
+    pub(super) total_loss: f64,
+}
+
+impl Progress {
+    /// Ends an epoch that left the model as `candidate`, and says whether that is the best so far.
+    pub(super) fn record(&mut self, epoch: Epoch, candidate: Model) -> bool {
+        let to_beat = self.best.as_ref().and_then(|(best, _)| best.dev);
+        let is_best = epoch.dev.zip(to_beat).is_none_or(|(dev, best)| dev.beats(&best));
+        if is_best {
+            self.best = Some((epoch, candidate));
+        }
+        self.history.push(epoch);
+        self.position = Position::default();
+        is_best
+    }
+
+    /// How many epochs in a row have not beaten the best.
+    pub(super) fn epochs_waited(&self) -> usize {
+        self.best.as_ref().map_or(0, |(best, _)| self.history.len() - best.number)
+    }
+}
