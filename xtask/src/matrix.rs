@@ -111,7 +111,11 @@ fn legs() -> Result<Vec<Leg>> {
 
 /// The system library that a feature needs: its name for pkg-config, and for people.
 fn library(feature: &str) -> Option<(&'static str, &'static str)> {
-    (feature == "openblas").then_some(("openblas", "OpenBLAS and pkg-config (Debian: libopenblas-dev)"))
+    match feature {
+        "openblas" => Some(("openblas", "OpenBLAS and pkg-config (Debian: libopenblas-dev)")),
+        "mpi" => Some(("ompi", "Open MPI, libclang and pkg-config (Debian: libopenmpi-dev openmpi-bin libclang-dev)")),
+        _ => None,
+    }
 }
 
 fn missing_library(feature: &str) -> Option<Obstacle> {
