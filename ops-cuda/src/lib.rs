@@ -21,6 +21,7 @@ mod backend;
 mod compiler;
 mod driver;
 mod kernels;
+mod nccl;
 mod open;
 mod precision;
 mod replay;
@@ -28,5 +29,6 @@ pub mod toolkit;
 mod transfer;
 
 pub use backend::{Cuda, Usage};
+pub use nccl::Nccl;
 pub use open::{cuda, device_count};
 pub use precision::allow_tf32;

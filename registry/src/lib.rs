@@ -56,6 +56,8 @@ pub use sinew_losses as losses;
 pub use sinew_ops_core as ops;
 pub use sinew_ops_core::{Error, Result};
 pub use sinew_ops_cpu as ops_cpu;
+#[cfg(feature = "cuda")]
+pub use sinew_ops_cuda as ops_cuda;
 #[cfg(feature = "quant")]
 pub use sinew_quant as quant;
 pub use sinew_train as train;

@@ -19,7 +19,8 @@
 //! # Ok::<(), sinew_ops_core::Error>(())
 //! ```
 //!
-//! The `mpi` feature adds `Mpi`, which connects the [`Ranks`] of a job that `mpirun` started.
+//! The `mpi` feature adds `Mpi`, which connects the [`Ranks`] of a job that `mpirun` started. The `cuda` feature adds
+//! `Ranks::use_nccl`.
 //!
 //! This crate never touches a file but the [`Checkpoint`] that it is given, and never draws a random number that does
 //! not follow from a seed. It prints only to say why it aborts an MPI job.

@@ -35,7 +35,7 @@ fn join<T>(variable: &str, size: usize, device: &str, work: impl FnOnce(&Ranks, 
     use crate::report;
 
     let mpi = Mpi::init()?;
-    let cores = mpi.cores();
+    let (cores, local_rank) = (mpi.cores(), mpi.local_rank());
     let ranks = Ranks::new(mpi);
     if ranks.size() != size {
         return Err(Error::invalid(format!(
@@ -47,12 +47,29 @@ fn join<T>(variable: &str, size: usize, device: &str, work: impl FnOnce(&Ranks, 
     if ranks.rank() > 0 {
         report::fall_silent();
     }
-    let outcome = with_threads(cores, || ranks.together(|| work(&ranks, sinew_registry::device(device)?)));
+    let on_own_device = || {
+        let device = own_device(device, local_rank)?;
+        ranks.use_nccl(device)?;
+        work(&ranks, device)
+    };
+    let outcome = with_threads(cores, || ranks.together(on_own_device));
     // The launcher kills every rank once one has failed, so this must be said while they still wait for each other.
     outcome.inspect_err(|error| {
         report::note(format_args!("error: {error}"));
         report::fall_silent();
     })
+}
+
+/// Plain `cuda` is the GPU of the rank's number on its host, unless the launcher shows each rank only its own.
+#[cfg(feature = "mpi")]
+fn own_device(name: &str, local_rank: usize) -> Result<Device> {
+    use sinew_registry::ops_cuda::{cuda, device_count};
+
+    if name == "cuda" && device_count().is_ok_and(|count| count > 1) {
+        cuda(local_rank)
+    } else {
+        sinew_registry::device(name)
+    }
 }
 
 #[cfg(not(feature = "mpi"))]

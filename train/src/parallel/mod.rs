@@ -4,6 +4,8 @@ mod buckets;
 mod collective;
 #[cfg(feature = "mpi")]
 mod mpi;
+#[cfg(feature = "cuda")]
+mod nccl;
 mod ranks;
 mod step;
 

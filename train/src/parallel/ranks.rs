@@ -4,8 +4,8 @@
 //! only answer one more: that meets whichever the others come to next.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use sinew_ops_core::{DType, Error, Result, Tensor};
 use sinew_ops_cpu::cpu;
@@ -20,7 +20,9 @@ use super::Collective;
 pub struct Ranks(Option<Arc<Member>>);
 
 struct Member {
-    collective: Box<dyn Collective>,
+    /// Takes the place of `collective` once it is set.
+    wrapped: OnceLock<Box<dyn Collective>>,
+    collective: Arc<dyn Collective>,
     /// How many roll calls have ended in an error.
     failures: AtomicUsize,
     is_aborted: AtomicBool,
@@ -34,7 +36,8 @@ const LEAVING: f32 = 2.0;
 impl Ranks {
     /// The ranks that `collective` connects.
     pub fn new(collective: impl Collective + 'static) -> Self {
-        Self(Some(Arc::new(Member { collective: Box::new(collective), failures: 0.into(), is_aborted: false.into() })))
+        let (wrapped, collective) = (OnceLock::new(), Arc::new(collective));
+        Self(Some(Arc::new(Member { wrapped, collective, failures: 0.into(), is_aborted: false.into() })))
     }
 
     /// This process's number, from 0. Rank 0 is the one to print and to save.
@@ -74,6 +77,19 @@ impl Ranks {
     /// The sum of each number over the ranks.
     pub(crate) fn sum(&self, numbers: Vec<f64>) -> Result<Vec<f64>> {
         Ok(self.exchange(|collective| sum_numbers(collective, &numbers))?.unwrap_or(numbers))
+    }
+
+    /// Replaces the collective by one that is built on it, on the terms of [`exchange`](Self::exchange).
+    #[cfg(feature = "cuda")]
+    pub(super) fn wrap_collective(
+        &self,
+        wrap: impl FnOnce(Arc<dyn Collective>) -> Result<Box<dyn Collective>>,
+    ) -> Result<()> {
+        let Some(member) = self.member() else { return Ok(()) };
+        if member.wrapped.get().is_some() {
+            return Err(Error::invalid("these ranks already use NCCL"));
+        }
+        self.exchange(|_| wrap(member.collective.clone()).map(|wrapped| member.wrapped.set(wrapped))).map(drop)
     }
 
     fn member(&self) -> Option<&Member> {
@@ -116,7 +132,7 @@ impl Member {
         if self.is_aborted.load(Ordering::Relaxed) {
             return Err(Error::invalid("the ranks have lost touch with each other"));
         }
-        calls(&*self.collective).inspect_err(|cause| self.abort(cause))
+        calls(self.wrapped.get().map_or(&*self.collective, Box::as_ref)).inspect_err(|cause| self.abort(cause))
     }
 
     fn abort(&self, cause: &Error) {
