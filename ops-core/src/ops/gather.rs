@@ -42,7 +42,14 @@ impl Tensor {
         zeros.scatter_as("one_hot", false, &self.unsqueeze(-1)?, &number(1)?, -1)
     }
 
-    fn scatter_as(&self, name: &'static str, add: bool, index: &Self, values: &Self, axis: isize) -> Result<Self> {
+    pub(crate) fn scatter_as(
+        &self,
+        name: &'static str,
+        add: bool,
+        index: &Self,
+        values: &Self,
+        axis: isize,
+    ) -> Result<Self> {
         let values = values.broadcast_to(index.shape()).map_err(|_| {
             let expected = format_args!("a shape that broadcasts to {:?}", index.shape());
             Error::argument(name, "values", expected, values.shape())

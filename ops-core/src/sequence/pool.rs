@@ -61,9 +61,9 @@ impl Tensor {
         // A row outside its own sequence becomes one that `scatter` refuses.
         let inside = which.ge(0)?.logical_and(&which.lt(&per_row(lengths.to_tensor(self.device())?, self)?)?)?;
         let rows = inside.select(&rows_in_batch(&which, lengths)?, -1)?;
-        let gradient = zero_rows(self, lengths.total())?.scatter(&rows, self, 0);
-        let place = format_args!("{OP}: `which` must lie within each sequence");
-        Ragged::from_parts(gradient.map_err(|error| error.within(place))?, lengths.clone())
+        // The reason is in the op's name, since under `jit` or on a GPU the refusal comes later.
+        let name = "backprop_reduce_max (`which` must lie within each sequence)";
+        Ragged::from_parts(zero_rows(self, lengths.total())?.scatter_as(name, false, &rows, self, 0)?, lengths.clone())
     }
 
     /// The gradient of the input of [`Ragged::reduce_first`].

@@ -110,6 +110,6 @@ fn ranges() {
 fn tensors_print_as_ndarray_does() -> Result<()> {
     let x = Tensor::linspace(0.0, 1.0, 3000, DType::F32, device())?.reshape([30, 100])?.t()?;
     assert_eq!(format!("{x:.2}"), format!("{:.2}", x.to_ndarray::<f32>()?));
-    assert_eq!(format!("{:?}", tensor([[1, 2], [3, 4]])), "[[1, 2],\n [3, 4]], i32[2, 2] on cpu");
+    assert_eq!(format!("{:?}", tensor([[1, 2], [3, 4]])), format!("[[1, 2],\n [3, 4]], i32[2, 2] on {}", device()));
     Ok(())
 }

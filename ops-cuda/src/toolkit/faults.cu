@@ -1,15 +1,18 @@
 #include "sinew.cuh"
 
-__global__ void pass_on(u64* to, u64* from) {
-    if (from[0] != 0) Faults{to, from[0]}.report(from[1], from[2], from[3]);
-    from[0] = 0;
+__global__ void pass_on(u64* to, u64* from, int words) {
+    const bool first = to[0] == 0;
+    for (int word = 0; word < words; ++word) {
+        if (first) to[word] = from[word];
+        from[word] = 0;
+    }
 }
 
 // An entry outside `0..size` is reported and becomes 0, so that later kernels need no checks.
 template <typename T> __global__ void check_positions(i64* checked, const T* index, i64 count, u64 size, Faults faults) {
     FOR_EACH(i, count) {
         const u64 entry = u64(index[i]);
-        if (entry >= size) faults.report(entry, i, size);
+        if (entry >= size) faults.report(i, entry, size);
         checked[i] = entry < size ? entry : 0;
     }
 }

@@ -3,7 +3,7 @@
 //! Each thread has its own record, so one caller's mistake is neither lost to another nor blamed on it.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::sys;
@@ -14,8 +14,8 @@ use super::{Grid, Source};
 use crate::driver::Status;
 use crate::{Cuda, launch, replay, transfer};
 
-/// The number of a site, and the three numbers of a [`Fault`].
-const WORDS: usize = 4;
+/// A launch's ticket, and the three numbers of a [`Fault`] in pieces. See `Faults` in `sinew.cuh`.
+const WORDS: usize = 10;
 
 /// A bad value that a kernel found.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ pub struct Faults(pub(super) [u64; 2]);
 
 type Site = (&'static str, &'static str, Describe);
 
-/// A record holds a site's position here plus one, or 0.
+/// The low half of a ticket is a site's position here, plus one. The high half tells launches apart.
 static SITES: Mutex<Vec<Site>> = Mutex::new(Vec::new());
 
 thread_local! {
@@ -54,6 +54,7 @@ pub(crate) struct Record {
 impl Cuda {
     /// Lets a kernel of `op` report a bad value in `argument`.
     pub fn faults(&'static self, op: &'static str, argument: &'static str, describe: Describe) -> Result<Faults> {
+        static LAUNCHES: AtomicU64 = AtomicU64::new(0);
         let record = armed_record(self)?;
         let mut sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);
         let known =
@@ -62,7 +63,7 @@ impl Cuda {
             sites.push((op, argument, describe));
             sites.len() - 1
         });
-        Ok(Faults([record.memory.address, position as u64 + 1]))
+        Ok(Faults([record.memory.address, LAUNCHES.fetch_add(1, Relaxed) << 32 | (position as u64 + 1)]))
     }
 }
 
@@ -111,17 +112,17 @@ impl Record {
             return Ok(None);
         }
         let words = transfer::read::<i64>(gpu, self.memory.address, WORDS)?;
-        let site =
-            SITES.lock().unwrap_or_else(PoisonError::into_inner).get((words[0] as usize).wrapping_sub(1)).copied();
-        Ok(site
-            .map(|(op, argument, describe)| describe(Fault { op, argument, numbers: [words[1], words[2], words[3]] })))
+        let sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);
+        let site = sites.get((words[0] as u32 as usize).wrapping_sub(1));
+        let number = |first: usize| words[first..first + 3].iter().rfold(0, |high, word| high << 24 | word & 0xff_ffff);
+        Ok(site.map(|&(op, argument, describe)| describe(Fault { op, argument, numbers: [1, 4, 7].map(number) })))
     }
 
     /// Moves what this record holds to the calling thread's.
     pub(crate) fn pass_on(&self, gpu: &'static Cuda) -> Result<()> {
         let (kernel, own) = (gpu.kernel(&SOURCE, "pass_on")?, armed_record(gpu)?);
         // SAFETY: both addresses are those of records.
-        unsafe { launch!(kernel, Grid::new([1; 3], [1; 3]), own.memory.address, self.memory.address) }
+        unsafe { launch!(kernel, Grid::new([1; 3], [1; 3]), own.memory.address, self.memory.address, WORDS) }
     }
 }
 

@@ -24,8 +24,8 @@ impl Cuda {
             return index.cast(DType::I64)?.contiguous();
         }
         let describe: Describe = match index.dtype() {
-            DType::U64 => |fault| outside(fault, (fault.numbers[0] as u64).into()),
-            _ => |fault| outside(fault, fault.numbers[0].into()),
+            DType::U64 => |fault| outside(fault, (fault.numbers[1] as u64).into()),
+            _ => |fault| outside(fault, fault.numbers[1].into()),
         };
         let (entries, checked) = (index.contiguous()?, self.empty(&index.meta().with_dtype(DType::I64))?);
         let kernel = self.kernel(&SOURCE, format_args!("check_positions<{}>", index.dtype()))?;
@@ -40,6 +40,6 @@ impl Cuda {
     }
 }
 
-fn outside(Fault { op, argument, numbers: [_, position, size] }: Fault, entry: i128) -> Error {
+fn outside(Fault { op, argument, numbers: [position, _, size] }: Fault, entry: i128) -> Error {
     Error::argument(op, argument, format_args!("entries in 0..{size}"), format_args!("{entry} at position {position}"))
 }

@@ -101,12 +101,20 @@ template <typename How, typename T> inline T team_reduce(T value) {
     return value;
 }
 
-// Where a kernel reports a bad value. The first report stands, and becomes the error of the next read.
+// Where a kernel reports a bad value, which becomes the error of the next read. Of the first launch that reports any,
+// the lowest `position` stands. Two reports for one position must be equal.
 struct Faults {
     u64* record;
-    u64 site;
+    u64 ticket;
 
-    void report(i64 a, i64 b = 0, i64 c = 0) const {
-        if (atomicCAS(record, 0ull, site) == 0) record[1] = a, record[2] = b, record[3] = c;
+    void report(i64 position, i64 a = 0, i64 b = 0) const {
+        const u64 owner = atomicCAS(record, 0ull, ticket), rank = ~u64(position) << 24;
+        if (owner != 0 && owner != ticket) return;
+        // No atomic is wide enough, so each word pairs the rank with 24 bits of the report.
+        const u64 numbers[3] = {u64(position), u64(a), u64(b)};
+        #pragma unroll
+        for (int word = 0; word < 9; ++word) {
+            atomicMax(record + 1 + word, rank | (numbers[word / 3] >> word % 3 * 24 & 0xffffff));
+        }
     }
 };
