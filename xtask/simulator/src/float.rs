@@ -1,5 +1,7 @@
 //! Floating-point formats and rounding modes that Rust lacks.
 
+use crate::simd::choose;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rounding {
     NearestEven,
@@ -51,8 +53,16 @@ pub(crate) const BF16: Format = Format { exponent: 8, fraction: 7 };
 pub(crate) const TF32: Format = Format { exponent: 8, fraction: 10 };
 pub(crate) const F32: Format = Format { exponent: 8, fraction: 23 };
 
-fn power_of_two(exponent: i32) -> f64 {
-    f64::from_bits(((1023 + exponent) as u64) << 52)
+#[inline(always)]
+pub(crate) fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits((exponent.wrapping_add(1023) as u64) << 52)
+}
+
+/// A whole number below 2^51 in size, in two's complement. Unlike a cast, this can be vectorised.
+#[inline(always)]
+pub(crate) fn whole_bits(x: f64) -> u64 {
+    const SHIFTER: f64 = (3u64 << 51) as f64;
+    (x + SHIFTER).to_bits().wrapping_sub(SHIFTER.to_bits())
 }
 
 impl Format {
@@ -65,36 +75,28 @@ impl Format {
     }
 
     /// The exponent of the smallest normal number.
-    fn lowest(self) -> i32 {
+    fn lowest(self) -> i64 {
         2 - (1 << (self.exponent - 1))
     }
 
+    #[inline(always)]
     pub(crate) fn encode(self, x: f64, rounding: Rounding) -> u64 {
-        if x.is_nan() {
-            return self.sign() - 1;
-        }
-        let sign = if x.is_sign_negative() { self.sign() } else { 0 };
-        if x.is_infinite() {
-            return sign | self.infinity();
-        }
-        let exponent = (((x.to_bits() >> 52) & 0x7ff) as i32 - 1023).max(self.lowest());
-        let units = rounding.to_integer(x * power_of_two(self.fraction as i32 - exponent)).abs() as u64;
-        let bits = (((exponent - self.lowest()) as u64) << self.fraction) + units;
-        let largest = self.infinity().wrapping_add(rounding.correction(sign != 0, -x));
-        sign | bits.min(largest)
+        let exponent = (((x.to_bits() >> 52) & 0x7ff) as i64 - 1023).max(self.lowest());
+        let units = whole_bits(rounding.to_integer(x * power_of_two(i64::from(self.fraction) - exponent)).abs());
+        let bits = (((exponent - self.lowest()) as u64) << self.fraction).wrapping_add(units);
+        let largest = self.infinity().wrapping_add(rounding.correction(x.is_sign_negative(), -x));
+        let magnitude = choose(x.is_infinite(), self.infinity(), bits.min(largest));
+        choose(x.is_nan(), self.sign() - 1, magnitude | choose(x.is_sign_negative(), self.sign(), 0))
     }
 
+    #[inline(always)]
     pub(crate) fn decode(self, bits: u64) -> f64 {
         let magnitude = bits & (self.sign() - 1);
         let above_lowest = (magnitude >> self.fraction).saturating_sub(1);
-        let units = magnitude - (above_lowest << self.fraction);
-        let value = match magnitude.cmp(&self.infinity()) {
-            std::cmp::Ordering::Less => {
-                units as f64 * power_of_two(above_lowest as i32 + self.lowest() - self.fraction as i32)
-            }
-            std::cmp::Ordering::Equal => f64::INFINITY,
-            std::cmp::Ordering::Greater => f64::NAN,
-        };
-        if bits & self.sign() == 0 { value } else { -value }
+        let units = (magnitude - (above_lowest << self.fraction)) as i32;
+        let finite = f64::from(units) * power_of_two(above_lowest as i64 + self.lowest() - i64::from(self.fraction));
+        let special = choose(magnitude == self.infinity(), f64::INFINITY.to_bits(), f64::NAN.to_bits());
+        let sign = choose(bits & self.sign() != 0, 1 << 63, 0);
+        f64::from_bits(sign | choose(magnitude < self.infinity(), finite.to_bits(), special))
     }
 }

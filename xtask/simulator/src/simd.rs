@@ -31,3 +31,9 @@ pub(crate) fn vectorised<T>(body: impl FnOnce() -> T) -> T {
     #[cfg(not(target_arch = "x86_64"))]
     body()
 }
+
+/// An `if` that the compiler cannot turn into a branch or a lookup, which would keep its loop from being vectorised.
+#[inline(always)]
+pub(crate) fn choose(condition: bool, yes: u64, no: u64) -> u64 {
+    no ^ (yes ^ no) & u64::from(condition).wrapping_neg()
+}

@@ -71,5 +71,5 @@ pub(super) fn compare(op: &mut Decoder) -> Parsed {
 
 pub(super) fn select(op: &mut Decoder) -> Parsed {
     op.ty()?;
-    op.map(|[a, b, predicate]| if predicate & 1 != 0 { a } else { b })
+    op.map(|[a, b, predicate]| b ^ (a ^ b) & (predicate & 1).wrapping_neg())
 }

@@ -1,8 +1,9 @@
 //! `cvt`, between every pair of types.
 
 use super::float::{double, flush, rounding, single, single_bits};
-use crate::float::{BF16, F16, F32, Format, Rounding, TF32};
+use crate::float::{BF16, F16, F32, Format, Rounding, TF32, whole_bits};
 use crate::ptx::{Decoder, Kind, Parsed, Type};
+use crate::simd::choose;
 
 /// `None` for `f64`.
 fn format(ty: Type) -> Option<Format> {
@@ -53,6 +54,7 @@ pub(super) fn decode(op: &mut Decoder) -> Parsed {
     let is_plain = !flushes && !saturates && !relu && whole.is_none() && mode == Rounding::NearestEven;
     let fits_i64 = from.kind == Kind::Signed || from.kind == Kind::Unsigned && from.bits < 64;
     let flushed = move |ty, x| if flushes && ty == Type::F32 { flush(x) } else { x };
+    let is_half = |ty: Type| !ty.is_integer() && ty.bits == 16;
     let unit = |x: f64| if x > 0.0 { x.min(1.0) } else { 0.0 };
     match (to, from) {
         _ if to.is_integer() && from.is_integer() && saturates => op.each(move |[x]| to.saturate(from.value(x))),
@@ -66,6 +68,31 @@ pub(super) fn decode(op: &mut Decoder) -> Parsed {
         }
         (Type::F32, Type::F32) if !flushes && !saturates && whole == Some(Rounding::NearestEven) => {
             op.map(|[x]| single_bits(single(x).round_ties_even()))
+        }
+        (_, Type::F32) if is_plain && is_half(to) => {
+            let half = if to.kind == Kind::Brain { BF16 } else { F16 };
+            op.map(
+                #[inline(always)]
+                move |[x]| half.encode(single(x).into(), Rounding::NearestEven),
+            )
+        }
+        (Type::F32, _) if is_plain && is_half(from) => {
+            let half = if from.kind == Kind::Brain { BF16 } else { F16 };
+            op.map(
+                #[inline(always)]
+                move |[x]| single_bits(half.decode(x) as f32),
+            )
+        }
+        (_, Type::F32) if to.is_integer() && to.bits < 64 && !flushes => {
+            let Some(whole) = whole else { return op.unknown() };
+            let [least, most] = [i128::MIN, i128::MAX].map(|limit| to.saturate(limit) as i64 as f64);
+            op.map(
+                #[inline(always)]
+                move |[x]| {
+                    let x = whole.to_integer(single(x).into());
+                    choose(x.is_nan(), 0, whole_bits(x.max(least).min(most)))
+                },
+            )
         }
         _ if to.is_integer() => {
             let Some(whole) = whole else { return op.unknown() };

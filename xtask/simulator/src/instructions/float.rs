@@ -1,7 +1,8 @@
 //! Arithmetic in `f32` and `f64`. Approximate instructions give nearly exact results, except `tanh`.
 
-use crate::float::{Rounding, two_sum};
+use crate::float::{Rounding, power_of_two, two_sum, whole_bits};
 use crate::ptx::{Decoder, Parsed, Register, Type};
+use crate::simd::choose;
 
 const SINGLE_NAN: u64 = 0x7fff_ffff;
 
@@ -94,12 +95,20 @@ fn nearest(op: &mut Decoder, ty: Type, target: Register, sources: &[Register]) -
         ("neg", &[a]) => op.compute(target, [a], move |[a]| a ^ sign),
         ("copysign", &[a, b]) => op.compute(target, [a, b], move |[a, b]| a & sign | b & !sign),
         ("min" | "max", &[a, b]) => {
-            let (is_min, keeps_nan) = (op.name == "min", op.flag("NaN"));
-            in_both_widths!(|a, b| {
-                let a_is_less = (a < b) | (a == b) & a.is_sign_negative();
-                let ordered = if a_is_less == is_min { a } else { b };
-                if a.is_nan() | b.is_nan() { if a.is_nan() == keeps_nan { a } else { b } } else { ordered }
-            });
+            let (flip, keeps_nan) = (if op.name == "min" { 0 } else { u64::MAX }, op.flag("NaN"));
+            let (infinity, nan) = (if ty == Type::F32 { 0x7f80_0000 } else { 0x7ff << 52 }, sign - 1);
+            // The lower rank wins. It puts -0 below 0.
+            let rank = move |x: u64| ty.trim(choose(x & sign != 0, !x, x | sign) ^ flip);
+            op.compute(
+                target,
+                [a, b],
+                #[inline(always)]
+                move |[a, b]| {
+                    let (a_is_nan, b_is_nan) = (a & nan > infinity, b & nan > infinity);
+                    let number = choose(b_is_nan | !a_is_nan & (rank(a) < rank(b)), a, b);
+                    choose(a_is_nan & b_is_nan | keeps_nan & (a_is_nan | b_is_nan), nan, number)
+                },
+            );
         }
         ("testp", &[a]) => {
             use std::num::FpCategory::{Infinite, Nan, Normal, Subnormal, Zero};
@@ -142,6 +151,7 @@ fn approximate(op: &mut Decoder, ty: Type, flushes: bool, target: Register, sour
         ("rsqrt", Type::F32, &[a]) => {
             op.compute(target, [a], |[a]| single_bits((1.0 / f64::from(single(a)).sqrt()) as f32));
         }
+        ("ex2", Type::F32, &[a]) => op.compute(target, [a], |[a]| single_bits(exp2(single(a)))),
         // The reciprocal of a huge divisor is lost.
         ("div", Type::F32, &[a, b]) => op.compute(target, [a, b], |[a, b]| {
             let (a, b) = (single(a), single(b));
@@ -149,7 +159,6 @@ fn approximate(op: &mut Decoder, ty: Type, flushes: bool, target: Register, sour
         }),
         (name, Type::F32, &[a]) => {
             let f: fn(f32) -> f32 = match name {
-                "ex2" => f32::exp2,
                 "lg2" => f32::log2,
                 "sin" => f32::sin,
                 "cos" => f32::cos,
@@ -162,6 +171,16 @@ fn approximate(op: &mut Decoder, ty: Type, flushes: bool, target: Register, sour
         _ => return op.unknown(),
     }
     Ok(())
+}
+
+/// The standard library's cannot be vectorised.
+#[inline(always)]
+fn exp2(x: f32) -> f32 {
+    let x = f64::from(x).clamp(-200.0, 200.0);
+    let whole = x.round_ties_even();
+    let rest = (x - whole) * std::f64::consts::LN_2;
+    let series = [8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0].into_iter().fold(1.0, |sum, n| 1.0 + sum * rest * (1.0 / n));
+    (series * power_of_two(whole_bits(whole) as i64)) as f32
 }
 
 /// Rounds to nearest, finds on which side the exact result lies, and steps there if the mode says so.

@@ -1,5 +1,6 @@
 //! Integer arithmetic.
 
+use crate::float::whole_bits;
 use crate::machine::Row;
 use crate::ptx::{Decoder, Kind, Parsed, Register, Type};
 
@@ -65,9 +66,7 @@ fn high(ty: Type, a: u64, b: u64) -> u64 {
 #[inline(always)]
 fn narrow_quotient(ty: Type, a: u64, b: u64) -> u64 {
     let (a, b) = if ty.trim(b) == 0 { (-1, 1) } else { (ty.extend(a) as i64, ty.extend(b) as i64) };
-    // Adding this leaves a small whole number in the low bits.
-    const SHIFTER: f64 = (3u64 << 51) as f64;
-    ((a as f64 / b as f64).trunc() + SHIFTER).to_bits()
+    whole_bits((a as f64 / b as f64).trunc())
 }
 
 fn wide_quotient(ty: Type, a: u64, b: u64) -> u64 {
