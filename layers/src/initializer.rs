@@ -21,9 +21,10 @@ impl Initializer {
         Self(Arc::new(draw))
     }
 
-    /// A value of this shape and dtype, on the key's device.
+    /// A value of this shape and dtype, on the key's device. One in half precision is drawn in `f32` and rounded.
     pub fn draw(&self, key: &Key, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        self.0(key, shape, dtype)
+        let drawn = self.0(key, shape, dtype.computed_in())?;
+        if drawn.dtype() == dtype.computed_in() { drawn.cast(dtype) } else { Ok(drawn) }
     }
 
     /// Every element is `value`.

@@ -24,14 +24,16 @@ pub fn binary_cross_entropy(pred: &Tensor, label: &Tensor, reduction: Reduction)
         [loss + certain.select(slope, 0.0)]
     });
     let label = binary_label(OP, pred, label)?;
-    reduction.apply(ENTROPY.apply([(&probabilities(OP, "pred", pred)?).into(), (&label).into()])?)
+    let losses = ENTROPY.apply([(&probabilities(OP, "pred", pred)?.widen()?).into(), (&label).into()])?;
+    reduction.apply(losses, pred)
 }
 
 /// The [`binary_cross_entropy`] of `sigmoid(pred)`, accurate for logits of any size.
 pub fn binary_cross_entropy_with_logits(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
     const OP: &str = "binary_cross_entropy_with_logits";
     static ENTROPY: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| [entropy_of_logit(pred, label)]);
-    reduction.apply(ENTROPY.apply([pred.into(), (&binary_label(OP, pred, label)?).into()])?)
+    let losses = ENTROPY.apply([(&pred.widen()?).into(), (&binary_label(OP, pred, label)?).into()])?;
+    reduction.apply(losses, pred)
 }
 
 /// [`binary_cross_entropy_with_logits`] times `(1 - p)^gamma`, where `p` is the probability given to the label, so that
@@ -57,7 +59,9 @@ pub fn sigmoid_focal_loss(
     expect_not_negative(OP, "gamma", gamma)?;
     let (positive, negative) = alpha.map_or((1.0, 1.0), |alpha| (alpha, 1.0 - alpha));
     let label = binary_label(OP, pred, label)?;
-    reduction.apply(FOCAL.apply([pred.into(), (&label).into(), positive.into(), negative.into(), gamma.into()])?)
+    let losses =
+        FOCAL.apply([(&pred.widen()?).into(), (&label).into(), positive.into(), negative.into(), gamma.into()])?;
+    reduction.apply(losses, pred)
 }
 
 fn binary_label(op: &'static str, pred: &Tensor, label: &Tensor) -> Result<Tensor> {

@@ -3,7 +3,8 @@
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
-/// `label` in the dtype of `pred`, whose shape it must have. Integers and masks are converted, other floats are not.
+/// `label` in the dtype that `pred` is computed in. It must have the shape of `pred`. Integers and masks are
+/// converted, and other floats are not, except that `f32` labels go with half-precision predictions.
 pub(crate) fn label_for(op: &str, pred: &Tensor, label: &Tensor) -> Result<Tensor> {
     pred.meta().expect_float(op, "pred")?;
     if label.shape() != pred.shape() {
@@ -14,9 +15,10 @@ pub(crate) fn label_for(op: &str, pred: &Tensor, label: &Tensor) -> Result<Tenso
             label.shape(),
         ));
     }
-    let label = if label.dtype().is_float() { label.clone() } else { label.cast(pred.dtype())? };
-    label.meta().expect_like(op, "label", pred.meta())?;
-    Ok(label)
+    let wide = pred.dtype().computed_in();
+    let dtype = if label.dtype().is_float() && label.dtype() != wide { pred.dtype() } else { label.dtype() };
+    label.meta().expect_like(op, "label", &pred.meta().with_dtype(dtype))?;
+    label.cast(wide)
 }
 
 pub(crate) fn expect_not_negative(op: &str, argument: &str, value: f64) -> Result<()> {

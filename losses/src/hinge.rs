@@ -35,5 +35,6 @@ pub fn hinge_loss(pred: &Tensor, label: &Tensor, norm: Norm, reduction: Reductio
         Norm::L1 => &L1,
         Norm::L2 => &L2,
     };
-    reduction.apply(formula.apply([pred.into(), (&label_for(OP, pred, label)?).into()])?.sum(1)?)
+    let losses = formula.apply([(&pred.widen()?).into(), (&label_for(OP, pred, label)?).into()])?.sum(1)?;
+    reduction.apply(losses, pred)
 }

@@ -18,11 +18,13 @@ pub enum Reduction {
 }
 
 impl Reduction {
-    pub(crate) fn apply(self, losses: Tensor) -> Result<Tensor> {
-        match self {
-            Self::Mean => losses.mean(..),
-            Self::Sum => losses.sum(..),
-            Self::None => Ok(losses),
-        }
+    /// The result has the dtype of `pred`. Losses of half-precision inputs stay `f32` until here.
+    pub(crate) fn apply(self, losses: Tensor, pred: &Tensor) -> Result<Tensor> {
+        let reduced = match self {
+            Self::Mean => losses.mean(..)?,
+            Self::Sum => losses.sum(..)?,
+            Self::None => losses,
+        };
+        reduced.cast(pred.dtype())
     }
 }

@@ -13,14 +13,16 @@ pub fn mse_loss(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<T
         let error = pred - label;
         [error * error]
     });
-    reduction.apply(SQUARED.apply([pred.into(), (&label_for(OP, pred, label)?).into()])?)
+    let losses = SQUARED.apply([(&pred.widen()?).into(), (&label_for(OP, pred, label)?).into()])?;
+    reduction.apply(losses, pred)
 }
 
 /// `|pred - label|` for each element. The derivative is 0 where they are equal.
 pub fn l1_loss(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
     const OP: &str = "l1_loss";
     static ABSOLUTE: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| [(pred - label).abs()]);
-    reduction.apply(ABSOLUTE.apply([pred.into(), (&label_for(OP, pred, label)?).into()])?)
+    let losses = ABSOLUTE.apply([(&pred.widen()?).into(), (&label_for(OP, pred, label)?).into()])?;
+    reduction.apply(losses, pred)
 }
 
 /// With `d = |pred - label|`: `d² / (2·beta)` where `d < beta`, and `d - beta / 2` elsewhere. The usual `beta` is 1,
@@ -35,5 +37,6 @@ pub fn smooth_l1_loss(pred: &Tensor, label: &Tensor, beta: f64, reduction: Reduc
         [near.select(0.5 * small * (small / width), error.abs() - 0.5 * beta)]
     });
     expect_not_negative(OP, "beta", beta)?;
-    reduction.apply(SMOOTH.apply([pred.into(), (&label_for(OP, pred, label)?).into(), beta.into()])?)
+    let losses = SMOOTH.apply([(&pred.widen()?).into(), (&label_for(OP, pred, label)?).into(), beta.into()])?;
+    reduction.apply(losses, pred)
 }

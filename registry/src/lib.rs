@@ -83,3 +83,7 @@ struct Readme;
 #[cfg(all(doctest, feature = "quant"))]
 #[doc = include_str!("../../docs/quantization.md")]
 struct QuantizationManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/half-precision.md")]
+struct HalfPrecisionManual;

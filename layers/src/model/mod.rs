@@ -1,5 +1,6 @@
 //! A layer with everything that it owns.
 
+mod cast;
 mod display;
 mod function;
 mod params;

@@ -61,7 +61,7 @@ impl Model {
     }
 
     /// The way to every layer, breadth first.
-    fn routes(&self) -> Vec<Vec<usize>> {
+    pub(crate) fn routes(&self) -> Vec<Vec<usize>> {
         let (mut routes, mut next) = (vec![Vec::new()], 0);
         while let Some(route) = routes.get(next).cloned() {
             routes.extend((0..self.follow(&route).children.len()).map(|index| [&route[..], &[index]].concat()));

@@ -6,7 +6,7 @@ mod sequences;
 use std::fmt;
 use std::sync::Arc;
 
-use sinew_ops_core::{Device, Padded, Ragged, Tensor};
+use sinew_ops_core::{DType, Device, Padded, Ragged, Tensor};
 
 pub use self::convert::FromValue;
 pub(crate) use self::sequences::{list_of, tensors_of};
@@ -136,6 +136,11 @@ impl Value {
     /// The same value on `device`.
     pub fn to_device(&self, device: Device) -> Result<Self> {
         self.map(|x| x.to_device(device))
+    }
+
+    /// The same value with its floats in `dtype`. Integers and masks stay as they are.
+    pub fn cast_floats(&self, dtype: DType) -> Result<Self> {
+        self.map(|x| if x.dtype().is_float() { x.cast(dtype) } else { Ok(x.clone()) })
     }
 
     /// An error unless `other` has these containers, lengths and shapes.

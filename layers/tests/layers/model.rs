@@ -1,8 +1,8 @@
 //! Seeds, paths, freezing, replacing and resizing.
 
 use sinew_layers::*;
-use sinew_ops_core::Tensor;
-use sinew_testkit::{CountingAllocator, device, in_own_process};
+use sinew_ops_core::{DType, Tensor};
+use sinew_testkit::{CountingAllocator, assert_error, device, in_own_process, tensor};
 
 use crate::{assert_close, floats, ids, noise, randomized};
 
@@ -144,4 +144,24 @@ fn repeated_passes_leave_memory_level() {
         let warm = live_after(10);
         assert!(live_after(10_000) - warm < 5000, "that is half a byte for each pass");
     });
+}
+
+#[test]
+fn a_cast_takes_the_state_along_and_refuses_to_overflow() {
+    let x = noise(&[2, 3, 5, 5]);
+    let mut model = chain((conv2d(4, 3), batch_norm(None), flatten(), linear(2)));
+    model.initialize(Init::new().input(&x)).unwrap();
+    let want: Tensor = model.predict(&x).unwrap();
+    let mut half = model.clone();
+    half.cast(DType::F16).unwrap();
+    let x = x.cast(DType::F16).unwrap();
+    sinew_testkit::assert_close(&half.predict(&x).unwrap(), &want, 0.01);
+    let (y, backprop) = half.begin_update::<Tensor>(&x).unwrap();
+    backprop.accumulate(y).unwrap();
+    assert_eq!(half.at("1").unwrap().param("variance").unwrap().dtype(), DType::F16);
+
+    model.at_mut("1").unwrap().set_param("variance", tensor([1.0f32, 7e4, 1.0, 1.0])).unwrap();
+    assert_error(model.cast(DType::F16), "batch_norm): `variance` reaches 70000, which is too large for f16");
+    assert_error(model.cast(DType::I8), "expected a float dtype, got i8");
+    assert_eq!(model.dtype(), Some(DType::F32));
 }

@@ -75,10 +75,12 @@ impl CrossEntropy {
         }
         let label = self.classes_last(pred, label)?;
         let pred = if self.with_logits { pred.clone() } else { probabilities(OP, "pred", pred)? };
-        let losses = apply_one(&RowEntropy(*self), &[&pred.move_axis(1, -1)?, &label])?;
+        let losses = apply_one(&RowEntropy(*self), &[&pred.widen()?.move_axis(1, -1)?, &label])?;
         match (reduction, self.ignore_index) {
-            (Reduction::Mean, Some(id)) => losses.sum(..)? / label.ne(id)?.sum(..)?.cast(pred.dtype()),
-            _ => reduction.apply(losses),
+            (Reduction::Mean, Some(id)) => {
+                (losses.sum(..)? / label.ne(id)?.sum(..)?.cast(losses.dtype()))?.cast(pred.dtype())
+            }
+            _ => reduction.apply(losses, &pred),
         }
     }
 

@@ -107,3 +107,19 @@ fn nan_is_passed_on() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn half_precision_rounds_only_the_reduced_loss() -> Result<()> {
+    let half = |x: Tensor| x.cast(sinew_ops_core::DType::F16);
+    let (pred, zeros) = (half(tensor([300.0, 0.0, 0.0, 0.0]))?, tensor([0.0f32; 4]));
+    let (logits, ids) = (half(tensor([0.0, 8.0]))?.broadcast_to([70_000, 2])?, tensor(0).broadcast_to([70_000])?);
+    let cases = [
+        (mse_loss(&pred, &half(zeros.clone())?, Reduction::Mean)?, 22_496.0),
+        (mse_loss(&pred, &zeros, Reduction::Mean)?, 22_496.0),
+        (CrossEntropy::default().ignore_index(-1).apply(&logits, &ids, Reduction::Mean)?, 8.0),
+    ];
+    for (loss, want) in cases {
+        assert_eq!(loss.item::<sinew_ops_core::f16>()?.to_f64(), want);
+    }
+    Ok(())
+}

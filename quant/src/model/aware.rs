@@ -71,8 +71,9 @@ impl Layer for Rounded {
 }
 
 fn rounded_weight(weight: &Tensor) -> Result<Tensor> {
-    let largest = weight.stop_gradient()?.abs()?.max(Keep((1..weight.rank()).collect::<Vec<_>>()))?;
-    round_through(weight, (&largest.div(127.0)?.maximum(FINEST)?).into(), (-128.0).into(), 127.0.into())
+    let largest = weight.stop_gradient()?.widen()?.abs()?.max(Keep((1..weight.rank()).collect::<Vec<_>>()))?;
+    let scale = largest.div(127.0)?.maximum(FINEST)?;
+    round_through(&weight.widen()?, (&scale).into(), (-128.0).into(), 127.0.into())?.cast(weight.dtype())
 }
 
 /// Until training has seen an input, the range is zero and nothing is rounded.
@@ -85,8 +86,10 @@ fn rounded_input(x: &Tensor, pass: &Pass) -> Result<Tensor> {
         range = range.sum(..)?.gt(0.0)?.select(&blended, &seen)?;
         pass.set_state("range", range.clone())?;
     }
+    let range = range.widen()?;
     let width = range.sum(..)?;
     let scale = width.div(255.0)?.maximum(FINEST)?;
     let low = range.at(0, 0)?.div(&scale)?.round()?.neg()?;
-    width.gt(0.0)?.select(&round_through(x, (&scale).into(), (&low).into(), (&low.add(255.0)?).into())?, x)
+    let rounded = round_through(&x.widen()?, (&scale).into(), (&low).into(), (&low.add(255.0)?).into())?;
+    width.gt(0.0)?.select(&rounded.cast(x.dtype())?, x)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sinew_layers::{Model, Value};
-use sinew_ops_core::{Error, Result};
+use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use super::affine::substitute;
 use super::aware::without_rounding;
@@ -34,7 +34,10 @@ impl Calibrator {
         if !model.is_initialized() {
             return Err(Error::invalid("the model has no weights to quantize yet: train or load it first"));
         }
-        let model = without_rounding(model)?;
+        let mut model = without_rounding(model)?;
+        if model.dtype().is_some_and(DType::is_half) {
+            model.cast(DType::F32)?;
+        }
         let sites = plan(&model, &quantizer.keep)?;
         if sites.is_empty() {
             return Err(Error::invalid("the model has no dense, maxout or convolution layer in floats to quantize"));
@@ -48,14 +51,15 @@ impl Calibrator {
 
     /// Runs the float model on a batch, and notes the values on the way. One that isn't finite is an error.
     pub fn observe(&mut self, x: impl Into<Value>) -> Result<()> {
-        let x = x.into();
+        let x = x.into().map(Tensor::widen)?;
         // The plain model's own error, if it has one, names the layer by its true path.
         self.probed.predict::<Value>(&x).map_err(|error| self.model.predict::<Value>(&x).err().unwrap_or(error))?;
         self.sample.get_or_insert(x);
         Ok(())
     }
 
-    /// The int8 model. It has the tree of the float model, and takes and gives the same.
+    /// The int8 model. It has the tree of the float model, and takes and gives the same, with `f32` in
+    /// place of half precision.
     pub fn finish(self) -> Result<Model> {
         let seen_nothing = self.observers.values().all(|observer| lock(observer).is_empty());
         let Some(sample) = self.sample.as_ref().filter(|_| !seen_nothing) else {

@@ -2,7 +2,7 @@
 
 use sinew_layers::kinds::{Conv, Pool};
 use sinew_layers::{FinalActivation, Following, Init, Initializer, Layer, Model, Pass, ShapeRule, Value};
-use sinew_ops_core::{Error, Result, Tensor};
+use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use super::affine::{Affine, with_dims_of};
 use super::plan::{Edge, Operand, ProductSite, Site};
@@ -151,6 +151,9 @@ impl Layer for Int8Product {
     }
 
     fn check(&self, model: &Model) -> Result<()> {
+        if let Some(scale) = model.param("scale").ok().filter(|scale| scale.dtype() != DType::F32) {
+            return Err(Error::argument(model.name(), "scale", "f32, the only floats of an int8 layer", scale.dtype()));
+        }
         let mut ports = [INPUT, RESIDUAL, OUTPUT].into_iter().filter(|[scale, _]| model.has_attr(scale));
         ports.try_for_each(|port| read_port(model, port).map(drop))
     }

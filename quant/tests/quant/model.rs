@@ -3,8 +3,8 @@ use sinew_layers::Activation::{Gelu, HardSwishMobilenet, Relu};
 use sinew_layers::*;
 use sinew_ops_core::spatial::PoolOptions;
 use sinew_ops_core::{DType, Key, Tensor};
-use sinew_quant::{Calibration, Quantizer, float_layers};
-use sinew_testkit::{Dice, assert_error, noise, tensor, values};
+use sinew_quant::{Calibration, Quantizer, float_layers, quantization_aware};
+use sinew_testkit::{Dice, assert_close, assert_error, noise, tensor, values};
 
 /// `model` as training might leave it: no parameter is zero, and no batch norm is the identity.
 pub(crate) fn trained(mut model: Model, x: &Tensor) -> Result<Model> {
@@ -182,5 +182,18 @@ fn bad_conversions_name_their_cause() -> Result<()> {
     assert_error(int8.predict_with::<Tensor>(&x, &training), "an int8 layer cannot be trained");
     int8.freeze();
     assert_eq!(values(&int8.predict_with(&x, &training)?), values(&int8.predict(&x)?));
+    Ok(())
+}
+
+#[test]
+fn a_half_precision_model_converts_as_its_f32_twin_does() -> Result<()> {
+    let x = noise(&[20, 6]).cast(DType::F16)?;
+    let mut model = chain((relu(8), linear(3)));
+    model.initialize(Init::new().input(&x))?;
+    assert_close(&quantization_aware(&model)?.predict(&x)?, &model.predict(&x)?, 0.02);
+    let mut int8 = Quantizer::new().convert(&model, [&x])?;
+    model.cast(DType::F32)?;
+    assert_eq!(int8.to_bytes()?, Quantizer::new().convert(&model, [x.widen()?])?.to_bytes()?);
+    assert_error(int8.cast(DType::F16), "`scale`: expected f32, the only floats of an int8 layer, got f16");
     Ok(())
 }

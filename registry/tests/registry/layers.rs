@@ -115,6 +115,32 @@ fn the_gradient_has_the_form_of_the_input_and_prediction_never_drops_out() {
 }
 
 #[test]
+fn every_layer_runs_and_is_saved_in_half_precision() -> Result<()> {
+    let registry = Registry::new();
+    for case @ (layer, x, _) in &cases() {
+        for (dtype, tolerance) in [(DType::F16, 0.01), (DType::BF16, 0.1)] {
+            let (mut model, x) = (initialized(case, &registry), x.cast_floats(dtype)?);
+            model.cast(dtype)?;
+            let mut loaded: Model = registry.build(&config(layer), "model")?;
+            loaded.to_device(device())?;
+            loaded.load_bytes(&model.to_bytes()?)?;
+            let got = numbers(&loaded.predict(&x)?);
+            assert_eq!((loaded.dtype(), &got), (model.dtype(), &numbers(&model.predict(&x)?)), "{layer}");
+
+            loaded.cast(DType::F32)?;
+            let want = numbers(&loaded.predict(x.cast_floats(DType::F32)?)?);
+            let close = |(got, want): (&f64, &f64)| (got - want).abs() <= tolerance * (1.0 + want.abs());
+            assert!(got.iter().zip(&want).all(close), "{layer} in {dtype}: {got:?}, not {want:?}");
+            let has_parameters = model.dtype().is_some();
+            let (y, backprop) = model.begin_update::<Value>(&x)?;
+            assert!(!has_parameters || y.tensors().iter().all(|y| y.dtype() == dtype), "{layer}");
+            x.zip_with(&backprop.call::<Value>(&y)?, |x, dx| x.add(dx))?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn layers_that_keep_the_shape_work_under_residual() {
     let registry = Registry::new();
     for (inner, x, y) in summable() {

@@ -170,7 +170,11 @@ impl Loss {
         Self { name: name.into(), ..self }
     }
 
+    /// A sum over a batch soon overflows `f16`, so the function gets half-precision values as `f32`.
     fn scalar(&self, guesses: &Value, truths: &Value) -> Result<Tensor> {
+        if [guesses, truths].iter().flat_map(|value| value.tensors()).any(|x| x.dtype().is_half()) {
+            return self.scalar(&guesses.map(Tensor::widen)?, &truths.map(Tensor::widen)?);
+        }
         let device = guesses.tensors().first().map(|guess| guess.device()).filter(|_| !self.moves_truths);
         let moved = device.map(|device| truths.to_device(device)).transpose()?;
         let loss = (self.function)(guesses, moved.as_ref().unwrap_or(truths))?;

@@ -10,6 +10,7 @@ use sinew_ops_cpu::toolkit::{Simd, SimdFloat, for_each, for_vectors, load, rows_
 use sinew_ops_cpu::{Cpu, vectorize};
 
 use super::State;
+use super::kernels::{number_beside, zeros_beside};
 
 /// The numbers of one update, in this order:
 ///
@@ -52,7 +53,7 @@ pub(super) fn update(
 ) -> Result<()> {
     let [m, v] = match &mut state.moments {
         Some(moments) => moments,
-        none => none.insert([weights.zeros_like()?, weights.zeros_like()?]),
+        none => none.insert([zeros_beside(weights)?, zeros_beside(weights)?]),
     };
     let is_plain = |x: &Tensor| x.tracer().is_none() && x.as_slice::<f32>().is_ok();
     if weights.device().is::<Cpu>() && weights.dtype() == DType::F32 && is_plain(weights) && is_plain(gradient) {
@@ -61,8 +62,9 @@ pub(super) fn update(
         on_cpu(targets, gradient.as_slice()?, clip.map_or(Ok(1.0), Tensor::item)?, numbers.map(|x| x as f32));
         return Ok(());
     }
-    let tensors = [gradient.into(), clip.map_or(1.0.into(), Operand::from)];
-    let operands: Vec<_> = tensors.into_iter().chain(numbers.map(Operand::from)).collect();
+    let number = number_beside(weights);
+    let tensors = [gradient.into(), clip.map_or(number(1.0), Operand::from)];
+    let operands: Vec<_> = tensors.into_iter().chain(numbers.map(number)).collect();
     match &mut state.average {
         Some(average) => AVERAGED.update([weights, m, v, average], &operands),
         None => PLAIN.update([weights, m, v], &operands),
@@ -76,7 +78,7 @@ static PLAIN: Formula<14, 3> = Formula::new(
         "pull",
     ],
     |[w, m, v, g, clip, numbers @ ..]| {
-        let [w, m, v, _] = step([w, m, v, w], g * clip, numbers, FLOORS.map(|floor| w.constant(floor)), Expr::sqrt);
+        let [w, m, v, _] = as_formula([w, m, v, m], g, clip, numbers);
         [w, m, v]
     },
 );
@@ -87,10 +89,20 @@ static AVERAGED: Formula<15, 4> = Formula::new(
         "weights", "m", "v", "average", "gradient", "clip", "keep", "rate", "beta1", "rest1", "beta2", "rest2", "root",
         "eps", "pull",
     ],
-    |[w, m, v, average, g, clip, numbers @ ..]| {
-        step([w, m, v, average], g * clip, numbers, FLOORS.map(|floor| w.constant(floor)), Expr::sqrt)
-    },
+    |[w, m, v, average, g, clip, numbers @ ..]| as_formula([w, m, v, average], g, clip, numbers),
 );
+
+/// The weights and their gradient may be in half precision, while all else is `f32`.
+fn as_formula<'a>(
+    [w, m, v, average]: [Expr<'a>; 4],
+    g: Expr<'a>,
+    clip: Expr<'a>,
+    numbers: Numbers<Expr<'a>>,
+) -> [Expr<'a>; 4] {
+    let (old, floors) = ([w.cast(m.dtype()), m, v, average], FLOORS.map(|floor| m.constant(floor)));
+    let [moved, m, v, average] = step(old, g.cast(m.dtype()) * clip, numbers, floors, Expr::sqrt);
+    [moved.cast(w.dtype()), m, v, average]
+}
 
 /// The average is empty if none is kept.
 fn on_cpu(targets: [&mut [f32]; 4], gradient: &[f32], clip: f32, numbers: Numbers<f32>) {

@@ -7,6 +7,7 @@ mod step;
 use std::collections::BTreeMap;
 
 use sinew_layers::{Model, UpdateRule};
+use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::Schedule;
@@ -14,7 +15,8 @@ use crate::Schedule;
 /// Moves parameters against their gradients, each in one pass and in place. Keep one optimizer for each model.
 ///
 /// Every setting is a number or a [`Schedule`]. By default each gradient is clipped to a norm of 1 and
-/// [averages](Self::with_averages) are kept, as in Thinc.
+/// [averages](Self::with_averages) are kept, as in Thinc. For `f16` and `bf16` parameters, the moments and the
+/// averages are `f32`.
 ///
 /// ```
 /// use sinew_layers::UpdateRule;
@@ -168,8 +170,8 @@ impl Optimizer {
         let mut averaged = model.clone();
         for (id, weights, _) in averaged.parameters_mut() {
             if let Some(average) = self.average(id) {
-                average.meta().expect_like("averaged", "model", weights.meta())?;
-                *weights = average.clone();
+                average.meta().expect_like("averaged", "model", &state_meta(weights))?;
+                *weights = average.cast(weights.dtype())?;
             }
         }
         Ok(averaged)
@@ -199,12 +201,17 @@ impl UpdateRule for Optimizer {
         let settings = self.settings()?;
         let state = self.memory.states.entry(id).or_default();
         let earlier = state.average.as_ref().or(state.moments.as_ref().map(|[first, _]| first));
-        if let Some(earlier) = earlier.filter(|earlier| earlier.meta() != weights.meta()) {
+        if let Some(earlier) = earlier.filter(|earlier| *earlier.meta() != state_meta(weights)) {
             let expected = format_args!("{}, which parameter {id} was at its last update", earlier.meta());
             return Err(Error::argument(name, "weights", expected, weights.meta()));
         }
         settings.apply(state, weights, gradient)
     }
+}
+
+/// What the moments and the average of a parameter are like.
+pub(crate) fn state_meta(weights: &Tensor) -> Meta {
+    weights.meta().with_dtype(weights.dtype().computed_in())
 }
 
 impl Method {

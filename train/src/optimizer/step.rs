@@ -57,7 +57,7 @@ impl Settings {
         let gradient = penalised.as_ref().unwrap_or(gradient);
         let clip = (self.grad_clip != 0.0).then(|| kernels::clip_factor(gradient, self.grad_clip)).transpose()?;
         if self.use_averages && state.average.is_none() {
-            state.average = Some(weights.zeros_like()?);
+            state.average = Some(kernels::zeros_beside(weights)?);
         }
 
         let t = (state.updates + 1) as f64;
@@ -65,8 +65,9 @@ impl Settings {
         let (gain, adaptive) = self.gain(t);
         let (rate, pull) = (keep * self.learn_rate * gain, 1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999));
         if self.method == Method::Sgd {
-            let clip = clip.as_ref().map_or(1.0.into(), Operand::from);
-            let operands = [gradient.into(), clip, keep.into(), rate.into(), pull.into()];
+            let number = kernels::number_beside(weights);
+            let clip = clip.as_ref().map_or(number(1.0), Operand::from);
+            let operands = [gradient.into(), clip, number(keep), number(rate), number(pull)];
             match &mut state.average {
                 Some(average) => kernels::SGD_AVERAGED.update([weights, average], &operands)?,
                 None => kernels::SGD.update([weights], &operands[..4])?,

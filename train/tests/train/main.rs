@@ -1,6 +1,7 @@
 //! Tests of the public API. The conformance family `training` checks the numbers against Thinc's.
 
 mod checkpoints;
+mod half;
 mod losses;
 mod optimizers;
 mod parallel;

@@ -170,6 +170,6 @@ impl Grid {
         rois.meta().expect_float(op, "rois")?;
         let step = if self.mode == Pooling::Max { Step::Choose } else { Step::Read };
         let pool = Pool { grid: self, images: [images, height, width], step };
-        Ok(apply(&pool, &[x, &rois.stop_gradient()?])?.remove(0))
+        Ok(apply(&pool, &[x, &rois.stop_gradient()?.widen()?])?.remove(0))
     }
 }

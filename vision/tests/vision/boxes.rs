@@ -41,7 +41,10 @@ fn a_box_without_area_overlaps_nothing() -> Result<()> {
 fn known_survivors() -> Result<()> {
     let nested = squares([(0.0, 100.0), (10.0, 100.0), (50.0, 100.0), (100.0, 150.0)]);
     let pairs = tensor([[0, 0, 10, 10], [1, 0, 11, 10], [50, 50, 60, 60], [51, 50, 61, 60]]);
-    let rows: [(&str, Tensor, Tensor, f64, &[i64]); 5] = [
+    let large = squares([(0.0, 400.0), (4.0, 400.0)]).cast(DType::F16)?;
+    assert_close(&box_iou(&large, &large)?, &tensor([[1.0, 0.98], [0.98, 1.0]]), 1e-3);
+    let rows: [(&str, Tensor, Tensor, f64, &[i64]); 6] = [
+        ("areas too large for f16", large.clone(), tensor([0.9f32, 0.8]).cast(DType::F16)?, 0.5, &[0]),
         ("nested", nested, tensor([0.5f32, 0.8, 0.9, 0.6]), 0.5, &[2, 1, 3]),
         ("equal scores", pairs.clone(), tensor([1.0f32; 4]), 0.5, &[0, 2]),
         ("zeros of both signs", pairs, tensor([-0.0f32, 0.0, 0.0, -0.0]), 0.5, &[0, 2]),

@@ -117,6 +117,7 @@ impl Predictor {
         let activation = self.model.final_activation();
         let is_softmax = activation == Some(FinalActivation::Softmax) && !self.labels.is_empty();
         let mode = if is_softmax { Mode::predict().logits() } else { Mode::predict() };
+        let x = x.cast_floats(self.model.dtype().unwrap_or(DType::F32))?;
         let output = output_rows(self.model.predict_with(x, &mode)?, rows)?.cast(DType::F32)?;
         if output.shape()[1] != self.labels.len().max(1) {
             return Err(Error::invalid(format!(

@@ -110,6 +110,20 @@ fn a_folder_gives_the_network_that_its_names_describe() {
 }
 
 #[test]
+fn weights_in_half_precision_load_as_f32() -> Result<()> {
+    for dtype in [DType::F16, DType::BF16] {
+        let stored = |(name, x): (&String, &Tensor)| Ok((name.clone(), x.cast(dtype)?));
+        let tensors: BTreeMap<_, _> = SAMPLE.tensors.iter().map(stored).collect::<Result<_>>()?;
+        let model = load(folder(&config(), &to_safetensors(&tensors)?))?.model;
+        assert_eq!(model.dtype(), Some(DType::F32));
+        let logits = model.predict::<Tensor>(&SAMPLE.x)?;
+        let error = ((logits - &SAMPLE.logits)?.abs()?.max(..)? / SAMPLE.logits.abs()?.max(..))?;
+        assert!(error.item::<f32>()? < 0.03, "{dtype}: the logits are off by {error}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_config_that_cannot_be_followed_is_refused() {
     let cases = [
         (
