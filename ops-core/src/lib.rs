@@ -85,7 +85,7 @@ pub mod primitives {
     pub use crate::sequence::hash::Murmur;
     pub use crate::sequence::lstm::Lstm;
     pub use crate::sequence::maxout::Maxout;
-    pub use crate::sequence::pool::SequenceArgMax;
+    pub use crate::sequence::pool::{SequenceArgMax, SequenceSum};
     pub use crate::sequence::seq2col::{Seq2Col, Windows};
     pub use crate::spatial::batch_norm::BatchNorm;
     pub use crate::spatial::conv_rules::{Conv, ConvGeometry, ConvRole};

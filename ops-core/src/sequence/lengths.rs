@@ -1,18 +1,30 @@
 //! The lengths of a batch's sequences.
 
 use std::fmt::{self, Debug};
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::row_numbers;
 use crate::extend::MAX_ELEMENTS;
+use crate::memo::Memo;
 use crate::{DType, Device, Error, Index, Result, Tensor};
 
 /// The number of rows in each sequence of a batch. It reads as a slice, and cloning it copies nothing.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Lengths {
-    each: Arc<[usize]>,
+#[derive(Clone)]
+pub struct Lengths(Arc<Shared>);
+
+struct Shared {
+    each: Vec<usize>,
     total: usize,
+    /// What has been uploaded, so that all the ops on a batch share one copy.
+    tables: Memo<(Table, Tensor)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Table {
+    Offsets,
+    Order,
 }
 
 impl Lengths {
@@ -31,12 +43,31 @@ impl Lengths {
 
     /// The lengths as an `i64` vector.
     pub fn to_tensor(&self, device: Device) -> Result<Tensor> {
-        row_numbers(self.len(), self.iter().copied(), device)
+        self.ends(device)? - self.starts(device)?
+    }
+
+    /// The first row of each sequence and then the total, as an `i64` vector. Clones share one copy on each device.
+    pub fn offsets(&self, device: Device) -> Result<Tensor> {
+        let offsets = std::iter::once(0).chain(self.ranges().map(|rows| rows.end));
+        self.kept(Table::Offsets, device, || row_numbers(self.len() + 1, offsets, device))
+    }
+
+    /// [`longest_first`](Self::longest_first) as an `i64` vector. Clones share one copy on each device.
+    pub fn order(&self, device: Device) -> Result<Tensor> {
+        self.kept(Table::Order, device, || row_numbers(self.len(), self.longest_first().into_iter(), device))
+    }
+
+    fn kept(&self, table: Table, device: Device, upload: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+        let is_it = |(kind, tensor): &(Table, Tensor)| *kind == table && tensor.device() == device;
+        Ok(match self.0.tables.find(is_it) {
+            Some((_, tensor)) => tensor.clone(),
+            None => self.0.tables.insert((table, upload()?), is_it).1.clone(),
+        })
     }
 
     /// The number of rows in all sequences together.
     pub fn total(&self) -> usize {
-        self.total
+        self.0.total
     }
 
     /// The greatest length, or 0 if there are no sequences.
@@ -80,24 +111,32 @@ impl Lengths {
                 Error::argument(op, "lengths", "no negative length", got)
             })
         };
-        let each: Arc<[usize]> = lengths.iter().enumerate().map(check).collect::<Result<Vec<_>>>()?.into();
+        let each = lengths.iter().enumerate().map(check).collect::<Result<Vec<_>>>()?;
         let total = each.iter().fold(0usize, |total, &length| total.saturating_add(length));
         if total as u64 > MAX_ELEMENTS {
             return Err(Error::argument(op, "lengths", "at most 2^40 rows in all", total));
         }
-        Ok(Self { each, total })
+        Ok(Self(Arc::new(Shared { each, total, tables: Memo::new() })))
     }
 
     pub(super) fn single(rows: usize) -> Self {
-        Self { each: Arc::new([rows]), total: rows }
+        Self(Arc::new(Shared { each: vec![rows], total: rows, tables: Memo::new() }))
+    }
+
+    /// The lengths that aren't zero.
+    pub(super) fn filled(&self) -> Result<Self> {
+        if !self.contains(&0) {
+            return Ok(self.clone());
+        }
+        Self::new(self.iter().copied().filter(|&length| length > 0).collect::<Vec<_>>())
     }
 
     pub(super) fn expect_total(&self, op: &str, rows: usize) -> Result<()> {
-        if self.total == rows {
+        if self.total() == rows {
             return Ok(());
         }
         let expected = format_args!("lengths that add up to the {rows} rows");
-        Err(Error::argument(op, "lengths", expected, format_args!("a total of {}", self.total)))
+        Err(Error::argument(op, "lengths", expected, format_args!("a total of {}", self.total())))
     }
 
     pub(super) fn expect_filled(&self, op: &str) -> Result<()> {
@@ -107,13 +146,18 @@ impl Lengths {
 
     /// The first row of each sequence.
     pub(super) fn starts(&self, device: Device) -> Result<Tensor> {
-        row_numbers(self.len(), self.ranges().map(|rows| rows.start), device)
+        self.offsets(device)?.narrow(0, 0, self.len())
+    }
+
+    /// The row after the last of each sequence.
+    pub(super) fn ends(&self, device: Device) -> Result<Tensor> {
+        self.offsets(device)?.narrow(0, 1, self.len())
     }
 
     /// The sequence that each row belongs to.
     pub(super) fn owners(&self, device: Device) -> Result<Tensor> {
         let owners = self.iter().enumerate().flat_map(|(sequence, &length)| std::iter::repeat_n(sequence, length));
-        row_numbers(self.total, owners, device)
+        row_numbers(self.total(), owners, device)
     }
 }
 
@@ -121,7 +165,7 @@ impl Deref for Lengths {
     type Target = [usize];
 
     fn deref(&self) -> &[usize] {
-        &self.each
+        &self.0.each
     }
 }
 
@@ -131,8 +175,22 @@ impl AsRef<[usize]> for Lengths {
     }
 }
 
+impl PartialEq for Lengths {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.each == other.0.each
+    }
+}
+
+impl Eq for Lengths {}
+
+impl Hash for Lengths {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.each.hash(state);
+    }
+}
+
 impl Debug for Lengths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.each)
+        write!(f, "{:?}", self.0.each)
     }
 }

@@ -1,15 +1,14 @@
 //! One row for each sequence.
 
 use super::{Lengths, Ragged, row_numbers, rows_of};
-use crate::extend::{Meta, Primitive, Shape, apply_one, arity};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity};
 use crate::{DType, Error, Result, Tensor};
 
 /// # One row for each sequence
 impl Ragged {
     /// The sum of each sequence's rows, which is zero for an empty one.
     pub fn reduce_sum(&self) -> Result<Tensor> {
-        let x = self.rows()?;
-        zero_rows(x, self.len())?.index_add(&self.lengths().owners(x.device())?, x, 0)
+        apply_one(&SequenceSum { lengths: self.lengths().clone(), backward: false }, &[self.rows()?])
     }
 
     /// The mean of each sequence's rows, which is zero for an empty one.
@@ -42,8 +41,8 @@ impl Ragged {
 impl Tensor {
     /// The gradient of the input of [`Ragged::reduce_sum`]: each row, repeated to its sequence's length.
     pub fn backprop_reduce_sum(&self, lengths: &Lengths) -> Result<Ragged> {
-        expect_row_each("backprop_reduce_sum", self, lengths)?;
-        Ragged::from_parts(self.take(&lengths.owners(self.device())?, 0)?, lengths.clone())
+        let repeated = apply_one(&SequenceSum { lengths: lengths.clone(), backward: true }, &[self])?;
+        Ragged::from_parts(repeated, lengths.clone())
     }
 
     /// The gradient of the input of [`Ragged::reduce_mean`].
@@ -54,7 +53,7 @@ impl Tensor {
     /// The gradient of the input of [`Ragged::reduce_max`], which gave `which`.
     pub fn backprop_reduce_max(&self, which: &Self, lengths: &Lengths) -> Result<Ragged> {
         const OP: &str = "backprop_reduce_max";
-        expect_row_each(OP, self, lengths)?;
+        expect_row_each(OP, self.meta(), lengths)?;
         which.meta().expect_integer(OP, "which")?;
         which.meta().expect_like(OP, "which", &self.meta().with_dtype(which.dtype()))?;
         let which = which.cast(DType::I64)?;
@@ -77,14 +76,14 @@ impl Tensor {
     }
 
     fn at_rows(&self, op: &str, rows: fn(&str, &Lengths, &Self) -> Result<Self>, lengths: &Lengths) -> Result<Ragged> {
-        expect_row_each(op, self, lengths)?;
+        expect_row_each(op, self.meta(), lengths)?;
         let gradient = zero_rows(self, lengths.total())?.index_add(&rows(op, lengths, self)?, self, 0)?;
         Ragged::from_parts(gradient, lengths.clone())
     }
 }
 
-fn expect_row_each(op: &str, x: &Tensor, lengths: &Lengths) -> Result<()> {
-    match rows_of(op, "gradient", x.meta())? {
+fn expect_row_each(op: &str, x: &Meta, lengths: &Lengths) -> Result<()> {
+    match rows_of(op, "gradient", x)? {
         rows if rows == lengths.len() => Ok(()),
         rows => Err(Error::argument(op, "gradient", format_args!("{} rows, one per sequence", lengths.len()), rows)),
     }
@@ -101,7 +100,7 @@ fn per_row(vector: Tensor, like: &Tensor) -> Result<Tensor> {
 
 fn divide_by_lengths(op: &str, x: &Tensor, lengths: &Lengths) -> Result<Tensor> {
     x.meta().expect_float(op, "x")?;
-    expect_row_each(op, x, lengths)?;
+    expect_row_each(op, x.meta(), lengths)?;
     let counts = per_row(lengths.to_tensor(x.device())?.maximum(1)?.cast(x.dtype().computed_in())?, x)?;
     x.widen()?.div(&counts)?.cast(x.dtype())
 }
@@ -117,7 +116,53 @@ fn first_rows(op: &str, lengths: &Lengths, beside: &Tensor) -> Result<Tensor> {
 
 fn last_rows(op: &str, lengths: &Lengths, beside: &Tensor) -> Result<Tensor> {
     lengths.expect_filled(op)?;
-    row_numbers(lengths.len(), lengths.ranges().map(|rows| rows.end - 1), beside.device())
+    lengths.ends(beside.device())?.sub(1)
+}
+
+/// Sums the rows of each sequence, or repeats a row for each to its length.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SequenceSum {
+    /// The sequences that the rows form.
+    pub lengths: Lengths,
+    /// Whether this is the transpose, which repeats.
+    pub backward: bool,
+}
+
+impl Primitive for SequenceSum {
+    fn name(&self) -> &'static str {
+        if self.backward { "backprop_reduce_sum" } else { "reduce_sum" }
+    }
+
+    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        let ([x], name, lengths) = (arity(self, inputs)?, self.name(), &self.lengths);
+        let rows = match self.backward {
+            true => expect_row_each(name, x, lengths).map(|()| lengths.total()),
+            false => lengths.expect_total(name, rows_of(name, "x", x)?).map(|()| lengths.len()),
+        }?;
+        Ok(vec![x.with_shape(x.shape.with(0, rows))])
+    }
+
+    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let (x, owners) = (inputs[0], self.lengths.owners(inputs[0].device())?);
+        Ok(vec![match self.backward {
+            true => x.take(&owners, 0)?,
+            false => zero_rows(x, self.lengths.len())?.index_add(&owners, x, 0)?,
+        }])
+    }
+
+    fn may_widen(&self) -> bool {
+        !self.backward
+    }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
+        let transpose = Self { lengths: self.lengths.clone(), backward: !self.backward };
+        Ok(vec![cotangents[0].as_ref().map(|dy| apply_one(&transpose, &[dy])).transpose()?])
+    }
 }
 
 /// For each column of each sequence, finds the `i64` row within it of the first maximum, or the first NaN.

@@ -7,9 +7,8 @@ impl Ragged {
     /// The softmax down each column of each sequence. Its maximum is subtracted first, so large inputs are safe.
     pub fn softmax_sequences(&self) -> Result<Self> {
         self.data().meta().expect_float("softmax_sequences", "x")?;
-        let filled: Vec<usize> = self.lengths().iter().copied().filter(|&length| length > 0).collect();
         let x = self.data().widen()?;
-        let scores = Self::new(x.stop_gradient()?, filled)?;
+        let scores = Self::from_parts(x.stop_gradient()?, self.lengths().filled()?)?;
         let (maxima, _) = scores.reduce_max()?;
         let exp = self.with_data((x - maxima.backprop_reduce_sum(scores.lengths())?.data())?.exp()?)?;
         self.with_data((exp.data() / exp.totals())?.cast(self.data().dtype())?)

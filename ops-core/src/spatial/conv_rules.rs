@@ -7,7 +7,7 @@ use crate::extend::{Call, Derivatives, Meta, Primitive, Recorder, apply_one, map
 use crate::{Error, Result, Tensor};
 
 /// Which of the three tensors of a convolution is computed from the other two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ConvRole {
     /// From the image and the weight: the convolution itself.
     Output,
