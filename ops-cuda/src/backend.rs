@@ -24,6 +24,7 @@ pub struct Cuda {
     pub(crate) modules: Modules,
     pub(crate) counters: Counters,
     pub(crate) products: kernels::Products,
+    pub(crate) convolutions: kernels::Convolutions,
 }
 
 #[derive(Default)]

@@ -49,6 +49,22 @@ unsafe impl<T> Send for Handle<*mut T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Handle<*mut T> {}
 
+/// A library's descriptor, and the call that destroys it.
+pub(crate) struct Owned<T, S>(pub(crate) Handle<*mut T>, pub(crate) unsafe fn(*mut T) -> S);
+
+impl<T, S> Owned<T, S> {
+    pub(crate) fn get(&self) -> *mut T {
+        self.0.0
+    }
+}
+
+impl<T, S> Drop for Owned<T, S> {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours, and the library is done with it when a call returns.
+        unsafe { (self.1)(self.get()) };
+    }
+}
+
 /// A library's major and minor version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Version(pub(crate) u32, pub(crate) u32);

@@ -81,6 +81,7 @@ fn open(index: usize) -> Result<Cuda> {
             modules: Modules::new(target),
             counters: Default::default(),
             products: Default::default(),
+            convolutions: Default::default(),
         })
     }
 }

@@ -4,7 +4,7 @@ use sinew_ops_core::extend::Recorder;
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 use sinew_ops_core::{DType, Key, Ragged, Result, Tensor};
 use sinew_ops_cpu::with_threads;
-use sinew_testkit::device;
+use sinew_testkit::{device, on_cpu, values};
 
 type Function<'a> = &'a (dyn Fn(&[Tensor]) -> Result<Tensor> + Sync);
 
@@ -18,25 +18,27 @@ fn lengths(count: usize) -> Vec<usize> {
 }
 
 /// The value, then the gradient of each input.
-fn results(function: Function<'_>, inputs: &[Tensor], dtype: DType) -> Result<Vec<Vec<f64>>> {
+fn results(function: Function<'_>, inputs: &[Tensor], dtype: DType) -> Result<Vec<Tensor>> {
     let mut recorder = Recorder::new("test");
     let watched = inputs.iter().map(|x| Ok(recorder.watch(&x.cast(dtype)?))).collect::<Result<Vec<_>>>()?;
     let y = function(&watched)?;
     let (y, tape) = recorder.finish(&[y]);
     let gradients = tape.pull(&[Some(noise(99, y[0].shape())?.cast(dtype)?)])?;
-    y.iter().chain(gradients.iter().flatten()).map(|x| x.cast(DType::F64)?.to_vec()).collect()
+    Ok(y.into_iter().chain(gradients.into_iter().flatten()).collect())
 }
 
-/// `f64` takes the decomposition.
+/// On the CPU, `f64` takes the decomposition.
 fn check(name: &str, shapes: &[&[usize]], function: Function<'_>) -> Result<()> {
     let inputs = shapes.iter().enumerate().map(|(seed, shape)| noise(seed, shape)).collect::<Result<Vec<_>>>()?;
-    let (got, expected) = (results(function, &inputs, DType::F32)?, results(function, &inputs, DType::F64)?);
+    let read = |results: Vec<Tensor>| results.iter().map(values).collect::<Vec<_>>();
+    let got = read(results(function, &inputs, DType::F32)?);
+    let expected = read(on_cpu(&|inputs| results(function, inputs, DType::F64), &inputs)?);
     assert_eq!((got.len(), expected.len()), (shapes.len() + 1, shapes.len() + 1), "{name}");
     for (position, (got, expected)) in got.iter().zip(&expected).enumerate() {
         let close = |(got, expected): (&f64, &f64)| (got - expected).abs() <= 1e-4 * (1.0 + expected.abs());
         assert!(got.len() == expected.len() && got.iter().zip(expected).all(close), "{name}: result {position}");
     }
-    assert!(got == with_threads(1, || results(function, &inputs, DType::F32))?, "{name}: one thread differs");
+    assert!(got == read(with_threads(1, || results(function, &inputs, DType::F32))?), "{name}: one thread differs");
     Ok(())
 }
 
@@ -86,6 +88,8 @@ fn the_lstm_matches_its_decomposition() -> Result<()> {
         ("groups of sequences", 12, 7, 21, 1, GateOrder::Thinc),
         ("both directions", 9, 20, 32, 2, GateOrder::Torch),
         ("the last sequence empty", 3, 3, 5, 2, GateOrder::Thinc),
+        ("on a GPU, a launch for each step", 2, 3, 133, 1, GateOrder::Torch),
+        ("several tiles of units", 10, 2, 37, 2, GateOrder::Thinc),
     ];
     for (name, count, width, units, directions, order) in cases {
         let lengths = lengths(count);
@@ -106,6 +110,12 @@ fn the_other_kernels_match_their_decompositions() -> Result<()> {
         (lengths.iter().sum::<usize>(), lengths.iter().filter(|&&n| n > 0).copied().collect::<Vec<_>>());
     check("seq2col", &[&[rows, 37]], &|x| Ok(Ragged::new(x[0].clone(), &lengths)?.seq2col(2)?.into_parts().0))?;
     check("reduce_max", &[&[rows, 37]], &|x| Ok(Ragged::new(x[0].clone(), &filled)?.reduce_max()?.0))?;
+    check("reduce_mean", &[&[rows, 37]], &|x| Ragged::new(x[0].clone(), &lengths)?.reduce_mean())?;
+    check("long sums", &[&[17_100, 1]], &|x| Ragged::new(x[0].clone(), [100, 17_000])?.reduce_mean())?;
+    check("softmax", &[&[300, 1]], &|x| {
+        Ok(Ragged::new(x[0].clone(), [200, 0, 100])?.softmax_sequences()?.into_parts().0)
+    })?;
+    check("wide windows", &[&[5, 1100]], &|x| x[0].seq2col(1))?;
     check("hash_embed", &[&[900, 37], &[3, 1]], &|x| {
         Tensor::concat(&[x[0].hash_embed(&ids, 1)?, x[1].hash_embed(&ids, 2)?], 1)
     })

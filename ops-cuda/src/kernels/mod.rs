@@ -9,14 +9,17 @@ mod layer_norm;
 mod matmul;
 mod program;
 mod scatter;
+mod sequence;
 mod softmax;
 mod sort;
+mod spatial;
 
 pub(crate) use copy::{Piece, copy_pieces};
 pub(crate) use matmul::Products;
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
 use sinew_ops_core::primitives::*;
 use sinew_ops_core::{Result, Tensor, route};
+pub(crate) use spatial::Convolutions;
 
 use crate::Cuda;
 
@@ -55,6 +58,16 @@ pub(crate) fn forward(gpu: Gpu, op: &dyn Primitive, inputs: &[&Tensor], outputs:
         Softmax => softmax::forward,
         Take => gather::take,
         Threefry => generate::threefry,
+        GatherAdd => sequence::embed::forward,
+        Lstm => sequence::lstm::forward,
+        Maxout => sequence::maxout::forward,
+        Murmur => sequence::hash::murmur,
+        Seq2Col => sequence::seq2col::seq2col,
+        SequenceArgMax => sequence::pool::arg_max,
+        SequenceSum => sequence::pool::sum,
+        BatchNorm => spatial::batch_norm::forward,
+        Conv => spatial::conv::conv,
+        Pool2d => spatial::pool::forward,
     }
 }
 
@@ -68,6 +81,11 @@ pub(crate) fn backward(
     route! { op(gpu, call, cotangents, wanted), None;
         LayerNorm => layer_norm::backward,
         Softmax => softmax::backward,
+        GatherAdd => sequence::embed::backward,
+        Lstm => sequence::lstm::backward,
+        Maxout => sequence::maxout::backward,
+        BatchNorm => spatial::batch_norm::backward,
+        Pool2d => spatial::pool::backward,
     }
 }
 

@@ -24,6 +24,8 @@ __global__ void flatten_positions(i64* flat, const i64* positions, i64 total, i6
 // cut into runs of `run` slices. A thread takes one column of one run.
 struct Runs {
     i64 outer, size, count, inner, run, runs;
+    // How many slices in a row share their values.
+    i64 repeats;
 
     i64 threads() const { return outer * runs * inner; }
 };
@@ -34,7 +36,7 @@ __global__ void scatter_runs(T* y, T* spills, const i64* targets, const i64* ord
     FOR_EACH(i, all.threads()) {
         const i64 column = i % all.inner, start = i / all.inner % all.runs * all.run, slab = i / all.inner / all.runs;
         const i64 end = min(start + all.run, all.count), shared = start > 0 ? targets[start - 1] : -1;
-        const auto value = [&](i64 nth) { return values[(slab * all.count + order[nth]) * all.inner + column]; };
+        const auto value = [&](i64 nth) { return values[(slab * all.count + order[nth]) / all.repeats * all.inner + column]; };
         for (i64 nth = start; nth < end;) {
             const i64 target = targets[nth];
             T& to = y[(slab * all.size + target) * all.inner + column];

@@ -56,8 +56,8 @@ pub(super) fn scatter(op: &Scatter, gpu: Gpu, inputs: &[&Tensor], outputs: &[Met
 
 /// # Safety
 /// `y` is a row-major `[outer, size, inner]` that may be written, and `values` one with a slice for each of the
-/// `positions`, which are contiguous `i64` in `0..size`.
-unsafe fn scatter_slices(
+/// `positions`, which are contiguous `i64` in `0..size`. A whole number of positions in a row may share a slice.
+pub(super) unsafe fn scatter_slices(
     gpu: Gpu,
     y: &Tensor,
     [outer, size, inner]: [usize; 3],
@@ -67,8 +67,11 @@ unsafe fn scatter_slices(
 ) -> Result<()> {
     let ((targets, order), count) = (sort_positions(gpu, positions)?, positions.len());
     let spills = gpu.empty(&y.meta().with_shape([outer, count.div_ceil(RUN), inner]))?;
-    let (runs, grid) =
-        ([outer, size, count, inner, RUN, count.div_ceil(RUN)].map(|n| n as u64), Grid::for_each(spills.len()));
+    let repeats = outer * count * inner / values.len();
+    let (runs, grid) = (
+        [outer, size, count, inner, RUN, count.div_ceil(RUN), repeats].map(|n| n as u64),
+        Grid::for_each(spills.len()),
+    );
     let kernel = |name| gpu.kernel(&SOURCE, format_args!("{name}<{}>", y.dtype()));
     // SAFETY: `spills` has an element for each thread, and the caller vouches for the rest.
     unsafe {

@@ -23,6 +23,13 @@ impl Grid {
         Self::new([count.div_ceil(BLOCK).min(1 << 22), 1, 1], [count.min(BLOCK).next_multiple_of(WARP), 1, 1])
     }
 
+    /// The grid for reducing each of `width` columns. A block has at most `side_by_side` of them along x, and at most
+    /// `lanes` threads for each along y. Both are rounded up to a power of two.
+    pub fn columns(width: usize, side_by_side: usize, lanes: usize) -> Self {
+        let across = width.min(side_by_side).min(BLOCK).next_power_of_two();
+        Self::new([width.div_ceil(across), 1, 1], [across, lanes.min(BLOCK / across).next_power_of_two(), 1])
+    }
+
     /// The same with `count` blocks along y.
     #[must_use]
     pub fn repeated(mut self, count: usize) -> Self {
@@ -51,10 +58,19 @@ impl Teams {
     /// Teams for `rows` rows, or `None` if `width` is above 8,192.
     pub fn new(rows: usize, width: usize) -> Option<Self> {
         let held = [(4, WARP), (16, BLOCK), (32, BLOCK)].into_iter().find(|(held, size)| width <= held * size)?.0;
+        Some(Self::holding(held, rows, width))
+    }
+
+    /// Teams for rows of any width, which they go through with `FOR_SHARE` instead of holding them.
+    pub fn looping(rows: usize, width: usize) -> Self {
+        Self::holding(4, rows, width.min(4 * BLOCK))
+    }
+
+    fn holding(held: usize, rows: usize, width: usize) -> Self {
         let size = width.div_ceil(held).next_power_of_two();
         // Shuffles need whole warps.
         let per_block = (BLOCK / size).min(rows.next_power_of_two()).max(WARP / size);
-        Some(Self { held, size, per_block, blocks: rows.div_ceil(per_block) })
+        Self { held, size, per_block, blocks: rows.div_ceil(per_block) }
     }
 
     /// The same with at most `blocks` blocks, for a kernel whose teams loop over the rows.

@@ -86,6 +86,8 @@ inline i64 team_row() { return blockIdx.x * i64(blockDim.y) + threadIdx.y; }
 #define FOR_HELD(slot, column, HELD, width)                                                            \
     _Pragma("unroll") for (int slot = 0, column = threadIdx.x; slot < HELD; ++slot, column += blockDim.x) \
         if (column < (width))
+// The same columns of a row of any width, for `Teams::looping`.
+#define FOR_SHARE(column, width) for (i64 column = threadIdx.x; column < (width); column += blockDim.x)
 
 // Combines the values of a team, and gives all its threads the same bits. Every thread of the block must call it.
 template <typename How, typename T> inline T team_reduce(T value) {
@@ -98,6 +100,19 @@ template <typename How, typename T> inline T team_reduce(T value) {
     __syncthreads();
     value = of_warp[first];
     for (int warp = 1; warp < warps; ++warp) value = How::of(value, of_warp[first + warp]);
+    return value;
+}
+
+// Combines the values along y of a `Grid::columns`, for the threads whose y is 0. Every thread must call it.
+template <typename How, typename T> inline T column_reduce(T value) {
+    __shared__ T of_thread[256];
+    const int own = threadIdx.y * blockDim.x + threadIdx.x;
+    for (int gap = blockDim.y / 2; gap > 0; gap /= 2) {
+        __syncthreads();
+        of_thread[own] = value;
+        __syncthreads();
+        if (threadIdx.y < gap) value = How::of(value, of_thread[own + gap * blockDim.x]);
+    }
     return value;
 }
 

@@ -35,7 +35,7 @@ impl Trace for Detour {
 }
 
 /// The results of `function`, with all that depends on `inputs` computed by the CPU.
-pub(crate) fn on_cpu(function: &dyn Fn(&Vec<Tensor>) -> Result<Vec<Tensor>>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+pub fn on_cpu(function: &dyn Fn(&Vec<Tensor>) -> Result<Vec<Tensor>>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let detour = Arc::new_cyclic(|this| Detour { scope: Scope::new("the detour to the CPU"), this: this.clone() });
     let results = function(&inputs.iter().map(|x| detour.wrap(x.clone())).collect())?;
     Ok(results.iter().map(|result| detour.scope.lower(result).clone()).collect())

@@ -22,11 +22,13 @@ fn batch_norm_holds_under_every_transform() {
 fn large_batches_agree_with_f64() {
     for shape in [[9, 1, 50, 50], [7, 3, 33, 31], [3, 16, 28, 28], [2, 100, 9, 11], [3, 300, 5, 7]] {
         let vector = &shape[1..2];
-        let inputs = [channels_last(&noise(&shape)).add(5.0).unwrap(), noise(vector), noise(vector)];
-        assert_kernels_agree(&format!("{shape:?}"), &inputs, |inputs| {
-            let norm = Normalizer::new(&inputs[1], &inputs[2]).weight(&inputs[1]).bias(&inputs[2]);
-            inputs[0].batch_norm_train(norm).map(|[y, ..]| y)
-        });
+        let x = noise(&shape).add(5.0).unwrap();
+        for x in [channels_last(&x), x] {
+            assert_kernels_agree(&format!("{shape:?}"), &[x, noise(vector), noise(vector)], |inputs| {
+                let norm = Normalizer::new(&inputs[1], &inputs[2]).weight(&inputs[1]).bias(&inputs[2]);
+                inputs[0].batch_norm_train(norm).map(|[y, ..]| y)
+            });
+        }
     }
 }
 

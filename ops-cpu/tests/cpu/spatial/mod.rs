@@ -8,13 +8,13 @@ mod pool;
 use sinew_autodiff::vjp;
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::with_threads;
-use sinew_testkit::{difference, noise};
+use sinew_testkit::{difference, noise, on_cpu};
 
 fn channels_last(x: &Tensor) -> Tensor {
     x.permute([0, 2, 3, 1]).and_then(|x| x.contiguous()?.permute([0, 3, 1, 2])).unwrap()
 }
 
-/// Sets the value and gradients in `f32` against `f64`, and against the bits of later calls, which find packed
+/// Sets the value and gradients in `f32` against the CPU's `f64`, and against the bits of later calls, which find packed
 /// weights, and of one thread. It suits inputs that are too large for a `Check`.
 #[track_caller]
 fn assert_kernels_agree(name: &str, inputs: &[Tensor], function: impl Fn(&[Tensor]) -> Result<Tensor>) {
@@ -24,7 +24,8 @@ fn assert_kernels_agree(name: &str, inputs: &[Tensor], function: impl Fn(&[Tenso
         [vec![y], gradients].concat()
     };
     let first = all(inputs.to_vec());
-    let wide = all(inputs.iter().map(|x| x.cast(DType::F64).unwrap()).collect());
+    let wide: Vec<_> = inputs.iter().map(|x| x.cast(DType::F64).unwrap()).collect();
+    let wide = on_cpu(&|inputs| Ok(all(inputs.clone())), &wide).unwrap();
     let (again, alone) = (all(inputs.to_vec()), with_threads(1, || all(inputs.to_vec())));
     for (at, got) in first.iter().enumerate() {
         let finite = wide[at].is_finite().and_then(|finite| finite.select(&wide[at], 0)).unwrap();

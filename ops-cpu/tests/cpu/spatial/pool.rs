@@ -38,11 +38,13 @@ fn random_windows_with_ties_agree_with_f64() {
         } else {
             [1, 35, 37, 30]
         };
-        let x = [channels_last(&dice.tensor(&shape, DType::I32).cast(DType::F32).unwrap())];
+        let x = dice.tensor(&shape, DType::I32).cast(DType::F32).unwrap();
+        let x = [if round % 4 == 3 { x } else { channels_last(&x) }];
         let name = format!("{shape:?} with {options:?}");
         assert_kernels_agree(&name, &x, |x| x[0].max_pool2d(options));
         assert_kernels_agree(&name, &x, |x| x[0].avg_pool2d(options));
         assert_kernels_agree(&name, &x, |x| x[0].adaptive_avg_pool2d([size[0] * 3, size[1]]));
+        assert_kernels_agree(&name, &x, |x| x[0].adaptive_avg_pool2d(1));
     }
 }
 

@@ -14,7 +14,7 @@ use cudarc::cublaslt::sys::{self, cublasComputeType_t as Compute, cublasStatus_t
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
-use crate::driver::{Handle, Status, Version, expect_library, written};
+use crate::driver::{Handle, Owned, Status, Version, expect_library, written};
 use crate::kernels::Gpu;
 
 /// What NVIDIA recommends for Hopper.
@@ -57,20 +57,13 @@ struct Library {
 }
 
 struct Plan {
-    operation: Owned<sys::cublasLtMatmulDescOpaque_t>,
+    operation: Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>,
     /// Of `b`, `a` and `y`.
-    layouts: [Owned<sys::cublasLtMatrixLayoutOpaque_t>; 3],
+    layouts: [Owned<sys::cublasLtMatrixLayoutOpaque_t, cublasStatus_t>; 3],
     choice: sys::cublasLtMatmulHeuristicResult_t,
 }
 
-/// A descriptor, and the call that destroys it.
-struct Owned<T>(Handle<*mut T>, unsafe fn(*mut T) -> cublasStatus_t);
-
-impl<T> Owned<T> {
-    fn get(&self) -> *mut T {
-        self.0.0
-    }
-
+impl<T> Owned<T, cublasStatus_t> {
     /// # Safety
     /// `setter` is this descriptor's, and `value` has the type of `attribute`.
     unsafe fn set<A, V>(&self, setter: Setter<T, A>, attribute: A, value: V) -> Result<()> {
@@ -81,13 +74,6 @@ impl<T> Owned<T> {
 
 type Setter<T, A> = unsafe fn(*mut T, A, *const c_void, usize) -> cublasStatus_t;
 const PLANNING: &str = "planning a product";
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is ours, and the library is done with it when a call returns.
-        unsafe { (self.1)(self.get()) };
-    }
-}
 
 impl Status for cublasStatus_t {
     fn check(self, doing: &str) -> Result<()> {

@@ -1,0 +1,249 @@
+//! cuDNN's descriptors and choice of algorithm for a convolution, kept for the next one like it.
+//!
+//! Nothing is timed and no algorithm adds atomically, so the bits are the same in every run. Winograd's and Fourier's
+//! transforms are left out too, since they spread a NaN to results that never met it.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use cudarc::cudnn::sys::cudnnConvolutionFwdAlgo_t::{self as Forward, *};
+use cudarc::cudnn::sys::{self, cudnnDataType_t as Data, cudnnHandle_t, cudnnMathType_t as Math, cudnnStatus_t};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::primitives::{Conv, ConvRole};
+use sinew_ops_core::{DType, Error, Result, Tensor};
+
+use super::format::Format;
+use crate::driver::{Handle, Owned, Status, Version, expect_library, written};
+use crate::kernels::Gpu;
+
+const OLDEST: Version = Version(9, 0);
+/// Images of any size bring new problems for ever, so the plans are forgotten when there are this many.
+const MOST_PLANS: usize = 1024;
+/// Above this, the forward algorithm that needs no workspace runs instead.
+const MOST_WORKSPACE_BYTES: usize = 1 << 30;
+const PLANNING: &str = "planning a convolution";
+
+/// Each gradient has one deterministic algorithm without a transform.
+const OF_IMAGE: sys::cudnnConvolutionBwdDataAlgo_t =
+    sys::cudnnConvolutionBwdDataAlgo_t::CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+const OF_WEIGHT: sys::cudnnConvolutionBwdFilterAlgo_t =
+    sys::cudnnConvolutionBwdFilterAlgo_t::CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+const OF_OUTPUT: [Forward; 2] =
+    [CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM];
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Problem {
+    role: ConvRole,
+    dtype: DType,
+    tf32: bool,
+    format: Format,
+    /// Of the image, the weight and the output.
+    shapes: [[i32; 4]; 3],
+    /// The padding, the stride and the dilation.
+    steps: [[i32; 2]; 3],
+    groups: i32,
+}
+
+impl Problem {
+    pub(super) fn new(op: &Conv, dtype: DType, tf32: bool, format: Format, shapes: [[i32; 4]; 3]) -> Self {
+        let geometry = &op.geometry;
+        let steps = [geometry.padding, geometry.stride, geometry.dilation].map(|pair| pair.map(|step| step as i32));
+        Self { role: op.role, dtype, tf32, format, shapes, steps, groups: geometry.groups as i32 }
+    }
+}
+
+/// One card's use of the library, which is loaded at the first convolution.
+#[derive(Default)]
+pub(crate) struct Convolutions(Mutex<Option<Library>>);
+
+struct Library {
+    handle: Handle<cudnnHandle_t>,
+    plans: HashMap<Problem, Option<Plan>>,
+}
+
+struct Plan {
+    image: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
+    weight: Owned<sys::cudnnFilterStruct, cudnnStatus_t>,
+    output: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
+    steps: Owned<sys::cudnnConvolutionStruct, cudnnStatus_t>,
+    forward: Forward,
+    workspace_bytes: usize,
+}
+
+impl Status for cudnnStatus_t {
+    fn check(self, doing: &str) -> Result<()> {
+        if self == Self::CUDNN_STATUS_SUCCESS {
+            return Ok(());
+        }
+        Err(Error::invalid(format_args!("cuDNN failed while {doing}: {self:?}")))
+    }
+}
+
+/// Whether a call succeeded, or else was of a kind that the library doesn't support. Those codes are the 3000s.
+fn supported(status: cudnnStatus_t, doing: &str) -> Result<bool> {
+    if status as u32 / 1000 == 3 { Ok(false) } else { status.check(doing).map(|()| true) }
+}
+
+impl Convolutions {
+    /// Whether the library has an algorithm for `problem`.
+    pub(super) fn serves(&self, gpu: Gpu, problem: &Problem) -> Result<bool> {
+        self.with_plan(gpu, problem, |_, _| Ok(true))
+    }
+
+    /// Computes the part that the problem's role names, or returns `false` if the library cannot after all.
+    ///
+    /// # Safety
+    /// `problem` describes the image, the weight and the output, and that part may be written.
+    pub(super) unsafe fn run(&self, gpu: Gpu, problem: &Problem, parts: [&Tensor; 3]) -> Result<bool> {
+        self.with_plan(gpu, problem, |handle, plan| {
+            let (bytes, steps) = (plan.workspace_bytes, plan.steps.get());
+            let workspace = gpu.empty(&Meta::new([bytes], DType::U8, gpu.device()))?;
+            let pointer = |x| gpu.address(x).map(|address| address as *mut c_void);
+            let (x, w, y, room) = (pointer(parts[0])?, pointer(parts[1])?, pointer(parts[2])?, pointer(&workspace)?);
+            let (image, weight, output) = (plan.image.get(), plan.weight.get(), plan.output.get());
+            let [one, zero]: [*const c_void; 2] = match problem.dtype {
+                DType::F64 => [&1f64, &0f64].map(|scale: &'static f64| ptr::from_ref(scale).cast()),
+                _ => [&1f32, &0f32].map(|scale: &'static f32| ptr::from_ref(scale).cast()),
+            };
+            // SAFETY: the plan is for this problem, the scales have its type, and the caller vouches for the tensors.
+            let status = unsafe {
+                sys::cudnnSetStream(handle, gpu.launch_stream()?.cast()).check("convolving")?;
+                match problem.role {
+                    ConvRole::Output => sys::cudnnConvolutionForward(
+                        handle,
+                        one,
+                        image,
+                        x,
+                        weight,
+                        w,
+                        steps,
+                        plan.forward,
+                        room,
+                        bytes,
+                        zero,
+                        output,
+                        y,
+                    ),
+                    ConvRole::Image => sys::cudnnConvolutionBackwardData(
+                        handle, one, weight, w, output, y, steps, OF_IMAGE, room, bytes, zero, image, x,
+                    ),
+                    ConvRole::Weight => sys::cudnnConvolutionBackwardFilter(
+                        handle, one, image, x, output, y, steps, OF_WEIGHT, room, bytes, zero, weight, w,
+                    ),
+                }
+            };
+            // A stream that records a graph doesn't last, so the handle must not keep it.
+            // SAFETY: the main stream lives as long as the process.
+            unsafe { sys::cudnnSetStream(handle, gpu.enter()?.cast()) }.check("convolving")?;
+            supported(status, "convolving")
+        })
+    }
+
+    /// A handle serves one thread at a time.
+    fn with_plan(
+        &self,
+        gpu: Gpu,
+        problem: &Problem,
+        work: impl FnOnce(cudnnHandle_t, &Plan) -> Result<bool>,
+    ) -> Result<bool> {
+        gpu.enter()?;
+        let mut library = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Library { handle, plans } = match &mut *library {
+            Some(library) => library,
+            empty => empty.insert(Library::open()?),
+        };
+        if !plans.contains_key(problem) {
+            if plans.len() == MOST_PLANS {
+                plans.clear();
+            }
+            plans.insert(problem.clone(), Plan::described(problem)?.with_algorithm(handle.0, problem.role)?);
+        }
+        plans[problem].as_ref().map_or(Ok(false), |plan| work(handle.0, plan))
+    }
+}
+
+impl Library {
+    fn open() -> Result<Self> {
+        // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
+        unsafe {
+            expect_library(sys::is_culib_present(), "cuDNN", "libcudnn")?;
+            // Before version 9, the major version counted in thousands.
+            let number = sys::cudnnGetVersion() as u32;
+            let major = if number < 10_000 { 1000 } else { 10_000 };
+            Version(number / major, number % major / 100).at_least(OLDEST, "cuDNN")?;
+            Ok(Self { handle: Handle(written("starting", |to| sys::cudnnCreate(to))?), plans: HashMap::new() })
+        }
+    }
+}
+
+impl Plan {
+    fn described(problem: &Problem) -> Result<Self> {
+        let (data, compute, math) = match problem.dtype {
+            DType::F64 => (Data::CUDNN_DATA_DOUBLE, Data::CUDNN_DATA_DOUBLE, Math::CUDNN_DEFAULT_MATH),
+            DType::F16 => (Data::CUDNN_DATA_HALF, Data::CUDNN_DATA_FLOAT, Math::CUDNN_TENSOR_OP_MATH),
+            DType::BF16 => (Data::CUDNN_DATA_BFLOAT16, Data::CUDNN_DATA_FLOAT, Math::CUDNN_TENSOR_OP_MATH),
+            // The default lets `f32` use TF32.
+            _ if problem.tf32 => (Data::CUDNN_DATA_FLOAT, Data::CUDNN_DATA_FLOAT, Math::CUDNN_DEFAULT_MATH),
+            _ => (Data::CUDNN_DATA_FLOAT, Data::CUDNN_DATA_FLOAT, Math::CUDNN_FMA_MATH),
+        };
+        let format = match problem.format {
+            Format::ChannelsFirst => sys::cudnnTensorFormat_t::CUDNN_TENSOR_NCHW,
+            Format::ChannelsLast => sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC,
+        };
+        let ([image, [k, c, r, s], output], [[pad_y, pad_x], [u, v], [gap_y, gap_x]]) = (problem.shapes, problem.steps);
+        // SAFETY: each descriptor is written by the call that makes it, and is paired with the one that destroys it.
+        unsafe {
+            let tensor = |[n, c, h, w]: [i32; 4]| {
+                let made = written(PLANNING, |to| sys::cudnnCreateTensorDescriptor(to))?;
+                let tensor = Owned(Handle(made), sys::cudnnDestroyTensorDescriptor);
+                sys::cudnnSetTensor4dDescriptor(made, format, data, n, c, h, w).check(PLANNING).map(|()| tensor)
+            };
+            let made = written(PLANNING, |to| sys::cudnnCreateFilterDescriptor(to))?;
+            let weight = Owned(Handle(made), sys::cudnnDestroyFilterDescriptor);
+            sys::cudnnSetFilter4dDescriptor(made, data, format, k, c, r, s).check(PLANNING)?;
+            let made = written(PLANNING, |to| sys::cudnnCreateConvolutionDescriptor(to))?;
+            let steps = Owned(Handle(made), sys::cudnnDestroyConvolutionDescriptor);
+            let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
+            sys::cudnnSetConvolution2dDescriptor(made, pad_y, pad_x, u, v, gap_y, gap_x, mode, compute)
+                .check(PLANNING)?;
+            sys::cudnnSetConvolutionGroupCount(made, problem.groups).check(PLANNING)?;
+            sys::cudnnSetConvolutionMathType(made, math).check(PLANNING)?;
+            let (image, output) = (tensor(image)?, tensor(output)?);
+            Ok(Self { image, weight, output, steps, forward: OF_OUTPUT[0], workspace_bytes: 0 })
+        }
+    }
+
+    /// Asking for an algorithm's workspace also tells whether it supports the problem.
+    fn with_algorithm(mut self, handle: cudnnHandle_t, role: ConvRole) -> Result<Option<Self>> {
+        let (x, w, y, steps) = (self.image.get(), self.weight.get(), self.output.get(), self.steps.get());
+        let bytes = &mut self.workspace_bytes;
+        // SAFETY: the descriptors are set, and there is room for the results asked for, for which zeros are valid.
+        let status = unsafe {
+            match role {
+                ConvRole::Image => {
+                    sys::cudnnGetConvolutionBackwardDataWorkspaceSize(handle, w, y, steps, x, OF_IMAGE, bytes)
+                }
+                ConvRole::Weight => {
+                    sys::cudnnGetConvolutionBackwardFilterWorkspaceSize(handle, x, y, steps, w, OF_WEIGHT, bytes)
+                }
+                ConvRole::Output => {
+                    let (mut ranked, mut found) = ([std::mem::zeroed(); 8], 0);
+                    let rank = sys::cudnnGetConvolutionForwardAlgorithm_v7;
+                    supported(rank(handle, x, w, steps, y, 8, &mut found, ranked.as_mut_ptr()), PLANNING)?;
+                    let usable = ranked.iter().take(found as usize).filter(|it| it.status.check(PLANNING).is_ok());
+                    for forward in usable.map(|it| it.algo).filter(|it| OF_OUTPUT.contains(it)).chain(OF_OUTPUT) {
+                        let status =
+                            sys::cudnnGetConvolutionForwardWorkspaceSize(handle, x, w, steps, y, forward, bytes);
+                        if supported(status, PLANNING)? && *bytes <= MOST_WORKSPACE_BYTES {
+                            return Ok(Some(Self { forward, ..self }));
+                        }
+                    }
+                    return Ok(None);
+                }
+            }
+        };
+        Ok(supported(status, PLANNING)?.then_some(self))
+    }
+}
