@@ -13,6 +13,7 @@ const MAX_THREADS: usize = 1024;
 
 pub(crate) struct Settings {
     pub(crate) isa: Isa,
+    pub(crate) vnni: bool,
     pub(crate) threads: usize,
     /// What is wrong with the environment. Every op reports it, since making a device cannot fail.
     problem: Option<String>,
@@ -20,14 +21,12 @@ pub(crate) struct Settings {
 
 pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let count = |text: &str| text.parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
-    let isa = read("SINEW_ISA", "avx512, avx2 or baseline", Isa::best_up_to);
+    let isa = read("SINEW_ISA", "avx512, avx2-vnni, avx2 or baseline", Isa::best_up_to);
     let threads = read("SINEW_THREADS", "a number from 1 to 1024", count);
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
-    Settings {
-        problem: isa.as_ref().err().or(threads.as_ref().err()).cloned(),
-        isa: isa.ok().flatten().unwrap_or_else(Isa::best),
-        threads: threads.ok().flatten().unwrap_or_else(cores),
-    }
+    let problem = isa.as_ref().err().or(threads.as_ref().err()).cloned();
+    let (isa, vnni) = isa.ok().flatten().unwrap_or_else(Isa::best);
+    Settings { isa, vnni, threads: threads.ok().flatten().unwrap_or_else(cores), problem }
 });
 
 fn read<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
@@ -49,7 +48,7 @@ thread_local! {
     static THREAD_LIMIT: Cell<usize> = const { Cell::new(MAX_THREADS) };
 }
 
-/// The instruction set in use: `avx512`, `avx2` or `baseline`.
+/// The instruction set in use: `avx512`, `avx2-vnni`, `avx2` or `baseline`.
 pub fn instruction_set() -> &'static str {
     SETTINGS.isa.name()
 }

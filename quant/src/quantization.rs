@@ -130,7 +130,11 @@ impl Quantization {
     }
 
     fn checked(self) -> Result<Self> {
-        if let Some(bad) = self.scales.iter().find(|scale| !(**scale > 0.0 && scale.is_finite())) {
+        // A search that cannot stop early uses vectors, and every call of an int8 layer comes here.
+        let is_bad = |scale: &f32| !((*scale > 0.0) & scale.is_finite());
+        if self.scales.iter().fold(false, |any, scale| any | is_bad(scale))
+            && let Some(bad) = self.scales.iter().find(|scale| is_bad(scale))
+        {
             return Err(Error::argument(OP, "scale", "a positive, finite number", bad));
         }
         if !self.dtype.range().contains(&self.zero_point) {

@@ -28,22 +28,37 @@ impl Isa {
         crate::settings::SETTINGS.isa
     }
 
-    pub(crate) fn best() -> Self {
-        Self::best_up_to("avx512").unwrap_or_else(Self::baseline)
+    /// Whether the [current](Self::current) set comes with VNNI's dot products of bytes. AVX2 may have them as AVX-VNNI.
+    #[inline]
+    pub fn has_vnni() -> bool {
+        crate::settings::SETTINGS.vnni
     }
 
-    pub(crate) fn best_up_to(name: &str) -> Option<Self> {
+    pub(crate) fn best() -> (Self, bool) {
+        Self::best_up_to("avx512").unwrap_or_else(|| (Self::baseline(), false))
+    }
+
+    /// The widest set within a name, and whether it comes with VNNI.
+    pub(crate) fn best_up_to(name: &str) -> Option<(Self, bool)> {
         #[cfg(target_arch = "x86_64")]
         let (avx512, avx2) = (Level::new().as_avx512().map(Self::Avx512), Level::new().as_avx2().map(Self::Avx2));
         #[cfg(not(target_arch = "x86_64"))]
         let (avx512, avx2) = (None, None);
         let widest = match name {
             "avx512" => avx512.or(avx2),
-            "avx2" => avx2,
+            "avx2-vnni" | "avx2" => avx2,
             "baseline" => None,
             _ => return None,
         };
-        Some(widest.unwrap_or_else(Self::baseline))
+        let isa = widest.unwrap_or_else(Self::baseline);
+        let vnni = match isa {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => true,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => name != "avx2" && is_x86_feature_detected!("avxvnni"),
+            Self::Baseline(_) => false,
+        };
+        Some((isa, vnni))
     }
 
     fn baseline() -> Self {
@@ -60,6 +75,8 @@ impl Isa {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) if Self::has_vnni() => "avx2-vnni",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
             Self::Baseline(_) => "baseline",

@@ -41,5 +41,5 @@ pub use isa::Isa;
 pub use positions::positions;
 pub use tasks::{for_each, for_each_chunk, for_each_index, rows_per_task};
 pub use transpose::transpose;
-pub(crate) use vectors::{CACHE_LINE, prefetch};
-pub use vectors::{for_vectors, lanes, load, map_vectors, splat, store, sum_vectors};
+pub(crate) use vectors::CACHE_LINE;
+pub use vectors::{for_vectors, lanes, load, map_vectors, prefetch, splat, store, sum_vectors};

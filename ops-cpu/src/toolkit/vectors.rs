@@ -126,7 +126,7 @@ pub(crate) const CACHE_LINE: usize = 16;
 
 /// Starts moving a cache line to the second-level cache. Any address will do.
 #[inline(always)]
-pub(crate) fn prefetch(_address: *const f32) {
+pub fn prefetch(_address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: x86-64 has the instruction, and it never faults or changes memory.
     unsafe {

@@ -47,7 +47,7 @@ fn a_limit_of_one_stays_on_the_calling_thread() {
 #[test]
 fn a_misspelt_setting_is_an_error() {
     in_own_process(&[("SINEW_ISA", "avx3")], || {
-        assert_error(Tensor::new(1.0, cpu()), "SINEW_ISA: expected avx512, avx2 or baseline, got \"avx3\"");
+        assert_error(Tensor::new(1.0, cpu()), "SINEW_ISA: expected avx512, avx2-vnni, avx2 or baseline, got \"avx3\"");
     });
 }
 

@@ -98,7 +98,12 @@ impl Product {
         }
         // The slack allows for a product that was rounded in another order.
         let differs = |at: &usize| (f64::from(given.scale_at(*at)) - self.scale(*at)).abs() > 1e-6 * self.scale(*at);
-        if let Some(at) = (0..outputs).find(differs) {
+        let input = self.input.scales()[0];
+        let is_product = |(given, weight): (&f32, &f32)| (*given == input * weight) & given.is_normal();
+        let pairs = given.scales().iter().zip(self.weight.scales());
+        let exact =
+            given.scales().len() == self.weight.scales().len() && pairs.fold(true, |all, pair| all & is_product(pair));
+        if !exact && let Some(at) = (0..outputs).find(differs) {
             let expected =
                 format_args!("scale {} in channel {at}, the input's times the weight's", self.scale(at) as f32);
             return Err(Error::argument(name, "bias", expected, given.scale_at(at)));

@@ -10,3 +10,15 @@ mod model;
 mod pool;
 mod product;
 mod reference;
+mod winograd;
+
+/// Only the products use it, so it has no leg of its own in the test matrix.
+#[test]
+fn products_are_exact_with_avx_vnni() {
+    sinew_testkit::in_own_process(&[("SINEW_ISA", "avx2-vnni")], || {
+        product::pair_sums_never_saturate().unwrap();
+        product::the_longest_sum_is_exact().unwrap();
+        product::random_convolutions_match_loops().unwrap();
+        winograd::both_ways_give_the_same_bytes().unwrap();
+    });
+}

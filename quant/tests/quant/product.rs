@@ -16,7 +16,7 @@ fn pointwise(x: &QTensor, weight: &QTensor) -> Result<[f64; 2]> {
 }
 
 #[test]
-fn pair_sums_never_saturate() -> Result<()> {
+pub(crate) fn pair_sums_never_saturate() -> Result<()> {
     let (signed, unsigned) = (scaled(QInt8, 1.0, 0), scaled(QUInt8, 1.0, 0));
     assert_eq!(pointwise(&codes([255u8, 255], &unsigned), &codes([127i8, 127], &signed))?, [64770.0; 2]);
     assert_eq!(pointwise(&codes([-128i8; 4], &signed), &codes([-128i8; 4], &signed))?, [65536.0; 2]);
@@ -24,7 +24,7 @@ fn pair_sums_never_saturate() -> Result<()> {
 }
 
 #[test]
-fn the_longest_sum_is_exact() -> Result<()> {
+pub(crate) fn the_longest_sum_is_exact() -> Result<()> {
     let weight = constant(&[MAX_TERMS], -128, &scaled(QInt8, 1.0, 0));
     for (code, zero_point, sign) in [(255, 0, -1.0), (0, 255, 1.0)] {
         let x = constant(&[MAX_TERMS], code, &scaled(QUInt8, 1.0, zero_point));
@@ -56,7 +56,7 @@ fn empty_products_give_their_bias() -> Result<()> {
 }
 
 #[test]
-fn random_convolutions_match_loops() -> Result<()> {
+pub(crate) fn random_convolutions_match_loops() -> Result<()> {
     let mut dice = Dice(6);
     for case in 0..160 {
         let (groups, seen, per_group) = match dice.below(5) {

@@ -7,7 +7,7 @@
 use sinew_ops_core::extend::{Meta, Primitive};
 use sinew_ops_core::spatial::ConvOptions;
 use sinew_ops_core::{Result, Tensor};
-use sinew_ops_cpu::toolkit::{Simd, lanes};
+use sinew_ops_cpu::toolkit::{Isa, Simd, lanes};
 use sinew_ops_cpu::vectorize;
 
 use crate::ops::product::Product;
@@ -60,7 +60,9 @@ pub(super) struct Plan {
     pub(super) depthwise: bool,
     /// The bytes that a value of the staged images takes.
     pub(super) value_size: usize,
-    kernel: [usize; 2],
+    /// A run is read in whole multiples of this many values.
+    pub(super) unit: usize,
+    pub(super) kernel: [usize; 2],
 }
 
 impl Plan {
@@ -73,7 +75,7 @@ impl Plan {
         let depthwise = options.groups > 1 && seen == 1 && outputs == options.groups;
         let joined = if options.groups == 1 && options.dilation[1] == 1 { kernel[1] } else { 1 };
         let (lanes, panel) = vectorize!(simd => sizes(simd));
-        let per_word = if lanes == 16 { 4 } else { 2 };
+        let per_word = if Isa::has_vnni() { 4 } else { 2 };
         let columns = if depthwise { outputs } else { outputs / options.groups };
         Ok(Self {
             image,
@@ -89,8 +91,14 @@ impl Plan {
             },
             depthwise,
             value_size: if depthwise { 1 } else { 4 / per_word },
+            unit: 4,
             kernel,
         })
+    }
+
+    /// The plan that stages the images as they are, to be read channels last in vectors of `i16`.
+    pub(super) fn of_plain_bytes(&self) -> Self {
+        Self { options: self.options.padding(0), value_size: 1, unit: 2 * self.packing.lanes, ..*self }
     }
 
     /// The height and width of the padded images.

@@ -30,7 +30,7 @@ impl Deref for Staged<'_> {
 impl<'a> Staged<'a> {
     pub(super) fn new(x: &'a Tensor, unsigned: Unsigned, plan: &Plan) -> Result<Self> {
         let (source, [batch, _, height, _]) = (Source::new(x, plan)?, plan.image);
-        let reads_exactly = !plan.depthwise && plan.packing.run.is_multiple_of(4);
+        let reads_exactly = !plan.depthwise && plan.packing.run.is_multiple_of(plan.unit);
         if source.is_dense()
             && reads_exactly
             && (unsigned.flip, plan.value_size, plan.options.padding) == (0, 1, [0; 2])

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use sinew_ops_cpu::toolkit::for_each_index;
 
+use super::ending::Ending;
 use super::plan::Plan;
-use super::tile::{Panel, TILE_ROWS, Tile};
-use crate::kernels::finisher::Finisher;
+use super::tile::{LINE_WORDS, Panel, TILE_ROWS, Tile};
 
 /// A full tile takes about ten microseconds for this many words.
 const WORDS_PER_TASK: usize = 2560;
@@ -21,13 +21,7 @@ pub(super) struct Sweep<'a> {
     pub(super) plan: &'a Plan,
     pub(super) images: &'a [u8],
     pub(super) weights: &'a [i32],
-    /// One for each output channel, and a vector's worth more.
-    pub(super) starts: &'a [i32],
-    /// Likewise.
-    pub(super) factors: &'a [f32],
-    pub(super) finisher: Option<&'a Finisher>,
-    /// Channels last.
-    pub(super) residual: Option<&'a [u8]>,
+    pub(super) ending: &'a Ending<'a>,
 }
 
 impl Sweep<'_> {
@@ -35,7 +29,7 @@ impl Sweep<'_> {
     pub(super) fn run(&self, out: &mut [u8]) {
         let (packing, [batch, channels, height, width]) = (self.plan.packing, self.plan.output);
         let (pixels, run_offsets) = (batch * height * width, self.plan.run_offsets());
-        let (size, panels) = (out.len() / (pixels * channels), channels / packing.columns * self.panels_per_group());
+        let panels = channels / packing.columns * self.panels_per_group();
 
         // A cell is a block of pixels by one panel. Neighbouring cells share whichever is dearer to fetch.
         let tiles_per_task = WORDS_PER_TASK.div_ceil(packing.depth() + FINISH_WORDS);
@@ -49,8 +43,8 @@ impl Sweep<'_> {
                 let (nth, panel) =
                     if by_panel { (cell % blocks, cell / blocks) } else { (cell / panels, cell % panels) };
                 let pixels = nth * block..pixels.min((nth + 1) * block);
-                // SAFETY: `out` has `size` bytes for each channel of each pixel, and each cell comes once.
-                unsafe { self.cell(pixels, panel, &run_offsets, out.load(Relaxed), size) };
+                // SAFETY: `out` is the whole output, and each cell comes once.
+                unsafe { self.cell(pixels, panel, &run_offsets, out.load(Relaxed)) };
             }
         });
     }
@@ -60,34 +54,43 @@ impl Sweep<'_> {
     }
 
     /// # Safety
-    /// `out` is the whole output, in elements of `size` bytes, and nothing else touches this cell of it.
-    unsafe fn cell(&self, pixels: Range<usize>, panel: usize, run_offsets: &[usize], out: *mut u8, size: usize) {
+    /// `out` is the whole output, and nothing else touches this cell of it.
+    unsafe fn cell(&self, pixels: Range<usize>, panel: usize, run_offsets: &[usize], out: *mut u8) {
         let (plan, packing, stride) = (self.plan, self.plan.packing, self.plan.output[1]);
         let (group, column) = (panel / self.panels_per_group(), panel % self.panels_per_group() * packing.panel);
-        let channel = group * packing.columns + column;
+        let (channel, &Ending { starts, factors, finisher, residual, size }) =
+            (group * packing.columns + column, self.ending);
         let panel = Panel {
             columns: packing.panel.min(packing.columns - column),
             weights: &self.weights[group * packing.group_len() + column * packing.depth()..],
             run_offsets,
             words_per_run: packing.words_per_run(),
             depthwise: plan.depthwise,
-            starts: &self.starts[channel..],
-            factors: &self.factors[channel..],
-            finisher: self.finisher,
+            starts: &starts[channel..],
+            factors: &factors[channel..],
+            finisher,
             stride,
             size,
         };
         let images = &self.images[if plan.depthwise { channel } else { group * packing.run * plan.value_size }..];
         let reach = run_offsets[run_offsets.len() - 1] + plan.run_reach();
 
+        // Early tiles each fetch a part of the next panel, whose first tile would otherwise wait for it.
+        let (panel_len, part_len) = (packing.panel * packing.depth(), LINE_WORDS * packing.depth());
+        let ahead = |tile: usize| match tile.checked_sub(1).map(|nth| nth * part_len) {
+            Some(start) if start < panel_len => panel.weights.as_ptr().wrapping_add(panel_len + start),
+            _ => panel.weights.as_ptr(),
+        };
+
         let (mut pixel, mut corners) = (pixels.start, Corners::at(plan, pixels.start));
         while pixel < pixels.end {
             let (rows, first) = (Tile::rows(pixels.end - pixel), pixel * stride + channel);
             let mut windows = [images.as_ptr(); TILE_ROWS];
             windows[..rows].fill_with(|| images[corners.advance()..][..reach].as_ptr());
-            let residual = self.residual.map(|residual| &residual[first..]);
+            let residual = residual.map(|residual| &residual[first..]);
+            let ahead = ahead(pixel / TILE_ROWS);
             // SAFETY: slicing checked each window as far as its last run is read, and the tile lies in the cell.
-            unsafe { Tile { panel: &panel, windows, residual, out: out.add(first * size) }.run(rows) };
+            unsafe { Tile { panel: &panel, windows, ahead, residual, out: out.add(first * size) }.run(rows) };
             pixel += rows;
         }
     }

@@ -1,0 +1,154 @@
+//! Dot products of the values in 32-bit words. They wrap, and never saturate.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::{asm, x86_64::*};
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute_copy as same_bits;
+use std::slice;
+
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::Level;
+use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdIntWiden, lanes};
+
+/// An instruction set, and whether it has VNNI, which multiplies and adds in one step.
+#[derive(Clone, Copy)]
+pub(super) struct Dot<S, const VNNI: bool> {
+    pub(super) simd: S,
+}
+
+/// Compiles an expression for each kind of [`Dot`], and evaluates it for the current one.
+macro_rules! with_dot {
+    ($dot:ident => $body:expr) => {{
+        use sinew_ops_cpu::toolkit::Isa;
+        match Isa::current() {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(simd) => with_dot!(@with simd, true, $dot, $body),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(simd) if Isa::has_vnni() => with_dot!(@with simd, true, $dot, $body),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(simd) => with_dot!(@with simd, false, $dot, $body),
+            Isa::Baseline(simd) => with_dot!(@with simd, false, $dot, $body),
+        }
+    }};
+    (@with $simd:ident, $vnni:literal, $dot:ident, $body:expr) => {{
+        let $dot = $crate::kernels::product::dot::Dot::<_, $vnni> { simd: $simd };
+        $body
+    }};
+}
+pub(super) use with_dot;
+
+/// A register tile: `R` rows of `V` vectors.
+pub(super) type Sums<S, const R: usize, const V: usize> = [[<S as Simd>::i32s; V]; R];
+
+impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
+    /// Compiles `work`, which must be `#[inline(always)]`, as a function of its own for these instructions.
+    #[inline(always)]
+    pub(super) fn vectorize(self, work: impl FnOnce()) {
+        #[cfg(target_arch = "x86_64")]
+        if const { VNNI && lanes::<S>() == 8 } {
+            #[target_feature(enable = "avxvnni,avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
+            fn with_avx_vnni(work: impl FnOnce()) {
+                work();
+            }
+            // SAFETY: `with_dot` saw the first feature, and the token of AVX2 proves the others.
+            return unsafe { with_avx_vnni(work) };
+        }
+        self.simd.vectorize(work);
+    }
+
+    /// Adds to each lane of `sum` the dot product of two pairs of `i16`.
+    #[inline(always)]
+    pub(super) fn pairs(self, sum: S::i32s, x: S::i32s, weight: S::i32s) -> S::i32s {
+        match self.simd.level() {
+            // SAFETY: the token proves AVX-512 with VNNI, whose vectors are the 512 bits that are copied.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) => unsafe { same_bits(&dpwssd_512(same_bits(&sum), same_bits(&x), same_bits(&weight))) },
+            // SAFETY: `with_dot` saw AVX-VNNI, and the vectors of AVX2 are the 256 bits that are copied.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) if VNNI => unsafe {
+                same_bits(&dpwssd_256(same_bits(&sum), same_bits(&x), same_bits(&weight)))
+            },
+            _ => sum + x.bitcast::<S::i16s>().pairwise_dot_product(weight.bitcast::<S::i16s>()),
+        }
+    }
+
+    /// The same of four `u8` and four `i8` with VNNI, and of [pairs](Self::pairs) without.
+    #[inline(always)]
+    pub(super) fn densest(self, sum: S::i32s, x: S::i32s, weight: S::i32s) -> S::i32s {
+        match self.simd.level() {
+            // SAFETY: as in `pairs`.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) => unsafe {
+                same_bits(&_mm512_dpbusd_epi32(same_bits(&sum), same_bits(&x), same_bits(&weight)))
+            },
+            // SAFETY: as in `pairs`.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) if VNNI => unsafe {
+                same_bits(&_mm256_dpbusd_avx_epi32(same_bits(&sum), same_bits(&x), same_bits(&weight)))
+            },
+            _ => self.pairs(sum, x, weight),
+        }
+    }
+
+    /// Adds to each row of `sums` the product of a word of that row and a line of weights, as pairs if `PAIRS`.
+    ///
+    /// # Safety
+    /// `weights` has `V` vectors, and each of the first `R` `rows` has a word `offset` bytes on.
+    #[inline(always)]
+    pub(super) unsafe fn add_line<const PAIRS: bool, const R: usize, const V: usize>(
+        self,
+        sums: &mut Sums<S, R, V>,
+        rows: &[*const u8],
+        offset: usize,
+        weights: *const i32,
+    ) {
+        // SAFETY: the caller's promise.
+        let line = line::<S, V>(self.simd, unsafe { slice::from_raw_parts(weights, V * lanes::<S>()) });
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            // SAFETY: the caller's promise.
+            let x = S::i32s::splat(self.simd, unsafe { row.add(offset).cast::<i32>().read_unaligned() });
+            for (sum, &weight) in sums.iter_mut().zip(&line) {
+                *sum = if PAIRS { self.pairs(*sum, x, weight) } else { self.densest(*sum, x, weight) };
+            }
+        }
+    }
+}
+
+// The compiler would split the intrinsics of these two into a product and a sum, which takes longer.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512vnni")]
+#[inline]
+fn dpwssd_512(mut sum: __m512i, a: __m512i, b: __m512i) -> __m512i {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack))
+    };
+    sum
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avxvnni")]
+#[inline]
+fn dpwssd_256(mut sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
+    // SAFETY: as above.
+    unsafe {
+        asm!("{{vex}} vpdpwssd {}, {}, {}", inout(ymm_reg) sum, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack))
+    };
+    sum
+}
+
+/// The first `V` vectors of `words`.
+#[inline(always)]
+pub(super) fn line<S: Simd, const V: usize>(simd: S, words: &[i32]) -> [S::i32s; V] {
+    let mut line = [S::i32s::splat(simd, 0); V];
+    for (at, vector) in line.iter_mut().enumerate() {
+        *vector = S::i32s::from_slice(simd, &words[at * lanes::<S>()..][..lanes::<S>()]);
+    }
+    line
+}
+
+/// Writes the first vector of `words`.
+#[inline(always)]
+pub(super) fn put<S: Simd>(vector: S::i32s, words: &mut [i32]) {
+    words[..lanes::<S>()].copy_from_slice(vector.as_slice());
+}
