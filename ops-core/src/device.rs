@@ -5,8 +5,9 @@ use std::fmt::{self, Debug, Display};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use crate::elementwise::Program;
 use crate::extend::{Call, Derivatives, Meta, Primitive, Storage};
-use crate::{Result, Tensor};
+use crate::{Operand, Result, Tensor};
 
 /// Where tensors live and ops run. `sinew_ops_cpu::cpu()` makes one.
 #[derive(Clone, Copy)]
@@ -20,7 +21,8 @@ pub type Replay = Box<dyn Fn(&[Tensor]) -> Result<Option<Vec<Tensor>>> + Send + 
 
 /// The memory and kernels of one device.
 ///
-/// A backend sees only validated ops on its own untraced tensors, with at least one output that isn't empty.
+/// But for [`run_directly`](Self::run_directly), a backend sees only validated ops on its own untraced tensors,
+/// with at least one output that isn't empty.
 pub trait Backend: Any + Send + Sync {
     /// The device's name, such as `cpu` or `cuda:0`. Devices with one name are equal.
     fn name(&self) -> &str;
@@ -33,6 +35,14 @@ pub trait Backend: Any + Send + Sync {
 
     /// Runs `op`, or returns `None` if this backend has no kernel for it at these dtypes.
     fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>>;
+
+    /// Computes the only output of `program`, where that is quicker than describing the op to [`run`](Self::run).
+    ///
+    /// Nothing has validated `operands`. Give `None` for all that is not plainly right, such as a traced tensor or one
+    /// on another device: the op then takes the usual way, which also reports what is wrong.
+    fn run_directly(&self, _program: &Program, _operands: &[Operand<'_>]) -> Option<Tensor> {
+        None
+    }
 
     /// Computes the vjp of `op` in one kernel, if there is one. See [`Primitive::backward_kernel`].
     fn run_backward(
@@ -97,6 +107,7 @@ impl Device {
     }
 
     /// The backend.
+    #[inline]
     pub fn backend(self) -> &'static dyn Backend {
         self.0
     }

@@ -13,8 +13,18 @@ pub struct Layout {
 
 impl Layout {
     /// The layout without gaps in which the last axis varies fastest.
-    #[inline]
+    #[inline(always)]
     pub fn row_major(shape: &[usize]) -> Self {
+        if shape.len() > 4 {
+            return Self::row_major_of_any_rank(shape);
+        }
+        // Without a loop the strides stay in registers, which a tiny op notices.
+        let size = |axis: usize| shape.get(axis).map_or(1, |&size| size.max(1));
+        let second = size(3).saturating_mul(size(2));
+        Self { strides: Shape::first_of([second.saturating_mul(size(1)), second, size(3), 1], shape.len()), offset: 0 }
+    }
+
+    fn row_major_of_any_rank(shape: &[usize]) -> Self {
         let mut strides = Shape::from(shape);
         let mut step = 1usize;
         for stride in strides.iter_mut().rev() {

@@ -44,10 +44,16 @@ impl Attachments {
     }
 
     /// The attached `T`, which `make` supplies if there is none yet.
+    #[inline]
     pub fn get_or_insert_with<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
         if let Some(found) = self.0.iter().find_map(|value| value.downcast_ref()) {
             return found;
         }
+        self.insert(make)
+    }
+
+    #[cold]
+    fn insert<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
         self.0.insert(Box::new(make()), |value| value.is::<T>()).downcast_ref().expect("matched by its type")
     }
 }

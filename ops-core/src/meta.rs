@@ -15,12 +15,19 @@ pub const MAX_ELEMENTS: u64 = 1 << 40;
 pub struct Shape(SmallVec<[usize; 4]>);
 
 impl Shape {
+    #[inline(always)]
+    pub(crate) fn first_of(sizes: [usize; 4], rank: usize) -> Self {
+        Self(SmallVec::from_buf_and_len(sizes, rank))
+    }
+
     /// Adds a last axis.
+    #[inline]
     pub fn push(&mut self, size: usize) {
         self.0.push(size);
     }
 
     /// A copy with another number at `axis`.
+    #[inline]
     pub fn with(&self, axis: usize, size: usize) -> Self {
         let mut shape = self.clone();
         shape[axis] = size;
@@ -74,9 +81,7 @@ impl From<&[usize]> for Shape {
     fn from(sizes: &[usize]) -> Self {
         // A copy of fixed size avoids a call to `memcpy`, which a tiny op would notice.
         match sizes.len() {
-            rank @ 0..=4 => {
-                Self(SmallVec::from_buf_and_len(std::array::from_fn(|i| sizes.get(i).copied().unwrap_or(0)), rank))
-            }
+            rank @ 0..=4 => Self::first_of(std::array::from_fn(|i| sizes.get(i).copied().unwrap_or(0)), rank),
             _ => Self(SmallVec::from_slice(sizes)),
         }
     }
@@ -107,6 +112,7 @@ pub struct Meta {
 
 impl Meta {
     /// Describes a tensor.
+    #[inline]
     pub fn new(shape: impl AsRef<[usize]>, dtype: DType, device: Device) -> Self {
         Self { shape: shape.as_ref().into(), dtype, device }
     }
@@ -117,6 +123,7 @@ impl Meta {
     }
 
     /// The same with another dtype.
+    #[inline]
     pub fn with_dtype(&self, dtype: DType) -> Self {
         Self { dtype, ..self.clone() }
     }

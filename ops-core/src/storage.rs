@@ -56,6 +56,7 @@ struct Block<M: ?Sized> {
 
 impl Storage {
     /// Shares `memory`.
+    #[inline]
     pub fn new(memory: impl Memory) -> Self {
         Self(Arc::new(Block { attachments: Attachments::new(), memory }))
     }

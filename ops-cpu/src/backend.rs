@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use sinew_ops_core::elementwise::Program;
 use sinew_ops_core::extend::{Backend, Call, Derivatives, Meta, Primitive, Storage};
-use sinew_ops_core::{Device, Error, Result, Tensor};
+use sinew_ops_core::{Device, Error, Operand, Result, Tensor};
 
 use crate::{kernels, settings};
 
@@ -34,6 +35,10 @@ impl Backend for Cpu {
     fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         settings::check()?;
         kernels::forward(op, inputs, outputs)
+    }
+
+    fn run_directly(&self, program: &Program, operands: &[Operand<'_>]) -> Option<Tensor> {
+        kernels::direct(program, operands)
     }
 
     fn run_backward(

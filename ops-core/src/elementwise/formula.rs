@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::map::Map;
 use super::{Builder, Expr, Program};
-use crate::extend::{apply, apply_in_place};
+use crate::extend::{apply, apply_in_place, apply_one};
 use crate::memo::Memo;
 use crate::{DType, Error, Operand, Result, Scalar, Tensor};
 
@@ -44,8 +44,8 @@ impl<const N: usize, const M: usize> Formula<N, M> {
 
     /// Computes all the results.
     pub fn apply_many(&self, operands: [Operand<'_>; N]) -> Result<[Tensor; M]> {
-        let (map, tensors) = self.bind(&operands)?;
-        let mut results = apply(&map, &tensors)?.into_iter();
+        let map = bind(self.program(&operands)?, &operands);
+        let mut results = apply(&map, &tensors_of(&operands).collect::<Tensors<'_>>())?.into_iter();
         Ok(std::array::from_fn(|_| results.next().expect("the program has M outputs")))
     }
 
@@ -57,18 +57,18 @@ impl<const N: usize, const M: usize> Formula<N, M> {
         let Ok(operands) = operands[..].try_into() else {
             return Err(Error::argument(self.name, "operands", format_args!("{N} in all"), operands.len()));
         };
-        let map = self.bind(operands)?.0;
+        let map = bind(self.program(operands)?, operands);
         apply_in_place(&map, &mut targets, &tensors_of(others).collect::<Tensors<'_>>())
     }
 
-    #[inline]
-    fn bind<'a>(&self, operands: &[Operand<'a>; N]) -> Result<(Map, Tensors<'a>)> {
-        let (mut dtypes, mut scalars, mut tensors) = ([(DType::Bool, DType::Bool); N], Vec::new(), Tensors::new());
+    /// The program for the dtypes of `operands`, whose plain numbers it checks.
+    #[inline(always)]
+    fn program(&self, operands: &[Operand<'_>; N]) -> Result<&Arc<Program>> {
+        let mut dtypes = [(DType::Bool, DType::Bool); N];
         for (position, operand) in operands.iter().enumerate() {
             let (value, dtype) = match *operand {
                 Operand::Tensor(tensor) => {
                     dtypes[position] = (tensor.dtype(), tensor.dtype());
-                    tensors.push(tensor);
                     continue;
                 }
                 Operand::Scalar(value) => (value, scalar_dtype(operands)),
@@ -80,14 +80,13 @@ impl<const N: usize, const M: usize> Formula<N, M> {
             }
             // Rounded to f16, a count would overflow and an epsilon vanish.
             dtypes[position] = (dtype.computed_in(), dtype);
-            scalars.push((position, value.cast(dtype.computed_in())));
         }
         let fits = |(known, _): &(Signature<N>, _)| *known == dtypes;
         let (_, program) = match self.programs.find(fits) {
             Some(program) => program,
             None => self.programs.insert((dtypes, self.build(dtypes)?), fits),
         };
-        Ok((Map::with_scalars(program.clone(), scalars), tensors))
+        Ok(program)
     }
 
     #[cold]
@@ -100,8 +99,26 @@ impl<const N: usize, const M: usize> Formula<N, M> {
 impl<const N: usize> Formula<N> {
     /// Computes the result. At least one operand must be a tensor.
     pub fn apply(&self, operands: [Operand<'_>; N]) -> Result<Tensor> {
-        self.apply_many(operands).map(|[result]| result)
+        let program = self.program(&operands)?;
+        let untraced = tensors_of(&operands).next().filter(|first| first.tracer().is_none());
+        match untraced.and_then(|first| first.device().backend().run_directly(program, &operands)) {
+            Some(result) => Ok(result),
+            None => apply_bound(program, &operands),
+        }
     }
+}
+
+fn apply_bound(program: &Arc<Program>, operands: &[Operand<'_>]) -> Result<Tensor> {
+    apply_one(&bind(program, operands), &tensors_of(operands).collect::<Tensors<'_>>())
+}
+
+/// The op that gives `program` the plain numbers among `operands`.
+fn bind(program: &Arc<Program>, operands: &[Operand<'_>]) -> Map {
+    let number = |(position, operand): (usize, &Operand<'_>)| match *operand {
+        Operand::Tensor(_) => None,
+        Operand::Scalar(value) | Operand::Typed(value, _) => Some((position, value.cast(program.inputs[position]))),
+    };
+    Map::with_scalars(program.clone(), operands.iter().enumerate().filter_map(number).collect())
 }
 
 fn tensors_of<'a>(operands: &[Operand<'a>]) -> impl Iterator<Item = &'a Tensor> {

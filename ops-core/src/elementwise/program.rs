@@ -30,21 +30,25 @@ impl Program {
     }
 
     /// The dtype of each input.
+    #[inline]
     pub fn inputs(&self) -> &[DType] {
         &self.inputs
     }
 
     /// Each step with the dtype of its result. Some output needs each of them.
+    #[inline]
     pub fn steps(&self) -> &[(Step, DType)] {
         &self.steps
     }
 
     /// The position of the step that gives each output.
+    #[inline]
     pub fn outputs(&self) -> &[usize] {
         &self.outputs
     }
 
     /// Where a backend keeps its compiled form of the program.
+    #[inline]
     pub fn attachments(&self) -> &Attachments {
         &self.attachments
     }

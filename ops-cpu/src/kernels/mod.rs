@@ -17,6 +17,7 @@ mod sort;
 mod spatial;
 mod take;
 
+pub(crate) use elementwise::direct;
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
 use sinew_ops_core::primitives::*;
 use sinew_ops_core::{Result, Tensor, route};

@@ -20,14 +20,11 @@ pub struct Buffer<T> {
 
 impl<T: Element> Buffer<T> {
     /// `len` elements of unspecified values.
-    #[inline]
+    #[inline(always)]
     pub fn new(len: usize) -> Result<Self> {
-        let mut buffer = Self { block: None, inline: [0; 8], len, element: PhantomData };
-        let bytes = len.saturating_mul(size_of::<T>());
-        if bytes > size_of_val(&buffer.inline) {
-            buffer.block = Some(take_block(bytes, T::DTYPE)?);
-        }
-        Ok(buffer)
+        let (bytes, inline) = (len.saturating_mul(size_of::<T>()), [0; 8]);
+        let block = if bytes > size_of_val(&inline) { Some(take_block(bytes, T::DTYPE)?) } else { None };
+        Ok(Self { block, inline, len, element: PhantomData })
     }
 
     /// `len` zeros.
@@ -40,8 +37,7 @@ impl<T: Element> Buffer<T> {
     /// The CPU tensor that has these elements in row-major order.
     #[inline]
     pub fn into_tensor(self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
-        let layout = Layout::row_major(shape.as_ref());
-        self.into_view(shape, layout)
+        Tensor::from_row_major(shape.as_ref(), cpu(), Storage::new(self))
     }
 
     /// The CPU tensor that has these elements in the given layout, such as channels last.

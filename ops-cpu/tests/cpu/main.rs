@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod buffers;
+mod direct;
 mod gemm;
 mod sequences;
 mod spatial;

@@ -9,10 +9,11 @@ mod power;
 mod runner;
 mod steps;
 
+pub(crate) use direct::direct;
 pub(super) use runner::{Runner, Target};
 use sinew_ops_core::extend::{Layout, Meta, Shape};
 use sinew_ops_core::primitives::Map;
-use sinew_ops_core::{Error, Result, Tensor, with_dtype};
+use sinew_ops_core::{Error, Operand, Result, Tensor, with_dtype};
 use smallvec::SmallVec;
 
 use super::{Outputs, one};
@@ -20,10 +21,16 @@ use crate::toolkit::Buffer;
 use crate::toolkit::strided::{dense_layout, memory_order};
 
 pub(super) fn map(op: &Map, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
-    match direct::direct(op, inputs, &outputs[0])? {
-        Some(result) => one(result),
-        None => tiled(op, inputs, outputs),
+    if let [_] = outputs {
+        let (mut tensors, mut operands) = (inputs.iter(), SmallVec::<[Operand; 8]>::new());
+        for scalar in op.scalars() {
+            operands.extend(scalar.map(Operand::Scalar).or_else(|| tensors.next().map(|&x| x.into())));
+        }
+        if let Some(result) = direct(op.program(), &operands) {
+            return one(result);
+        }
     }
+    tiled(op, inputs, outputs)
 }
 
 #[inline(never)]

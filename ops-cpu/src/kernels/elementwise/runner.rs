@@ -85,7 +85,7 @@ unsafe impl Sync for Runner<'_> {}
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "it is read as elements")] [u8; 64]);
+pub(super) struct CacheLine(#[expect(dead_code, reason = "it is read as elements")] [u8; 64]);
 
 thread_local! {
     static REGISTERS: Cell<Vec<CacheLine>> = const { Cell::new(Vec::new()) };
@@ -258,6 +258,24 @@ impl Source {
     }
 }
 
+/// Writes `tensor`, broadcast to `shape`, in row-major order.
+///
+/// # Safety
+/// The tensor broadcasts to `shape`, and `register` is aligned and has room for the result.
+#[inline(never)]
+pub(super) unsafe fn gather(tensor: &Tensor, shape: &[usize], register: *mut u8) -> Result<()> {
+    let len = shape.iter().product();
+    // SAFETY: the caller's promise. A dense source has `len` elements.
+    unsafe {
+        match Source::of(tensor, shape, len, None)? {
+            Source::Dense(first, size) => first.copy_to_nonoverlapping(register, len * size),
+            Source::Scalar(value, dtype) => fill(register, len, value, dtype),
+            copied => copied.stage(0..len, register),
+        }
+    }
+    Ok(())
+}
+
 #[inline(always)]
 unsafe fn stage<T: Copy>(first: *const u8, runs: &Runs<1>, positions: Range<usize>, register: *mut u8) {
     let ([step], mut to) = (runs.steps(), register.cast::<T>());
@@ -275,7 +293,7 @@ unsafe fn stage<T: Copy>(first: *const u8, runs: &Runs<1>, positions: Range<usiz
 
 /// # Safety
 /// `register` is aligned, and has room for `len` elements of `dtype`.
-unsafe fn fill(register: *mut u8, len: usize, value: Scalar, dtype: DType) {
+pub(super) unsafe fn fill(register: *mut u8, len: usize, value: Scalar, dtype: DType) {
     #[inline(always)]
     unsafe fn repeat<T: Copy>(first: *mut T, len: usize, value: T) {
         // SAFETY: as in `fill`.
