@@ -3,6 +3,7 @@
 mod checkpoints;
 mod half;
 mod losses;
+mod memory;
 mod optimizers;
 mod parallel;
 mod samples;
