@@ -10,9 +10,9 @@ use sinew_testkit::{Dice, device, values};
 use crate::reference::*;
 
 fn assert_exact(name: &str, x: &QTensor, weight: &QTensor, options: ConvOptions) -> Result<()> {
-    let want = sums(x, weight, options);
+    let (want, unscaled) = (sums(x, weight, options), scaled(QInt32, x.quantization().scales()[0], 0));
     for call in 1..=2 {
-        let y = conv_bias_activation(x, weight, Format::Nchw, options, Epilogue::new(), &scaled(QInt32, 1.0, 0))?;
+        let y = conv_bias_activation(x, weight, Format::Nchw, options, Epilogue::new(), &unscaled)?;
         assert!(values(y.values()) == want, "{name}, call {call}");
     }
     Ok(())
