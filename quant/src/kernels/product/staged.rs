@@ -116,6 +116,11 @@ impl<'a> Source<'a> {
     #[inline(always)]
     fn gather(&self, row: &[u8], to: &mut [u8]) {
         let channels = self.shape[1];
+        if (channels, self.pixel) == (3, 1) {
+            // Planes of red, green and blue. The compiler interleaves them in vectors.
+            let planes = row.iter().zip(&row[self.channel..]).zip(&row[2 * self.channel..]);
+            return to.as_chunks_mut().0.iter_mut().zip(planes).for_each(|(to, ((&a, &b), &c))| *to = [a, b, c]);
+        }
         for (stretch, to) in to.chunks_mut(WIDEST * channels).enumerate() {
             let (row, count) = (&row[stretch * WIDEST * self.pixel..], to.len() / channels);
             let mut fours = [[0; 4]; WIDEST];

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use sinew_ops_cpu::toolkit::{Simd, SimdBase, lanes};
+use sinew_ops_cpu::toolkit::{Simd, SimdBase, lanes, prefetch};
 use sinew_ops_cpu::vectorize;
 
 use super::{PLACES, Winograd};
 use crate::kernels::product::dot::{Dot, put, with_dot};
 use crate::kernels::product::plan::{Plan, tile_vectors};
-use crate::kernels::product::tile::TILE_ROWS;
+use crate::kernels::product::tile::{LINE_WORDS, TILE_ROWS};
 
 /// The words that hold the channels of one place of a transformed patch.
 fn place_len(plan: &Plan) -> usize {
@@ -72,6 +72,9 @@ impl Panel<'_> {
             while done < self.tiles.len() {
                 let patches = &self.patches[(done * PLACES + place) * place_len..];
                 let (rows, to) = ((patches, PLACES * place_len), &mut products[(done * PLACES + place) * width..]);
+                // Each register tile fetches a part of the weights that come next.
+                let ahead = weights.as_ptr().wrapping_add(weights.len() + done / TILE_ROWS * depth * 2 * LINE_WORDS);
+                let weights = (weights, ahead);
                 done += match self.tiles.len() - done {
                     TILE_ROWS.. => multiply::<S, VNNI, TILE_ROWS, V>(dot, rows, weights, to),
                     4.. => multiply::<S, VNNI, 4, V>(dot, rows, weights, to),
@@ -90,11 +93,12 @@ impl Panel<'_> {
 }
 
 /// Multiplies one place of `R` patches, which lie `stride` words apart, by its weights. Returns `R`.
+/// Meanwhile it fetches two cache lines from `ahead` for each line of weights.
 #[inline(always)]
 fn multiply<S: Simd, const VNNI: bool, const R: usize, const V: usize>(
     dot: Dot<S, VNNI>,
     (patches, stride): (&[i32], usize),
-    weights: &[i32],
+    (weights, ahead): (&[i32], *const i32),
     to: &mut [i32],
 ) -> usize {
     dot.vectorize(
@@ -105,6 +109,7 @@ fn multiply<S: Simd, const VNNI: bool, const R: usize, const V: usize>(
             let rows: [*const u8; R] =
                 std::array::from_fn(|row| patches[row * stride..][..lines.len()].as_ptr().cast());
             for (word, line) in lines.enumerate() {
+                (0..2).for_each(|line| prefetch(ahead.wrapping_add((2 * word + line) * LINE_WORDS).cast()));
                 // SAFETY: slicing checked that each row has a word for each line.
                 unsafe { dot.add_line::<true, R, V>(&mut sums, &rows, 4 * word, line.as_ptr()) };
             }

@@ -9,18 +9,17 @@ mod input;
 mod output;
 mod weights;
 
-use std::ops::Range;
+use std::cell::Cell;
 use std::sync::atomic::AtomicPtr;
-use std::sync::{Mutex, TryLockError};
 
 use sinew_ops_core::{Result, Tensor};
-use sinew_ops_cpu::toolkit::{Buffer, derived_on_reuse, for_each_index};
+use sinew_ops_cpu::toolkit::{derived_on_reuse, for_each_index};
 
 use self::weights::Weights;
 use super::ending::{Ending, ended};
 use super::plan::Plan;
 use super::staged::Staged;
-use super::tile::TILE_ROWS;
+use super::tile::{LINE_WORDS, TILE_ROWS};
 use crate::kernels::bytes::{Unsigned, WIDEST};
 use crate::ops::product::Product;
 
@@ -31,8 +30,10 @@ const PATCH: usize = 6;
 const PLACES: usize = PATCH * PATCH;
 /// This is taken from unsigned inputs, which halves the largest sum.
 const CENTRE: u8 = 128;
-/// The output channels that share one transform of the input.
+/// The fewest output channels that share one transform of the input.
 const BAND: usize = 64;
+/// Weights of so many bytes come quickly enough for one register tile to use each.
+const NEAR_WEIGHTS: usize = 300 << 10;
 
 /// `None` where the direct way is better, or the only exact one. Transforming a weight pays only if it is used again.
 pub(super) fn convolve(op: &Product, inputs: &[&Tensor], plan: &Plan) -> Result<Option<Tensor>> {
@@ -44,15 +45,9 @@ pub(super) fn convolve(op: &Product, inputs: &[&Tensor], plan: &Plan) -> Result<
     let unsigned = Unsigned::of(&op.input);
     let images = Staged::new(inputs[0], Unsigned::default(), &plan.of_plain_bytes())?;
     let padding = vec![unsigned.zero ^ unsigned.flip; plan.image[1] + WIDEST];
-
-    // A band's weights come from farther away the larger they are, and are then used for more tiles at once.
-    let band_bytes = PLACES * plan.image[1] * BAND * size_of::<i16>();
-    let block = band_bytes.div_ceil(300 << 10).min(4) * TILE_ROWS;
-    let mut scratch = Buffer::<i32>::new(sinew_ops_cpu::threads() * cell::scratch_len(plan, block))?;
     let mut fill = |ending: &Ending, out: &mut [u8]| {
         let (words, flip, out) = (&weights.words[..], unsigned.flip ^ CENTRE, AtomicPtr::new(out.as_mut_ptr()));
-        Winograd { plan, images: &images, padding: &padding, flip, weights: words, ending, out }
-            .run(block, &mut scratch);
+        Winograd { plan, images: &images, padding: &padding, flip, weights: words, ending, out }.run();
     };
     ended(op, inputs, plan, (&weights.totals, CENTRE.into()), &mut fill).map(Some)
 }
@@ -89,22 +84,29 @@ struct Winograd<'a> {
 }
 
 impl Winograd<'_> {
-    /// Covers the output with cells of `block` tiles by one band.
-    fn run(&self, block: usize, scratch: &mut [i32]) {
-        let (tiles, outputs) = (tile_count(self.plan), self.plan.output[1]);
-        let (blocks, bands) = (tiles.div_ceil(block), outputs.div_ceil(BAND));
-        let seats: Vec<_> = scratch.chunks_exact_mut(cell::scratch_len(self.plan, block)).map(Mutex::new).collect();
+    /// Covers the output with cells, each a block of tiles by a band of channels.
+    fn run(&self) {
+        thread_local! {
+            static SCRATCH: Cell<Vec<i32>> = const { Cell::new(Vec::new()) };
+        }
+        let (tiles, outputs, threads) = (tile_count(self.plan), self.plan.output[1], sinew_ops_cpu::threads());
+        // The larger the weights, the farther away they are, and the more tiles use them once they are fetched.
+        let block = size_of_val(self.weights).div_ceil(NEAR_WEIGHTS).min(4) * TILE_ROWS;
+        // Whole pixels stay with the thread that wrote them in the layer before, unless there are too few to share.
+        let blocks = (tiles / block).max(1);
+        let band = if blocks >= 2 * threads { outputs } else { BAND };
+        let (bands, edge) = (outputs.div_ceil(band), |nth: usize| match nth == blocks {
+            true => tiles,
+            false => nth * (tiles / TILE_ROWS) / blocks * TILE_ROWS,
+        });
         for_each_index(blocks * bands, |cell| {
-            // A thread's cells follow each other, so it mostly finds the seat that is in its cache.
-            let mut turns = seats.iter().cycle().skip(cell * seats.len() / (blocks * bands));
-            let free = turns.find_map(|seat| match seat.try_lock() {
-                Err(TryLockError::Poisoned(seat)) => Some(seat.into_inner()),
-                seat => seat.ok(),
-            });
-            let mut scratch = free.expect("the turns never end");
-            let part = |nth: usize, len: usize, end: usize| -> Range<usize> { nth * len..end.min((nth + 1) * len) };
+            let (nth, first) = (cell % blocks, cell / blocks * band);
+            let (tiles, mut scratch) = (edge(nth)..edge(nth + 1), SCRATCH.take());
+            scratch.resize(scratch.len().max(cell::scratch_len(self.plan, tiles.len()) + LINE_WORDS), 0);
+            let aligned = scratch.as_ptr().addr().wrapping_neg() / size_of::<i32>() % LINE_WORDS;
             // SAFETY: `out` is the whole result, and each cell comes once.
-            unsafe { self.cell(part(cell % blocks, block, tiles), part(cell / blocks, BAND, outputs), &mut scratch) };
+            unsafe { self.cell(tiles, first..outputs.min(first + band), &mut scratch[aligned..]) };
+            SCRATCH.set(scratch);
         });
     }
 
