@@ -38,8 +38,8 @@ pub(crate) fn direct(program: &Program, operands: &[Operand<'_>]) -> Option<Tens
 
     for ((slot, operand), &dtype) in slots.iter_mut().zip(operands).zip(program.inputs()) {
         slot.write(match *operand {
-            // SAFETY: a register is aligned, and has room for `len` elements of the program's widest dtype.
             Operand::Scalar(value) | Operand::Typed(value, _) => {
+                // SAFETY: a register is aligned, and has room for `len` elements of the program's widest dtype.
                 register().inspect(|&to| unsafe { fill(to, len, value, dtype) })?
             }
             Operand::Tensor(x) => {
