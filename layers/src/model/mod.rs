@@ -104,9 +104,14 @@ impl Model {
         self.output_layer().layer.final_activation()
     }
 
-    /// The device that the model is on: the CPU, unless it was initialized on another or moved.
+    /// The device that the model is on: the CPU, unless it was initialized on another or moved. A new combinator
+    /// is where its first such child is.
     pub fn device(&self) -> Device {
-        self.device.unwrap_or_else(cpu)
+        self.placed_on().unwrap_or_else(cpu)
+    }
+
+    fn placed_on(&self) -> Option<Device> {
+        self.device.or_else(|| self.children.iter().find_map(Self::placed_on))
     }
 
     /// Moves the parameters, their gradients and the state. After an error the model is as it was.
