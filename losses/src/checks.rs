@@ -42,11 +42,30 @@ pub(crate) fn probabilities(op: &'static str, argument: &'static str, x: &Tensor
     apply_one(&Probabilities { op, argument }, &[x])
 }
 
+const PROBABILITIES: &str = "probabilities in [0, 1]";
+
 /// A transform hides the elements from its function, but a kernel always sees them.
 #[derive(Clone, Debug, PartialEq)]
 struct Probabilities {
     op: &'static str,
     argument: &'static str,
+}
+
+#[cfg(feature = "cuda")]
+impl Probabilities {
+    /// The card reports only the first axis of the index.
+    fn check_on(&self, gpu: &'static sinew_ops_cuda::Cuda, x: &Tensor) -> Result<()> {
+        use sinew_ops_cuda::toolkit::{Describe, Fault};
+
+        fn outside(Fault { op, argument, numbers: [_, bits, index], .. }: Fault, rest: &str) -> Error {
+            let wide = f64::from_bits(bits as u64);
+            let value = if f64::from(wide as f32) == wide { (wide as f32).to_string() } else { wide.to_string() };
+            Error::argument(op, argument, PROBABILITIES, format_args!("{value} at [{index}{rest}]"))
+        }
+        let describe: Describe =
+            if x.rank() > 1 { |fault| outside(fault, ", …") } else { |fault| outside(fault, "") };
+        gpu.expect_within(self.op, self.argument, x, 0.0..=1.0, describe)
+    }
 }
 
 impl Primitive for Probabilities {
@@ -60,6 +79,10 @@ impl Primitive for Probabilities {
 
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let x = inputs[0];
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(x.device()) {
+            return self.check_on(gpu, x).map(|()| Some(vec![x.clone()]));
+        }
         let number = |x: Tensor| x.cast(DType::F64)?.item::<f64>();
         let inside = number(x.min(..)?)? >= 0.0 && number(x.max(..)?)? <= 1.0;
         if !inside {
@@ -67,7 +90,7 @@ impl Primitive for Probabilities {
             if let Some(position) = outside.iter().position(|&outside| outside) {
                 let value = x.reshape([x.len()])?.at(0, position)?;
                 let got = format_args!("{value} at {:?}", index_of(position, x.shape()));
-                return Err(Error::argument(self.op, self.argument, "probabilities in [0, 1]", got));
+                return Err(Error::argument(self.op, self.argument, PROBABILITIES, got));
             }
         }
         Ok(Some(vec![x.clone()]))

@@ -13,7 +13,7 @@
 //! Each loss is an ordinary function of tensors, so every transform of `sinew-autodiff` applies to it. This crate knows
 //! nothing of models or training, and it never broadcasts a label: `[n]` against `[n, 1]` is an error.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod binary;
 mod checks;

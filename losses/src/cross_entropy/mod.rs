@@ -1,5 +1,7 @@
 //! The loss for choosing one class among several.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod kernel;
 mod primitive;
 

@@ -63,6 +63,10 @@ impl Primitive for RowEntropy {
 
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let [pred, label] = arity(self, inputs)?;
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(pred.device()) {
+            return Ok(super::cuda::forward(gpu, &self.0, pred, label)?.map(|losses| vec![losses]));
+        }
         if label.dtype().is_integer() && label.device().is::<Cpu>() {
             kernel::check_ids(label, pred.size(-1)?, self.0.ignore_index)?;
         }
@@ -80,12 +84,12 @@ impl Primitive for RowEntropy {
         cotangents: &[Option<Tensor>],
         wanted: &[bool],
     ) -> Result<Option<Derivatives>> {
-        match (call.inputs, cotangents, wanted) {
-            ([pred, label], [Some(d_loss)], [true, false]) if self.has_kernel(pred) => {
-                Ok(Some(vec![Some(kernel::backward(&self.0, pred, label, d_loss)?), None]))
-            }
-            _ => Ok(None),
+        let ([pred, label], [Some(d_loss)], [true, false]) = (call.inputs, cotangents, wanted) else { return Ok(None) };
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(pred.device()).filter(|_| self.0.with_logits) {
+            return Ok(Some(vec![Some(super::cuda::backward(gpu, &self.0, pred, label, d_loss)?), None]));
         }
+        self.has_kernel(pred).then(|| Ok(vec![Some(kernel::backward(&self.0, pred, label, d_loss)?), None])).transpose()
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {

@@ -3,7 +3,7 @@
 use sinew_autodiff::{grad, jit, jvp, vmap};
 use sinew_losses::*;
 use sinew_ops_core::DType;
-use sinew_testkit::{assert_error, noise, positive, tensor};
+use sinew_testkit::{assert_error, noise, positive, settled, tensor};
 
 const MEAN: Reduction = Reduction::Mean;
 
@@ -26,7 +26,7 @@ fn wrong_arguments() -> Result<()> {
         (sigmoid_focal_loss(&x, &y, Some(-1.0), 2.0, MEAN), "`alpha`: expected a number in [0, 1], got -1"),
         (sigmoid_focal_loss(&x, &y, None, f64::NAN, MEAN), "`gamma`"),
         (
-            binary_cross_entropy_with_logits(&noise(&[2]), &tensor([1, -1]), MEAN),
+            settled(binary_cross_entropy_with_logits(&noise(&[2]), &tensor([1, -1]), MEAN)),
             "`label`: expected probabilities in [0, 1], got -1 at [1]",
         ),
         (cross_entropy(&noise(&[3]), &ids, MEAN), "`pred`: expected shape [rows, classes, ...]"),
@@ -35,11 +35,16 @@ fn wrong_arguments() -> Result<()> {
             cross_entropy(&x, &tensor([0.0f32, 2.0]), MEAN),
             "integer class ids of shape [2], or probabilities f32[2, 3], got f32[2]",
         ),
-        (cross_entropy(&x, &tensor([0, -1]), MEAN), "expected class ids in 0..3, got -1 at [1]"),
-        (cross_entropy(&x.cast(DType::F64)?, &tensor([3u8, 0]), MEAN), "expected class ids in 0..3, got 3 at [0]"),
+        (settled(cross_entropy(&x, &tensor([0, -1]), MEAN)), "expected class ids in 0..3, got -1 at [1]"),
+        (
+            settled(cross_entropy(&x.cast(DType::F64)?, &tensor([3u8, 0]), MEAN)),
+            "expected class ids in 0..3, got 3 at [0]",
+        ),
         (options.label_smoothing(1.5).apply(&x, &ids, MEAN), "`label_smoothing`"),
         (options.ignore_index(0).apply(&x, &y, MEAN), "since `ignore_index` is set"),
-        (options.with_logits(false).apply(&y.add(1)?, &ids, MEAN), "`pred`: expected probabilities"),
+        (settled(options.with_logits(false).apply(&y.add(1)?, &ids, MEAN)), "`pred`: expected probabilities"),
+        (settled(options.with_logits(false).apply(&y, &tensor([0, 3]), MEAN)), "class ids in 0..3, got 3 at [1]"),
+        (settled(cross_entropy(&noise(&[2, 3, 3]), &tensor([[0, 1, 2], [0, 7, 9]]), MEAN)), "got 7 at [1, "),
     ];
     rows.into_iter().for_each(|(result, words)| assert_error(result, words));
     Ok(())

@@ -58,10 +58,12 @@ fn cross_entropy_with_each_option() {
 
 #[test]
 fn cross_entropy_on_several_threads() {
-    Check::new("many rows", [noise(&[300, 70]), integers(70, &[300])], |[x, ids]| {
-        cross_entropy(x, ids, Reduction::None)
-    })
-    .matches(|[x, ids]| x.log_softmax(1)?.gather(&ids.unsqueeze(1)?, 1)?.squeeze(1)?.neg())
-    .derivatives_to_order(0)
-    .run();
+    for (name, rows, classes) in [("many rows", 300, 70), ("wide rows", 3, 1500)] {
+        Check::new(name, [noise(&[rows, classes]), integers(classes, &[rows])], |[x, ids]| {
+            cross_entropy(x, ids, Reduction::None)
+        })
+        .matches(|[x, ids]| x.log_softmax(1)?.gather(&ids.unsqueeze(1)?, 1)?.squeeze(1)?.neg())
+        .derivatives_to_order(0)
+        .run();
+    }
 }

@@ -17,4 +17,11 @@ template <typename T> __global__ void check_positions(i64* checked, const T* ind
     }
 }
 
-// compiles: pass_on; check_positions<i32>; check_positions<u64>
+template <typename T> __global__ void check_range(const T* x, i64 count, i64 per_row, f64 least, f64 most, Faults faults) {
+    FOR_EACH(i, count) {
+        const Wide<T> value = widen(x[i]);
+        if (value < Wide<T>(least) || value > Wide<T>(most)) faults.report(i, __double_as_longlong(value), i / per_row);
+    }
+}
+
+// compiles: pass_on; check_range<f32>; check_range<f16>; check_positions<i32>; check_positions<u64>

@@ -34,6 +34,7 @@
 #![doc = concat!("```cpp\n", include_str!("sinew.cuh"), "```")]
 
 mod argument;
+mod bounds;
 pub(crate) mod faults;
 mod grid;
 mod kernel;

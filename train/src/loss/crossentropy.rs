@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use sinew_layers::{FinalActivation, Value};
+use sinew_losses::{CrossEntropy, Reduction};
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::{Error, Result, Tensor};
 
-use super::targets::{Label, Targets};
+use super::targets::{Batch, Label, Targets};
 use super::{Loss, mean_if};
 use crate::trainer::abridged;
 
@@ -106,48 +107,62 @@ impl Crossentropy {
             Formula::new("cross_entropy", ["truths", "guesses"], |[t, p]| [t * t.eq(0.0).select(1.0, p).log()]);
         let batch = self.batch(guesses, truths)?;
         self.expect_probabilities("guesses", &batch.guesses)?;
-        let (weights, negated) = self.weights(&self.targets(&batch)?, &batch.guesses)?;
-        let mut total = WEIGHTED_LOG.apply([(&weights).into(), (&batch.guesses).into()])?.sum(..)?;
-        if let Some(negated) = negated {
-            let others = batch.guesses.neg()?.add(1.0)?;
-            total = total.add(&WEIGHTED_LOG.apply([(&negated).into(), (&others).into()])?.sum(..)?)?;
-        }
-        mean_if(self.normalize, total.neg()?, batch.examples)
+        self.of_batch(&batch, false, |weights, negated| {
+            let mut total = WEIGHTED_LOG.apply([weights.into(), (&batch.guesses).into()])?.sum(..)?;
+            if let Some(negated) = negated {
+                let others = batch.guesses.neg()?.add(1.0)?;
+                total = total.add(&WEIGHTED_LOG.apply([negated.into(), (&others).into()])?.sum(..)?)?;
+            }
+            total.neg()
+        })
     }
 
     fn of_logits(&self, logits: &Value, truths: &Value) -> Result<Tensor> {
         static WEIGHTED: Formula<2> =
             Formula::new("cross_entropy", ["truths", "logits"], |[t, log_p]| [t * t.eq(0.0).select(0.0, log_p)]);
         let batch = self.batch(logits, truths)?;
-        let fused = |ids: &Tensor| {
-            let total = sinew_losses::cross_entropy(&batch.guesses, ids, sinew_losses::Reduction::Sum)?;
-            mean_if(self.normalize, total, batch.examples)
-        };
-        if let Some(ids) = self.ids_on_device(&batch)? {
-            return fused(&ids);
-        }
-        let targets = self.targets(&batch)?;
-        if let Some(ids) = self.plain_ids(&targets) {
-            return fused(&Tensor::from_vec(ids, &batch.guesses.shape()[..1], batch.guesses.device())?);
-        }
-        let log_p = batch.guesses.log_softmax(1)?;
-        let (weights, negated) = self.weights(&targets, &log_p)?;
-        let mut total = WEIGHTED.apply([(&weights).into(), (&log_p).into()])?.sum(..)?;
-        if let Some(negated) = negated {
-            // ln(1 - p) is the log of the other classes' sum, which is what log_softmax subtracts from them.
-            let negated = negated.ne(0.0)?;
-            let others = negated.select(f64::NEG_INFINITY, &log_p)?;
-            let log_rest = others.max(1)?.sub(&others.log_softmax(1)?.max(1)?)?;
-            total = total.add(&negated.any(1)?.select(&log_rest, 0.0)?.sum(..)?)?;
-        }
-        mean_if(self.normalize, total.neg()?, batch.examples)
+        self.of_batch(&batch, true, |weights, negated| {
+            let log_p = batch.guesses.log_softmax(1)?;
+            let mut total = WEIGHTED.apply([weights.into(), (&log_p).into()])?.sum(..)?;
+            if let Some(negated) = negated {
+                // ln(1 - p) is the log of the other classes' sum, which is what log_softmax subtracts from them.
+                let negated = negated.ne(0.0)?;
+                let others = negated.select(f64::NEG_INFINITY, &log_p)?;
+                let log_rest = others.max(1)?.sub(&others.log_softmax(1)?.max(1)?)?;
+                total = total.add(&negated.any(1)?.select(&log_rest, 0.0)?.sum(..)?)?;
+            }
+            total.neg()
+        })
     }
 
-    /// The ids, if the fused kernel can take them as they are.
-    fn plain_ids(&self, targets: &Targets) -> Option<Vec<i64>> {
-        let Targets::Labels(labels) = targets else { return None };
-        let id = |label: &Label| if let Label::Is(class) = label { Some(*class as i64) } else { None };
-        labels.iter().map(id).collect::<Option<_>>().filter(|_| self.label_smoothing == 0.0)
+    /// Ids go to the fused kernel. Other truths become [weights](Self::weights), of which `weighted` gives the total.
+    fn of_batch(
+        &self,
+        batch: &Batch,
+        with_logits: bool,
+        weighted: impl FnOnce(&Tensor, Option<&Tensor>) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let (guesses, classes) = (&batch.guesses, batch.guesses.size(1)?);
+        // The kernel's smoothing gives a share to the label's own class too.
+        let smoothing = (self.label_smoothing * classes as f64 / (classes - 1).max(1) as f64).min(1.0);
+        let fused = |ids: &Tensor, missing: Option<i64>| {
+            let options = CrossEntropy::default().with_logits(with_logits).label_smoothing(smoothing);
+            options.ignore_index(missing).apply(guesses, ids, Reduction::Sum)
+        };
+        let total = if let Some(ids) = self.ids_on_device(batch)? {
+            fused(&ids, if let Some(MissingValue::Id(id)) = self.missing_value { Some(id) } else { None })
+        } else {
+            let targets = self.targets(batch)?;
+            match targets.ids() {
+                Some(ids) => {
+                    fused(&Tensor::from_vec(ids, &guesses.shape()[..1], guesses.device())?, Some(Targets::MISSING))
+                }
+                None => {
+                    self.weights(&targets, guesses).and_then(|(weights, negated)| weighted(&weights, negated.as_ref()))
+                }
+            }
+        };
+        mean_if(self.normalize, total?, batch.examples)
     }
 
     /// The weight of each class in each row and, if any label is negated, a 1 at each of those.
@@ -178,13 +193,21 @@ impl Crossentropy {
     }
 
     /// NaN passes, so that it shows as a loss that is NaN.
-    pub(super) fn expect_probabilities(&self, argument: &str, x: &Tensor) -> Result<()> {
-        if !x.lt(0.0)?.logical_or(&x.gt(1.0)?)?.any(..)?.item::<bool>()? {
-            return Ok(());
+    pub(super) fn expect_probabilities(&self, argument: &'static str, x: &Tensor) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(x.device()) {
+            let x = &x.concrete(self.name())?;
+            return gpu
+                .expect_within(self.name(), argument, x, 0.0..=1.0, |fault| improbable(fault.op, fault.argument));
         }
-        let hint = if argument == "guesses" { " (does the model end in a softmax?)" } else { "" };
-        Err(Error::argument(self.name(), argument, "probabilities", format_args!("a value outside 0 to 1{hint}")))
+        let outside = x.lt(0.0)?.logical_or(&x.gt(1.0)?)?.any(..)?.item::<bool>()?;
+        if outside { Err(improbable(self.name(), argument)) } else { Ok(()) }
     }
+}
+
+fn improbable(op: &str, argument: &str) -> Error {
+    let hint = if argument == "guesses" { " (does the model end in a softmax?)" } else { "" };
+    Error::argument(op, argument, "probabilities", format_args!("a value outside 0 to 1{hint}"))
 }
 
 impl Default for Crossentropy {

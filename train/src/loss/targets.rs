@@ -24,6 +24,21 @@ pub(super) enum Targets {
     Distributions(Tensor),
 }
 
+impl Targets {
+    pub(super) const MISSING: i64 = -1;
+
+    /// The id of each row's class, unless some row has more than that to say.
+    pub(super) fn ids(&self) -> Option<Vec<i64>> {
+        let Self::Labels(labels) = self else { return None };
+        let id = |label: &Label| match *label {
+            Label::Missing => Some(Self::MISSING),
+            Label::Is(class) => Some(class as i64),
+            Label::IsNot(_) => None,
+        };
+        labels.iter().map(id).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Label {
     Missing,
@@ -47,14 +62,25 @@ impl Crossentropy {
             }
             _ => {
                 let ragged = guesses.to_ragged().map_err(|error| error.within(format!("{}: guesses", self.name())))?;
-                (ragged.data().clone(), Some(ragged.lengths().to_vec()), self.sequences(truths)?)
+                let (data, lengths) = ragged.into_parts();
+                match truths {
+                    // These are end to end already.
+                    Value::Ragged(truths) if *truths.lengths() == lengths => {
+                        return self.of_rows(data, vec![truths.data().into()], vec![lengths.total()], lengths.len());
+                    }
+                    _ => (data, Some(lengths.to_vec()), self.sequences(truths)?),
+                }
             }
         };
-        let &[rows, 1..=usize::MAX] = guesses.shape() else {
-            return Err(Error::argument(self.name(), "guesses", "shape [rows, classes]", guesses.shape()));
-        };
+        let rows = guesses.shape().first().copied().unwrap_or(0);
         let examples = lengths.as_ref().map_or(rows, Vec::len);
-        let lengths = lengths.unwrap_or_else(|| vec![rows]);
+        self.of_rows(guesses, truths, lengths.unwrap_or_else(|| vec![rows]), examples)
+    }
+
+    fn of_rows(&self, guesses: Tensor, truths: Vec<Value>, lengths: Vec<usize>, examples: usize) -> Result<Batch> {
+        if !matches!(guesses.shape(), [_, 1..=usize::MAX]) {
+            return Err(Error::argument(self.name(), "guesses", "shape [rows, classes]", guesses.shape()));
+        }
         if truths.len() != lengths.len() {
             return Err(Error::argument(self.name(), "truths", format_args!("{examples} sequences"), truths.len()));
         }
@@ -70,9 +96,9 @@ impl Crossentropy {
         }
     }
 
-    /// The ids, if they are on a GPU and need no more than a kernel's check. Reading them would wait for the device.
+    /// The ids, if they are on a GPU. A kernel checks them, since reading them would wait for the device.
     pub(super) fn ids_on_device(&self, Batch { guesses, truths, lengths, .. }: &Batch) -> Result<Option<Tensor>> {
-        if guesses.device() == cpu() || self.missing_value.is_some() || self.label_smoothing != 0.0 {
+        if guesses.device() == cpu() {
             return Ok(None);
         }
         let parts = truths.iter().zip(lengths).map(|(truths, &rows)| match truths {
@@ -80,7 +106,9 @@ impl Crossentropy {
             _ => None,
         });
         let parts = parts.map(|ids| ids.filter(|ids| ids.dtype().is_integer())).collect::<Option<Vec<_>>>();
-        parts.map(|parts| Tensor::concat(&parts, 0)).transpose()
+        let Some(parts) = parts else { return Ok(None) };
+        self.check_smoothing(guesses.shape()[1])?;
+        Tensor::concat(&parts, 0).map(Some)
     }
 
     /// How many rows have their best guess on their label, and how many have a label.
@@ -132,11 +160,18 @@ impl Crossentropy {
         }
     }
 
-    fn labels(&self, truths: &[Value], lengths: &[usize], classes: usize) -> Result<Vec<Label>> {
+    fn check_smoothing(&self, classes: usize) -> Result<()> {
         let (smoothing, limit) = (self.label_smoothing, (classes - 1) as f64 / classes as f64);
-        if smoothing != 0.0 && !(0.0..limit).contains(&smoothing) && !lengths.is_empty() {
+        if smoothing != 0.0 && !(0.0..limit).contains(&smoothing) {
             let expected = format_args!("a number from 0 up to {limit}, for {classes} classes");
             return Err(Error::argument(self.name(), "label_smoothing", expected, smoothing));
+        }
+        Ok(())
+    }
+
+    fn labels(&self, truths: &[Value], lengths: &[usize], classes: usize) -> Result<Vec<Label>> {
+        if !lengths.is_empty() {
+            self.check_smoothing(classes)?;
         }
         let by_name: HashMap<&str, usize> = self.names.iter().flatten().map(String::as_str).zip(0..).collect();
         let mut labels = Vec::with_capacity(lengths.iter().sum());

@@ -1,6 +1,8 @@
 //! SGD, Adam and RAdam, with Thinc's definitions and defaults.
 
 mod adam;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod kernels;
 mod step;
 
@@ -135,6 +137,8 @@ impl Optimizer {
 
     /// Updates each parameter of `model` that has a gradient, and moves the schedules on.
     pub fn step(&mut self, model: &mut Model) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        cuda::step(self, model)?;
         model.finish_update(self)?;
         self.step_schedules();
         Ok(())
@@ -191,19 +195,28 @@ impl Optimizer {
         let plain = [("method", self.method.name().to_owned()), ("use_averages", self.use_averages.to_string())];
         schedules.map(|(name, schedule)| (name, schedule.describe())).into_iter().chain(plain)
     }
+
+    /// What is remembered about parameter `id`, if the weights and their gradient suit it.
+    fn state_for(&mut self, id: usize, weights: &Tensor, gradient: &Tensor) -> Result<&mut State> {
+        let (name, like) = (self.method.name(), state_meta(weights));
+        weights.meta().expect_float(name, "weights")?;
+        gradient.meta().expect_like(name, "gradient", weights.meta())?;
+        let state = self.memory.states.entry(id).or_default();
+        let mut remembered = state.average.iter().chain(state.moments.iter().flatten());
+        if let Some(earlier) = remembered.find(|earlier| *earlier.meta() != like) {
+            let expected = format_args!("{}, which parameter {id} was at its last update", earlier.meta());
+            return Err(Error::argument(name, "weights", expected, weights.meta()));
+        }
+        Ok(state)
+    }
 }
 
 impl UpdateRule for Optimizer {
     fn update(&mut self, id: usize, weights: &mut Tensor, gradient: &Tensor) -> Result<()> {
-        let name = self.method.name();
-        weights.meta().expect_float(name, "weights")?;
-        gradient.meta().expect_like(name, "gradient", weights.meta())?;
-        let settings = self.settings()?;
-        let state = self.memory.states.entry(id).or_default();
-        let earlier = state.average.as_ref().or(state.moments.as_ref().map(|[first, _]| first));
-        if let Some(earlier) = earlier.filter(|earlier| *earlier.meta() != state_meta(weights)) {
-            let expected = format_args!("{}, which parameter {id} was at its last update", earlier.meta());
-            return Err(Error::argument(name, "weights", expected, weights.meta()));
+        let (settings, state) = (self.settings()?, self.state_for(id, weights, gradient)?);
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = cuda::card_for(weights, gradient) {
+            return cuda::update(gpu, &settings, &mut [cuda::Job { state, weights, gradient: gradient.clone() }]);
         }
         settings.apply(state, weights, gradient)
     }

@@ -9,14 +9,14 @@ use crate::Schedule;
 
 /// An optimizer's settings at one step.
 pub(super) struct Settings {
-    method: Method,
+    pub(super) method: Method,
     learn_rate: f64,
-    beta1: f64,
-    beta2: f64,
+    pub(super) beta1: f64,
+    pub(super) beta2: f64,
     eps: f64,
     weight_decay: f64,
-    l2_penalty: f64,
-    grad_clip: f64,
+    pub(super) l2_penalty: f64,
+    pub(super) grad_clip: f64,
     use_averages: bool,
 }
 
@@ -56,14 +56,8 @@ impl Settings {
             (self.l2_penalty != 0.0).then(|| kernels::penalise(gradient, weights, self.l2_penalty)).transpose()?;
         let gradient = penalised.as_ref().unwrap_or(gradient);
         let clip = (self.grad_clip != 0.0).then(|| kernels::clip_factor(gradient, self.grad_clip)).transpose()?;
-        if self.use_averages && state.average.is_none() {
-            state.average = Some(kernels::zeros_beside(weights)?);
-        }
-
-        let t = (state.updates + 1) as f64;
-        let keep = 1.0 - self.learn_rate * self.weight_decay;
-        let (gain, adaptive) = self.gain(t);
-        let (rate, pull) = (keep * self.learn_rate * gain, 1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999));
+        self.start_average(state, weights)?;
+        let (keep, [rate, root, eps, pull]) = (self.keep(), self.numbers(state));
         if self.method == Method::Sgd {
             let number = kernels::number_beside(weights);
             let clip = clip.as_ref().map_or(number(1.0), Operand::from);
@@ -73,12 +67,31 @@ impl Settings {
                 None => kernels::SGD.update([weights], &operands[..4])?,
             }
         } else {
-            let (root, eps) = if adaptive { (1.0, self.eps) } else { (0.0, 1.0) };
             let numbers = [keep, rate, self.beta1, 1.0 - self.beta1, self.beta2, 1.0 - self.beta2, root, eps, pull];
             adam::update(weights, state, gradient, clip.as_ref(), numbers)?;
         }
         state.updates += 1;
         Ok(())
+    }
+
+    pub(super) fn start_average(&self, state: &mut State, weights: &Tensor) -> Result<()> {
+        if self.use_averages && state.average.is_none() {
+            state.average = Some(kernels::zeros_beside(weights)?);
+        }
+        Ok(())
+    }
+
+    /// What weight decay leaves.
+    pub(super) fn keep(&self) -> f64 {
+        1.0 - self.learn_rate * self.weight_decay
+    }
+
+    /// Those of Adam's [numbers](adam::Numbers) that change with each update: `rate`, `root`, `eps` and `pull`.
+    pub(super) fn numbers(&self, state: &State) -> [f64; 4] {
+        let t = (state.updates + 1) as f64;
+        let (gain, adaptive) = self.gain(t);
+        let (root, eps) = if adaptive { (1.0, self.eps) } else { (0.0, 1.0) };
+        [self.keep() * self.learn_rate * gain, root, eps, 1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999)]
     }
 
     /// What multiplies the learning rate at update `t`, and whether the step is divided by the root mean square.

@@ -1,6 +1,7 @@
 use sinew_layers::{FinalActivation, Init, Model, Value, softmax, softmax_activation, with_array};
 use sinew_ops_core::{Key, Ragged, Tensor};
-use sinew_testkit::device;
+use sinew_ops_cpu::cpu;
+use sinew_testkit::{assert_close, device, settled};
 use sinew_train::{Crossentropy, Loss, MissingValue};
 
 use crate::{assert_near, tensor};
@@ -44,6 +45,23 @@ fn sequences_cost_the_same_in_any_container() {
 }
 
 #[test]
+fn ids_cost_what_their_distributions_do() {
+    let logits = tensor([[2.0f32, 0.0, -1.0], [0.5, 3.0, 1.0], [0.0, 1.0, 4.0]]);
+    let spread = tensor([[0.1f32, 0.8, 0.1], [0.0; 3], [0.8, 0.1, 0.1]]);
+    let smoothed = Crossentropy::new().with_missing_value(MissingValue::Id(2)).with_label_smoothing(0.2);
+    let losses = [smoothed, Crossentropy::new()].map(Loss::from);
+    let of_logits = losses.each_ref().map(|loss| loss.before(FinalActivation::Softmax).unwrap());
+    for ([of_ids, of_spread], guesses) in [(losses, logits.softmax(1).unwrap()), (of_logits, logits)] {
+        let (value, gradient): (_, Tensor) = of_spread.value_and_grad(&guesses, &spread).unwrap();
+        for place in [cpu(), device()] {
+            let got: (_, Tensor) = of_ids.value_and_grad(&guesses, Tensor::new([1, 2, 0], place).unwrap()).unwrap();
+            assert_close(&got.0, &value, 1e-5);
+            assert_close(&got.1, &gradient, 1e-5);
+        }
+    }
+}
+
+#[test]
 fn accuracy_leaves_out_missing_labels() {
     let data = (tensor([[2.0f32, 0.0], [2.0, 0.0], [0.0, 2.0], [0.0, 2.0]]), tensor([0i64, 1, -1, 1]));
     let loss = Loss::from(Crossentropy::new().with_missing_value(MissingValue::Id(-1)));
@@ -57,11 +75,11 @@ fn errors_name_the_loss_and_the_argument() {
     let (rows, guesses) = (Loss::from(Crossentropy::new()), tensor([[0.5f32, 0.5]]));
     let cases = [
         (
-            rows.value(&guesses, tensor([2i64])),
+            rows.value(&guesses, Tensor::new([2i64], cpu()).unwrap()),
             "CategoricalCrossentropy: argument `truths`: expected ids in 0..2, got 2 in row 0",
         ),
         (
-            rows.value(tensor([[3.0f32, -1.0]]), tensor([0i64])),
+            settled(rows.value(tensor([[3.0f32, -1.0]]), tensor([0i64]))),
             "CategoricalCrossentropy: argument `guesses`: expected probabilities, got a value outside 0 to 1 (does the model end in a softmax?)",
         ),
         (

@@ -1,6 +1,7 @@
-use sinew_layers::{Init, UpdateRule, chain, relu, softmax};
-use sinew_ops_core::{DType, Key};
-use sinew_testkit::{address, device};
+use sinew_layers::{Init, Model, UpdateRule, chain, clone, relu, softmax};
+use sinew_ops_core::{DType, Device, Key, Tensor};
+use sinew_ops_cpu::cpu;
+use sinew_testkit::{address, assert_close, device, noise};
 use sinew_train::{Crossentropy, Loss, Optimizer, Schedule};
 
 use crate::{assert_near, tensor};
@@ -24,7 +25,7 @@ fn the_first_update_follows_the_definitions() {
     }
 }
 
-/// A gradient with gaps in it takes the formula, as other devices do, and a contiguous one the CPU's kernel.
+/// A gradient with gaps in it takes the formula, and a contiguous one the CPU's kernel.
 #[test]
 fn adams_kernel_gives_the_bits_of_its_formula() {
     let noise = |seed, shape: &[usize]| Key::new(seed, device()).unwrap().normal(shape, DType::F32).unwrap();
@@ -42,13 +43,44 @@ fn adams_kernel_gives_the_bits_of_its_formula() {
     }
 }
 
+/// A GPU takes 32 parameters in a launch, and the largest here in several blocks.
+#[test]
+fn a_step_equals_the_cpus_update_of_each_parameter() {
+    let mut model = chain((relu(70), clone(relu(3), 17)));
+    model.initialize(Init::new().input(noise(&[1, 50]))).unwrap();
+    let gradients: Vec<_> = model.parameters().iter().map(|weights| noise(weights.shape())).collect();
+    let optimizers = [
+        Optimizer::sgd(0.1).with_l2_penalty(0.3).with_grad_clip(2.0),
+        Optimizer::adam(0.1).with_weight_decay(0.2),
+        Optimizer::radam(0.1).with_betas(0.5, 0.9).with_grad_clip(0.0).with_averages(false),
+    ];
+    for optimizer in optimizers {
+        let run = |device: Device, together: bool| -> Vec<Tensor> {
+            let (mut optimizer, mut model) = (optimizer.clone(), model.clone());
+            model.to_device(device).unwrap();
+            for step in 0..6 {
+                // Every fifth parameter sits out, so that they differ in their numbers of updates.
+                for (id, _, gradient) in model.parameters_mut().filter(|(id, ..)| (id + step) % 5 != 0 || step == 0) {
+                    *gradient = Some(gradients[id].to_device(device).unwrap());
+                }
+                if together { optimizer.step(&mut model) } else { model.finish_update(&mut optimizer) }.unwrap();
+            }
+            [model.parameters(), optimizer.averaged(&model).unwrap().parameters()].concat()
+        };
+        for ((got, alone), expected) in run(device(), true).iter().zip(run(device(), false)).zip(run(cpu(), false)) {
+            assert_close(got, &alone, 0.0);
+            assert_close(got, &expected, 1e-5);
+        }
+    }
+}
+
 #[test]
 fn a_step_updates_the_parameters_where_they_lie() {
     let (x, y) = (tensor([[1.0f32, 2.0], [3.0, -1.0]]), tensor([0i64, 1]));
     for mut optimizer in [Optimizer::sgd(0.1), Optimizer::adam(0.1), Optimizer::radam(0.1).with_averages(false)] {
         let mut model = chain((relu(8), softmax(2)));
         model.initialize(Init::new().input(&x)).unwrap();
-        let addresses = |model: &sinew_layers::Model| -> Vec<_> { model.parameters().iter().map(address).collect() };
+        let addresses = |model: &Model| -> Vec<_> { model.parameters().iter().map(address).collect() };
         let mut step = |model: &mut _| {
             Loss::from(Crossentropy::new()).backward(model, &x, &y, Key::new(0, device()).unwrap()).unwrap();
             optimizer.step(model).unwrap();
