@@ -81,7 +81,7 @@ pub(crate) fn recorded_faults(gpu: &'static Cuda) -> Result<Option<Arc<Record>>>
     })
 }
 
-fn is_recording() -> bool {
+pub(crate) fn is_recording() -> bool {
     RECORDING.with_borrow(Option::is_some)
 }
 

@@ -55,11 +55,20 @@ fn compile(path: &Path) -> Result<usize> {
     {
         return Err(Error::invalid(format_args!("no `// compiles:` comment names the kernel `{missing}`")));
     }
-    let source = Source::generated(path.display().to_string(), text.clone());
+    let source = Source::generated(path.display().to_string(), with_own_headers(path, &text)?);
     for name in &names {
         ARCHITECTURES.iter().try_for_each(|&architecture| source.check(name, architecture))?;
     }
     Ok(names.len())
+}
+
+/// The text, with the headers that lie beside the file in place of their `#include` lines.
+fn with_own_headers(path: &Path, text: &str) -> Result<String> {
+    let expand = |line: &str| match line.strip_prefix("#include ").map(|name| name.trim_matches('"')) {
+        None | Some("sinew.cuh") => Ok(format!("{line}\n")),
+        Some(name) => fs::read_to_string(path.with_file_name(name)).map_err(|source| Error::io(name, source)),
+    };
+    text.lines().map(expand).collect()
 }
 
 /// The name of each `__global__` function: the first word before a parenthesis that isn't an attribute.

@@ -1,11 +1,11 @@
 #include "sinew.cuh"
 
-__global__ void pass_on(u64* to, u64* from, int words) {
+// Each word has a thread.
+__global__ void pass_on(u64* to, u64* from) {
     const bool first = to[0] == 0;
-    for (int word = 0; word < words; ++word) {
-        if (first) to[word] = from[word];
-        from[word] = 0;
-    }
+    __syncthreads();
+    if (first) to[threadIdx.x] = from[threadIdx.x];
+    from[threadIdx.x] = 0;
 }
 
 // An entry outside `0..size` is reported and becomes 0, so that later kernels need no checks.

@@ -14,8 +14,8 @@ use super::{Grid, Source};
 use crate::driver::Status;
 use crate::{Cuda, launch, replay, transfer};
 
-/// A launch's ticket, and the three numbers of a [`Fault`] in pieces. See `Faults` in `sinew.cuh`.
-const WORDS: usize = 10;
+/// A launch's ticket, and the eight numbers of a [`Fault`] in pieces. See `Faults` in `sinew.cuh`.
+const WORDS: usize = 25;
 
 /// A bad value that a kernel found.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,8 @@ pub struct Fault {
     pub argument: &'static str,
     /// What the kernel passed to `report`.
     pub numbers: [i64; 3],
+    /// The elements that it passed to `report_row`, if it called that.
+    pub row: [f64; 5],
 }
 
 /// Words a [`Fault`] as an error.
@@ -115,14 +117,15 @@ impl Record {
         let sites = SITES.lock().unwrap_or_else(PoisonError::into_inner);
         let site = sites.get((words[0] as u32 as usize).wrapping_sub(1));
         let number = |first: usize| words[first..first + 3].iter().rfold(0, |high, word| high << 24 | word & 0xff_ffff);
-        Ok(site.map(|&(op, argument, describe)| describe(Fault { op, argument, numbers: [1, 4, 7].map(number) })))
+        let (numbers, row) = ([1, 4, 7].map(number), [10, 13, 16, 19, 22].map(|at| f64::from_bits(number(at) as u64)));
+        Ok(site.map(|&(op, argument, describe)| describe(Fault { op, argument, numbers, row })))
     }
 
     /// Moves what this record holds to the calling thread's.
     pub(crate) fn pass_on(&self, gpu: &'static Cuda) -> Result<()> {
         let (kernel, own) = (gpu.kernel(&SOURCE, "pass_on")?, armed_record(gpu)?);
         // SAFETY: both addresses are those of records.
-        unsafe { launch!(kernel, Grid::new([1; 3], [1; 3]), own.memory.address, self.memory.address, WORDS) }
+        unsafe { launch!(kernel, Grid::new([1; 3], [WORDS, 1, 1]), own.memory.address, self.memory.address) }
     }
 }
 

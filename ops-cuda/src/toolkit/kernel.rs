@@ -22,23 +22,39 @@ const USUAL_SHARED_BYTES: usize = 48 << 10;
 pub struct Source {
     file: Cow<'static, str>,
     text: Cow<'static, str>,
+    /// The name and the text of a header of its own.
+    header: Option<(&'static str, &'static str)>,
     found: RwLock<Vec<Kernel>>,
 }
 
 impl Source {
     /// A source with this text. The compiler's messages call it `file`.
     pub const fn new(file: &'static str, text: &'static str) -> Self {
-        Self { file: Cow::Borrowed(file), text: Cow::Borrowed(text), found: RwLock::new(Vec::new()) }
+        Self { file: Cow::Borrowed(file), text: Cow::Borrowed(text), header: None, found: RwLock::new(Vec::new()) }
     }
 
     /// A source whose text is made at run time.
     pub fn generated(file: impl Into<String>, text: String) -> Self {
-        Self { file: Cow::Owned(file.into()), text: Cow::Owned(text), found: RwLock::default() }
+        Self { file: Cow::Owned(file.into()), text: Cow::Owned(text), header: None, found: RwLock::default() }
+    }
+
+    /// Lets the text say `#include "NAME"` for one header of its own.
+    #[must_use]
+    pub const fn with_header(mut self, name: &'static str, text: &'static str) -> Self {
+        self.header = Some((name, text));
+        self
+    }
+
+    fn whole_text(&self) -> Cow<'_, str> {
+        match self.header {
+            Some((name, text)) => self.text.replace(&format!("#include \"{name}\""), text).into(),
+            None => Cow::Borrowed(&self.text),
+        }
     }
 
     /// Checks that the kernel `name` compiles for an architecture, such as 90. This needs NVRTC, but no GPU.
     pub fn check(&self, name: &str, architecture: u32) -> Result<()> {
-        nvrtc::compile(&self.file, &self.text, name, Target::Machine(architecture)).map(drop)
+        nvrtc::compile(&self.file, &self.whole_text(), name, Target::Machine(architecture)).map(drop)
     }
 }
 
@@ -50,7 +66,7 @@ impl Cuda {
         if let Some(&kernel) = source.found.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_it) {
             return Ok(kernel);
         }
-        let kernel = Kernel { gpu: self, function: compiler::load(self, &source.file, &source.text, &name)? };
+        let kernel = Kernel { gpu: self, function: compiler::load(self, &source.file, &source.whole_text(), &name)? };
         source.found.write().unwrap_or_else(PoisonError::into_inner).push(kernel);
         Ok(kernel)
     }

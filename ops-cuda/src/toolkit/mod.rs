@@ -1,6 +1,7 @@
 //! What it takes to write a kernel: sources, launches, memory, and errors from the card.
 //!
-//! A kernel is CUDA C++ that may include `"sinew.cuh"` and no other header. It is compiled when it is first used.
+//! A kernel is CUDA C++ that may include `"sinew.cuh"` and [one header](Source::with_header) of its own, but none of
+//! the CUDA toolkit. It is compiled when it is first used.
 //!
 //! ```
 //! use sinew_ops_core::{Result, Tensor};
@@ -35,6 +36,7 @@
 
 mod argument;
 mod bounds;
+mod derived;
 pub(crate) mod faults;
 mod grid;
 mod kernel;
@@ -42,6 +44,7 @@ pub(crate) mod memory;
 mod positions;
 
 pub use argument::Argument;
+pub use derived::derived;
 pub use faults::{Describe, Fault, Faults};
 pub use grid::{Grid, Teams};
 pub use kernel::{Kernel, Source};

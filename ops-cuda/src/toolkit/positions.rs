@@ -40,6 +40,6 @@ impl Cuda {
     }
 }
 
-fn outside(Fault { op, argument, numbers: [position, _, size] }: Fault, entry: i128) -> Error {
+fn outside(Fault { op, argument, numbers: [position, _, size], .. }: Fault, entry: i128) -> Error {
     Error::argument(op, argument, format_args!("entries in 0..{size}"), format_args!("{entry} at position {position}"))
 }

@@ -122,14 +122,22 @@ struct Faults {
     u64* record;
     u64 ticket;
 
-    void report(i64 position, i64 a = 0, i64 b = 0) const {
-        const u64 owner = atomicCAS(record, 0ull, ticket), rank = ~u64(position) << 24;
+    void report(i64 position, i64 a = 0, i64 b = 0) const { send({position, a, b}); }
+
+    // The same, with the first `COUNT` elements of `row`, at most five.
+    template <int COUNT, typename T> void report_row(const T* row, i64 position, i64 a = 0, i64 b = 0) const {
+        i64 numbers[3 + COUNT] = {position, a, b};
+        for (int at = 0; at < COUNT; ++at) numbers[3 + at] = __double_as_longlong(widen(row[at]));
+        send(numbers);
+    }
+
+    template <int COUNT> void send(const i64 (&numbers)[COUNT]) const {
+        const u64 owner = atomicCAS(record, 0ull, ticket), rank = ~u64(numbers[0]) << 24;
         if (owner != 0 && owner != ticket) return;
         // No atomic is wide enough, so each word pairs the rank with 24 bits of the report.
-        const u64 numbers[3] = {u64(position), u64(a), u64(b)};
         #pragma unroll
-        for (int word = 0; word < 9; ++word) {
-            atomicMax(record + 1 + word, rank | (numbers[word / 3] >> word % 3 * 24 & 0xffffff));
+        for (int word = 0; word < 3 * COUNT; ++word) {
+            atomicMax(record + 1 + word, rank | (u64(numbers[word / 3]) >> word % 3 * 24 & 0xffffff));
         }
     }
 };
