@@ -18,7 +18,8 @@
 //! Sums are exact, halves round to even, and values out of range saturate. No result ever depends on the instruction
 //! set or the number of threads. Integers never have derivatives: train through [`fake_quant`].
 //!
-//! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`.
+//! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`. The feature `cuda`
+//! adds kernels for the devices of `sinew-ops-cuda`, which give the same bytes.
 //!
 //! Unoptimised vector code is several hundred times slower, so put this in your `Cargo.toml`:
 //!
@@ -29,11 +30,15 @@
 //! ```
 #![deny(unsafe_code)]
 
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
 #[allow(unsafe_code)]
 mod kernels;
 #[cfg(feature = "layers")]
 mod model;
 mod ops;
+mod order;
 mod quantization;
 mod tensor;
 

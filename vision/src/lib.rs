@@ -22,7 +22,8 @@
 //!
 //! Images are `[n, c, h, w]` in any memory layout, pairs are `[height, width]`, and a box is `x1, y1, x2, y2`.
 //! The transforms of `sinew-autodiff` apply to these ops, but this crate doesn't depend on it or on `sinew-layers`, and
-//! it never reads an image file. No result depends on the number of threads.
+//! it never reads an image file. No result depends on the number of threads. The feature `cuda` adds kernels for
+//! the devices of `sinew-ops-cuda`.
 //!
 //! Unoptimised kernels are very slow, so put this in your `Cargo.toml`:
 //!
@@ -32,7 +33,7 @@
 //! sinew-vision.opt-level = 3
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod array;
 mod boxes;
@@ -52,6 +53,10 @@ pub use {
     sinew_ops_core::{Error, Result, Tensor, ndarray},
     sinew_ops_cpu::cpu,
 };
+
+fn no_kernel(op: &'static str, device: sinew_ops_core::Device) -> Error {
+    Error::unsupported(op, format!("kernel on {device}; for CUDA, turn on the `cuda` feature of sinew-vision"))
+}
 
 /// Runs the examples of the manual as tests.
 #[cfg(doctest)]

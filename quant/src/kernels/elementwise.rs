@@ -1,7 +1,5 @@
 //! Quantizing, dequantizing, requantizing and adding. Results keep the input's order in memory.
 
-use std::cmp::Reverse;
-
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::toolkit::{Select, Simd, SimdFloat, SimdInt, for_each_chunk, lanes, load, rows_per_task, splat};
 use sinew_ops_cpu::vectorize;
@@ -9,6 +7,7 @@ use sinew_ops_cpu::vectorize;
 use super::bytes::{Unsigned, filled, strided};
 use super::finisher::Finisher;
 use crate::ops::finish::Finish;
+use crate::order::MemoryOrder;
 use crate::{Activation, Quantization};
 
 pub(crate) fn quantize(x: &Tensor, to: &Quantization) -> Result<Tensor> {
@@ -63,29 +62,12 @@ fn multiply<S: Simd>(
     }
 }
 
-/// The axes of a tensor, from the slowest in memory to the fastest.
-struct MemoryOrder(Vec<usize>);
-
 impl MemoryOrder {
-    fn of(x: &Tensor) -> Result<Self> {
-        let (layout, mut axes) = (&x.stored()?.layout, (0..x.rank()).collect::<Vec<_>>());
-        if !layout.is_row_major(x.shape()) && !layout.strides.contains(&0) {
-            axes.sort_by_key(|&axis| Reverse(layout.strides[axis]));
-        }
-        Ok(Self(axes))
-    }
-
-    fn dense(&self, x: &Tensor) -> Result<Tensor> {
-        x.permute(&self.0)?.contiguous()
-    }
-
     /// A result like the [`dense`](Self::dense) `x`, with the axes put back. `task` gets the position of an element,
     /// and the bytes of some from there on.
     fn map(&self, x: &Tensor, dtype: DType, task: &(dyn Fn(usize, &mut [u8]) + Sync)) -> Result<Tensor> {
         let size = dtype.size();
         let fill = |to: &mut [u8]| for_each_chunk(to, 2 * rows_per_task(1) * size, |at, to| task(at / size, to));
-        let mut back: Vec<_> = (0..self.0.len()).collect();
-        back.sort_by_key(|&position| self.0[position]);
-        filled(dtype, x.shape(), fill)?.permute(back)
+        self.restore(&filled(dtype, x.shape(), fill)?)
     }
 }

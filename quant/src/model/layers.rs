@@ -3,6 +3,7 @@
 use sinew_layers::kinds::{Conv, Pool};
 use sinew_layers::{FinalActivation, Following, Init, Initializer, Layer, Model, Pass, ShapeRule, Value};
 use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_cpu::toolkit::derived_on_reuse;
 
 use super::affine::{Affine, with_dims_of};
 use super::plan::{Edge, Operand, ProductSite, Site};
@@ -78,7 +79,7 @@ impl Int8Product {
 
     fn product<O: Output>(&self, x: &QTensor, residual: Option<QTensor>, pass: &Pass, output: O) -> Result<O::Value> {
         // Scales are part of the op, like a stride, so they are read from the layer and not through the pass.
-        let scales = Quantization::per_channel(QDType::QInt8, pass.model().param("scale")?.to_vec()?, 0, 0)?;
+        let scales = weight_quantization(pass.model().param("scale")?)?;
         let bias = QTensor::new(pass.param("b")?.clone(), Quantization::for_bias(x.quantization(), &scales)?)?;
         let weight = QTensor::new(pass.param("W")?.clone(), scales)?;
         let epilogue = Epilogue::new().bias(&bias).activation(self.activation);
@@ -105,6 +106,12 @@ impl Int8Product {
             output,
         )
     }
+}
+
+/// It is kept with the tensor, since reading that from a GPU would make every layer wait.
+fn weight_quantization(scales: &Tensor) -> Result<Quantization> {
+    let read = || Quantization::per_channel(QDType::QInt8, scales.to_vec()?, 0, 0);
+    derived_on_reuse(scales, (), read)?.map_or_else(read, |kept| Ok(Quantization::clone(&kept)))
 }
 
 fn channels(layer: &Model) -> Result<usize> {

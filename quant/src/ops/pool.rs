@@ -57,8 +57,12 @@ impl Primitive for Pool {
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let (x, sums_fit) = (inputs[0], inputs[0].shape()[2] * inputs[0].shape()[3] < 1 << 23);
-        let served = x.device().is::<Cpu>() && (matches!(self.windows, Pool2d::Max(_)) || sums_fit);
-        (served && !self.finish.is_wide()).then(|| Ok(vec![kernels::pool(self, x, &outputs[0])?])).transpose()
+        let narrow = (matches!(self.windows, Pool2d::Max(_)) || sums_fit) && !self.finish.is_wide();
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(x.device()).filter(|_| narrow) {
+            return Ok(crate::cuda::pool(gpu, self, x, &outputs[0])?.map(|y| vec![y]));
+        }
+        (narrow && x.device().is::<Cpu>()).then(|| Ok(vec![kernels::pool(self, x, &outputs[0])?])).transpose()
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {

@@ -178,6 +178,10 @@ impl Primitive for Product {
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(inputs[0].device()).filter(|_| !inputs[0].is_empty()) {
+            return Ok(crate::cuda::product(gpu, self, inputs, &outputs[0])?.map(|y| vec![y]));
+        }
         let served = inputs[0].device().is::<Cpu>() && !inputs[0].is_empty();
         served.then(|| Ok(vec![kernels::product(self, inputs, &outputs[0])?])).transpose()
     }

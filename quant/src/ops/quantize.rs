@@ -36,6 +36,10 @@ impl Primitive for Quantize {
 
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let (x, to_bytes) = (inputs[0], self.0.axis().is_none() && self.0.dtype() != QDType::QInt32);
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(x.device()).filter(|_| to_bytes && x.dtype() != DType::F64) {
+            return Ok(Some(vec![crate::cuda::quantize(gpu, x, &self.0)?]));
+        }
         let served = to_bytes && x.device().is::<Cpu>() && x.dtype() == DType::F32;
         served.then(|| Ok(vec![kernels::quantize(x, &self.0)?])).transpose()
     }

@@ -73,7 +73,12 @@ impl Primitive for Rescale {
     }
 
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let served = inputs[0].device().is::<Cpu>() && self.input.dtype() != QDType::QInt32 && !self.finish.is_wide();
+        let narrow = self.input.dtype() != QDType::QInt32 && !self.finish.is_wide();
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(inputs[0].device()).filter(|_| narrow) {
+            return Ok(Some(vec![crate::cuda::rescale(gpu, inputs, &self.input, &self.finish)?]));
+        }
+        let served = narrow && inputs[0].device().is::<Cpu>();
         served.then(|| Ok(vec![kernels::rescale(inputs, &self.input, &self.finish)?])).transpose()
     }
 

@@ -1,7 +1,7 @@
 use sinew_layers::{Init, Model, Result, chain, linear, relu};
 use sinew_ops_core::Tensor;
 use sinew_quant::{Quantizer, quantization_aware};
-use sinew_testkit::{noise, tensor, values};
+use sinew_testkit::{device, noise, tensor, values};
 
 use crate::model::{models, relative_error, trained};
 
@@ -33,6 +33,7 @@ fn every_kind_of_layer_keeps_its_value_and_its_gradient() -> Result<()> {
 #[test]
 fn training_follows_the_range_and_prediction_keeps_to_it() -> Result<()> {
     let mut model = linear(1).build();
+    model.to_device(device())?;
     model.set_param("W", tensor([[1.0f32]]))?;
     model.set_param("b", tensor([0.0f32]))?;
     let (mut aware, probe) = (quantization_aware(&model)?, tensor([[0.3f32], [999.0], [-999.0]]));
@@ -63,6 +64,7 @@ fn an_aware_model_learns_and_converts_to_what_it_predicted() -> Result<()> {
     assert!(relative_error(&int8.predict(&x)?, &y)? < 0.02);
 
     let mut loaded = Quantizer::new().blank(&quantization_aware(&chain((relu(24), linear(None))))?)?;
+    loaded.to_device(device())?;
     loaded.load_bytes(&int8.to_bytes()?)?;
     assert_eq!(values(&loaded.predict(&x)?), values(&int8.predict(&x)?));
     Ok(())

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "layers")]
 mod aware;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod elementwise;
 mod errors;
 mod megengine;

@@ -4,7 +4,7 @@ use sinew_layers::*;
 use sinew_ops_core::spatial::PoolOptions;
 use sinew_ops_core::{DType, Key, Tensor};
 use sinew_quant::{Calibration, Quantizer, float_layers, quantization_aware};
-use sinew_testkit::{Dice, assert_close, assert_error, noise, tensor, values};
+use sinew_testkit::{Dice, assert_close, assert_error, device, noise, tensor, values};
 
 /// `model` as training might leave it: no parameter is zero, and no batch norm is the identity.
 pub(crate) fn trained(mut model: Model, x: &Tensor) -> Result<Model> {
@@ -104,6 +104,7 @@ fn converted_models_agree_with_their_floats_and_survive_saving() -> Result<()> {
         assert!(relative_error(&jit(|x: &Tensor| int8.predict::<Tensor>(x))(&x)?, &y)? < 1e-5, "{layers}");
 
         let mut loaded = quantizer.blank(&untrained)?;
+        loaded.to_device(device())?;
         loaded.load_bytes(&int8.to_bytes()?)?;
         assert_eq!(values(&loaded.predict(&x)?), values(&y), "{layers}");
     }
@@ -141,6 +142,7 @@ fn a_percentile_resists_outliers_in_any_batches() -> Result<()> {
 #[test]
 fn each_channel_keeps_its_precision_and_its_bias() -> Result<()> {
     let (x, mut model) = (tensor([[1.0f32, 0.0], [0.0, 1.0]]), linear(4).build());
+    model.to_device(device())?;
     model.set_param("W", tensor([[127.0f32, -50.0], [0.127, 0.05], [1e-30, 0.0], [0.0, 0.0]]))?;
     model.set_param("b", tensor([0.0f32, 0.0, 0.3, 0.0]))?;
     let first_row = |quantizer: Quantizer| {

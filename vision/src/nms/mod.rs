@@ -1,14 +1,18 @@
 //! Non-maximum suppression.
 
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
 mod kernel;
 
 use std::cmp::Ordering;
 
 use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_cpu::Cpu;
 use sinew_ops_cpu::toolkit::for_each;
 
-use crate::boxes;
 use crate::real::Real;
+use crate::{boxes, no_kernel};
 
 /// The `i64` indices of the boxes that stay when each, from the highest score down, removes the later ones whose
 /// [IoU](crate::box_iou) with it is above `iou_thresh`. They come in that order, at most `max_output` of them.
@@ -53,14 +57,19 @@ fn suppress(
         )?;
         values.concrete(op)?.cast(dtype)
     };
-    let order = ranking(op, &per_box("scores", scores, DType::F64)?.to_vec()?)?;
-    let classes = match idxs {
-        Some(idxs) => {
-            idxs.meta().expect_integer(op, "idxs").and_then(|()| per_box("idxs", idxs, DType::I64)?.to_vec())?
-        }
-        None => vec![0; order.len()],
-    };
-    let limit = max_output.unwrap_or(usize::MAX);
+    let scores = per_box("scores", scores, if scores.dtype().is_float() { scores.dtype() } else { DType::F64 })?;
+    let classes =
+        |idxs: &Tensor| idxs.meta().expect_integer(op, "idxs").and_then(|()| per_box("idxs", idxs, DType::I64));
+    let (classes, limit) = (idxs.map(classes).transpose()?, max_output.unwrap_or(usize::MAX));
+    #[cfg(feature = "cuda")]
+    if let Some(gpu) = sinew_ops_cuda::Cuda::of(boxes.device()) {
+        return cuda::survivors(op, gpu, [&boxes, &scores], classes.as_ref(), iou_thresh, limit);
+    }
+    if !boxes.device().is::<Cpu>() {
+        return Err(no_kernel(op, boxes.device()));
+    }
+    let order = ranking(op, &scores.cast(DType::F64)?.to_vec()?)?;
+    let classes = classes.map_or_else(|| Ok(vec![0; order.len()]), |classes| classes.to_vec())?;
     let kept = match wide {
         true => survivors::<f64>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
         false => survivors::<f32>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
@@ -69,10 +78,14 @@ fn suppress(
     Tensor::from_vec(kept, [count], boxes.device())
 }
 
+fn bad_score(op: &str, row: usize) -> Error {
+    Error::argument(op, "scores", "numbers", format_args!("NaN in row {row}"))
+}
+
 /// The indices by falling score.
 fn ranking(op: &str, scores: &[f64]) -> Result<Vec<usize>> {
     if let Some(row) = scores.iter().position(|score| score.is_nan()) {
-        return Err(Error::argument(op, "scores", "numbers", format_args!("NaN in row {row}")));
+        return Err(bad_score(op, row));
     }
     let mut ranked: Vec<_> = scores.iter().copied().enumerate().collect();
     ranked.sort_by(|(_, a), (_, b)| b.partial_cmp(a).unwrap_or(Ordering::Equal));

@@ -2,6 +2,9 @@
 
 mod bins;
 mod block;
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
 mod kernel;
 mod plan;
 mod primitive;

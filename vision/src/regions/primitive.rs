@@ -55,10 +55,15 @@ impl Primitive for Pool {
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let Meta { device, dtype, shape } = &outputs[0];
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(*device) {
+            return super::cuda::run(self, gpu, inputs, &outputs[0]).map(Some);
+        }
         let run = match (device.is::<Cpu>(), dtype, shape[1]) {
             (true, DType::F32, ..=4) => kernel::run::<f32, 4>,
             (true, DType::F32, _) => kernel::run::<f32, 16>,
             (true, DType::F64, _) => kernel::run::<f64, 8>,
+            (false, ..) => return Err(crate::no_kernel(self.name(), *device)),
             _ => return Ok(None),
         };
         run(self, inputs, &outputs[0]).map(Some)

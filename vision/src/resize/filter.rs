@@ -17,8 +17,19 @@ pub(super) struct Filter {
 
 impl Filter {
     /// Lets a signal pass for an image.
-    pub(super) const ONE_ROW: Self =
-        Self { from: 1, to: 1, factor: None, mode: Interpolation::Nearest, align_corners: false, antialias: false };
+    pub(super) const ONE_ROW: Self = Self::keeping(1);
+
+    /// Leaves a side as it is.
+    pub(super) const fn keeping(side: usize) -> Self {
+        Self {
+            from: side,
+            to: side,
+            factor: None,
+            mode: Interpolation::Nearest,
+            align_corners: false,
+            antialias: false,
+        }
+    }
 
     pub(super) fn samples<T: Real>(&self) -> Samples<T> {
         let mut samples = Samples::new();
@@ -34,12 +45,12 @@ impl Filter {
     }
 
     /// A length in the output as one in the input. Dividing last keeps whole results exact.
-    fn unscale(&self, length: f64) -> f64 {
+    pub(super) fn unscale(&self, length: f64) -> f64 {
         self.factor.map_or(length * self.from as f64 / self.to as f64, |factor| length / factor)
     }
 
     /// Where an output lies in the input, whose pixels are at whole numbers.
-    fn position(&self, output: f64) -> f64 {
+    pub(super) fn position(&self, output: f64) -> f64 {
         match self.align_corners {
             true => output * (self.from - 1) as f64 / (self.to - 1).max(1) as f64,
             false => self.unscale(output + 0.5) - 0.5,
@@ -68,7 +79,7 @@ impl Filter {
         pixels.for_each(|pixel| samples.add(pixel, weight(pixel) / total));
     }
 
-    fn radius(&self) -> i32 {
+    pub(super) fn radius(&self) -> i32 {
         if self.mode == Interpolation::Bicubic { 2 } else { 1 }
     }
 

@@ -1,5 +1,8 @@
 //! Resizing images and signals.
 
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
 mod filter;
 mod kernel;
 mod primitive;

@@ -21,7 +21,7 @@ impl Resample {
         if self.transposed { filter.samples().transposed(filter.from) } else { filter.samples() }
     }
 
-    fn side(&self, filter: &Filter) -> usize {
+    pub(super) fn side(&self, filter: &Filter) -> usize {
         if self.transposed { filter.from } else { filter.to }
     }
 
@@ -53,6 +53,10 @@ impl Primitive for Resample {
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(inputs[0].device()) {
+            return super::cuda::resample(self, gpu, inputs[0], &outputs[0]).map(|y| Some(vec![y]));
+        }
         let resample = match (inputs[0].device().is::<Cpu>(), inputs[0].dtype()) {
             (true, DType::F32) => kernel::resample::<f32>,
             (true, DType::F64) => kernel::resample::<f64>,

@@ -93,6 +93,20 @@ fn crowds_match_a_loop() -> Result<()> {
 }
 
 #[test]
+fn a_long_chain_keeps_every_other_box() -> Result<()> {
+    // Each box overlaps its two neighbours, so each verdict hangs on the one before. The last hundred repeat the first.
+    let (count, repeated) = (8300, 100);
+    let left = Tensor::iota(count + repeated, device())?.remainder(count)?.cast(DType::F32)?;
+    let boxes = Tensor::stack(&[&left, &left.zeros_like()?, &left.add(2)?, &left.ones_like()?], 1)?;
+    let (scores, classes) = (left.ones_like()?, Tensor::iota(count + repeated, device())?.floor_div(count + 50)?);
+    let even = |range: std::ops::Range<usize>| range.step_by(2).map(|index| index as f64);
+    assert!(values(&nms(&boxes, &scores, 0.3, None)?).into_iter().eq(even(0..count)));
+    let apart = batched_nms(&boxes, &scores, &classes, 0.3, Some(count / 2 + 10))?;
+    assert!(values(&apart).into_iter().eq(even(0..count).chain(even(count + 50..count + 70))));
+    Ok(())
+}
+
+#[test]
 fn views_of_one_table_serve_as_boxes_and_scores() -> Result<()> {
     let table = array![[0.0f32, 0.0, 4.0, 4.0, 0.5], [0.0, 0.0, 4.0, 3.0, 0.9], [5.0, 5.0, 6.0, 6.0, 0.7]];
     let (boxes, scores) = (table.slice(s![.., ..4]), table.column(4));

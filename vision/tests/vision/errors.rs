@@ -2,7 +2,7 @@
 
 use sinew_autodiff::{grad, jit, vmap};
 use sinew_ops_core::DType;
-use sinew_testkit::{assert_error, noise, tensor};
+use sinew_testkit::{assert_error, noise, settled, tensor};
 use sinew_vision::Interpolation::{Linear, Nearest};
 use sinew_vision::*;
 
@@ -50,7 +50,7 @@ fn wrong_regions() {
             "roi_align: argument `x`: expected shape [n, c, h, w], got [1, 4, 4]",
         ),
         (roi_align(&noise(&[1, 1, 0, 4]), &rois, &options), "images of 1 to 2^26 pixels"),
-        (roi_align(&noise(&[0, 1, 4, 4]), &rois, &options), "image index in 0..0"),
+        (settled(roi_align(&noise(&[0, 1, 4, 4]), &rois, &options)), "image index in 0..0"),
         (roi_align(&x, &noise(&[1, 4]), &options), "`rois`: expected shape [k, 5]"),
         (roi_align(&x, &tensor([[0; 5]]), &options), "`rois`: expected a float dtype"),
         (roi_align(&x, &rois, &options.spatial_scale(0.0)), "`spatial_scale`"),

@@ -1,6 +1,8 @@
 //! The vision ops, through their public API.
 
 mod boxes;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod errors;
 mod naive;
 mod regions;

@@ -24,7 +24,7 @@ fn ramp() -> Result<Tensor> {
 fn every_mode_under_every_transform() -> Result<()> {
     let mut dice = Dice(1);
     // The last row is large enough for threads, and too large to stay clear of ties in finite differences.
-    for (channels, side, count, order) in [(1, 6, 5, 2), (3, 7, 0, 1), (6, 5, 3, 2), (19, 12, 24, 0)] {
+    for (channels, side, count, order) in [(1, 6, 5, 2), (3, 7, 0, 1), (6, 5, 3, 2), (8, 9, 70, 0), (19, 12, 24, 0)] {
         let (x, rois) = (noise(&[2, channels, side, side + 1]), scattered_rois(&mut dice, count, side)?);
         for (mode, points) in [(Average, 2), (Average, 0), (Max, 2), (Max, 0)] {
             let options = RoiAlign::new([3, 2]).mode(mode).sample_points([points; 2]);

@@ -23,6 +23,8 @@ fn every_mode_under_every_transform() {
         ("bilinear with corners", &[1, 2, 4, 3], Resize::size([1, 6]).align_corners(true)),
         ("bicubic", &[1, 2, 4, 3], Resize::scale_factor(3.0).mode(Bicubic)),
         ("bicubic, smoothed", &[1, 1, 11, 13], Resize::size([3, 4]).mode(Bicubic).antialias(true)),
+        ("wide filters", &[1, 1, 17, 14], Resize::size([2, 2]).mode(Bicubic).antialias(true)),
+        ("one pixel, stretched", &[1, 9, 1, 1], Resize::size([13, 14]).align_corners(true)),
         ("no images", &[0, 2, 3, 3], Resize::size([2, 2])),
     ];
     for (name, shape, resize) in rows {

@@ -1,10 +1,15 @@
 //! Checking and comparing boxes.
 
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
+
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one};
-use sinew_ops_core::{Error, Result, Tensor};
+use sinew_ops_core::{DType, Error, Result, Tensor};
 
 const OP: &str = "box_iou";
+pub(crate) const FINITE: &str = "finite coordinates";
 
 /// The intersection over union of each box in `a`, `[n, 4]`, with each in `b`, `[m, 4]`, as `[n, m]`.
 ///
@@ -31,6 +36,14 @@ pub(crate) fn checked(op: &'static str, argument: &'static str, boxes: &Tensor) 
     apply_one(&FiniteBoxes { op, argument }, &[boxes])
 }
 
+/// The error for a box or a roi.
+pub(crate) fn bad_row(op: &str, argument: &str, expected: &str, numbers: &[f64], row: usize) -> Error {
+    // An f32 that was widened would print with nine meaningless digits.
+    let shown = |&x: &f64| if f64::from(x as f32) == x { (x as f32).to_string() } else { x.to_string() };
+    let numbers = numbers.iter().map(shown).collect::<Vec<_>>().join(", ");
+    Error::argument(op, argument, expected, format_args!("[{numbers}] in row {row}"))
+}
+
 /// The check is an op so that it runs under transforms too.
 #[derive(Clone, Debug, PartialEq)]
 struct FiniteBoxes {
@@ -49,11 +62,15 @@ impl Primitive for FiniteBoxes {
 
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let boxes = inputs[0];
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = sinew_ops_cuda::Cuda::of(boxes.device()) {
+            return cuda::check(self, gpu, boxes).map(|checked| Some(vec![checked]));
+        }
         let Some(position) = boxes.is_finite()?.to_vec::<bool>()?.iter().position(|finite| !finite) else {
             return Ok(Some(vec![boxes.clone()]));
         };
         let (corners, row) = (boxes.flatten(0, -2)?.at(0, position / 4)?, position / 4 % boxes.size(-2)?);
-        Err(Error::argument(self.op, self.argument, "finite coordinates", format_args!("{corners} in row {row}")))
+        Err(bad_row(self.op, self.argument, FINITE, &corners.cast(DType::F64)?.to_vec()?, row))
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {
