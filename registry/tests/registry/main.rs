@@ -1,6 +1,8 @@
 //! Tests of the public API.
 
 mod config;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod functions;
 mod layers;
 mod losses;

@@ -66,8 +66,10 @@ fn families(dir: &Path) -> Result<BTreeSet<String>> {
 }
 
 fn judge(case: &Case<'_>) -> Result<(), String> {
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| check(case))).map_err(|_| "panicked")?;
-    match (outcome, case.json.get("error")) {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| check(case)));
+    // A GPU reports a bad value at the next read, and an error case may have made none.
+    let settled = case.device.synchronize().map_err(Failure::Refused);
+    match (outcome.map_err(|_| "panicked")?.and(settled), case.json.get("error")) {
         (Ok(()), None) | (Err(Failure::Refused(_)), Some(_)) => Ok(()),
         (Ok(()), Some(why)) => Err(format!("no error, although: {why}")),
         (Err(failure), _) => Err(failure.to_string()),

@@ -10,7 +10,7 @@ mod spacy;
 mod tables;
 mod tagger;
 
-use std::fs;
+use std::{env, fs, thread};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -48,6 +48,11 @@ impl Desk {
         };
         let mut command = Command::new(env!("CARGO_BIN_EXE_sinew"));
         command.current_dir(&self.0).args(line.split_whitespace().map(argument));
+        // spaCy's pipelines run only on the CPU.
+        let is_spacy = thread::current().name().is_some_and(|test| test.starts_with("spacy::"));
+        if let Some(device) = env::var_os("SINEW_TEST_DEVICE").filter(|_| !is_spacy && !line.contains("--device")) {
+            command.arg("--device").arg(device);
+        }
         command
     }
 
