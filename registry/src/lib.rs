@@ -87,3 +87,7 @@ struct QuantizationManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/half-precision.md")]
 struct HalfPrecisionManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cuda.md")]
+struct CudaManual;

@@ -135,7 +135,16 @@ impl Value {
 
     /// The same value on `device`.
     pub fn to_device(&self, device: Device) -> Result<Self> {
-        self.map(|x| x.to_device(device))
+        let tensors = self.tensors();
+        let kind = |x: &Tensor| x.meta().with_shape(x.shape().get(1..).unwrap_or_default());
+        let joins = |x: &&Tensor| x.rank() > 0 && kind(x) == kind(tensors[0]);
+        if tensors.len() < 2 || tensors[0].device() == device || !tensors.iter().all(joins) {
+            return self.map(|x| x.to_device(device));
+        }
+        // A batch of sequences travels as one copy.
+        let rows: Vec<usize> = tensors.iter().map(|x| x.shape()[0]).collect();
+        let mut parts = Tensor::concat(&tensors, 0)?.to_device(device)?.split(rows, 0)?.into_iter();
+        self.map(|_| Ok(parts.next().expect("there is a part for each tensor")))
     }
 
     /// The same value with its floats in `dtype`. Integers and masks stay as they are.

@@ -50,7 +50,7 @@ fn running() {
         ("input too wide for a window", predict(windowed(), &x, noise(&[2, 4]))),
         ("wrong dtype after a window", predict(windowed(), &x, ids(&[1, 2, 3]).unsqueeze(0).unwrap())),
         ("ragged into a dense layer", predict(linear(2), &x, ragged(&[2], 3))),
-        ("id past the table", predict(with_array(embed(2, 3)), &words, [ids(&[0]), ids(&[3])])),
+        ("id past the table", predict(with_array(embed(2, 3)), &words, [ids(&[0, 3])])),
         ("negative id", predict(embed(2, 3), &words, ids(&[-1]))),
         ("float ids", predict(embed(2, 3), &words, noise(&[2]))),
         ("float ids to hash", predict(hash_embed(2, 3, 0), &words, noise(&[2]))),

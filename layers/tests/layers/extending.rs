@@ -7,6 +7,8 @@ use sinew_layers::kinds::{Activate, Dense};
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
 
+use sinew_testkit::device;
+
 use crate::{assert_close, floats, key, noise, randomized};
 
 /// Subtracts the batch's mean in training, and the running mean otherwise.
@@ -42,6 +44,7 @@ fn state_is_updated_in_training_saved_and_never_trained() {
     assert!(model.at("1").unwrap().grad("mean").unwrap().is_none());
 
     let mut loaded = chain((linear(2), centre(), linear(1)));
+    loaded.to_device(device()).unwrap();
     loaded.load_bytes(&model.to_bytes().unwrap()).unwrap();
     loaded.freeze();
     drop(loaded.begin_update::<Tensor>(&x).unwrap());

@@ -28,6 +28,7 @@ fn a_loaded_model_predicts_and_saves_the_same() {
     let model = randomized(classifier(), texts());
     for (name, save, load) in FORMATS {
         let (bytes, mut loaded) = (save(&model).unwrap(), classifier());
+        loaded.to_device(device()).unwrap();
         load(&mut loaded, &bytes).unwrap();
         assert_eq!(floats(&loaded.predict(texts()).unwrap()), floats(&model.predict(texts()).unwrap()), "{name}");
         assert_eq!(save(&loaded).unwrap(), bytes, "{name}");
@@ -37,6 +38,7 @@ fn a_loaded_model_predicts_and_saves_the_same() {
 #[test]
 fn format_version_1_still_loads() {
     let mut model = classifier();
+    model.to_device(device()).unwrap();
     model.load_bytes(include_bytes!("../fixtures/classifier-v1.safetensors")).unwrap();
     let expected = Tensor::new([[0.43753f32, 0.56247], [0.42497, 0.57503]], device()).unwrap();
     assert_close("prediction", model.predict::<Tensor>(texts()).unwrap(), expected);

@@ -85,6 +85,7 @@ fn a_saved_network_predicts_the_same() {
     });
     let (mut model, mut loaded) = (randomized(build(), &x), build());
     drop(model.begin_update::<Tensor>(&x).unwrap());
+    loaded.to_device(device()).unwrap();
     loaded.load_bytes(&model.to_bytes().unwrap()).unwrap();
     assert_eq!(floats(&loaded.predict(&x).unwrap()), floats(&model.predict(&x).unwrap()));
 }

@@ -54,7 +54,8 @@ fn a_step_of_the_cnn_copies_the_batch_in_and_the_loss_out() {
 fn a_step_of_the_tagger_copies_the_batch_in_and_the_loss_out() {
     let sentence = |words| (key().bits([words, 4], DType::U64).unwrap(), key().integers(17, [words]).unwrap());
     let sentences: (Vec<_>, Vec<_>) = [3, 1, 4, 2, 5, 2].into_iter().map(sentence).unzip();
-    in_own_process(&[], || assert_eq!(copies_in_a_step(&example("tagger"), &sentences), (2, 1)));
+    // In go the words, their tags and the sentences' lengths. Out come the loss and the error flag.
+    in_own_process(&[], || assert_eq!(copies_in_a_step(&example("tagger"), &sentences), (3, 2)));
 }
 
 #[test]
