@@ -37,7 +37,7 @@ fn ids(ids: &[i64]) -> Tensor {
 /// The model, initialized on `x`, with every parameter random: zero weights would hide mistakes.
 fn randomized(model: impl Into<Model>, x: impl Into<Value>) -> Model {
     let mut model = model.into();
-    model.initialize(Init::new().input(x)).unwrap();
+    model.initialize(Init::new().device(device()).input(x)).unwrap();
     for (id, weights, _) in model.parameters_mut() {
         *weights = key(id as u64).normal(weights.shape(), weights.dtype()).unwrap().mul(0.5).unwrap();
     }

@@ -31,10 +31,11 @@ fn initialized(config: &Config, data: &dyn Dataset, device: Device) -> Model {
     model
 }
 
-/// The uploads and downloads of the last of three steps.
+/// The uploads and downloads of the last of three steps. In go inputs and labels; out come the loss and an error flag.
 fn copies_in_a_step(config: &Config, data: &dyn Dataset) -> (usize, usize) {
     let (registry, mut model, mut counts) = (Registry::new(), initialized(config, data, gpu()), Vec::new());
-    let (loss, optimizer): (Loss, _) = (registry.build(config, "loss").unwrap(), registry.build(config, "optimizer").unwrap());
+    let (loss, optimizer): (Loss, _) =
+        (registry.build(config, "loss").unwrap(), registry.build(config, "optimizer").unwrap());
     let count = |event| {
         counts.extend(matches!(event, Event::Step { .. }).then(|| Cuda::of(gpu()).unwrap().usage()));
         Ok(())
@@ -46,7 +47,7 @@ fn copies_in_a_step(config: &Config, data: &dyn Dataset) -> (usize, usize) {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_step_of_the_cnn_copies_the_batch_in_and_the_loss_out() {
-    in_own_process(&[], || assert_eq!(copies_in_a_step(&example("fashion-cnn"), &images()), (2, 1)));
+    in_own_process(&[], || assert_eq!(copies_in_a_step(&example("fashion-cnn"), &images()), (2, 2)));
 }
 
 #[test]
@@ -54,8 +55,7 @@ fn a_step_of_the_cnn_copies_the_batch_in_and_the_loss_out() {
 fn a_step_of_the_tagger_copies_the_batch_in_and_the_loss_out() {
     let sentence = |words| (key().bits([words, 4], DType::U64).unwrap(), key().integers(17, [words]).unwrap());
     let sentences: (Vec<_>, Vec<_>) = [3, 1, 4, 2, 5, 2].into_iter().map(sentence).unzip();
-    // In go the words, their tags and the sentences' lengths. Out come the loss and the error flag.
-    in_own_process(&[], || assert_eq!(copies_in_a_step(&example("tagger"), &sentences), (3, 2)));
+    in_own_process(&[], || assert_eq!(copies_in_a_step(&example("tagger"), &sentences), (2, 2)));
 }
 
 #[test]

@@ -10,9 +10,9 @@ mod spacy;
 mod tables;
 mod tagger;
 
-use std::{env, fs, thread};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::{env, fs, thread};
 
 use serde_json::Value as Json;
 use tempfile::TempDir;
