@@ -38,7 +38,8 @@ fn transposed(x: &Tensor) -> Result<Option<Buffer<f32>>> {
         return Ok(None);
     }
     let mut result = Buffer::new(x.len())?;
-    let rows_per_task = rows_per_task(columns).next_multiple_of(16);
+    // Memory beyond the cache gives several neighbouring lines for little more than the price of one.
+    let rows_per_task = rows_per_task(columns).next_multiple_of(if x.len() > 1 << 20 && rows >= 256 { 64 } else { 16 });
     for_each_chunk(&mut result, rows_per_task * columns, |mut position, mut rest| {
         while !rest.is_empty() {
             let count = (rest.len() / columns).min(rows - position / columns % rows);

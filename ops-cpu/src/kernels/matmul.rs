@@ -1,6 +1,6 @@
 //! Matrix products: `f32` on our own tiles, and the rest through ndarray, which may call OpenBLAS.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar, ShapeBuilder};
@@ -10,7 +10,7 @@ use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 
 use super::{Outputs, one};
 use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
-use crate::toolkit::{Buffer, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
+use crate::toolkit::{Buffer, Isa, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
 
 pub(super) fn matmul(op: &MatMul, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (output, plain) = (&outputs[0], inputs.len() == 2 && !op.relu);
@@ -58,6 +58,11 @@ impl<'a> Stack<'a, f32> {
     }
 }
 
+/// The packed form of `matrix`, which is `weight` or its transpose, from the second time that it is asked for.
+pub(super) fn packed_on_reuse(weight: &Tensor, transposed: bool, matrix: Matrix<'_>) -> Result<Option<Arc<Packed>>> {
+    derived_on_reuse(weight, transposed, || Packed::new(matrix))
+}
+
 fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     let (a, b) = (Stack::new(inputs[0], false)?, Stack::new(inputs[1], op.transpose_b)?);
     let ([rows, inner], columns, mut y) = (a.shape, b.shape[1], Buffer::new(output.len())?);
@@ -76,7 +81,15 @@ fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
         return failure.into_inner().map_or_else(|| y.into_tensor(&output.shape), Err);
     }
 
-    let packed = derived_on_reuse(inputs[1], op.transpose_b, || Packed::new(b.matrix(0)))?;
+    // Few columns would leave most lanes idle, so the lanes run down the contiguous columns of `a` instead.
+    let is_plain = inputs.len() == 2 && !op.relu;
+    if is_plain && a.strides[0] == 1 && a.strides[1] > 1 && 2 * columns <= Isa::current().lanes().min(rows) {
+        Product::new(b.matrix(0).t(), a.matrix(0).t()).run(&mut y, rows)?;
+        return y.into_tensor([columns, rows])?.t()?.contiguous()?.reshape(&output.shape);
+    }
+
+    let takes_dots = Product::new(a.matrix(0), b.matrix(0)).takes_dots();
+    let packed = if takes_dots { None } else { packed_on_reuse(inputs[1], op.transpose_b, b.matrix(0))? };
     let right = packed.as_deref().map_or(Right::Matrix(b.matrix(0)), Right::from);
     let mut product = Product::new(a.matrix(0), right).relu(op.relu);
     let bias = op.bias.then(|| inputs[2].contiguous()).transpose()?;

@@ -6,7 +6,7 @@ use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Outputs, one};
 use crate::toolkit::{
-    Buffer, Simd, SimdBase, SimdFloat, for_each_chunk, for_vectors, load, math, rows_per_task, splat, store,
+    Buffer, Simd, SimdFloat, exponentiate, for_each_chunk, for_vectors, load, math, rows_per_task, store,
 };
 use crate::toolkit::{map_vectors, sum_vectors};
 use crate::vectorize;
@@ -40,40 +40,26 @@ fn normalize(op: &Softmax, x: &[f32], y: &mut [f32], width: usize) {
     });
 }
 
-/// A NaN may be missed by the maximum, but it reaches every result through the sum.
 #[inline(always)]
 fn normalize_row<S: Simd>(simd: S, log: bool, x: &[f32], y: &mut [f32]) {
-    let (mut largest, y) = (splat(simd, f32::NEG_INFINITY), &mut y[..x.len()]);
-    for_vectors(
-        simd,
-        x.len(),
-        #[inline(always)]
-        |at| largest = largest.max(load(simd, &x[at], f32::NEG_INFINITY)),
-    );
-    let largest = largest.reduce_max();
-    let total = sum_vectors(
-        simd,
-        x.len(),
-        #[inline(always)]
-        |at| {
-            let power = math::exp(simd, load(simd, &x[at.clone()], f32::NEG_INFINITY) - largest);
-            store(simd, power, &mut y[at]);
-            power
-        },
-    );
     if log {
+        let (largest, total) = exponentiate(simd, x, None);
         let log_total = total.ln();
-        map_vectors(
+        return map_vectors(
             simd,
             x,
             y,
             #[inline(always)]
             |x| x - largest - log_total,
         );
-    } else {
-        let scale = total.recip();
-        y.iter_mut().for_each(|y| *y *= scale);
     }
+    let scale = exponentiate(simd, x, Some(y)).1.recip();
+    for_vectors(
+        simd,
+        y.len(),
+        #[inline(always)]
+        |at| store(simd, load(simd, &y[at.clone()], 0.0) * scale, &mut y[at]),
+    );
 }
 
 pub(super) fn backward(

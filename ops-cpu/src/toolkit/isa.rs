@@ -34,6 +34,18 @@ impl Isa {
         crate::settings::SETTINGS.vnni
     }
 
+    /// How many `f32` a vector holds.
+    #[inline]
+    pub fn lanes(self) -> usize {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => 16,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => 8,
+            Self::Baseline(_) => 4,
+        }
+    }
+
     pub(crate) fn best() -> (Self, bool) {
         Self::best_up_to("avx512").unwrap_or_else(|| (Self::baseline(), false))
     }

@@ -72,7 +72,13 @@ pub fn at_most<S: Simd>(x: S::f32s, ceiling: S::f32s) -> S::f32s {
 /// `eˣ`
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let x = at_most::<S>(at_least::<S>(x, splat(simd, -104.0)), splat(simd, 89.0));
+    exp_of_bounded(simd, at_most::<S>(x, splat(simd, 89.0)))
+}
+
+/// `eˣ`, where `x` is at most 89.
+#[inline(always)]
+pub(super) fn exp_of_bounded<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let x = at_least::<S>(x, splat(simd, -104.0));
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
     let power = polynomial(simd, n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x)), EXP);

@@ -23,6 +23,7 @@
 
 mod buffer;
 mod derived;
+mod exponentials;
 pub mod gemm;
 mod isa;
 pub mod math;
@@ -36,10 +37,12 @@ mod workers;
 
 pub use buffer::Buffer;
 pub use derived::derived_on_reuse;
+pub use exponentials::exponentiate;
 pub use fearless_simd::prelude::*;
 pub use isa::Isa;
 pub use positions::positions;
+pub(crate) use tasks::try_for_each;
 pub use tasks::{for_each, for_each_chunk, for_each_index, rows_per_task};
 pub use transpose::transpose;
-pub(crate) use vectors::CACHE_LINE;
+pub(crate) use vectors::{CACHE_LINE, prefetch_all, prefetch_near};
 pub use vectors::{for_vectors, lanes, load, map_vectors, prefetch, splat, store, sum_vectors};

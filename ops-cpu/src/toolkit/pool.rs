@@ -17,6 +17,8 @@ const MAX_IDLE: usize = 1 << 30;
 pub(super) struct Block {
     allocation: NonNull<u8>,
     class: usize,
+    /// The thread that returned it last.
+    thread: usize,
 }
 
 // SAFETY: a block owns its allocation, as a `Box<[u8]>` does.
@@ -42,7 +44,8 @@ impl Block {
 
     fn allocate(class: usize) -> Option<Self> {
         // SAFETY: the layout's size isn't zero.
-        let block = Self { allocation: NonNull::new(unsafe { alloc::alloc_zeroed(Self::layout(class)?) })?, class };
+        let block =
+            Self { allocation: NonNull::new(unsafe { alloc::alloc_zeroed(Self::layout(class)?) })?, class, thread: 0 };
         #[cfg(target_os = "linux")]
         block.ask_for_huge_pages();
         Some(block)
@@ -120,11 +123,26 @@ impl Pool {
     }
 }
 
-/// A block of at least `bytes`. The one returned last is preferred, as it is likeliest to be in the cache.
+/// A number that no other running thread has.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
+
+/// The block that this thread returned last is likeliest to be in its cache, and not in that of another core.
+fn warmest(blocks: &mut VecDeque<(u64, Block)>) -> Option<(u64, Block)> {
+    let thread = this_thread();
+    match blocks.iter().rev().take(64).position(|(_, block)| block.thread == thread) {
+        None | Some(0) => blocks.pop_back(),
+        Some(from_back) => blocks.remove(blocks.len() - 1 - from_back),
+    }
+}
+
+/// A block of at least `bytes`.
 pub(super) fn take(bytes: usize) -> Option<Block> {
     let class = class_of(Some(bytes).filter(|&bytes| bytes <= isize::MAX as usize / 4)?);
     let mut pool = pool();
-    let block = match pool.idle[class..class + 3].iter_mut().find_map(VecDeque::pop_back) {
+    let block = match pool.idle[class..class + 3].iter_mut().find_map(warmest) {
         Some((_, block)) => {
             pool.idle_bytes -= class_size(block.class);
             block
@@ -136,7 +154,8 @@ pub(super) fn take(bytes: usize) -> Option<Block> {
     Some(block)
 }
 
-pub(super) fn give_back(block: Block) {
+pub(super) fn give_back(mut block: Block) {
+    block.thread = this_thread();
     let (mut pool, class) = (pool(), block.class);
     pool.used_bytes -= class_size(class);
     if class_size(class) <= MAX_IDLE {

@@ -1,6 +1,8 @@
 //! Splitting work among threads.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use sinew_ops_core::Result;
 
 use super::workers;
 
@@ -39,6 +41,16 @@ pub fn for_each<T: Send>(items: impl IntoIterator<Item = T>, task: impl Fn(T) + 
         let item = items[index].lock().unwrap_or_else(PoisonError::into_inner).take();
         task(item.expect("each index comes once"));
     });
+}
+
+/// [`for_each`] with tasks that can fail. It returns one of the errors.
+pub(crate) fn try_for_each<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    task: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    for_each(items, |item| drop(task(item).map_err(|error| failure.set(error))));
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Calls `task` with the position and the elements of each chunk of `data`, in parallel.

@@ -133,3 +133,19 @@ pub fn prefetch(_address: *const f32) {
         _mm_prefetch::<_MM_HINT_T1>(_address.cast());
     }
 }
+
+/// [`prefetch`] for all of `data`.
+#[inline(always)]
+pub(crate) fn prefetch_all(data: &[f32]) {
+    data.chunks(CACHE_LINE).for_each(|line| prefetch(line.as_ptr()));
+}
+
+/// Like [`prefetch`], but to the first-level cache, for what is needed within a few hundred cycles.
+#[inline(always)]
+pub(crate) fn prefetch_near(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}

@@ -2,7 +2,8 @@
 
 use sinew_ops_core::{DType, Result};
 use sinew_ops_cpu::toolkit::gemm::{Gathered, Matrix, Packed, Product, Right};
-use sinew_testkit::Dice;
+use sinew_ops_cpu::{cpu, with_threads};
+use sinew_testkit::{Dice, assert_close, noise};
 
 /// Small whole numbers, whose sums are exact in any order.
 fn numbers(dice: &mut Dice, count: usize) -> Vec<f32> {
@@ -19,8 +20,9 @@ fn laid_out(dice: &mut Dice, [rows, columns]: [usize; 2]) -> (Vec<f32>, [usize; 
 fn products_of_any_size_and_layout_are_exact() -> Result<()> {
     let mut dice = Dice(5);
     let small: Vec<[usize; 3]> = (0..150).map(|_| [dice.below(20), dice.below(40), dice.below(150)]).collect();
-    let large = [[67, 1301, 33], [301, 65, 129], [1, 700, 1100], [13, 290, 512], [700, 90, 1]];
-    for [rows, inner, columns] in small.into_iter().chain(large).chain(large) {
+    let large = [[67, 1301, 33], [301, 65, 129], [1, 700, 1100], [13, 290, 512], [40, 140, 600], [700, 90, 1]];
+    let narrow: Vec<[usize; 3]> = (0..60).map(|_| [1 + dice.below(30), dice.below(1500), 1 + dice.below(13)]).collect();
+    for [rows, inner, columns] in small.into_iter().chain(large).chain(large).chain(narrow) {
         let ((a, a_strides), (b, b_strides)) =
             (laid_out(&mut dice, [rows, inner]), laid_out(&mut dice, [inner, columns]));
         let (bias, residual) = (numbers(&mut dice, columns), numbers(&mut dice, rows * columns));
@@ -49,7 +51,7 @@ fn products_of_any_size_and_layout_are_exact() -> Result<()> {
 #[test]
 fn gathered_rows_equal_their_unfolded_copy() -> Result<()> {
     let mut dice = Dice(6);
-    for [rows, segments, segment_len, columns] in [[7, 3, 5, 20], [50, 9, 200, 70], [3, 2, 1500, 9]] {
+    for [rows, segments, segment_len, columns] in [[7, 3, 5, 20], [50, 9, 200, 70], [3, 2, 1500, 9], [20, 5, 300, 2]] {
         let (data, b) = (numbers(&mut dice, 2000), numbers(&mut dice, segments * segment_len * columns));
         let start = |_| if dice.below(4) == 0 { Gathered::ZEROS } else { dice.below(data.len() - segment_len) };
         let starts: Vec<usize> = (0..rows * segments).map(start).collect();
@@ -65,6 +67,26 @@ fn gathered_rows_equal_their_unfolded_copy() -> Result<()> {
         Product::new(Matrix::row_major(&unfolded, rows, segments * segment_len), right)
             .run_serial(&mut want, columns)?;
         assert!(got == want, "{segments} segments of {segment_len}");
+    }
+    Ok(())
+}
+
+#[test]
+fn packing_and_threads_change_no_bit() -> Result<()> {
+    for [rows, inner, columns] in [[1, 700, 1100], [300, 1300, 3], [200, 70, 1], [130, 300, 520], [16, 16, 16]] {
+        let floats = |shape: &[usize]| noise(shape).to_device(cpu());
+        for (a, b) in [
+            (floats(&[rows, inner])?, floats(&[inner, columns])?),
+            (floats(&[rows, inner])?, floats(&[columns, inner])?.t()?),
+            (floats(&[inner, rows])?.t()?, floats(&[inner, columns])?),
+        ] {
+            let first = with_threads(1, || a.matmul(&b))?;
+            assert_close(&first, &a.cast(DType::F64)?.matmul(&b.cast(DType::F64)?)?.cast(DType::F32)?, 1e-3);
+            // The second call packs the right operand, and the third finds it packed.
+            for b in [&b.mul(1.0)?, &b, &b] {
+                assert_close(&a.matmul(b)?, &first, 0.0);
+            }
+        }
     }
     Ok(())
 }

@@ -1,7 +1,5 @@
 //! The maximum of each column of a few rows, and where it is.
 
-use std::ops::AddAssign;
-
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::primitives::SequenceArgMax;
@@ -13,14 +11,12 @@ use crate::vectorize;
 
 /// Finds the first maximum, or the first NaN, down each column of `rows`, which are as wide as `best`.
 #[inline(always)]
-pub(super) fn first_max<I: Copy + From<bool> + AddAssign>(rows: &[f32], best: &mut [f32], which: &mut [I]) {
+fn first_max(rows: &[f32], best: &mut [f32], which: &mut [i64]) {
     let (first, others) = rows.split_at(best.len());
-    let mut position = I::from(false);
     for ((best, which), &value) in best.iter_mut().zip(&mut *which).zip(first) {
-        (*best, *which) = (value, position);
+        (*best, *which) = (value, 0);
     }
-    for row in others.chunks_exact(best.len()) {
-        position += I::from(true);
+    for (row, position) in others.chunks_exact(best.len()).zip(1..) {
         for ((best, which), &value) in best.iter_mut().zip(&mut *which).zip(row) {
             let stays = (value <= *best) | best.is_nan();
             *best = std::hint::select_unpredictable(stays, *best, value);

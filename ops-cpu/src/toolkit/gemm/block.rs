@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::method::Method;
 use super::packed::pack;
-use super::tile::{Piece, Tile, padded};
+use super::tile::{Piece, Tile, padded, vectors_per_row};
 use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
-use crate::toolkit::CACHE_LINE;
+use crate::toolkit::{CACHE_LINE, Isa};
 
 /// The longest stretch of the inner axis that is summed in registers.
 pub(super) const MAX_DEPTH: usize = 1152;
@@ -24,57 +25,64 @@ impl Product<'_> {
             Left::Patches(patches) if patches.columns.step() > 1 => 256,
             _ => MAX_DEPTH,
         };
-        inner.div_ceil(inner.div_ceil(most))
+        if inner <= most { inner } else { inner.div_ceil(inner.div_ceil(most)) }
     }
 
-    /// Computes a rectangle of the output. An unpacked right operand needs `scratch` for one pass over `columns`.
+    /// Computes a rectangle of the output. Packing needs `scratch` for one pass over `columns`.
     ///
     /// # Safety
     /// The shapes were checked, the ranges lie in the output, and `columns` starts at a panel and ends at one or at
-    /// the last column. Nothing else touches this rectangle of `out` meanwhile.
+    /// the last column. Nothing else touches this rectangle of `out` meanwhile. The method is the product's own,
+    /// and for dots the right operand is a matrix with contiguous columns.
     pub(super) unsafe fn block(
         &self,
+        method: Method,
         rows: Range<usize>,
         columns: Range<usize>,
         (out, out_stride): (*mut f32, usize),
         scratch: &mut [f32],
     ) {
-        let (inner, depth, width) = (self.left.shape()[1], self.depth(), panel_width());
-        let mut pieces = SmallVec::new();
-        for start in (0..inner.max(1)).step_by(depth) {
+        let (inner, depth) = (self.left.shape()[1], self.depth());
+        let width = if method == Method::Dots { vectors_per_row(Isa::current().lanes()) } else { panel_width() };
+        let (mut pieces, mut start) = (SmallVec::new(), 0);
+        while start < inner.max(1) {
             let pass = start..inner.min(start + depth);
             let last_pass = pass.end == inner;
-            // The panels, how many lines each has, and the first line and column of this block in them.
-            let (panels, lines, first_line, first_column) = match self.right {
-                Right::Packed(packed) => (packed.data, inner, start, 0),
-                Right::Matrix(_) if pass.is_empty() => (&[][..], 0, 0, columns.start),
-                Right::Matrix(matrix) => {
-                    let scratch = &mut scratch[..pass.len() * padded(columns.len())];
-                    pack(matrix.rows(start, pass.len()).columns(columns.start, columns.len()), scratch);
-                    (&*scratch, pass.len(), 0, columns.start)
+            // This pass's part of the block's first column, how far each column moves that, the lines to skip from
+            // there, and the distance between lines unless they are packed.
+            let (first, column_step, skipped, line_step) = match (self.right, method) {
+                (Right::Packed(packed), _) => (&packed.data[columns.start * inner..], inner, start, None),
+                _ if pass.is_empty() => (&[][..], 0, 0, None),
+                (Right::Matrix(matrix), _) => {
+                    let part = matrix.rows(start, pass.len()).columns(columns.start, columns.len());
+                    match method {
+                        Method::InPlace => (part.data, 1, 0, Some(part.row_stride)),
+                        Method::Dots => (part.data, part.column_stride, 0, Some(part.column_stride)),
+                        Method::Packing | Method::Packed => {
+                            let scratch = &mut scratch[..pass.len() * padded(columns.len())];
+                            pack(part, scratch);
+                            (&*scratch, pass.len(), 0, None)
+                        }
+                    }
                 }
             };
-            // Packed panels that are read in the order of memory are fetched one pass ahead, which hides the wait for
-            // them behind the strips after the first. Matrices that follow each other gain likewise.
-            let streams = matches!(self.right, Right::Packed(_)) && (pass.len() == inner || columns.len() <= width);
-            let pass_len = pass.len() * padded(columns.len());
-            let next = (columns.start - first_column) * lines + first_line * padded(columns.len()) + pass_len;
-            let mut upcoming =
-                (next..next + if streams { pass_len } else { 0 }).step_by((pass.len() * CACHE_LINE).max(1));
+            let mut upcoming = self.upcoming(method, &pass, &columns);
             for row in rows.clone().step_by(TILE_ROWS) {
                 let strip = row..rows.end.min(row + TILE_ROWS);
                 let left_step = self.locate(strip.clone(), pass.clone(), &mut pieces);
                 for column in columns.clone().step_by(width) {
                     let count = width.min(columns.end - column);
                     let residual = self.residual.filter(|_| last_pass);
-                    let panel = panels[(column - first_column) * lines + first_line * padded(count)..].as_ptr();
+                    let panel_step = line_step.unwrap_or_else(|| padded(count));
+                    let panel = first[(column - columns.start) * column_step + skipped * panel_step..].as_ptr();
                     let tile = Tile {
                         rows: strip.len(),
                         columns: count,
                         left: &pieces,
                         left_step,
                         panel,
-                        upcoming: upcoming.next().map_or(panel, |at| panels.as_ptr().wrapping_add(at)),
+                        panel_step,
+                        upcoming: upcoming.next().unwrap_or((panel, 0)),
                         out: out.wrapping_add(row * out_stride + column),
                         out_stride,
                         accumulate: self.accumulate || start > 0,
@@ -84,10 +92,46 @@ impl Product<'_> {
                         relu: self.relu && last_pass,
                     };
                     // SAFETY: the tile lies in the rectangle; the operands and terms have the product's checked shapes.
-                    unsafe { tile.run() };
+                    unsafe { if method == Method::Dots { tile.run_as_dots() } else { tile.run() } };
                 }
             }
+            start += depth;
         }
+    }
+
+    /// What each tile of a pass asks for, so that the part of the right operand that comes next is in the cache by
+    /// then. Packed matrices that follow each other gain likewise.
+    #[inline]
+    fn upcoming(
+        &self,
+        method: Method,
+        pass: &Range<usize>,
+        columns: &Range<usize>,
+    ) -> impl Iterator<Item = (*const f32, usize)> + use<> {
+        let ([inner, all_columns], pass_len) = (self.right.shape(), pass.len() * padded(columns.len()));
+        // The row and column at which the next pass starts.
+        let next = if pass.end < inner { [pass.end, columns.start] } else { [0, columns.end] };
+        let stretch = pass.len() * CACHE_LINE;
+        // Where it lies, how much of it the tiles divide among them, the share of each, and a tile's step.
+        let (first, len, share, step) = match self.right {
+            Right::Packed(packed) if pass.len() == inner || columns.len() <= panel_width() => {
+                let first = columns.start * inner + pass.end * padded(columns.len());
+                (packed.data.as_ptr().wrapping_add(first), pass_len, stretch, CACHE_LINE)
+            }
+            Right::Matrix(matrix) if method == Method::Packing && next[1] < all_columns => {
+                let first = matrix.data[next[0] * matrix.row_stride + next[1] * matrix.column_stride..].as_ptr();
+                match [matrix.row_stride, matrix.column_stride] {
+                    [down, 1] => (first, columns.len(), CACHE_LINE, down),
+                    [1, across] if across == pass.len() => (first, pass_len, stretch, CACHE_LINE),
+                    _ => (first, 0, 0, 0),
+                }
+            }
+            _ => (std::ptr::null(), 0, 0, 0),
+        };
+        (0..)
+            .map(move |tile| tile * share)
+            .take_while(move |&at| at < len)
+            .map(move |at| (first.wrapping_add(at), step))
     }
 
     /// Finds the part of some rows of the left operand that a pass reads. Returns the step between its elements.

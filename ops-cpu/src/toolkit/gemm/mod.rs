@@ -15,6 +15,8 @@
 //! ```
 
 mod block;
+mod dots;
+mod method;
 mod operands;
 mod packed;
 mod patches;

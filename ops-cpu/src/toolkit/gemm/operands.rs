@@ -2,6 +2,7 @@
 
 use sinew_ops_core::{Error, Result, Tensor};
 
+use super::tile::padded;
 use super::{Packed, Panels, Patches};
 
 /// A borrowed matrix with any strides. Every element lies inside its slice.
@@ -112,7 +113,15 @@ impl Left<'_> {
     }
 }
 
-impl Right<'_> {
+impl<'a> Right<'a> {
+    /// The elements of an operand that has only one panel.
+    pub(super) fn narrow_matrix(self) -> Matrix<'a> {
+        match self {
+            Self::Matrix(matrix) => matrix,
+            Self::Packed(Panels { data, shape }) => Matrix::new(data, shape, [padded(shape[1]), 1]),
+        }
+    }
+
     pub(super) fn shape(&self) -> [usize; 2] {
         match self {
             Self::Matrix(matrix) => [matrix.rows, matrix.columns],

@@ -66,6 +66,11 @@ impl Grid {
         self.axes[0].1
     }
 
+    /// The number of positions in a whole run.
+    pub(super) fn run_len(&self) -> usize {
+        self.axes[0].0
+    }
+
     /// Calls `visit` with the offset and the length of each evenly spaced run among `positions`.
     #[inline(always)]
     pub(super) fn for_each_run(&self, positions: Range<usize>, mut visit: impl FnMut(usize, usize)) {

@@ -1,13 +1,16 @@
 //! A whole product, divided among threads.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use sinew_ops_core::Result;
 
+use super::method::Method;
 use super::tile::padded;
 use super::{Left, Matrix, Packed, Right, TILE_ROWS, panel_width};
+use crate::toolkit::strided::copy_run;
 use crate::toolkit::tasks::Shared;
-use crate::toolkit::{Buffer, for_each_index};
+use crate::toolkit::{Buffer, for_each_index, transpose};
 
 /// With fewer multiplications than this, a second thread doesn't pay.
 const MIN_WORK_PER_THREAD: usize = 400_000;
@@ -77,46 +80,55 @@ impl<'a> Product<'a> {
         if rows == 0 || columns == 0 {
             return Ok(());
         }
-        let (width, strips) = (panel_width(), rows.div_ceil(TILE_ROWS));
-        let panels = columns.div_ceil(width);
-        // A block of panels stays in the second-level cache, which is smaller where vectors are narrower.
-        let cached_panels = (if width == 64 { 160 << 10 } else { 64 << 10 } / (self.depth() * width)).max(1);
-        let mut column_blocks = panels.div_ceil(cached_panels);
-        let mut row_blocks = 1;
-        // With few rows, fetching a large right operand is most of the work, so each panel is read once and in order.
-        let is_large = self.right.shape()[0] * columns > 1 << 17;
-        if matches!(self.right, Right::Packed(_)) && is_large && strips <= 36 && (threads == 1 || panels >= 2 * threads)
-        {
-            column_blocks = panels;
-        } else if threads > 1 {
-            match self.right {
-                // Each thread packs its own columns just before it uses them, if they divide evenly enough.
-                Right::Matrix(_) if columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1 => {
-                    column_blocks = column_blocks.max(2 * threads).next_multiple_of(threads).min(panels);
-                }
-                Right::Matrix(matrix) => {
-                    return Product { right: Right::from(&Packed::new(matrix)?), ..*self }.run_on(threads, out, stride);
-                }
-                Right::Packed(_) => {
-                    row_blocks = (16 * threads).div_ceil(column_blocks).min(strips.div_ceil(2));
-                    column_blocks = column_blocks.max((4 * threads).div_ceil(row_blocks)).min(panels);
-                }
-            }
+        let (method, out) = (self.method(), Shared(out.as_mut_ptr()));
+        if method != Method::Dots {
+            return self.spread(method, threads, (out, stride));
         }
+        let (matrix, inner) = (self.right.narrow_matrix(), self.right.shape()[0]);
+        if matrix.row_stride == 1 {
+            return Product { right: matrix.into(), ..*self }.spread(method, threads, (out, stride));
+        }
+        let mut copy = Buffer::new(columns * inner)?;
+        match matrix.column_stride {
+            1 => transpose(matrix.data, matrix.row_stride, &mut copy, inner, [inner, columns]),
+            across => (copy.chunks_exact_mut(inner).enumerate())
+                .for_each(|(nth, column)| copy_run(&matrix.data[nth * across..], matrix.row_stride, column)),
+        }
+        Product { right: Matrix::row_major(&copy, columns, inner).t().into(), ..*self }.spread(
+            method,
+            threads,
+            (out, stride),
+        )
+    }
 
-        let (out, failure) = (Shared(out.as_mut_ptr()), OnceLock::new());
+    /// Runs the blocks of a product that has passed `check` for this output.
+    fn spread(&self, method: Method, threads: usize, (out, stride): (Shared<f32>, usize)) -> Result<()> {
+        let (rows, columns, width) = (self.left.shape()[0], self.right.shape()[1], panel_width());
+        let [row_blocks, column_blocks] = match (self.blocks(method, threads), self.right) {
+            (None, Right::Matrix(matrix)) => {
+                let packed = Packed::new(matrix)?;
+                return Product { right: Right::from(&packed), ..*self }.spread(Method::Packed, threads, (out, stride));
+            }
+            (blocks, _) => blocks.unwrap_or([1, 1]),
+        };
+        let compute = |rows, columns: Range<usize>| -> Result<()> {
+            let mut scratch =
+                Buffer::new(if method == Method::Packing { self.depth() * padded(columns.len()) } else { 0 })?;
+            // SAFETY: `check` passed, and the tasks' rectangles tile the output, cut at panels.
+            unsafe { self.block(method, rows, columns, (out.get(), stride), &mut scratch) };
+            Ok(())
+        };
+        if row_blocks * column_blocks == 1 {
+            return compute(0..rows, 0..columns);
+        }
+        let (strips, panels, failure) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(width), OnceLock::new());
         let task = |index: usize| {
             let edge = |block: usize, blocks: usize, units: usize| (units * block).div_ceil(blocks);
             let row = |block| rows.min(edge(block, row_blocks, strips) * TILE_ROWS);
             let column = |block| columns.min(edge(block, column_blocks, panels) * width);
             let (down, across) = (index % row_blocks, index / row_blocks);
-            let (rows, columns) = (row(down)..row(down + 1), column(across)..column(across + 1));
-            let unpacked = matches!(self.right, Right::Matrix(_));
-            match Buffer::new(if unpacked { self.depth() * padded(columns.len()) } else { 0 }) {
-                // SAFETY: `check` passed, and the tasks' rectangles tile the output, cut at panels.
-                Ok(mut scratch) => unsafe { self.block(rows, columns, (out.get(), stride), &mut scratch) },
-                Err(error) => drop(failure.set(error)),
-            }
+            let done = compute(row(down)..row(down + 1), column(across)..column(across + 1));
+            done.unwrap_or_else(|error| drop(failure.set(error)));
         };
         match threads {
             1 => (0..column_blocks).for_each(task),

@@ -1,8 +1,9 @@
 //! The register tile: a few rows of the output by one panel.
 
+use std::ops::Range;
 use std::slice;
 
-use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdBase, SimdFloat, lanes, load, prefetch, splat, store};
+use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch, splat, store};
 
 /// The rows of a full tile. Work that is split by rows does best in multiples of this.
 pub const TILE_ROWS: usize = 6;
@@ -10,29 +11,20 @@ pub const TILE_ROWS: usize = 6;
 /// The columns of a full tile on the current instruction set.
 #[inline]
 pub fn panel_width() -> usize {
-    vector_lanes() * vectors_per_row(vector_lanes())
+    let lanes = Isa::current().lanes();
+    lanes * vectors_per_row(lanes)
 }
 
 /// AVX-512 has registers for 24 sums, and AVX2 for 12.
-const fn vectors_per_row(lanes: usize) -> usize {
+pub(super) const fn vectors_per_row(lanes: usize) -> usize {
     if lanes == 16 { 4 } else { 2 }
-}
-
-#[inline]
-fn vector_lanes() -> usize {
-    match Isa::current() {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512(_) => 16,
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2(_) => 8,
-        Isa::Baseline(_) => 4,
-    }
 }
 
 /// `columns`, rounded up to whole vectors.
 #[inline]
 pub(super) fn padded(columns: usize) -> usize {
-    (columns + vector_lanes() - 1) & !(vector_lanes() - 1)
+    let lanes = Isa::current().lanes();
+    (columns + lanes - 1) & !(lanes - 1)
 }
 
 /// A stretch of the inner axis along which each of the tile's rows is evenly spaced.
@@ -50,8 +42,11 @@ pub(super) struct Tile<'a> {
     pub(super) left_step: usize,
     /// One line of `padded(columns)` elements for each element of the pieces.
     pub(super) panel: *const f32,
-    /// Memory that a later tile will read. Each line of the panel asks for one cache line of it. It may be any address.
-    pub(super) upcoming: *const f32,
+    /// The distance between the panel's lines.
+    pub(super) panel_step: usize,
+    /// Memory that will be read later, at any address, and the distance between its cache lines. Each line of the
+    /// panel asks for one of them.
+    pub(super) upcoming: (*const f32, usize),
     pub(super) out: *mut f32,
     pub(super) out_stride: usize,
     /// Whether the output's content is added.
@@ -123,18 +118,22 @@ impl Tile<'_> {
 
     #[inline(always)]
     unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) -> [[S::f32s; VECTORS]; ROWS] {
-        let (mut sums, mut panel, mut upcoming) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel, self.upcoming);
-        for piece in self.left {
+        // The output's memory arrives while the sums are made.
+        for row in 0..ROWS {
+            for line in 0..(VECTORS * lanes::<S>()).div_ceil(CACHE_LINE) {
+                prefetch(self.out.wrapping_add(row * self.out_stride + line * CACHE_LINE));
+            }
+        }
+        let (mut sums, mut panel, mut upcoming) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel, self.upcoming.0);
+        for &piece in self.left {
             let mut at = 0;
             for _ in 0..piece.len {
                 let mut line = [splat(simd, 0.0); VECTORS];
-                for vector in &mut line {
+                for (nth, vector) in line.iter_mut().enumerate() {
                     // SAFETY: the panel has a line for this element.
-                    unsafe {
-                        *vector = S::f32s::from_slice(simd, slice::from_raw_parts(panel, lanes::<S>()));
-                        panel = panel.add(lanes::<S>());
-                    }
+                    *vector = unsafe { read(simd, panel, nth * lanes::<S>()..(nth + 1) * lanes::<S>()) };
                 }
+                panel = panel.wrapping_add(self.panel_step);
                 for (sums, row) in sums.iter_mut().zip(&piece.rows) {
                     // SAFETY: the piece's rows have `len` elements, `left_step` apart.
                     let factor = splat(simd, unsafe { row.add(at).read() });
@@ -144,7 +143,7 @@ impl Tile<'_> {
                 }
                 if const { VECTORS == 4 } {
                     prefetch(upcoming);
-                    upcoming = upcoming.wrapping_add(CACHE_LINE);
+                    upcoming = upcoming.wrapping_add(self.upcoming.1);
                 }
                 at += self.left_step;
             }
@@ -185,4 +184,16 @@ impl Tile<'_> {
             }
         }
     }
+}
+
+/// # Safety
+/// `first` is valid for the elements `at`.
+#[inline(always)]
+pub(super) unsafe fn read<S: Simd>(simd: S, first: *const f32, at: Range<usize>) -> S::f32s {
+    // SAFETY: the caller's promise, which also rules out the null pointer that the load would otherwise test for.
+    let cells = unsafe {
+        std::hint::assert_unchecked(!first.is_null());
+        slice::from_raw_parts(first.add(at.start), at.end - at.start)
+    };
+    load(simd, cells, 0.0)
 }

@@ -5,9 +5,9 @@ use sinew_ops_core::primitives::Lstm;
 use sinew_ops_core::{Result, Tensor};
 
 use super::cell::{Cell, Saved};
-use super::{Direction, Group, cut, serves, try_for_each};
-use crate::toolkit::Buffer;
-use crate::toolkit::gemm::{Gathered, Matrix, Product};
+use super::{Direction, Group, cut, serves};
+use crate::toolkit::gemm::{Gathered, Matrix, Packed, Product};
+use crate::toolkit::{Buffer, try_for_each};
 use crate::vectorize;
 
 pub(crate) fn backward(
@@ -32,7 +32,7 @@ pub(crate) fn backward(
         gates: gates.as_slice()?,
     };
     let direction = |(index, [_, recurrent, _, hidden, cell]): (usize, &[Tensor; 5])| {
-        Direction::new(index, Matrix::of(recurrent)?, hidden, cell)
+        Direction::new(index, Packed::new(Matrix::of(recurrent)?)?.into(), hidden, cell)
     };
     let directions = weights.iter().enumerate().map(direction).collect::<Result<Vec<_>>>()?;
     let groups = Group::divide(&op.lengths, count)?;
@@ -124,7 +124,7 @@ impl Rewind<'_> {
             let locate = |slot: usize, starts: &mut [usize]| starts[0] = rows[slot] * 4 * units;
             let d_gates =
                 Gathered { data: self.d_gates, rows: rows.len(), segments: 1, segment_len: 4 * units, locate: &locate };
-            Product::new(d_gates, &direction.recurrent).run_serial(&mut d_hidden, units)?;
+            Product::new(d_gates, &*direction.recurrent).run_serial(&mut d_hidden, units)?;
         }
         for (slot, sequence) in group.lengths.longest_first().into_iter().enumerate() {
             let (hidden, cell) = self.d_first[sequence * 2 * units..][..2 * units].split_at_mut(units);

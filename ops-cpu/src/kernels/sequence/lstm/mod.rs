@@ -7,6 +7,7 @@ mod cell;
 mod gradients;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::primitives::Lstm;
@@ -15,10 +16,11 @@ use sinew_ops_core::{Lengths, Result, Tensor};
 pub(crate) use gradients::backward;
 
 use self::cell::Cell;
-use super::{serves, try_for_each};
+use super::serves;
 use crate::kernels::Outputs;
-use crate::toolkit::Buffer;
-use crate::toolkit::gemm::{Matrix, Packed, Product};
+use crate::kernels::matmul::packed_on_reuse;
+use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
+use crate::toolkit::{Buffer, try_for_each};
 use crate::vectorize;
 
 /// Consecutive sequences that one task runs.
@@ -50,14 +52,13 @@ fn cut<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
 /// What all groups of one direction read.
 struct Direction {
     reversed: bool,
-    recurrent: Packed,
+    recurrent: Arc<Packed>,
     first_hidden: Vec<f32>,
     first_cell: Vec<f32>,
 }
 
 impl Direction {
-    fn new(index: usize, recurrent: Matrix<'_>, hidden: &Tensor, cell: &Tensor) -> Result<Self> {
-        let recurrent = Packed::new(recurrent)?;
+    fn new(index: usize, recurrent: Arc<Packed>, hidden: &Tensor, cell: &Tensor) -> Result<Self> {
         Ok(Self { reversed: index == 1, recurrent, first_hidden: hidden.to_vec()?, first_cell: cell.to_vec()? })
     }
 }
@@ -73,8 +74,13 @@ pub(crate) fn forward(op: &Lstm, inputs: &[&Tensor], outputs: &[Meta]) -> Output
     for (&[input, recurrent, bias, hidden, cell], gates) in
         inputs[1..].as_chunks().0.iter().zip(gates.chunks_mut(rows * 4 * units))
     {
-        Product::new(Matrix::of(inputs[0])?, Matrix::of(input)?.t()).bias(&bias.to_vec()?).run(gates, 4 * units)?;
-        directions.push(Direction::new(directions.len(), Matrix::of(recurrent)?.t(), hidden, cell)?);
+        let (of_input, of_hidden) = (Matrix::of(input)?.t(), Matrix::of(recurrent)?.t());
+        let packed = packed_on_reuse(input, true, of_input)?;
+        let of_input = packed.as_deref().map_or(Right::Matrix(of_input), Right::from);
+        Product::new(Matrix::of(inputs[0])?, of_input).bias(&bias.to_vec()?).run(gates, 4 * units)?;
+        let packed = packed_on_reuse(recurrent, true, of_hidden)?;
+        let packed = packed.map_or_else(|| Packed::new(of_hidden).map(Arc::new), Ok)?;
+        directions.push(Direction::new(directions.len(), packed, hidden, cell)?);
     }
 
     let mut y_rows: Vec<Vec<&mut [f32]>> = directions.iter().map(|_| Vec::with_capacity(rows)).collect();
@@ -113,7 +119,7 @@ impl Run<'_, '_> {
         let mut recurrent = Buffer::new(slots * 4 * units)?;
         for rows in self.lengths.steps(self.direction.reversed) {
             let last_hidden = Matrix::row_major(&hidden, rows.len(), units);
-            Product::new(last_hidden, &self.direction.recurrent).run_serial(&mut recurrent, 4 * units)?;
+            Product::new(last_hidden, &*self.direction.recurrent).run_serial(&mut recurrent, 4 * units)?;
             let slots = hidden.chunks_exact_mut(units).zip(state.chunks_exact_mut(units));
             vectorize!(simd => for ((&row, recurrent), (hidden, state)) in rows.iter().zip(recurrent.chunks_exact(4 * units)).zip(slots) {
                 cell.step(simd, &mut self.gates[row * 4 * units..], recurrent, state, hidden);

@@ -10,16 +10,16 @@ use sinew_ops_core::{Result, Tensor};
 use super::super::seq2col::Neighbours;
 use super::super::serves;
 use super::{input_gradient, weight_gradient};
-use crate::toolkit::{Buffer, Simd, SimdFloat, lanes, splat};
-use crate::vectorize;
+use crate::toolkit::{Isa, Simd, SimdFloat, lanes, load, splat, store};
 
-/// The elements in a block of terms.
-pub(super) const BLOCK: usize = 7 * 1024;
+/// Up to this many, offsets in a block of lines fit in 32 bits.
+const MAX_PIECES: usize = 1 << 20;
 
 /// The piece that won each output of each row, with its gradient.
 pub(super) struct Winners<'a> {
     pub(super) dy: &'a [f32],
-    pub(super) which: &'a [i32],
+    /// The bits of these are the pieces' numbers.
+    pub(super) which: &'a [f32],
     pub(super) neighbours: Neighbours,
     pub(super) rows: usize,
     pub(super) width: usize,
@@ -36,63 +36,69 @@ pub(crate) fn backward(
     wanted: &[bool],
 ) -> Result<Option<Derivatives>> {
     let ([x, weight, _], [Some(dy), _]) = (call.inputs, cotangents) else { return Ok(None) };
-    if !serves(x) {
+    if !serves(x) || weight.shape()[1] > MAX_PIECES {
         return Ok(None);
     }
     let (dy, which) = (dy.contiguous()?, call.outputs[1].contiguous()?);
     let (units, pieces) = (weight.shape()[0], weight.shape()[1]);
     let winners = Winners {
         dy: dy.as_slice()?,
-        which: which.as_slice()?,
+        which: as_floats(which.as_slice()?),
         neighbours: Neighbours::new(&op.windows),
         rows: x.shape()[0],
         width: x.shape()[1],
         units,
         pieces,
-        lanes: vectorize!(simd => lanes_of(simd)),
+        lanes: Isa::current().lanes(),
     };
     let d_x = || input_gradient::compute(&winners, weight.contiguous()?.as_slice()?)?.into_tensor(x.shape());
-    let d_weight = || weight_gradient::compute(&winners, x.contiguous()?.as_slice()?)?.into_tensor(weight.shape());
-    let d_bias = || winners.bias_gradient()?.into_tensor([pieces, units])?.t()?.contiguous();
-    Ok(Some(vec![
-        wanted[0].then(d_x).transpose()?,
-        wanted[1].then(d_weight).transpose()?,
-        wanted[2].then(d_bias).transpose()?,
-    ]))
+    let mut gradients = vec![wanted[0].then(d_x).transpose()?, None, None];
+    if wanted[1] || wanted[2] {
+        let [d_weight, d_bias] = weight_gradient::compute(&winners, x.contiguous()?.as_slice()?)?;
+        gradients[1] = wanted[1].then(|| d_weight.into_tensor(weight.shape())).transpose()?;
+        gradients[2] = wanted[2].then(|| d_bias.into_tensor([units, pieces])).transpose()?;
+    }
+    Ok(Some(gradients))
+}
+
+/// The toolkit moves only `f32`.
+fn as_floats(numbers: &[i32]) -> &[f32] {
+    // SAFETY: both types have the same size and alignment, and any bits are a value of either.
+    unsafe { std::slice::from_raw_parts(numbers.as_ptr().cast(), numbers.len()) }
 }
 
 #[inline(always)]
-fn lanes_of<S: Simd>(_: S) -> usize {
-    lanes::<S>()
-}
-
-impl Winners<'_> {
-    /// For `count` outputs of `row` from `first`, the winner's line among theirs, and its gradient.
-    #[inline(always)]
-    pub(super) fn of(&self, row: usize, first: usize, count: usize) -> impl Iterator<Item = (usize, f32)> {
-        let (start, pieces) = (row * self.units + first, self.pieces);
-        let winners = self.which[start..][..count].iter().zip(&self.dy[start..][..count]).enumerate();
-        winners.map(move |(unit, (&which, &dy))| (unit * pieces + which as usize, dy))
-    }
-
-    /// The gradient as `[pieces, units]`.
-    fn bias_gradient(&self) -> Result<Buffer<f32>> {
-        let mut d_bias = Buffer::<f32>::zeroed(self.pieces * self.units)?;
-        vectorize!(_ => for (which, dy) in self.which.chunks_exact(self.units).zip(self.dy.chunks_exact(self.units)) {
-            for (sums, piece) in d_bias.chunks_exact_mut(self.units).zip(0..) {
-                for ((sum, &which), &dy) in sums.iter_mut().zip(which).zip(dy) {
-                    *sum += if which == piece { dy } else { 0.0 };
-                }
-            }
-        });
-        Ok(d_bias)
-    }
-}
-
-#[inline(always)]
-pub(super) fn add_scaled<S: Simd, const N: usize>(simd: S, sums: &mut [S::f32s; N], terms: &[S::f32s], factor: f32) {
+pub(super) fn add_scaled<S: Simd, const N: usize>(simd: S, sums: &mut [S::f32s; N], terms: &[S::f32s; N], factor: f32) {
     let factor = splat(simd, factor);
-    for (sum, &term) in sums.iter_mut().zip(&terms[..N]) {
+    for (sum, &term) in sums.iter_mut().zip(terms) {
         *sum = factor.mul_add(term, *sum);
+    }
+}
+
+#[inline(always)]
+pub(super) fn load_line<S: Simd, const N: usize>(simd: S, from: &[f32]) -> [S::f32s; N] {
+    let mut line = [splat(simd, 0.0); N];
+    if from.len() == N * lanes::<S>() {
+        for (vector, from) in line.iter_mut().zip(from.chunks_exact(lanes::<S>())) {
+            *vector = load(simd, from, 0.0);
+        }
+        return line;
+    }
+    for (position, vector) in line.iter_mut().enumerate() {
+        *vector = load(simd, from.get(position * lanes::<S>()..).unwrap_or_default(), 0.0);
+    }
+    line
+}
+
+#[inline(always)]
+pub(super) fn store_line<S: Simd, const N: usize>(simd: S, line: &[S::f32s; N], to: &mut [f32]) {
+    if to.len() == N * lanes::<S>() {
+        for (&vector, to) in line.iter().zip(to.chunks_exact_mut(lanes::<S>())) {
+            store(simd, vector, to);
+        }
+        return;
+    }
+    for (position, &vector) in line.iter().enumerate() {
+        store(simd, vector, to.get_mut(position * lanes::<S>()..).unwrap_or_default());
     }
 }

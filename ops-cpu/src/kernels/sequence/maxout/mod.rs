@@ -12,12 +12,12 @@ use sinew_ops_core::{Result, Tensor};
 
 pub(crate) use gradients::backward;
 
-use super::first_max::first_max;
 use super::seq2col::Neighbours;
-use super::{serves, try_for_each};
+use super::serves;
 use crate::kernels::Outputs;
 use crate::toolkit::gemm::{Gathered, Left, Matrix, Packed, Product, TILE_ROWS};
-use crate::toolkit::{Buffer, derived_on_reuse, rows_per_task};
+use crate::toolkit::{Buffer, Select, Simd, SimdBase, SimdFloat, derived_on_reuse, for_vectors, load, rows_per_task};
+use crate::toolkit::{prefetch_all, splat, store, try_for_each};
 use crate::vectorize;
 
 /// The weight with its columns piece by piece, so that the pieces of an output meet in one lane.
@@ -51,13 +51,42 @@ pub(crate) fn forward(op: &Maxout, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
             Some(first) => Matrix::new(&x[first * width..], [rows, segments * width], [width, 1]).into(),
             None => Gathered { data: x, rows, segments, segment_len: width, locate: &locate }.into(),
         };
+        // SAFETY: both types have the same size and alignment, and any bits are a value of either.
+        let which = unsafe { std::slice::from_raw_parts_mut(which.as_mut_ptr().cast::<f32>(), which.len()) };
+        // The results' memory and the next task's rows arrive while the product runs.
+        let next = x.chunks(rows_each * width).nth(task + 1).unwrap_or_default();
+        [&*y, &*which, next].into_iter().for_each(prefetch_all);
         let mut pieces = Buffer::new(rows * bias.len())?;
         Product::new(windows, &*weight).bias(bias).run(&mut pieces, bias.len())?;
         let results = y.chunks_exact_mut(units).zip(which.chunks_exact_mut(units));
-        vectorize!(_ => for (pieces, (y, which)) in pieces.chunks_exact(bias.len()).zip(results) {
-            first_max(pieces, y, which);
+        vectorize!(simd => for (pieces, (y, which)) in pieces.chunks_exact(bias.len()).zip(results) {
+            choose(simd, pieces, y, which);
         });
         Ok(())
     })?;
     Ok(Some(vec![y.into_tensor(&outputs[0].shape)?, which.into_tensor(&outputs[1].shape)?]))
+}
+
+/// Finds the first maximum, or the first NaN, among the `pieces` of each output of a row. Its number goes to the
+/// bits of `which`.
+#[inline(always)]
+fn choose<S: Simd>(simd: S, pieces: &[f32], y: &mut [f32], which: &mut [f32]) {
+    let units = y.len();
+    for_vectors(
+        simd,
+        units,
+        #[inline(always)]
+        |at| {
+            let (mut best, mut winner) = (load(simd, &pieces[at.clone()], 0.0), splat(simd, 0.0).to_bits());
+            let (mut piece, mut start) = (winner, units + at.start);
+            while start < pieces.len() {
+                let value = load(simd, &pieces[start..][..at.len()], 0.0);
+                let stays = value.simd_le(best) | best.is_nan();
+                (piece, start) = (piece + 1, start + units);
+                (best, winner) = (stays.select(best, value), stays.select(winner, piece));
+            }
+            store(simd, best, &mut y[at.clone()]);
+            store(simd, S::f32s::from_bits(winner), &mut which[at]);
+        },
+    );
 }

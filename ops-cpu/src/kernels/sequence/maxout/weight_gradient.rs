@@ -1,102 +1,203 @@
-//! The gradient of a maxout layer's weight: each line sums the windows that it won, a block of rows at a time.
+//! The gradients of a maxout layer's weight and bias: each line sums the windows that it won, 64 rows at a time.
 //!
 //! Neighbouring windows overlap, so a block of many of them fits in the cache. Sums run in the order of the rows,
-//! whatever the blocks and tasks are.
+//! whatever the tasks are.
 
 use std::ops::Range;
 
 use sinew_ops_core::Result;
 
-use super::gradients::{BLOCK, Winners, add_scaled};
-use crate::toolkit::{Buffer, Simd, for_each_chunk, lanes, load, rows_per_task, splat, store};
+use super::gradients::{Winners, add_scaled, load_line, store_line};
+use crate::toolkit::{Buffer, Select, Simd, SimdBase, SimdFloat, SimdMask, lanes, load, rows_per_task, splat};
+use crate::toolkit::{prefetch_all, store, transpose, try_for_each};
 use crate::vectorize;
 
 /// The most sums of one task, which stay in the second-level cache.
 const SUMS_PER_TASK: usize = 64 * 1024;
 
-const MAX_BLOCK_ROWS: usize = 128;
+/// The rows of a block: one for each bit of a mask.
+const ROWS: usize = u64::BITS as usize;
 
-pub(super) fn compute(winners: &Winners<'_>, x: &[f32]) -> Result<Buffer<f32>> {
-    let (units, span) = (winners.units, winners.neighbours.span());
-    let (unit_len, line_vectors) =
-        (winners.pieces * span * winners.width, span * winners.width.div_ceil(winners.lanes));
+/// The most columns of a block.
+const COLUMNS: usize = 128;
+
+pub(super) fn compute(winners: &Winners<'_>, x: &[f32]) -> Result<[Buffer<f32>; 2]> {
+    let &Winners { rows, width, units, pieces, lanes, .. } = winners;
+    let (span, row_vectors) = (winners.neighbours.span(), width.div_ceil(lanes));
     // Only AVX-512 has registers for 18 sums. A pass costs about three vectors beside its own.
-    let choices = if winners.lanes == 16 { &[2, 6, 12, 18][..] } else { &[2, 6, 12] };
-    let vectors = choices.iter().min_by_key(|&&vectors| line_vectors.div_ceil(vectors) * (vectors + 3));
+    let choices = if lanes == 16 { &[3, 6, 8, 12, 18][..] } else { &[3, 6, 8, 12] };
+    let plans = (1..=row_vectors.min(COLUMNS / lanes)).rev().flat_map(|band| choices.iter().map(move |&n| (band, n)));
+    let cost = |&(band, n): &(usize, usize)| row_vectors.div_ceil(band) * (span * band).div_ceil(n) * (n + 3);
+    let (band, vectors) = plans.min_by_key(cost).expect("a row has columns");
+
+    let unit_len = pieces * span * width;
     let tasks = (units * unit_len).div_ceil(SUMS_PER_TASK).next_multiple_of(crate::threads());
-    let units_each = units.div_ceil(tasks).max(rows_per_task(winners.rows * line_vectors));
-    let mut d_weight = Buffer::new(units * unit_len)?;
-    for_each_chunk(&mut d_weight, units_each * unit_len, |start, d_weight| {
-        let units = start / unit_len..(start + d_weight.len()) / unit_len;
+    let units_each = units.div_ceil(tasks).max(rows_per_task(rows * span * row_vectors));
+    let (mut d_weight, mut d_bias) = (Buffer::new(units * unit_len)?, Buffer::new(units * pieces)?);
+    let parts = d_weight.chunks_mut(units_each * unit_len).zip(d_bias.chunks_mut(units_each * pieces));
+    try_for_each(parts.zip((0..units).step_by(units_each)), |((d_weight, d_bias), first)| {
+        let task = Task { winners, x, units: first..units.min(first + units_each), band };
         match vectors {
-            Some(2) => vectorize!(simd => sum_windows::<_, 2>(simd, winners, x, units, d_weight)),
-            Some(6) => vectorize!(simd => sum_windows::<_, 6>(simd, winners, x, units, d_weight)),
-            Some(12) => vectorize!(simd => sum_windows::<_, 12>(simd, winners, x, units, d_weight)),
-            _ => vectorize!(simd => sum_windows::<_, 18>(simd, winners, x, units, d_weight)),
+            3 => vectorize!(simd => task.run::<_, 3>(simd, d_weight, d_bias)),
+            6 => vectorize!(simd => task.run::<_, 6>(simd, d_weight, d_bias)),
+            8 => vectorize!(simd => task.run::<_, 8>(simd, d_weight, d_bias)),
+            12 => vectorize!(simd => task.run::<_, 12>(simd, d_weight, d_bias)),
+            _ => vectorize!(simd => task.run::<_, 18>(simd, d_weight, d_bias)),
         }
-    });
-    Ok(d_weight)
+    })?;
+    Ok([d_weight, d_bias])
 }
 
-/// Writes the lines of `units`, `N` vectors in each pass.
-#[inline(always)]
-fn sum_windows<S: Simd, const N: usize>(
-    simd: S,
-    winners: &Winners<'_>,
-    x: &[f32],
+struct Task<'a> {
+    winners: &'a Winners<'a>,
+    x: &'a [f32],
     units: Range<usize>,
-    d_weight: &mut [f32],
-) {
-    let (width, span, lines) = (winners.width, winners.neighbours.span(), units.len() * winners.pieces);
-    let row_vectors = width.div_ceil(lanes::<S>());
-    let (passes, block_rows) =
-        ((span * row_vectors).div_ceil(N), MAX_BLOCK_ROWS.min(BLOCK / (N.min(row_vectors) * lanes::<S>())));
-    let (mut sums, mut block) = (vec![[splat(simd, 0.0); N]; lines * passes], Vec::new());
-    // For each line, the windows in the block that it won, with their gradients.
-    let (mut wins, mut counts) = (vec![(0, 0.0); lines * block_rows], vec![0; lines]);
-    for first in (0..winners.rows).step_by(block_rows) {
+    /// How many vectors of each row a block holds.
+    band: usize,
+}
+
+impl Task<'_> {
+    /// Writes the lines of the task's units, `N` vectors in each pass.
+    #[inline(always)]
+    fn run<S: Simd, const N: usize>(&self, simd: S, d_weight: &mut [f32], d_bias: &mut [f32]) -> Result<()> {
+        let (&Winners { rows, width, pieces, .. }, span) = (self.winners, self.winners.neighbours.span());
+        let (lines, pass_len, band_len) = (d_bias.len(), N * lanes::<S>(), self.band * lanes::<S>());
+        let passes = (span * self.band).div_ceil(N);
+        // By band, pass and line, which is the order in which they are visited.
+        let mut sums = Buffer::<f32>::zeroed(width.div_ceil(band_len) * passes * lines * pass_len)?;
+        let (mut wins, mut block) = (Wins::new(self.units.len(), pieces)?, Vec::new());
+        let rows_per_unit = ROWS.div_ceil(self.units.len());
+        d_bias.fill(0.0);
+        for first in (0..rows).step_by(ROWS) {
+            let rows = first..rows.min(first + ROWS);
+            wins.find(self.winners, rows.clone(), self.units.start, d_bias);
+            for (band, sums) in sums.chunks_exact_mut(passes * lines * pass_len).enumerate() {
+                let starts = self.gather(simd, rows.clone(), band * band_len, &mut block);
+                // The last pass may read past a window. Those sums are never written.
+                block.resize(block.len() + N, splat(simd, 0.0));
+                for (pass, sums) in sums.chunks_exact_mut(lines * pass_len).enumerate() {
+                    let windows = starts.map(|start| block[start + pass * N..].first_chunk().expect("it was padded"));
+                    let mut next = rows.end..self.winners.rows.min(rows.end + if pass == 0 { ROWS } else { 0 });
+                    wins.add_to::<S, N>(simd, &windows, sums, || {
+                        next.by_ref().take(rows_per_unit).for_each(|row| self.ask_for(row, band * band_len));
+                    });
+                }
+            }
+        }
+        for (nth, sums) in sums.chunks_exact(lines * pass_len).enumerate() {
+            for (vector, position) in (nth % passes * N..span * self.band).take(N).enumerate() {
+                let column = width.min(nth / passes * band_len + position % self.band * lanes::<S>());
+                let to = position / self.band * width + column..(position / self.band + 1) * width;
+                for (sums, line) in sums.chunks_exact(pass_len).zip(d_weight.chunks_exact_mut(span * width)) {
+                    store(simd, load(simd, &sums[vector * lanes::<S>()..], 0.0), &mut line[to.clone()]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts fetching what the next block reads of `row`, for the band from `column`.
+    #[inline(always)]
+    fn ask_for(&self, row: usize, column: usize) {
+        let &Winners { dy, which, width, units, lanes, .. } = self.winners;
+        prefetch_all(&self.x[row * width..][column..width.min(column + self.band * lanes)]);
+        if column == 0 {
+            prefetch_all(&dy[row * units..][self.units.clone()]);
+            prefetch_all(&which[row * units..][self.units.clone()]);
+        }
+    }
+
+    /// Fills `block` with a band of the rows that `rows` see, from `column`. Returns where each window starts.
+    #[inline(always)]
+    fn gather<S: Simd>(&self, simd: S, rows: Range<usize>, column: usize, block: &mut Vec<S::f32s>) -> [usize; ROWS] {
+        let (neighbours, width, mut starts) = (&self.winners.neighbours, self.winners.width, [0; ROWS]);
+        let span = neighbours.span();
         block.clear();
-        counts.fill(0);
-        for row in first..winners.rows.min(first + block_rows) {
-            let is_new = row == first || (span > 1 && winners.neighbours.seen_by(row, span / 2 - 1).is_none());
+        for (row, start) in rows.clone().zip(&mut starts) {
+            let is_new = row == rows.start || (span > 1 && neighbours.seen_by(row, span / 2 - 1).is_none());
             // Otherwise all but the last place of the window are there already.
             for place in if is_new { 0 } else { span - 1 }..span {
-                let seen = winners.neighbours.seen_by(row, place).map_or(&[][..], |seen| &x[seen * width..][..width]);
-                append_row(simd, seen, row_vectors, &mut block);
-            }
-            let window = (block.len() / row_vectors - span) as u32;
-            for (line, dy) in winners.of(row, units.start, units.len()) {
-                wins[line * block_rows + counts[line]] = (window, dy);
-                counts[line] += 1;
-            }
-        }
-        // The last pass may read past a window. Those sums are never written.
-        append_row(simd, &[], N, &mut block);
-        for pass in 0..passes {
-            let terms = &block[pass * N..];
-            for (line, (wins, &count)) in wins.chunks_exact(block_rows).zip(&counts).enumerate() {
-                let mut part = sums[line * passes + pass];
-                for &(window, dy) in &wins[..count] {
-                    add_scaled(simd, &mut part, &terms[window as usize * row_vectors..], dy);
+                let seen =
+                    neighbours.seen_by(row, place).map_or(&[][..], |seen| &self.x[seen * width..][column..width]);
+                for vector in 0..self.band {
+                    block.push(load(simd, seen.get(vector * lanes::<S>()..).unwrap_or(&self.x[..0]), 0.0));
                 }
-                sums[line * passes + pass] = part;
             }
+            *start = block.len() - span * self.band;
         }
+        starts
     }
-    for (sums, line) in sums.chunks_exact(passes).zip(d_weight.chunks_exact_mut(span * width)) {
-        let parts = line.chunks_exact_mut(width).flat_map(|place| place.chunks_mut(lanes::<S>()));
-        for (&sum, part) in sums.as_flattened().iter().zip(parts) {
-            store(simd, sum, part);
+}
+
+/// What some units' lines won in one block of rows.
+struct Wins {
+    /// The gradient of each unit in each row, and likewise the bits of its winner.
+    dy: Buffer<f32>,
+    which: Buffer<f32>,
+    /// For each line, a bit for each row.
+    masks: Vec<u64>,
+    pieces: usize,
+}
+
+impl Wins {
+    fn new(units: usize, pieces: usize) -> Result<Self> {
+        let (dy, which) = (Buffer::new(units * ROWS)?, Buffer::new(units * ROWS)?);
+        Ok(Self { dy, which, masks: vec![0; units * pieces], pieces })
+    }
+
+    /// Reads the wins in `rows` of the units from `first`, and adds their gradients to `d_bias`.
+    fn find(&mut self, winners: &Winners<'_>, rows: Range<usize>, first: usize, d_bias: &mut [f32]) {
+        let (start, size) = (rows.start * winners.units + first, [rows.len(), self.dy.len() / ROWS]);
+        if rows.len() < ROWS {
+            // No piece has this number.
+            self.which.fill(f32::from_bits(u32::MAX));
+        }
+        transpose(&winners.dy[start..], winners.units, &mut self.dy, ROWS, size);
+        transpose(&winners.which[start..], winners.units, &mut self.which, ROWS, size);
+        let units = self.dy.as_chunks::<ROWS>().0.iter().zip(self.which.as_chunks::<ROWS>().0);
+        let lines = self.masks.chunks_exact_mut(self.pieces).zip(d_bias.chunks_exact_mut(self.pieces));
+        vectorize!(simd => for ((dy, which), (masks, d_bias)) in units.zip(lines) {
+            for ((mask, d_bias), piece) in masks.iter_mut().zip(d_bias).zip(0..) {
+                let (won, total) = rows_won(simd, dy, which, piece);
+                (*mask, *d_bias) = (won, *d_bias + total);
+            }
+        });
+    }
+
+    /// Adds to each line's `sums` the windows that it won, times their gradients. Calls `meanwhile` for each unit.
+    #[inline(always)]
+    fn add_to<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        windows: &[&[S::f32s; N]; ROWS],
+        sums: &mut [f32],
+        mut meanwhile: impl FnMut(),
+    ) {
+        let mut sums = sums.chunks_exact_mut(N * lanes::<S>());
+        for (dy, masks) in self.dy.as_chunks::<ROWS>().0.iter().zip(self.masks.chunks_exact(self.pieces)) {
+            meanwhile();
+            for (&mask, sums) in masks.iter().zip(&mut sums) {
+                let (mut mask, mut line) = (mask, load_line::<S, N>(simd, sums));
+                while mask != 0 {
+                    let row = mask.trailing_zeros() as usize;
+                    add_scaled(simd, &mut line, windows[row], dy[row]);
+                    mask &= mask - 1;
+                }
+                store_line(simd, &line, sums);
+            }
         }
     }
 }
 
-/// Appends `row`, filled up with zeros to a number of `vectors`.
+/// The rows in which `piece` won, and the sum of their gradients.
 #[inline(always)]
-fn append_row<S: Simd>(simd: S, row: &[f32], vectors: usize, block: &mut Vec<S::f32s>) {
-    let start = block.len();
-    block.resize(start + vectors, splat(simd, 0.0));
-    for (vector, part) in block[start..].iter_mut().zip(row.chunks(lanes::<S>())) {
-        *vector = load(simd, part, 0.0);
+fn rows_won<S: Simd>(simd: S, dy: &[f32; ROWS], which: &[f32; ROWS], piece: u32) -> (u64, f32) {
+    let (mut mask, mut total) = (0, splat(simd, 0.0));
+    for vector in 0..ROWS / lanes::<S>() {
+        let first = vector * lanes::<S>();
+        let won = load(simd, &which[first..], 0.0).to_bits().simd_eq(piece);
+        mask |= won.to_bitmask() << first;
+        total += won.select(load(simd, &dy[first..], 0.0), splat(simd, 0.0));
     }
+    (mask, total.reduce_sum())
 }

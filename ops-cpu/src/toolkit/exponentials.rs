@@ -1,0 +1,50 @@
+//! The part that softmax and cross-entropy share.
+
+use super::math::exp_of_bounded;
+use super::{Simd, SimdBase, for_vectors, lanes, load, prefetch, splat, store, sum_vectors};
+
+/// The largest of `x`, and the sum of the `powers` `exp(x - largest)`. A NaN reaches the sum, if not the maximum.
+///
+/// Meanwhile it asks for the memory after both slices, where the next row usually lies.
+///
+/// # Panics
+/// If `powers` is shorter than `x`.
+#[inline(always)]
+pub fn exponentiate<S: Simd>(simd: S, x: &[f32], powers: Option<&mut [f32]>) -> (f32, f32) {
+    let (largest, ahead) = (largest(simd, x), x.len().clamp(512, 4096));
+    let mut powers = powers.map(|powers| &mut powers[..x.len()]);
+    let total = sum_vectors(
+        simd,
+        x.len(),
+        #[inline(always)]
+        |at| {
+            prefetch(x.as_ptr().wrapping_add(at.start + ahead));
+            let power = exp_of_bounded(simd, load(simd, &x[at.clone()], f32::NEG_INFINITY) - largest);
+            if let Some(powers) = &mut powers {
+                prefetch(powers.as_ptr().wrapping_add(at.start + ahead));
+                store(simd, power, &mut powers[at]);
+            }
+            power
+        },
+    );
+    (largest, total)
+}
+
+#[inline(always)]
+fn largest<S: Simd>(simd: S, x: &[f32]) -> f32 {
+    let (mut maxima, mut rest) = ([splat(simd, f32::NEG_INFINITY); 4], x);
+    while let Some((vectors, after)) = rest.split_at_checked(maxima.len() * lanes::<S>()) {
+        for (maximum, vector) in maxima.iter_mut().zip(vectors.chunks_exact(lanes::<S>())) {
+            *maximum = maximum.max(load(simd, vector, 0.0));
+        }
+        rest = after;
+    }
+    let mut largest = maxima[0].max(maxima[1]).max(maxima[2].max(maxima[3]));
+    for_vectors(
+        simd,
+        rest.len(),
+        #[inline(always)]
+        |at| largest = largest.max(load(simd, &rest[at], f32::NEG_INFINITY)),
+    );
+    largest.reduce_max()
+}

@@ -1,0 +1,78 @@
+//! How a product reads its right operand, and how it is cut into tasks.
+
+use super::tile::padded;
+use super::{Left, Product, Right, TILE_ROWS, panel_width};
+use crate::toolkit::Isa;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Method {
+    /// Tiles read panels that were packed beforehand.
+    Packed,
+    /// Each task packs its own panels just before it uses them.
+    Packing,
+    /// Tiles read the rows where they lie, since packing would cost more than it saves.
+    InPlace,
+    /// Each output is a dot product with a contiguous column. Only this method sums in an order of its own.
+    Dots,
+}
+
+impl Product<'_> {
+    pub(super) fn method(&self) -> Method {
+        let matrix = match self.right {
+            _ if self.takes_dots() => return Method::Dots,
+            Right::Packed(_) => return Method::Packed,
+            Right::Matrix(matrix) => matrix,
+        };
+        // Tiles read whole vectors, and ignore the lanes past the last column.
+        let end = matrix.rows.saturating_sub(1) * matrix.row_stride + padded(matrix.columns);
+        let is_readable = (matrix.column_stride == 1 || matrix.columns == 1) && end <= matrix.data.len();
+        let is_cheap = self.left.shape()[0] <= 3 * TILE_ROWS || end <= 4096;
+        if is_readable && is_cheap { Method::InPlace } else { Method::Packing }
+    }
+
+    /// Whether dot products are faster than tiles that are mostly padding. The number of rows has no say.
+    pub(crate) fn takes_dots(&self) -> bool {
+        let ([inner, columns], lanes) = (self.right.shape(), Isa::current().lanes());
+        if 4 * columns > 3 * lanes {
+            return false;
+        }
+        let run = match self.left {
+            Left::Matrix(matrix) if matrix.column_stride == 1 => inner,
+            Left::Gathered(gathered) => gathered.segment_len,
+            Left::Patches(patches) if patches.columns.step() == 1 => patches.columns.run_len(),
+            _ => 0,
+        };
+        // In multiply-adds of vectors, of which adding up the lanes of a sum costs about eight.
+        run > 0 && 4 * columns * (inner / run * run.div_ceil(lanes) + 8) < 5 * inner
+    }
+
+    /// Into how many blocks the rows and the columns are cut, or `None` if the threads should pack first, together.
+    pub(super) fn blocks(&self, method: Method, threads: usize) -> Option<[usize; 2]> {
+        let ([rows, inner], columns, width) = (self.left.shape(), self.right.shape()[1], panel_width());
+        if threads == 1 && columns <= width {
+            return Some([1, 1]);
+        }
+        let (strips, panels, depth) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(width), self.depth());
+        // A block of panels stays in the second-level cache, which is smaller where vectors are narrower.
+        let cached = if width == 64 { 160 << 10 } else { 64 << 10 };
+        let across = panels.div_ceil((cached / (depth * width)).max(1));
+        // With few rows, fetching a large right operand is much of the work. Then each panel is read once and in
+        // order, while the next is on its way.
+        let streams = match method {
+            Method::Packed => inner * columns > 1 << 17 && strips <= 36,
+            Method::Packing => inner * columns > 1 << 16 && rows * depth <= cached,
+            Method::InPlace | Method::Dots => false,
+        };
+        match method {
+            _ if streams && (threads == 1 || panels >= 4 * threads) => Some([1, panels]),
+            _ if threads == 1 => Some([1, across]),
+            Method::Packed if streams && panels >= 2 * threads => Some([1, panels]),
+            Method::Packing => (columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1)
+                .then(|| [1, across.max(2 * threads).next_multiple_of(threads).min(panels)]),
+            _ => {
+                let down = (16 * threads).div_ceil(across).min(strips.div_ceil(2));
+                Some([down, across.max((4 * threads).div_ceil(down)).min(panels)])
+            }
+        }
+    }
+}
