@@ -133,6 +133,11 @@ fn every_method_agrees_with_f64() {
         ("pointwise", [2, 40, 9, 9], [130, 40, 1, 1], PLAIN),
         ("groups, in bands", [3, 12, 28, 26], [18, 4, 3, 3], same.groups(3)),
         ("depthwise", [2, 37, 17, 19], [37, 1, 5, 5], PLAIN.padding(2).groups(37)),
+        ("groups of 2", [2, 22, 9, 17], [22, 2, 3, 3], same.groups(11)),
+        ("groups of 4", [2, 36, 9, 23], [36, 4, 3, 3], same.groups(9)),
+        ("groups of 8, strided", [2, 40, 9, 33], [40, 8, 3, 2], same.stride(2).dilation([1, 2]).groups(5)),
+        ("few outputs", [2, 41, 9, 10], [3, 41, 3, 2], PLAIN.padding([3, 0]).dilation([2, 3])),
+        ("one output, several passes", [1, 150, 6, 7], [1, 150, 3, 3], same),
         ("depthwise, strided", [2, 32, 17, 30], [32, 1, 3, 3], same.stride(2).groups(32)),
     ];
     for (name, x, weight, options) in cases {
@@ -146,7 +151,8 @@ fn random_geometries_agree_with_the_definition() {
     for round in 0..150 {
         let mut pair = |least: usize, count: usize| [0; 2].map(|_| least + dice.below(count));
         let (kernel, stride, padding, dilation, slack) = (pair(1, 3), pair(1, 4), pair(0, 4), pair(1, 3), pair(1, 6));
-        let (groups, inputs, outputs) = (dice.pick(&[1, 1, 2, 5]), dice.pick(&[1, 1, 2, 5]), dice.pick(&[1, 1, 3, 17]));
+        let (groups, inputs, outputs) =
+            (dice.pick(&[1, 1, 2, 5]), dice.pick(&[1, 1, 2, 5]), dice.pick(&[1, 1, 2, 3, 17]));
         let options = PLAIN.stride(stride).padding(padding).dilation(dilation).groups(groups);
         let size =
             [0, 1].map(|axis| ((kernel[axis] - 1) * dilation[axis]).saturating_sub(2 * padding[axis]) + slack[axis]);

@@ -6,7 +6,7 @@ use sinew_ops_core::{Result, Tensor};
 
 use super::epilogue::Epilogue;
 use super::filter::Filter;
-use super::sweep::Sweep;
+use super::sweep::{Axis, Sweep};
 use crate::kernels::spatial::images::{Images, window};
 use crate::toolkit::gemm::{Matrix, PanelStack, Patches, Product, TILE_ROWS, panel_width};
 use crate::toolkit::{Buffer, Simd, for_each, for_each_chunk, lanes, load, rows_per_task, store};
@@ -109,4 +109,21 @@ pub(super) fn weight_gradient(sweep: &Sweep, x: &Tensor, dy: Images<'_>) -> Resu
     });
     let sums = failure.into_inner().map_or_else(|| sums.into_tensor([pixels.div_ceil(band), len]), Err)?;
     if band == pixels { Ok(sums) } else { sums.sum(0) }
+}
+
+/// The gradient of a stride of 1, laid out as the weight is. With the roles of `x` and `dy` exchanged, the vectors run
+/// along the many inputs instead of the few outputs, and the taps come in reverse.
+pub(super) fn narrow_weight_gradient(sweep: &Sweep, x: Images<'_>, dy: &Tensor) -> Result<Buffer<f32>> {
+    let ([inputs, outputs], taps) = (sweep.channels, sweep.tap_count());
+    let axes = [0, 1].map(|nth| {
+        let axis = sweep.axes[nth];
+        Axis { start: -axis.position(0, axis.taps.count - 1), outputs: x.size[nth], ..axis }
+    });
+    let exchanged = weight_gradient(&Sweep { axes, channels: [outputs, inputs], ..*sweep }, dy, x)?;
+    let mut gradient = Buffer::new(exchanged.len())?;
+    for (nth, line) in exchanged.as_slice::<f32>()?.chunks_exact(inputs).enumerate() {
+        let cells = gradient[nth % outputs * inputs * taps + taps - 1 - nth / outputs..].iter_mut().step_by(taps);
+        cells.zip(line).for_each(|(cell, &sum)| *cell = sum);
+    }
+    Ok(gradient)
 }

@@ -19,7 +19,7 @@ use self::filter::Filter;
 use self::sweep::{Method, Sweep};
 use super::images::{Images, channels_last, into_images};
 use crate::kernels::{Outputs, one};
-use crate::toolkit::{Buffer, derived_on_reuse};
+use crate::toolkit::{Buffer, Isa, derived_on_reuse};
 
 pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (a, b, result, geometry) = (inputs[0], inputs[1], &outputs[0], &op.geometry);
@@ -103,17 +103,18 @@ fn weight_gradient(geometry: &ConvGeometry, x: &Tensor, dy: &Tensor) -> Result<T
         return weight_gradient(&spread, &repeat_channels(x, outputs)?, dy);
     }
     let sweep = Sweep { axes: sweep::axes(geometry), images: x.shape()[0], groups, channels: [inputs, outputs] };
-    let (dy, shape) = (channels_last(dy)?, [groups * outputs, inputs, height, width]);
+    let shape = [groups * outputs, inputs, height, width];
+    if groups == 1 && geometry.stride == [1, 1] && 2 * outputs <= Isa::current().lanes().min(inputs) {
+        return direct::narrow_weight_gradient(&sweep, Images::of(&channels_last(x)?)?, dy)?.into_tensor(shape);
+    }
+    let dy = channels_last(dy)?;
     let dy = Images::of(&dy)?;
-    let by_winograd = match sweep.gradient_method() {
+    let by_tap = match sweep.gradient_method() {
         Method::Direct => None,
         Method::Winograd(scheme) => scheme.weight_gradient(&sweep, Images::of(&channels_last(x)?)?, dy)?,
-        Method::Depthwise => {
-            let by_tap = depthwise::weight_gradient(&sweep, Images::of(&channels_last(x)?)?, dy)?;
-            return by_tap.t()?.contiguous()?.reshape(shape);
-        }
+        Method::Depthwise => Some(depthwise::weight_gradient(&sweep, Images::of(&channels_last(x)?)?, dy)?),
     };
-    let by_tap = by_winograd.map_or_else(|| direct::weight_gradient(&sweep, x, dy), Ok)?;
+    let by_tap = by_tap.map_or_else(|| direct::weight_gradient(&sweep, x, dy), Ok)?;
     // Moving whole lines and then transposing is faster than one scattered copy.
     let by_input = by_tap.reshape([height * width, inputs, groups * outputs])?.transpose(0, 1)?.contiguous()?;
     by_input.move_axis(2, 0)?.contiguous()?.reshape(shape)

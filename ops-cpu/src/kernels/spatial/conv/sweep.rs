@@ -93,7 +93,7 @@ impl Sweep {
     fn cheapest(&self, weight_cost: f64) -> Method {
         /// What it costs to transform one value of a tile.
         const TRANSFORM: f64 = 16.0;
-        if self.groups > 1 && self.channels == [1, 1] {
+        if self.groups > 1 && depthwise::suits(self.channels) {
             return Method::Depthwise;
         }
         let is_dense_3x3 = self.axes.iter().all(|axis| (axis.taps.count, axis.stride, axis.dilation) == (3, 1, 1));
