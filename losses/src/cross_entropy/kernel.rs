@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cpu::toolkit::{
-    Buffer, Select, Simd, SimdBase, for_each_chunk, for_vectors, load, math, rows_per_task, splat, store, sum_vectors,
+    Buffer, Select, Simd, SimdBase, exponentiate, for_each_chunk, for_vectors, load, rows_per_task, splat, store,
+    sum_vectors,
 };
 use sinew_ops_cpu::vectorize;
 
+use super::planes::Planes;
 use super::{CrossEntropy, OP};
 use crate::checks::index_of;
 
@@ -22,7 +24,11 @@ pub(super) fn check_ids(label: &Tensor, classes: usize, ignored: Option<i64>) ->
 }
 
 pub(super) fn forward(options: &CrossEntropy, pred: &Tensor, label: &Tensor) -> Result<Tensor> {
-    let (pred, label) = (pred.contiguous()?, label.contiguous()?);
+    let (by_class, label) = (pred.move_axis(-1, 1)?, label.contiguous()?);
+    if let Some(planes) = Planes::new(options, &by_class, &label) {
+        return planes.losses()?.into_tensor(label.shape());
+    }
+    let pred = pred.contiguous()?;
     let rows = Rows::new(options, &pred, &label)?;
     let mut losses = Buffer::new(pred.len() / rows.classes)?;
     for_each_chunk(&mut losses, rows.per_task(), |first, losses| {
@@ -34,7 +40,11 @@ pub(super) fn forward(options: &CrossEntropy, pred: &Tensor, label: &Tensor) -> 
 }
 
 pub(super) fn backward(options: &CrossEntropy, pred: &Tensor, label: &Tensor, d_loss: &Tensor) -> Result<Tensor> {
-    let (pred, label, d_loss) = (pred.contiguous()?, label.contiguous()?, d_loss.contiguous()?);
+    let (by_class, label, d_loss) = (pred.move_axis(-1, 1)?, label.contiguous()?, d_loss.contiguous()?);
+    if let Some(planes) = Planes::new(options, &by_class, &label) {
+        return planes.gradient(d_loss.as_slice()?)?.into_tensor(by_class.shape())?.move_axis(1, -1);
+    }
+    let pred = pred.contiguous()?;
     let (rows, d_losses) = (Rows::new(options, &pred, &label)?, d_loss.as_slice::<f32>()?);
     let mut gradient = Buffer::new(pred.len())?;
     for_each_chunk(&mut gradient, rows.per_task() * rows.classes, |start, gradient| {
@@ -67,7 +77,7 @@ impl<'a> Rows<'a> {
             false => Labels::Distributions(label.as_slice()?),
         };
         let classes = pred.size(-1)?;
-        let (kept, shared) = ((1.0 - options.smoothing) as f32, (options.smoothing / classes as f64) as f32);
+        let [kept, shared] = options.shares(classes);
         Ok(Self { logits: pred.as_slice()?, labels, classes, ignored: options.ignore_index, kept, shared })
     }
 
@@ -166,30 +176,4 @@ impl<'a> Rows<'a> {
             }
         }
     }
-}
-
-/// The largest of `x`, and the sum of the `powers` `exp(x - largest)`. A NaN reaches the sum, if not the maximum.
-#[inline(always)]
-fn exponentiate<S: Simd>(simd: S, x: &[f32], mut powers: Option<&mut [f32]>) -> (f32, f32) {
-    let mut largest = splat(simd, f32::NEG_INFINITY);
-    for_vectors(
-        simd,
-        x.len(),
-        #[inline(always)]
-        |at| largest = largest.max(load(simd, &x[at], f32::NEG_INFINITY)),
-    );
-    let largest = largest.reduce_max();
-    let total = sum_vectors(
-        simd,
-        x.len(),
-        #[inline(always)]
-        |at| {
-            let power = math::exp(simd, load(simd, &x[at.clone()], f32::NEG_INFINITY) - largest);
-            if let Some(powers) = &mut powers {
-                store(simd, power, &mut powers[at]);
-            }
-            power
-        },
-    );
-    (largest, total)
 }

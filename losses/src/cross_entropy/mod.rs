@@ -3,6 +3,7 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod kernel;
+mod planes;
 mod primitive;
 
 use sinew_ops_core::extend::apply_one;
@@ -84,6 +85,11 @@ impl CrossEntropy {
             }
             _ => reduction.apply(losses, &pred),
         }
+    }
+
+    /// What smoothing keeps of a label, and what it gives to each of the `classes`.
+    fn shares(&self, classes: usize) -> [f32; 2] {
+        [(1.0 - self.smoothing) as f32, (self.smoothing / classes as f64) as f32]
     }
 
     /// The label as [`RowEntropy`] takes it.

@@ -1,7 +1,8 @@
 //! Every loss on views, in both dtypes, under every transform and against finite differences.
 
+use sinew_autodiff::grad;
 use sinew_losses::*;
-use sinew_testkit::{Check, integers, noise, positive, tensor};
+use sinew_testkit::{Check, assert_close, integers, noise, positive, tensor};
 
 const REDUCTIONS: [Reduction; 3] = [Reduction::Mean, Reduction::Sum, Reduction::None];
 
@@ -42,6 +43,8 @@ fn cross_entropy_with_each_option() {
         ("vectors and a rest", &[3, 37], plain.label_smoothing(0.1)),
         ("only smoothing", &[3, 4], plain.label_smoothing(1.0)),
         ("pixels", &[2, 3, 2, 4], plain),
+        ("planes of pixels", &[2, 3, 3, 7], plain),
+        ("smoothed planes", &[1, 4, 18], plain.label_smoothing(0.2)),
         ("probabilities", &[4, 5], plain.with_logits(false)),
         ("smoothed probabilities", &[4, 5], plain.with_logits(false).label_smoothing(0.2)),
     ];
@@ -54,6 +57,18 @@ fn cross_entropy_with_each_option() {
         Check::new(name, [pred.clone()], |[x]| options.apply(x, &distribution.cast(x.dtype())?, reduction)).run();
         Check::new(name, [pred, distribution], |[x, label]| options.apply(x, label, reduction)).run();
     }
+}
+
+#[test]
+fn cross_entropy_does_not_depend_on_where_the_classes_lie() -> Result<()> {
+    let (planes, ids) = (noise(&[2, 150, 23, 25]), integers(150, &[2, 23, 25]));
+    let rows = planes.move_axis(1, -1)?.contiguous()?.move_axis(-1, 1)?;
+    let options = CrossEntropy::default().label_smoothing(0.1).ignore_index(3);
+    let losses = |x: &Tensor| options.apply(x, &ids, Reduction::None);
+    assert_close(&losses(&planes)?, &losses(&rows)?, 1e-5);
+    let gradient = grad(|x: &Tensor| (losses(x)? * noise(ids.shape()))?.sum(..));
+    assert_close(&gradient(&planes)?, &gradient(&rows)?, 1e-5);
+    Ok(())
 }
 
 #[test]
