@@ -1,5 +1,7 @@
-//! Convolution in groups too small to fill a vector, down to one channel each. A vector holds several whole groups,
-//! and each input of a group is spread over that group's lanes in turn. The image is read where it lies.
+//! Convolution in groups too small to fill a vector, down to one channel each. It reads the image where it lies.
+//!
+//! A vector holds several whole groups. In turn `t`, each input channel `c` serves the output `c ^ t` of its group, so
+//! a turn is a depthwise convolution whose sums change lanes once, at the end.
 
 use sinew_ops_core::{Result, Tensor};
 use smallvec::SmallVec;
@@ -8,14 +10,12 @@ use super::epilogue::Epilogue;
 use super::filter::Filter;
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::{Images, for_each_row};
-use crate::toolkit::{Buffer, Bytes, Isa, Simd, SimdBase, SimdFloat, for_vectors, lanes, load, rows_per_task, splat};
-use crate::toolkit::{for_each_chunk, store};
+use crate::toolkit::{Buffer, Bytes, Isa, Simd, SimdBase, SimdFloat, for_each_chunk, for_vectors, lanes, load};
+use crate::toolkit::{rows_per_task, splat, store};
 use crate::vectorize;
 
 /// How many neighbouring pixels are summed side by side, to hide the latency of each sum.
 const PIXELS: usize = 7;
-
-const MAX_GROUP: usize = 8;
 
 /// Whether groups with these inputs and outputs are computed here. The baseline may have no fast shuffle.
 pub(super) fn suits([inputs, outputs]: [usize; 2]) -> bool {
@@ -23,124 +23,146 @@ pub(super) fn suits([inputs, outputs]: [usize; 2]) -> bool {
     inputs == outputs && (inputs == 1 || (inputs.is_power_of_two() && inputs < lanes && lanes > 4))
 }
 
-/// A line of channels for each tap and input of a group.
+/// Whether two turns share each load, for which only AVX-512 has the registers.
+fn pairs_turns(sweep: &Sweep) -> bool {
+    sweep.channels[0] > 1 && Isa::current().lanes() == 16
+}
+
+/// A line of input channels for each tap and turn.
 pub(super) fn prepare(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
     let (line, size) = (filter.lines()?, sweep.channels[0]);
-    let (channels, line_len) = (sweep.groups * size, line(0, 0, sweep.tap(0)).len());
+    let channels = sweep.groups * size;
     let mut weights = Buffer::new(sweep.tap_count() * size * channels)?;
-    for (nth, weights) in weights.chunks_exact_mut(channels).enumerate() {
-        let tap = sweep.tap(nth / size);
-        for (group, weights) in weights.chunks_exact_mut(line_len).enumerate() {
-            weights.copy_from_slice(line(group, nth % size, tap));
+    for (nth, turns) in weights.chunks_exact_mut(size * channels).enumerate() {
+        let tap = sweep.tap(nth);
+        if size == 1 {
+            turns.copy_from_slice(line(0, 0, tap));
+            continue;
+        }
+        for (group, input) in (0..sweep.groups).flat_map(|group| (0..size).map(move |input| (group, input))) {
+            for (output, &weight) in line(group, input, tap).iter().enumerate() {
+                turns[(input ^ output) * channels + group * size + input] = weight;
+            }
         }
     }
     Ok(weights)
 }
 
-/// For each input of a group, the shuffle that gives it to all of the group's lanes.
+/// Moves each lane `c` to `c ^ turn`. Only AVX-512 has groups of more than 16 bytes.
 #[inline(always)]
-fn shuffles<S: Simd, const GROUPED: bool>(simd: S, size: usize) -> [S::u8s; MAX_GROUP] {
-    let (mut shuffles, reach) = ([S::u8s::splat(simd, 0); MAX_GROUP], if lanes::<S>() == 16 { 64 } else { 16 });
-    for (input, shuffle) in shuffles.iter_mut().enumerate().take(if GROUPED { size } else { 0 }) {
-        *shuffle = S::u8s::from_fn(simd, |byte| ((byte & !(4 * size - 1) | (4 * input) | (byte % 4)) % reach) as u8);
-    }
-    shuffles
-}
-
-#[inline(always)]
-fn spread<S: Simd, const GROUPED: bool>(simd: S, cells: &[f32], shuffle: S::u8s) -> S::f32s {
-    let vector = load(simd, cells, 0.0);
-    match (GROUPED, lanes::<S>()) {
-        (false, _) => vector,
-        (true, 16) => vector.bitcast::<S::u8s>().swizzle_dyn(shuffle).bitcast(),
-        (true, _) => vector.bitcast::<S::u8s>().swizzle_dyn_within_blocks(shuffle).bitcast(),
+fn exchange<S: Simd>(simd: S, vector: S::f32s, turn: usize) -> S::f32s {
+    let (bytes, reach) = (vector.bitcast::<S::u8s>(), if lanes::<S>() == 16 { 64 } else { 16 });
+    let order = S::u8s::from_fn(simd, |byte| (byte % reach) as u8) ^ (4 * turn as u8);
+    match turn {
+        0 => vector,
+        _ if reach == 64 => bytes.swizzle_dyn(order).bitcast(),
+        _ => bytes.swizzle_dyn_within_blocks(order).bitcast(),
     }
 }
 
-/// What one tap and one input of each group meet along a row of outputs.
-#[derive(Clone, Copy)]
-struct Term<'a> {
+/// What one tap meets along a row of outputs.
+struct Tap<'a> {
     /// The row of the image, which is empty for one of padding.
     row: &'a [f32],
     /// Where the first output's pixel starts in the row.
     start: isize,
-    input: usize,
 }
 
-impl<'a> Term<'a> {
-    /// The terms of a row of outputs, in the order of the weight's lines.
-    fn list(sweep: &Sweep, x: Images<'a>, image: usize, row: usize) -> SmallVec<[Self; 64]> {
-        let ([down, across], mut terms) = (&sweep.axes, SmallVec::new());
+impl<'a> Tap<'a> {
+    fn list(sweep: &Sweep, x: Images<'a>, image: usize, row: usize) -> SmallVec<[Self; 49]> {
+        let ([down, across], mut taps) = (&sweep.axes, SmallVec::new());
         for row in (0..down.taps.count).map(|i| x.row_or_empty(image, down.position(row, i))) {
-            for start in (0..across.taps.count).map(|j| across.position(0, j) * x.channels as isize) {
-                (0..sweep.channels[0]).for_each(|input| terms.push(Self { row, start, input }));
-            }
+            taps.extend(
+                (0..across.taps.count).map(|j| Self { row, start: across.position(0, j) * x.channels as isize }),
+            );
         }
-        terms
+        taps
     }
 
-    /// The `len` elements that lie `offset` past the first pixel's, unless any is padding.
+    /// Calls `visit` with each of `count` pixels that isn't padding, and with `len` of its channels. They lie `step`
+    /// apart, from `offset` past the first output's pixel.
     #[inline(always)]
-    fn cells(&self, offset: usize, len: usize) -> Option<&'a [f32]> {
+    fn meet<S: Simd>(&self, simd: S, [offset, step, len, count]: [usize; 4], mut visit: impl FnMut(usize, S::f32s)) {
         // A negative start wraps past every row's end.
-        self.row.get((self.start as usize).wrapping_add(offset)..)?.get(..len)
+        let cells = |offset: usize, len: usize| self.row.get((self.start as usize).wrapping_add(offset)..)?.get(..len);
+        if let Some(all) = cells(offset, (PIXELS - 1) * step + len).filter(|_| count == PIXELS) {
+            for pixel in 0..PIXELS {
+                // SAFETY: `all` ends with the last pixel's channels.
+                visit(pixel, load(simd, unsafe { all.get_unchecked(pixel * step..pixel * step + len) }, 0.0));
+            }
+        } else if !self.row.is_empty() {
+            for pixel in 0..PIXELS {
+                if let Some(cells) = cells(offset + pixel * step, len).filter(|_| pixel < count) {
+                    visit(pixel, load(simd, cells, 0.0));
+                }
+            }
+        }
     }
 }
 
 pub(super) fn forward(sweep: &Sweep, x: Images<'_>, weights: &[f32], epilogue: Epilogue<'_>, y: &mut [f32]) {
-    let ([down, across], size) = (sweep.axes, sweep.channels[0]);
+    let [down, across] = sweep.axes;
     let row_len = across.outputs * x.channels;
-    for_each_row(y, down.outputs, row_len, sweep.tap_count() * size / 4, &|image, row, y| {
-        let (terms, start) = (Term::list(sweep, x, image, row), (image * down.outputs + row) * row_len);
-        match size {
-            1 => vectorize!(simd => convolve::<_, false>(simd, sweep, &terms, weights, epilogue, start, y)),
-            _ => vectorize!(simd => convolve::<_, true>(simd, sweep, &terms, weights, epilogue, start, y)),
+    for_each_row(y, down.outputs, row_len, sweep.tap_count() * sweep.channels[0] / 4, &|image, row, y| {
+        let (taps, start) = (Tap::list(sweep, x, image, row), (image * down.outputs + row) * row_len);
+        match pairs_turns(sweep) {
+            false => vectorize!(simd => convolve::<_, 1>(simd, sweep, &taps, weights, epilogue, start, y)),
+            true => vectorize!(simd => convolve::<_, 2>(simd, sweep, &taps, weights, epilogue, start, y)),
         }
     });
 }
 
 /// Writes the row of outputs that lies at `start` in the result.
 #[inline(always)]
-fn convolve<S: Simd, const GROUPED: bool>(
+fn convolve<S: Simd, const TURNS: usize>(
     simd: S,
     sweep: &Sweep,
-    terms: &[Term<'_>],
+    taps: &[Tap<'_>],
     weights: &[f32],
     epilogue: Epilogue<'_>,
     start: usize,
     y: &mut [f32],
 ) {
-    let (across, channels) = (sweep.axes[1], sweep.groups * sweep.channels[0]);
-    let (step, shuffles) = (across.stride * channels, shuffles::<S, GROUPED>(simd, sweep.channels[0]));
+    let (across, size, zero) = (sweep.axes[1], sweep.channels[0], splat(simd, 0.0));
+    let (channels, step) = (sweep.groups * size, across.stride * sweep.groups * size);
     for first in (0..across.outputs).step_by(PIXELS) {
         for_vectors(
             simd,
             channels,
             #[inline(always)]
             |at| {
-                let (offset, len, mut sums) = (first * step + at.start, at.len(), [splat(simd, 0.0); PIXELS]);
-                for (nth, term) in terms.iter().enumerate() {
-                    let weight = load(simd, &weights[nth * channels + at.start..][..len], 0.0);
-                    let shuffle = shuffles[term.input % MAX_GROUP];
-                    if let Some(all) = term.cells(offset, (PIXELS - 1) * step + len) {
-                        for (pixel, sum) in sums.iter_mut().enumerate() {
-                            // SAFETY: `all` ends with the last pixel's cells.
-                            let cells = unsafe { all.get_unchecked(pixel * step..pixel * step + len) };
-                            *sum = spread::<S, GROUPED>(simd, cells, shuffle).mul_add(weight, *sum);
+                let (len, mut totals, mut turn) = (at.len(), [zero; PIXELS], 0);
+                while turn < size {
+                    let mut sums = [[zero; TURNS]; PIXELS];
+                    for (nth, tap) in taps.iter().enumerate() {
+                        let mut factors = [zero; TURNS];
+                        for (next, factor) in factors.iter_mut().enumerate() {
+                            *factor =
+                                load(simd, &weights[(nth * size + turn + next) * channels + at.start..][..len], 0.0);
                         }
-                    } else if !term.row.is_empty() {
-                        for (pixel, sum) in sums.iter_mut().enumerate() {
-                            if let Some(cells) = term.cells(offset + pixel * step, len) {
-                                *sum = spread::<S, GROUPED>(simd, cells, shuffle).mul_add(weight, *sum);
-                            }
+                        tap.meet(
+                            simd,
+                            [first * step + at.start, step, len, PIXELS],
+                            #[inline(always)]
+                            |pixel, x| {
+                                for (sum, &factor) in sums[pixel].iter_mut().zip(&factors) {
+                                    *sum = x.mul_add(factor, *sum);
+                                }
+                            },
+                        );
+                    }
+                    for (total, sums) in totals.iter_mut().zip(sums) {
+                        for (next, sum) in sums.into_iter().enumerate() {
+                            *total += exchange(simd, sum, turn + next);
                         }
                     }
+                    turn += TURNS;
                 }
                 let finish = epilogue.at(simd, at.clone());
-                for (pixel, &sum) in sums.iter().enumerate() {
+                for (pixel, &total) in totals.iter().enumerate() {
                     let to = (first + pixel) * channels + at.start;
                     if let Some(cells) = y.get_mut(to..to + len) {
-                        store(simd, finish.apply(sum, start + to..start + to + len), cells);
+                        store(simd, finish.apply(total, start + to..start + to + len), cells);
                     }
                 }
             },
@@ -148,30 +170,44 @@ fn convolve<S: Simd, const GROUPED: bool>(
     }
 }
 
-/// The gradient, with a row for each tap and input of a group, and a column for each channel.
+/// The gradient, with a row for each tap and input of a group, and a column for each output channel.
 pub(super) fn weight_gradient(sweep: &Sweep, x: Images<'_>, dy: Images<'_>) -> Result<Tensor> {
-    let (len, rows) = (sweep.tap_count() * sweep.channels[0] * x.channels, dy.count * dy.size[0]);
-    let band = rows_per_task(dy.row_len()).max(rows.div_ceil(64)).max(4);
+    let (size, channels, rows) = (sweep.channels[0], x.channels, dy.count * dy.size[0]);
+    let (len, band) = (sweep.tap_count() * size * channels, rows_per_task(dy.row_len()).max(rows.div_ceil(64)).max(4));
     let mut sums = Buffer::new(rows.div_ceil(band) * len)?;
     for_each_chunk(&mut sums, len, |start, sums| {
         sums.fill(0.0);
         for index in start / len * band..rows.min((start / len + 1) * band) {
             let (image, row) = (index / dy.size[0], index % dy.size[0]);
-            let (terms, dy) = (Term::list(sweep, x, image, row), dy.row(image, row));
-            match sweep.channels[0] {
-                1 => vectorize!(simd => pull::<_, false>(simd, sweep, &terms, dy, sums)),
-                _ => vectorize!(simd => pull::<_, true>(simd, sweep, &terms, dy, sums)),
+            let (taps, dy) = (Tap::list(sweep, x, image, row), dy.row(image, row));
+            match pairs_turns(sweep) {
+                false => vectorize!(simd => pull::<_, 1>(simd, sweep, &taps, dy, sums)),
+                true => vectorize!(simd => pull::<_, 2>(simd, sweep, &taps, dy, sums)),
             }
         }
     });
-    sums.into_tensor([rows.div_ceil(band), len])?.sum(0)
+    let by_turn = sums.into_tensor([rows.div_ceil(band), len])?.sum(0)?;
+    if size == 1 {
+        return Ok(by_turn);
+    }
+    let mut gradient = Buffer::new(len)?;
+    for (turns, inputs) in
+        by_turn.as_slice::<f32>()?.chunks_exact(size * channels).zip(gradient.chunks_exact_mut(size * channels))
+    {
+        for (turn, line) in turns.chunks_exact(channels).enumerate() {
+            for (channel, &sum) in line.iter().enumerate() {
+                inputs[(channel & (size - 1)) * channels + (channel ^ turn)] = sum;
+            }
+        }
+    }
+    gradient.into_tensor([len])
 }
 
-/// Adds to `sums` what a row of `dy` gives.
+/// Adds what a row of `dy` gives to `sums`, which has a line of input channels for each tap and turn.
 #[inline(always)]
-fn pull<S: Simd, const GROUPED: bool>(simd: S, sweep: &Sweep, terms: &[Term<'_>], dy: &[f32], sums: &mut [f32]) {
-    let (across, channels) = (sweep.axes[1], sweep.groups * sweep.channels[0]);
-    let (step, shuffles) = (across.stride * channels, shuffles::<S, GROUPED>(simd, sweep.channels[0]));
+fn pull<S: Simd, const TURNS: usize>(simd: S, sweep: &Sweep, taps: &[Tap<'_>], dy: &[f32], sums: &mut [f32]) {
+    let (across, size, zero) = (sweep.axes[1], sweep.channels[0], splat(simd, 0.0));
+    let (channels, step) = (sweep.groups * size, across.stride * sweep.groups * size);
     for first in (0..across.outputs).step_by(PIXELS) {
         let count = PIXELS.min(across.outputs - first);
         for_vectors(
@@ -179,30 +215,33 @@ fn pull<S: Simd, const GROUPED: bool>(simd: S, sweep: &Sweep, terms: &[Term<'_>]
             channels,
             #[inline(always)]
             |at| {
-                let (offset, len, mut pulls) = (first * step + at.start, at.len(), [splat(simd, 0.0); PIXELS]);
-                for (pixel, pull) in pulls.iter_mut().enumerate() {
-                    if pixel < count {
-                        *pull = load(simd, &dy[(first + pixel) * channels + at.start..][..len], 0.0);
-                    }
-                }
-                for (nth, term) in terms.iter().enumerate() {
-                    let (sums, shuffle) =
-                        (&mut sums[nth * channels + at.start..][..len], shuffles[term.input % MAX_GROUP]);
-                    let mut sum = splat(simd, 0.0);
-                    if let Some(all) = term.cells(offset, (PIXELS - 1) * step + len).filter(|_| count == PIXELS) {
-                        for (pixel, &pull) in pulls.iter().enumerate() {
-                            // SAFETY: `all` ends with the last pixel's cells.
-                            let cells = unsafe { all.get_unchecked(pixel * step..pixel * step + len) };
-                            sum = spread::<S, GROUPED>(simd, cells, shuffle).mul_add(pull, sum);
-                        }
-                    } else if !term.row.is_empty() {
-                        for (pixel, &pull) in pulls.iter().enumerate() {
-                            if let Some(cells) = term.cells(offset + pixel * step, len).filter(|_| pixel < count) {
-                                sum = spread::<S, GROUPED>(simd, cells, shuffle).mul_add(pull, sum);
-                            }
+                let (len, mut turn) = (at.len(), 0);
+                while turn < size {
+                    let mut pulls = [[zero; TURNS]; PIXELS];
+                    for (pixel, pulls) in pulls.iter_mut().enumerate() {
+                        let from = (first + pixel.min(count - 1)) * channels + at.start;
+                        for (next, pull) in pulls.iter_mut().enumerate() {
+                            *pull = exchange(simd, load(simd, &dy[from..][..len], 0.0), turn + next);
                         }
                     }
-                    store(simd, load(simd, sums, 0.0) + sum, sums);
+                    for (nth, tap) in taps.iter().enumerate() {
+                        let mut terms = [zero; TURNS];
+                        tap.meet(
+                            simd,
+                            [first * step + at.start, step, len, count],
+                            #[inline(always)]
+                            |pixel, x| {
+                                for (term, &pull) in terms.iter_mut().zip(&pulls[pixel]) {
+                                    *term = x.mul_add(pull, *term);
+                                }
+                            },
+                        );
+                        for (next, term) in terms.into_iter().enumerate() {
+                            let sums = &mut sums[(nth * size + turn + next) * channels + at.start..][..len];
+                            store(simd, load(simd, sums, 0.0) + term, sums);
+                        }
+                    }
+                    turn += TURNS;
                 }
             },
         );
