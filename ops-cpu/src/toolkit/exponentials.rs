@@ -1,7 +1,7 @@
 //! The part that softmax and cross-entropy share.
 
 use super::math::exp_of_bounded;
-use super::{Simd, SimdBase, for_vectors, lanes, load, prefetch, splat, store, sum_vectors};
+use super::{Simd, SimdBase, for_vectors, lanes, load, prefetch, prefetch_to_write, splat, store, sum_vectors};
 
 /// The largest of `x`, and the sum of the `powers` `exp(x - largest)`. A NaN reaches the sum, if not the maximum.
 ///
@@ -21,7 +21,7 @@ pub fn exponentiate<S: Simd>(simd: S, x: &[f32], powers: Option<&mut [f32]>) -> 
             prefetch(x.as_ptr().wrapping_add(at.start + ahead));
             let power = exp_of_bounded(simd, load(simd, &x[at.clone()], f32::NEG_INFINITY) - largest);
             if let Some(powers) = &mut powers {
-                prefetch(powers.as_ptr().wrapping_add(at.start + ahead));
+                prefetch_to_write(powers.as_ptr().wrapping_add(at.start + ahead));
                 store(simd, power, &mut powers[at]);
             }
             power

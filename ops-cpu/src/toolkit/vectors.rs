@@ -149,3 +149,13 @@ pub(crate) fn prefetch_near(_address: *const f32) {
         _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
+
+/// Like [`prefetch_near`], for a line that will be written: other cores give up their copies meanwhile.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`. The few processors that lack the instruction skip it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}

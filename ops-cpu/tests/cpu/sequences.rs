@@ -51,6 +51,7 @@ fn maxout_matches_its_decomposition() -> Result<()> {
         ("twelve vectors, short of a window", 9, 60, 1, 40, 3),
         ("several blocks of columns", 3, 150, 0, 19, 2),
         ("a window wider than sequences", 6, 5, 7, 3, 4),
+        ("several tasks, an odd unit", 40, 130, 1, 75, 3),
         ("many pieces", 2, 50, 1, 2, 200),
     ];
     for (name, count, width, window, outputs, pieces) in cases {

@@ -4,13 +4,13 @@ use sinew_ops_core::extend::{Call, Derivatives, Meta};
 use sinew_ops_core::primitives::GatherAdd;
 use sinew_ops_core::{Result, Tensor};
 
-use super::serves;
+use super::{add_to, serves};
 use crate::kernels::{Outputs, one};
-use crate::toolkit::{Buffer, Simd, for_each_chunk, for_vectors, load, positions, prefetch_all, rows_per_task};
-use crate::toolkit::{CACHE_LINE, prefetch, splat, store};
+use crate::toolkit::{Buffer, for_each_chunk, for_vectors, load, positions, prefetch_all, rows_per_task};
+use crate::toolkit::{splat, store};
 use crate::vectorize;
 
-/// How many elements ahead of their use a table's rows are asked for. The processor cannot guess them.
+/// How many elements ahead of their use rows are asked for. The processor cannot guess them.
 const AHEAD: usize = 1024;
 
 pub(crate) fn forward(_: &GatherAdd, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
@@ -27,7 +27,13 @@ pub(crate) fn forward(_: &GatherAdd, inputs: &[&Tensor], outputs: &[Meta]) -> Ou
             for &id in ids.iter().skip(first + ahead).take(count) {
                 prefetch_all(&table[id as usize * width..][..width.min(AHEAD)]);
             }
-            sum_rows(simd, table, width, &ids[first..][..count], y);
+            for_vectors(simd, width, #[inline(always)] |at| {
+                let mut sum = splat(simd, 0.0);
+                for &id in &ids[first..][..count] {
+                    sum += load(simd, &table[id as usize * width + at.start..][..at.len()], 0.0);
+                }
+                store(simd, sum, &mut y[at]);
+            });
         });
     });
     one(y.into_tensor(&outputs[0].shape)?)
@@ -47,49 +53,34 @@ pub(crate) fn backward(
     // The gradient of one of several joined embeddings is a view with gaps between its rows.
     let dy = if dy.as_strided::<f32>()?.1[1] == 1 { dy.clone() } else { dy.contiguous()? };
     let ((dy, strides), ids) = (dy.as_strided::<f32>()?, positions("gather_add", "ids", ids, rows)?);
-    // With the uses sorted by id, each row of the gradient is written once, and sums its terms in their order.
-    let (ends, uses) = sort_by_id(ids.as_slice()?, count, rows)?;
+    // Each task owns a part of the table and gets its uses in order, so any row sums its terms in their order.
+    let shift = rows_per_task(width).ilog2();
+    let (ends, uses) = sort_by_part(ids.as_slice()?, count, shift, rows.div_ceil(1 << shift));
     let mut gradient = Buffer::<f32>::new(table.len())?;
-    for_each_chunk(&mut gradient, rows_per_task(width) * width, |start, part| {
-        let mut first = (start / width).checked_sub(1).map_or(0, |before| ends[before] as usize);
-        vectorize!(simd => for (row, &end) in part.chunks_exact_mut(width).zip(&ends[start / width..]) {
-            let ahead = row.as_ptr().wrapping_add(AHEAD);
-            (0..width.min(AHEAD)).step_by(CACHE_LINE).for_each(|at| prefetch(ahead.wrapping_add(at)));
-            sum_rows(simd, dy, strides[0], &uses[first..end as usize], row);
-            first = end as usize;
+    for_each_chunk(&mut gradient, width << shift, |start, part| {
+        let nth = (start / width) >> shift;
+        let (first, ahead) = (nth.checked_sub(1).map_or(0, |before| ends[before]), AHEAD.div_ceil(width));
+        part.fill(0.0);
+        vectorize!(simd => for (&[id, row], position) in uses[first..ends[nth]].iter().zip(first..) {
+            if let Some([_, row]) = uses.get(position + ahead) {
+                prefetch_all(&dy[row * strides[0]..][..width.min(AHEAD)]);
+            }
+            add_to(simd, &mut part[id * width - start..][..width], &dy[row * strides[0]..]);
         });
     });
     Ok(Some(vec![Some(gradient.into_tensor(table.shape())?), None]))
 }
 
-/// The rows of `ids`, which have `count` each, that use each id in turn; and before that, where each id's uses end.
-fn sort_by_id(ids: &[u64], count: usize, distinct: usize) -> Result<(Buffer<u64>, Buffer<u64>)> {
-    let (mut ends, mut uses) = (Buffer::<u64>::zeroed(distinct)?, Buffer::new(ids.len())?);
-    let (next, sorted) = (&mut ends[..], &mut uses[..]);
-    ids.iter().for_each(|&id| next[id as usize] += 1);
+/// Each id with its row of `count` ids, sorted by `id >> shift`; and before that, where each such part ends.
+fn sort_by_part(ids: &[u64], count: usize, shift: u32, parts: usize) -> (Vec<usize>, Vec<[usize; 2]>) {
+    let (mut next, mut uses) = (vec![0; parts], vec![[0; 2]; ids.len()]);
+    ids.iter().for_each(|&id| next[id as usize >> shift] += 1);
     next.iter_mut().fold(0, |start, next| start + std::mem::replace(next, start));
-    for (ids, row) in ids.chunks_exact(count).zip(0..) {
-        for &id in ids {
-            sorted[next[id as usize] as usize] = row;
-            next[id as usize] += 1;
+    for (row, ids) in ids.chunks_exact(count).enumerate() {
+        for id in ids.iter().map(|&id| id as usize) {
+            uses[next[id >> shift]] = [id, row];
+            next[id >> shift] += 1;
         }
     }
-    Ok((ends, uses))
-}
-
-/// Sets `total` to the sum of some `rows` of `data`, which lie `stride` apart.
-#[inline(always)]
-fn sum_rows<S: Simd>(simd: S, data: &[f32], stride: usize, rows: &[u64], total: &mut [f32]) {
-    for_vectors(
-        simd,
-        total.len(),
-        #[inline(always)]
-        |at| {
-            let mut sum = splat(simd, 0.0);
-            for &row in rows {
-                sum += load(simd, &data[row as usize * stride + at.start..][..at.len()], 0.0);
-            }
-            store(simd, sum, &mut total[at]);
-        },
-    );
+    (next, uses)
 }

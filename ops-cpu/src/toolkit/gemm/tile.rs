@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch, splat, store};
+use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch, prefetch_to_write, splat, store};
 
 /// The rows of a full tile. Work that is split by rows does best in multiples of this.
 pub const TILE_ROWS: usize = 6;
@@ -121,7 +121,7 @@ impl Tile<'_> {
         // The output's memory arrives while the sums are made.
         for row in 0..ROWS {
             for line in 0..(VECTORS * lanes::<S>()).div_ceil(CACHE_LINE) {
-                prefetch(self.out.wrapping_add(row * self.out_stride + line * CACHE_LINE));
+                prefetch_to_write(self.out.wrapping_add(row * self.out_stride + line * CACHE_LINE));
             }
         }
         let (mut sums, mut panel, mut upcoming) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel, self.upcoming.0);

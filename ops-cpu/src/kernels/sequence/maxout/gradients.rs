@@ -10,7 +10,7 @@ use sinew_ops_core::{Result, Tensor};
 use super::super::seq2col::Neighbours;
 use super::super::serves;
 use super::{input_gradient, weight_gradient};
-use crate::toolkit::{Isa, Simd, SimdFloat, lanes, load, splat, store};
+use crate::toolkit::{Isa, Simd, lanes, load, splat, store};
 
 /// Up to this many, offsets in a block of lines fit in 32 bits.
 const MAX_PIECES: usize = 1 << 20;
@@ -65,14 +65,6 @@ pub(crate) fn backward(
 fn as_floats(numbers: &[i32]) -> &[f32] {
     // SAFETY: both types have the same size and alignment, and any bits are a value of either.
     unsafe { std::slice::from_raw_parts(numbers.as_ptr().cast(), numbers.len()) }
-}
-
-#[inline(always)]
-pub(super) fn add_scaled<S: Simd, const N: usize>(simd: S, sums: &mut [S::f32s; N], terms: &[S::f32s; N], factor: f32) {
-    let factor = splat(simd, factor);
-    for (sum, &term) in sums.iter_mut().zip(terms) {
-        *sum = factor.mul_add(term, *sum);
-    }
 }
 
 #[inline(always)]

@@ -4,13 +4,10 @@ use std::ops::Range;
 
 use sinew_ops_core::Result;
 
-use super::gradients::{Winners, add_scaled, load_line, store_line};
+use super::gradients::{Winners, load_line, store_line};
 use crate::toolkit::{Buffer, CACHE_LINE, Simd, SimdBase, SimdFloat, for_vectors, lanes, load, prefetch_near};
 use crate::toolkit::{prefetch_all, splat, store, try_for_each};
 use crate::vectorize;
-
-/// The elements in a block of the weight.
-const BLOCK: usize = 7 * 1024;
 
 /// The rows of a task, over which copying each block is spread. No sum depends on it.
 const ROWS_PER_TASK: Range<usize> = 32..400;
@@ -19,7 +16,9 @@ pub(super) fn compute(winners: &Winners<'_>, weight: &[f32]) -> Result<Buffer<f3
     let &Winners { rows, width, units, pieces, lanes, .. } = winners;
     let row_vectors = width.div_ceil(lanes);
     let vectors = [12, 8, 6, 4, 2].into_iter().min_by_key(|n| row_vectors.div_ceil(*n) * (n + 1)).unwrap_or_default();
-    let units_each = units.div_ceil(units.div_ceil(BLOCK.div_ceil(pieces * vectors * lanes)));
+    // A block of the weight stays in the first-level cache, which is smaller where vectors are narrower.
+    let block_len: usize = if lanes == 16 { 9 << 10 } else { 7 << 10 };
+    let units_each = units.div_ceil(units.div_ceil(block_len.div_ceil(pieces * vectors * lanes)));
     let tasks = rows.div_ceil(ROWS_PER_TASK.end).next_multiple_of(crate::threads());
     let (rows_each, mut d_x) = (rows.div_ceil(tasks).max(ROWS_PER_TASK.start), Buffer::new(rows * width)?);
     try_for_each(d_x.chunks_mut(rows_each * width).zip((0..).step_by(rows_each)), |(d_x, first)| {
@@ -65,11 +64,13 @@ impl Block<'_> {
                     let start = (line * neighbours.span() + place) * width;
                     lines.push(load_line::<S, N>(simd, &self.weight[start..][columns.clone()]));
                 }
+                let mut next_lines = self.lines_after(column, columns.len(), place);
                 let is_first = self.units.start == 0 && place == 0;
                 for (d_x, row) in d_x.chunks_exact_mut(width).zip(first..) {
                     if column == 0 && place == 0 {
                         self.ask_for_next(row);
                     }
+                    next_lines.next().into_iter().for_each(prefetch_all);
                     let d_x = &mut d_x[columns.clone()];
                     let Some(seeing) = neighbours.seeing(row, place) else {
                         if is_first {
@@ -87,17 +88,28 @@ impl Block<'_> {
                     let mut sums = if is_first { [splat(simd, 0.0); N] } else { load_line::<S, N>(simd, d_x) };
                     for (offset, &dy) in offsets.iter().zip(dy) {
                         // SAFETY: `list_wins` wrote the offset of one of the block's lines, which are all there.
-                        add_scaled(
-                            simd,
-                            &mut sums,
-                            unsafe { &*lines.as_ptr().byte_add(offset.to_bits() as usize) },
-                            dy,
-                        );
+                        let line = unsafe { &*lines.as_ptr().byte_add(offset.to_bits() as usize) };
+                        for (sum, &term) in sums.iter_mut().zip(line) {
+                            *sum = splat(simd, dy).mul_add(term, *sum);
+                        }
                     }
                     store_line(simd, &sums, d_x);
                 }
             }
         }
+    }
+
+    /// The lines of the weight that are copied after those of `len` columns at a `place` of the window.
+    #[inline(always)]
+    fn lines_after(&self, column: usize, len: usize, place: usize) -> impl Iterator<Item = &[f32]> {
+        let (&Winners { width, pieces, .. }, span) = (self.winners, self.winners.neighbours.span());
+        let (unit, start) = match (place + 1 < span, column + len < width) {
+            (true, _) => (self.units.start, (place + 1) * width + column),
+            (false, true) => (self.units.start, column + len),
+            (false, false) => (self.units.end, 0),
+        };
+        let lines = self.weight[unit * pieces * span * width..].chunks_exact(span * width);
+        lines.take(self.units.len() * pieces).map(move |line| &line[start..line.len().min(start + len)])
     }
 
     /// Starts fetching the winners of `row` that the next block reads, or else those of the next task's row.

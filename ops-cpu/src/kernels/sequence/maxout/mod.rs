@@ -17,7 +17,7 @@ use super::serves;
 use crate::kernels::Outputs;
 use crate::toolkit::gemm::{Gathered, Left, Matrix, Packed, Product, TILE_ROWS};
 use crate::toolkit::{Buffer, Select, Simd, SimdBase, SimdFloat, derived_on_reuse, for_vectors, load, rows_per_task};
-use crate::toolkit::{prefetch_all, splat, store, try_for_each};
+use crate::toolkit::{CACHE_LINE, prefetch_all, prefetch_to_write, splat, store, try_for_each};
 use crate::vectorize;
 
 /// The weight with its columns piece by piece, so that the pieces of an output meet in one lane.
@@ -55,7 +55,8 @@ pub(crate) fn forward(op: &Maxout, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
         let which = unsafe { std::slice::from_raw_parts_mut(which.as_mut_ptr().cast::<f32>(), which.len()) };
         // The results' memory and the next task's rows arrive while the product runs.
         let next = x.chunks(rows_each * width).nth(task + 1).unwrap_or_default();
-        [&*y, &*which, next].into_iter().for_each(prefetch_all);
+        y.chunks(CACHE_LINE).chain(which.chunks(CACHE_LINE)).for_each(|line| prefetch_to_write(line.as_ptr()));
+        prefetch_all(next);
         let mut pieces = Buffer::new(rows * bias.len())?;
         Product::new(windows, &*weight).bias(bias).run(&mut pieces, bias.len())?;
         let results = y.chunks_exact_mut(units).zip(which.chunks_exact_mut(units));

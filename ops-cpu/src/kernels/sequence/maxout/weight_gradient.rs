@@ -1,13 +1,13 @@
 //! The gradients of a maxout layer's weight and bias: each line sums the windows that it won, 64 rows at a time.
 //!
-//! Neighbouring windows overlap, so a block of many of them fits in the cache. Sums run in the order of the rows,
-//! whatever the tasks are.
+//! Neighbouring windows overlap, so a block of many of them fits in the cache. Loading them is what takes the time, so
+//! units go in pairs: the rows in which the same two lines won are loaded once for both. No sum depends on the tasks.
 
 use std::ops::Range;
 
 use sinew_ops_core::Result;
 
-use super::gradients::{Winners, add_scaled, load_line, store_line};
+use super::gradients::{Winners, load_line, store_line};
 use crate::toolkit::{Buffer, Select, Simd, SimdBase, SimdFloat, SimdMask, lanes, load, rows_per_task, splat};
 use crate::toolkit::{prefetch_all, store, transpose, try_for_each};
 use crate::vectorize;
@@ -24,25 +24,24 @@ const COLUMNS: usize = 128;
 pub(super) fn compute(winners: &Winners<'_>, x: &[f32]) -> Result<[Buffer<f32>; 2]> {
     let &Winners { rows, width, units, pieces, lanes, .. } = winners;
     let (span, row_vectors) = (winners.neighbours.span(), width.div_ceil(lanes));
-    // Only AVX-512 has registers for 18 sums. A pass costs about three vectors beside its own.
-    let choices = if lanes == 16 { &[3, 6, 8, 12, 18][..] } else { &[3, 6, 8, 12] };
+    // Only AVX-512 has registers for two lines of more than 6 vectors. A pass costs about one vector beside its own.
+    let choices = if lanes == 16 { &[4, 6, 9, 12][..] } else { &[4, 6] };
     let plans = (1..=row_vectors.min(COLUMNS / lanes)).rev().flat_map(|band| choices.iter().map(move |&n| (band, n)));
-    let cost = |&(band, n): &(usize, usize)| row_vectors.div_ceil(band) * (span * band).div_ceil(n) * (n + 3);
+    let cost = |&(band, n): &(usize, usize)| row_vectors.div_ceil(band) * (span * band).div_ceil(n) * (n + 1);
     let (band, vectors) = plans.min_by_key(cost).expect("a row has columns");
 
     let unit_len = pieces * span * width;
     let tasks = (units * unit_len).div_ceil(SUMS_PER_TASK).next_multiple_of(crate::threads());
-    let units_each = units.div_ceil(tasks).max(rows_per_task(rows * span * row_vectors));
+    let units_each = units.div_ceil(tasks).max(rows_per_task(rows * span * row_vectors)).next_multiple_of(2);
     let (mut d_weight, mut d_bias) = (Buffer::new(units * unit_len)?, Buffer::new(units * pieces)?);
     let parts = d_weight.chunks_mut(units_each * unit_len).zip(d_bias.chunks_mut(units_each * pieces));
     try_for_each(parts.zip((0..units).step_by(units_each)), |((d_weight, d_bias), first)| {
         let task = Task { winners, x, units: first..units.min(first + units_each), band };
         match vectors {
-            3 => vectorize!(simd => task.run::<_, 3>(simd, d_weight, d_bias)),
+            4 => vectorize!(simd => task.run::<_, 4>(simd, d_weight, d_bias)),
             6 => vectorize!(simd => task.run::<_, 6>(simd, d_weight, d_bias)),
-            8 => vectorize!(simd => task.run::<_, 8>(simd, d_weight, d_bias)),
-            12 => vectorize!(simd => task.run::<_, 12>(simd, d_weight, d_bias)),
-            _ => vectorize!(simd => task.run::<_, 18>(simd, d_weight, d_bias)),
+            9 => vectorize!(simd => task.run::<_, 9>(simd, d_weight, d_bias)),
+            _ => vectorize!(simd => task.run::<_, 12>(simd, d_weight, d_bias)),
         }
     })?;
     Ok([d_weight, d_bias])
@@ -61,12 +60,13 @@ impl Task<'_> {
     #[inline(always)]
     fn run<S: Simd, const N: usize>(&self, simd: S, d_weight: &mut [f32], d_bias: &mut [f32]) -> Result<()> {
         let (&Winners { rows, width, pieces, .. }, span) = (self.winners, self.winners.neighbours.span());
-        let (lines, pass_len, band_len) = (d_bias.len(), N * lanes::<S>(), self.band * lanes::<S>());
+        let lines = self.units.len().next_multiple_of(2) * pieces;
+        let (pass_len, band_len) = (N * lanes::<S>(), self.band * lanes::<S>());
         let passes = (span * self.band).div_ceil(N);
         // By band, pass and line, which is the order in which they are visited.
         let mut sums = Buffer::<f32>::zeroed(width.div_ceil(band_len) * passes * lines * pass_len)?;
         let (mut wins, mut block) = (Wins::new(self.units.len(), pieces)?, Vec::new());
-        let rows_per_unit = ROWS.div_ceil(self.units.len());
+        let rows_per_pair = (2 * ROWS).div_ceil(self.units.len());
         d_bias.fill(0.0);
         for first in (0..rows).step_by(ROWS) {
             let rows = first..rows.min(first + ROWS);
@@ -79,7 +79,7 @@ impl Task<'_> {
                     let windows = starts.map(|start| block[start + pass * N..].first_chunk().expect("it was padded"));
                     let mut next = rows.end..self.winners.rows.min(rows.end + if pass == 0 { ROWS } else { 0 });
                     wins.add_to::<S, N>(simd, &windows, sums, || {
-                        next.by_ref().take(rows_per_unit).for_each(|row| self.ask_for(row, band * band_len));
+                        next.by_ref().take(rows_per_pair).for_each(|row| self.ask_for(row, band * band_len));
                     });
                 }
             }
@@ -140,14 +140,17 @@ struct Wins {
 }
 
 impl Wins {
+    /// An odd unit gets a partner whose first line wins every row.
     fn new(units: usize, pieces: usize) -> Result<Self> {
-        let (dy, which) = (Buffer::new(units * ROWS)?, Buffer::new(units * ROWS)?);
-        Ok(Self { dy, which, masks: vec![0; units * pieces], pieces })
+        let even = units.next_multiple_of(2);
+        let (dy, which, mut masks) = (Buffer::zeroed(even * ROWS)?, Buffer::new(units * ROWS)?, vec![0; even * pieces]);
+        masks[(even - 1) * pieces] = u64::MAX;
+        Ok(Self { dy, which, masks, pieces })
     }
 
     /// Reads the wins in `rows` of the units from `first`, and adds their gradients to `d_bias`.
     fn find(&mut self, winners: &Winners<'_>, rows: Range<usize>, first: usize, d_bias: &mut [f32]) {
-        let (start, size) = (rows.start * winners.units + first, [rows.len(), self.dy.len() / ROWS]);
+        let (start, size) = (rows.start * winners.units + first, [rows.len(), self.which.len() / ROWS]);
         if rows.len() < ROWS {
             // No piece has this number.
             self.which.fill(f32::from_bits(u32::MAX));
@@ -164,7 +167,7 @@ impl Wins {
         });
     }
 
-    /// Adds to each line's `sums` the windows that it won, times their gradients. Calls `meanwhile` for each unit.
+    /// Adds to each line's `sums` the windows that it won, times their gradients. Calls `meanwhile` for each pair.
     #[inline(always)]
     fn add_to<S: Simd, const N: usize>(
         &self,
@@ -173,15 +176,30 @@ impl Wins {
         sums: &mut [f32],
         mut meanwhile: impl FnMut(),
     ) {
-        let mut sums = sums.chunks_exact_mut(N * lanes::<S>());
-        for (dy, masks) in self.dy.as_chunks::<ROWS>().0.iter().zip(self.masks.chunks_exact(self.pieces)) {
+        let (line_len, pieces) = (N * lanes::<S>(), self.pieces);
+        let pairs = self.dy.as_chunks::<ROWS>().0.chunks_exact(2).zip(self.masks.chunks_exact(2 * pieces));
+        for ((dy, masks), sums) in pairs.zip(sums.chunks_exact_mut(2 * pieces * line_len)) {
             meanwhile();
-            for (&mask, sums) in masks.iter().zip(&mut sums) {
-                let (mut mask, mut line) = (mask, load_line::<S, N>(simd, sums));
-                while mask != 0 {
-                    let row = mask.trailing_zeros() as usize;
-                    add_scaled(simd, &mut line, windows[row], dy[row]);
-                    mask &= mask - 1;
+            let ((masks, partner_masks), (sums, partner_sums)) =
+                (masks.split_at(pieces), sums.split_at_mut(pieces * line_len));
+            for (&mask, sums) in masks.iter().zip(sums.chunks_exact_mut(line_len)).filter(|(mask, _)| **mask != 0) {
+                let mut line = load_line::<S, N>(simd, sums);
+                for (&partner_mask, partner_sums) in partner_masks.iter().zip(partner_sums.chunks_exact_mut(line_len)) {
+                    let mut rows = mask & partner_mask;
+                    if rows == 0 {
+                        continue;
+                    }
+                    let mut partner = load_line::<S, N>(simd, partner_sums);
+                    while rows != 0 {
+                        let row = rows.trailing_zeros() as usize;
+                        let factors = [splat(simd, dy[0][row]), splat(simd, dy[1][row])];
+                        for ((sum, partner_sum), &term) in line.iter_mut().zip(&mut partner).zip(windows[row]) {
+                            (*sum, *partner_sum) =
+                                (factors[0].mul_add(term, *sum), factors[1].mul_add(term, *partner_sum));
+                        }
+                        rows &= rows - 1;
+                    }
+                    store_line(simd, &partner, partner_sums);
                 }
                 store_line(simd, &line, sums);
             }
