@@ -44,6 +44,16 @@ struct Track {
     for (i64 column = blockIdx.y * i64(blockDim.y) + threadIdx.y; column - threadIdx.y < (columns); \
          column += gridDim.y * i64(blockDim.y))
 
+// A thread keeps `KEPT` of its sequences, and hands its sums for as many others to the partner that keeps those.
+template <int KEPT, typename T> inline void halve(T (&sums)[LANES][4]) {
+    const bool upper = threadIdx.x & KEPT;
+#pragma unroll
+    for (int i = 0; i < 4 * KEPT; ++i) {
+        const T low = sums[i / 4][i % 4], high = sums[i / 4 + KEPT][i % 4];
+        sums[i / 4][i % 4] = (upper ? high : low) + __shfl_xor_sync(~0u, upper ? low : high, KEPT);
+    }
+}
+
 // The product of this thread's `vector` with a column of packed weights.
 template <typename T> inline Pack<T, 4> product(const T* vector, const Pack<T, 4>* weights, int depth) {
     const T* vectors[LANES];
@@ -60,23 +70,16 @@ template <typename T> inline Pack<T, 4> product(const T* vector, const Pack<T, 4
             for (int at = 0; at < 4; ++at) sums[lane][at] += value * weight.at[at];
         }
     }
-    // In each round a thread keeps half of its sequences, and hands its sums for the others to a partner.
-#pragma unroll
-    for (int gap = LANES / 2; gap > 0; gap /= 2) {
-        const bool upper = threadIdx.x & gap;
-#pragma unroll
-        for (int i = 0; i < 4 * gap; ++i) {
-            const T low = sums[i / 4][i % 4], high = sums[i / 4 + gap][i % 4];
-            sums[i / 4][i % 4] = (upper ? high : low) + __shfl_xor_sync(~0u, upper ? low : high, gap);
-        }
-    }
+    halve<4>(sums), halve<2>(sums), halve<1>(sums);
     return {sums[0][0], sums[0][1], sums[0][2], sums[0][3]};
 }
 
 // Lays out the recurrent weights as [direction, column, depth, 4]. Going forward, a column is the four gates of a
 // unit. For the gradient it is four units.
 template <typename T>
-__global__ void pack(Pack<T, 4>* packed, PerDirection<T> recurrent, Level<T> level, i64 columns, i64 depth, bool gradient) {
+__global__ void pack(
+    Pack<T, 4>* packed, const __grid_constant__ PerDirection<T> recurrent, Level<T> level, i64 columns, i64 depth, bool gradient
+) {
     const i64 units = level.units;
     const T* weight = recurrent.of[blockIdx.y];
     FOR_EACH(i, columns * depth) {
@@ -95,7 +98,10 @@ template <typename T> inline T sigmoid(T x) { return 1 / (1 + exp(-x)); }
 
 // `projected` holds the products of the inputs, with the bias.
 template <typename T>
-__global__ void __launch_bounds__(256) unroll(Level<T> level, const Pack<T, 4>* packed, i64 from, i64 to, PerDirection<T> projected) {
+__global__ void __launch_bounds__(256) unroll(
+    const __grid_constant__ Level<T> level, const Pack<T, 4>* packed, i64 from, i64 to,
+    const __grid_constant__ PerDirection<T> projected
+) {
     const Track track(level);
     const i64 units = level.units;
     for (i64 step = from; step < min(to, track.longest); ++step) {
@@ -133,7 +139,9 @@ template <typename T> struct Gradients {
 
 // Goes from step `to - 1` down to `from`. Step -1 stands for the first states.
 template <typename T>
-__global__ void __launch_bounds__(256) roll_back(Level<T> level, const Pack<T, 4>* packed, i64 from, i64 to, Gradients<T> d) {
+__global__ void __launch_bounds__(256) roll_back(
+    const __grid_constant__ Level<T> level, const Pack<T, 4>* packed, i64 from, i64 to, Gradients<T> d
+) {
     const Track track(level);
     const i64 units = level.units, columns = (units + 3) / 4;
     const auto d_sums = [&](i64 row) { return d.sums + (row * gridDim.z + blockIdx.z) * 4 * units; };
