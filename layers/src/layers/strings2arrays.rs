@@ -2,6 +2,7 @@
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::sequence::murmur;
+use sinew_ops_cpu::cpu;
 
 use crate::{Model, Result, Value};
 
@@ -12,8 +13,8 @@ pub fn strings2arrays() -> Model {
     Model::from_fn("strings2arrays", move |x, pass| {
         let array = |words: &Value| {
             let ids = words.list()?.iter().map(hash).collect::<Result<Vec<_>>>()?;
-            Tensor::from_vec(ids, [words.list()?.len(), 1], pass.device())
+            Tensor::from_vec(ids, [words.list()?.len(), 1], cpu())
         };
-        x.list()?.iter().map(array).collect::<Result<Vec<_>>>().map(Value::from)
+        x.list()?.iter().map(array).collect::<Result<Vec<_>>>().map(Value::from)?.to_device(pass.device())
     })
 }

@@ -2,6 +2,7 @@
 
 use sinew_layers::*;
 use sinew_ops_core::{DType, Padded, Ragged, Tensor};
+use sinew_ops_cpu::cpu;
 use sinew_testkit::device;
 
 use crate::{assert_close, floats, ids, key, noise, ragged, randomized};
@@ -125,5 +126,17 @@ fn tables_map_strings_and_numbers() {
     ];
     for (x, expected) in cases {
         assert_eq!(remap_ids(table.clone(), -1, None).predict::<Tensor>(x).unwrap().to_vec::<i32>().unwrap(), expected);
+    }
+}
+
+#[test]
+fn any_list_moves_to_another_device_and_back() {
+    let (rows, wider) = (noise(&[2, 3]), noise(&[1, 4]));
+    for list in [vec![rows.clone(), rows.narrow(0, 0, 0).unwrap(), rows.neg().unwrap()], vec![rows, wider]] {
+        let away = Value::from(list.clone()).to_device(cpu()).unwrap();
+        assert!(away.tensors().iter().all(|x| x.device() == cpu()));
+        let back = away.to_device(list[0].device()).unwrap();
+        assert_eq!(back.list().unwrap().len(), list.len());
+        back.tensors().into_iter().zip(&list).for_each(|(got, want)| assert_close("moved", got, want));
     }
 }

@@ -64,13 +64,14 @@ pub(super) fn concat(op: &Concat, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
         let width = x.shape()[op.axis] * inner;
         if x.stored()?.layout.is_row_major(x.shape()) {
             let to = gpu.address(&y)? + (window.offset * bytes) as u64;
-            pieces.push(Piece {
-                from: gpu.address(x)?,
-                to,
-                rows,
-                row_bytes: width * bytes,
-                to_pitch: size * inner * bytes,
-            });
+            let (from, row_bytes) = (gpu.address(x)?, width * bytes);
+            let leads_here =
+                |last: &&mut Piece| [last.from, last.to].map(|at| at + last.row_bytes as u64) == [from, to];
+            // The sequences of a batch are often views that still follow each other.
+            match pieces.last_mut().filter(|last| rows == 1 && leads_here(last)) {
+                Some(last) => last.row_bytes += row_bytes,
+                None => pieces.push(Piece { from, to, rows, row_bytes, to_pitch: size * inner * bytes }),
+            }
         } else {
             let (target, source) = (Place::window(gpu, &y, window.clone())?, Place::of(gpu, x, x.shape())?);
             // SAFETY: `y` is new, and the window is the part of it that has the shape of `x`.
@@ -78,7 +79,7 @@ pub(super) fn concat(op: &Concat, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
         }
         window.offset += width;
     }
-    // SAFETY: each piece is a whole input, and its own columns of `y`.
+    // SAFETY: each piece is whole inputs, and its own columns of `y`.
     unsafe { copy_pieces(gpu, &pieces)? };
     one(y)
 }
