@@ -45,7 +45,9 @@ template <typename T> struct Row {
     T target(i64 column) const { return (distribution ? distribution[column] : T(column == id)) * kept + shared; }
 };
 
-template <typename T> __global__ void check_ids(Rows<T> rows, Faults faults) { FOR_EACH(row, rows.count) rows.check(row, faults); }
+template <typename T> __global__ void check_ids(Rows<T> rows, Faults faults) {
+    FOR_EACH(row, rows.count) rows.check(row, faults);
+}
 
 template <typename T> __global__ void loss(T* losses, Rows<T> rows, Faults faults) {
     const Row<T> row(rows);

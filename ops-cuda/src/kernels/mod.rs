@@ -7,6 +7,7 @@ mod gather;
 mod generate;
 mod layer_norm;
 mod matmul;
+mod plans;
 mod program;
 mod scatter;
 mod sequence;

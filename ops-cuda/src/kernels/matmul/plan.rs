@@ -2,10 +2,8 @@
 //!
 //! The library's matrices are column-major, so it computes `yᵀ = bᵀ·aᵀ`, and a matrix stored by rows is its transpose.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
 
 use cudarc::cublaslt::sys::cublasLtMatmulDescAttributes_t::*;
 use cudarc::cublaslt::sys::cublasLtMatmulPreferenceAttributes_t::*;
@@ -16,11 +14,10 @@ use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use crate::driver::{Handle, Owned, Status, Version, expect_library, written};
 use crate::kernels::Gpu;
+use crate::kernels::plans::Plans;
 
 /// What NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: u64 = 32 << 20;
-/// Ragged batches bring new sizes for ever, so the plans are forgotten when there are this many.
-const MOST_PLANS: usize = 1024;
 
 /// How a stack of matrices lies in memory, in elements.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,12 +46,7 @@ pub(super) struct Problem {
 
 /// One card's use of the library, which is loaded at the first product.
 #[derive(Default)]
-pub(crate) struct Products(Mutex<Option<Library>>);
-
-struct Library {
-    handle: Handle<sys::cublasLtHandle_t>,
-    plans: HashMap<Problem, Option<Plan>>,
-}
+pub(crate) struct Products(Plans<sys::cublasLtHandle_t, Problem, Plan>);
 
 struct Plan {
     operation: Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>,
@@ -98,68 +90,56 @@ impl Products {
         residual: Option<&Tensor>,
         y: &Tensor,
     ) -> Result<bool> {
-        gpu.enter()?;
-        let mut library = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Library { handle, plans } = match &mut *library {
-            Some(library) => library,
-            empty => empty.insert(Library::open()?),
-        };
         let bias = bias.map(|bias| gpu.address(bias)).transpose()?;
-        if !plans.contains_key(problem) {
-            if plans.len() == MOST_PLANS {
-                plans.clear();
+        let plan = |handle| Plan::new(handle, problem, bias);
+        self.0.with(gpu, problem, open, plan, |handle, Plan { operation, layouts, choice }| {
+            // Each call has its own, since the kernels of two threads' calls may take turns on the stream.
+            let workspace = gpu.empty(&Meta::new([choice.workspaceSize], DType::U8, gpu.device()))?;
+            let pointer = |x| gpu.address(x).map(|address| address as *mut c_void);
+            let beta = f64::from(u8::from(residual.is_some()));
+            let (doubles, singles) = ([1.0, beta], [1.0, beta as f32]);
+            let [alpha, beta]: [*const c_void; 2] = match problem.dtype {
+                DType::F64 => doubles.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+                _ => singles.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+            };
+            let [b_layout, a_layout, y_layout] = layouts.each_ref().map(Owned::get);
+            // SAFETY: the plan was made for this problem, the scales have its type, and the caller vouches for the tensors.
+            unsafe {
+                if let Some(bias) = bias {
+                    operation.set(sys::cublasLtMatmulDescSetAttribute, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
+                }
+                sys::cublasLtMatmul(
+                    handle,
+                    operation.get(),
+                    alpha,
+                    pointer(b)?,
+                    b_layout,
+                    pointer(a)?,
+                    a_layout,
+                    beta,
+                    pointer(residual.unwrap_or(y))?,
+                    y_layout,
+                    pointer(y)?,
+                    y_layout,
+                    &choice.algo,
+                    pointer(&workspace)?,
+                    choice.workspaceSize,
+                    gpu.launch_stream()?.cast(),
+                )
             }
-            plans.insert(problem.clone(), Plan::new(handle.0, problem, bias)?);
-        }
-        let Some(Plan { operation, layouts, choice }) = &plans[problem] else { return Ok(false) };
-        // Each call has its own, since the kernels of two threads' calls may take turns on the stream.
-        let workspace = gpu.empty(&Meta::new([choice.workspaceSize], DType::U8, gpu.device()))?;
-        let pointer = |x| gpu.address(x).map(|address| address as *mut c_void);
-        let beta = f64::from(u8::from(residual.is_some()));
-        let (doubles, singles) = ([1.0, beta], [1.0, beta as f32]);
-        let [alpha, beta]: [*const c_void; 2] = match problem.dtype {
-            DType::F64 => doubles.each_ref().map(|scale| ptr::from_ref(scale).cast()),
-            _ => singles.each_ref().map(|scale| ptr::from_ref(scale).cast()),
-        };
-        let [b_layout, a_layout, y_layout] = layouts.each_ref().map(Owned::get);
-        // SAFETY: the plan was made for this problem, the scales have its type, and the caller vouches for the tensors.
-        unsafe {
-            if let Some(bias) = bias {
-                operation.set(sys::cublasLtMatmulDescSetAttribute, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
-            }
-            sys::cublasLtMatmul(
-                handle.0,
-                operation.get(),
-                alpha,
-                pointer(b)?,
-                b_layout,
-                pointer(a)?,
-                a_layout,
-                beta,
-                pointer(residual.unwrap_or(y))?,
-                y_layout,
-                pointer(y)?,
-                y_layout,
-                &choice.algo,
-                pointer(&workspace)?,
-                choice.workspaceSize,
-                gpu.launch_stream()?.cast(),
-            )
-        }
-        .check("multiplying")
-        .map(|()| true)
+            .check("multiplying")
+            .map(|()| true)
+        })
     }
 }
 
-impl Library {
-    fn open() -> Result<Self> {
-        // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
-        unsafe {
-            expect_library(sys::is_culib_present(), "cuBLASLt", "libcublasLt")?;
-            let number = sys::cublasLtGetVersion() as u32;
-            Version(number / 10_000, number % 10_000 / 100).at_least(Version::OLDEST_CUDA, "cuBLASLt")?;
-            Ok(Self { handle: Handle(written("starting", |to| sys::cublasLtCreate(to))?), plans: HashMap::new() })
-        }
+fn open() -> Result<sys::cublasLtHandle_t> {
+    // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
+    unsafe {
+        expect_library(sys::is_culib_present(), "cuBLASLt", "libcublasLt")?;
+        let number = sys::cublasLtGetVersion() as u32;
+        Version(number / 10_000, number % 10_000 / 100).at_least(Version::OLDEST_CUDA, "cuBLASLt")?;
+        written("starting", |to| sys::cublasLtCreate(to))
     }
 }
 

@@ -78,7 +78,8 @@ template <typename T> inline Pack<T, 4> product(const T* vector, const Pack<T, 4
 // unit. For the gradient it is four units.
 template <typename T>
 __global__ void pack(
-    Pack<T, 4>* packed, const __grid_constant__ PerDirection<T> recurrent, Level<T> level, i64 columns, i64 depth, bool gradient
+    Pack<T, 4>* packed, const __grid_constant__ PerDirection<T> recurrent, Level<T> level,
+    i64 columns, i64 depth, bool gradient
 ) {
     const i64 units = level.units;
     const T* weight = recurrent.of[blockIdx.y];
@@ -164,7 +165,8 @@ __global__ void __launch_bounds__(256) roll_back(
                     continue;
                 }
                 const T* gates = level.gates_at(row) + unit;
-                const T i = gates[level.gate[0]], f = gates[level.gate[1]], g = gates[level.gate[2]], o = gates[level.gate[3]];
+                const T i = gates[level.gate[0]], f = gates[level.gate[1]];
+                const T g = gates[level.gate[2]], o = gates[level.gate[3]];
                 const T squashed = tanh(level.cell_at(row)[unit]);
                 const T cell = (step > 0 ? level.cell_at(last) : level.first_cell[blockIdx.z])[unit];
                 const T hidden = (step > 0 ? level.hidden_at(last) : level.first_hidden[blockIdx.z])[unit];

@@ -1,7 +1,8 @@
 #include "sinew.cuh"
 
 // A block takes some columns of each sequence in turn. The threads of a column share its rows.
-#define FOR_SEQUENCES(sequence, sequences) for (i64 sequence = blockIdx.y; sequence < (sequences); sequence += gridDim.y)
+#define FOR_SEQUENCES(sequence, sequences) \
+    for (i64 sequence = blockIdx.y; sequence < (sequences); sequence += gridDim.y)
 #define FOR_ROWS(row, sequence) \
     for (i64 row = offsets[sequence] + threadIdx.y, end = offsets[sequence + 1]; row < end; row += blockDim.y)
 

@@ -14,7 +14,8 @@ struct Images {
 
 // Each block along y of a `Grid::columns` adds up its part of the terms, into `parts` of [channels, parts].
 template <typename Index, typename Term> inline void measure(Sums* parts, const Images& images, Term term) {
-    const Index channel = blockIdx.x * Index(blockDim.x) + threadIdx.x, channels = images.channels, inner = images.inner;
+    const Index channel = blockIdx.x * Index(blockDim.x) + threadIdx.x;
+    const Index channels = images.channels, inner = images.inner;
     const Index count = channel < channels ? images.count : 0;
     Sums sums = {};
 #pragma unroll 4
@@ -55,7 +56,8 @@ __global__ void statistics(
     const Sums sums = total(parts, count, images);
     const i64 channel = team_row();
     if (channel >= images.channels || threadIdx.x > 0) return;
-    const f64 distance = sums.plain / images.count, spread = Max::of(sums.weighted / images.count - distance * distance, 0.0);
+    const f64 distance = sums.plain / images.count;
+    const f64 spread = Max::of(sums.weighted / images.count - distance * distance, 0.0);
     mean[channel] = origin(x, channel * images.inner) + distance;
     variance[channel] = spread;
     scale[channel] = widen(weight[channel]) / sqrt(spread + eps);

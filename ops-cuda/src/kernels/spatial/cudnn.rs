@@ -3,10 +3,8 @@
 //! Nothing is timed and no algorithm adds atomically, so the bits are the same in every run. Winograd's and Fourier's
 //! transforms are left out too, since they spread a NaN to results that never met it.
 
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
 
 use cudarc::cudnn::sys::cudnnConvolutionFwdAlgo_t::{self as Forward, *};
 use cudarc::cudnn::sys::{self, cudnnDataType_t as Data, cudnnHandle_t, cudnnMathType_t as Math, cudnnStatus_t};
@@ -17,10 +15,9 @@ use sinew_ops_core::{DType, Error, Result, Tensor};
 use super::format::Format;
 use crate::driver::{Handle, Owned, Status, Version, expect_library, written};
 use crate::kernels::Gpu;
+use crate::kernels::plans::Plans;
 
 const OLDEST: Version = Version(9, 0);
-/// Images of any size bring new problems for ever, so the plans are forgotten when there are this many.
-const MOST_PLANS: usize = 1024;
 /// Above this, the forward algorithm that needs no workspace runs instead.
 const MOST_WORKSPACE_BYTES: usize = 1 << 30;
 const PLANNING: &str = "planning a convolution";
@@ -56,12 +53,7 @@ impl Problem {
 
 /// One card's use of the library, which is loaded at the first convolution.
 #[derive(Default)]
-pub(crate) struct Convolutions(Mutex<Option<Library>>);
-
-struct Library {
-    handle: Handle<cudnnHandle_t>,
-    plans: HashMap<Problem, Option<Plan>>,
-}
+pub(crate) struct Convolutions(Plans<cudnnHandle_t, Problem, Plan>);
 
 struct Plan {
     image: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
@@ -141,40 +133,25 @@ impl Convolutions {
         })
     }
 
-    /// A handle serves one thread at a time.
     fn with_plan(
         &self,
         gpu: Gpu,
         problem: &Problem,
         work: impl FnOnce(cudnnHandle_t, &Plan) -> Result<bool>,
     ) -> Result<bool> {
-        gpu.enter()?;
-        let mut library = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Library { handle, plans } = match &mut *library {
-            Some(library) => library,
-            empty => empty.insert(Library::open()?),
-        };
-        if !plans.contains_key(problem) {
-            if plans.len() == MOST_PLANS {
-                plans.clear();
-            }
-            plans.insert(problem.clone(), Plan::described(problem)?.with_algorithm(handle.0, problem.role)?);
-        }
-        plans[problem].as_ref().map_or(Ok(false), |plan| work(handle.0, plan))
+        self.0.with(gpu, problem, open, |handle| Plan::described(problem)?.with_algorithm(handle, problem.role), work)
     }
 }
 
-impl Library {
-    fn open() -> Result<Self> {
-        // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
-        unsafe {
-            expect_library(sys::is_culib_present(), "cuDNN", "libcudnn")?;
-            // Before version 9, the major version counted in thousands.
-            let number = sys::cudnnGetVersion() as u32;
-            let major = if number < 10_000 { 1000 } else { 10_000 };
-            Version(number / major, number % major / 100).at_least(OLDEST, "cuDNN")?;
-            Ok(Self { handle: Handle(written("starting", |to| sys::cudnnCreate(to))?), plans: HashMap::new() })
-        }
+fn open() -> Result<cudnnHandle_t> {
+    // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
+    unsafe {
+        expect_library(sys::is_culib_present(), "cuDNN", "libcudnn")?;
+        // Before version 9, the major version counted in thousands.
+        let number = sys::cudnnGetVersion() as u32;
+        let major = if number < 10_000 { 1000 } else { 10_000 };
+        Version(number / major, number % major / 100).at_least(OLDEST, "cuDNN")?;
+        written("starting", |to| sys::cudnnCreate(to))
     }
 }
 

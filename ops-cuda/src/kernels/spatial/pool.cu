@@ -40,7 +40,13 @@ template <typename Index> struct Pixel {
     Index outer, row, column, inner;
 
     Pixel(Index at, Index height, Index width, Index depth)
-        : outer(at / depth / width / height), row(at / depth / width % height), column(at / depth % width), inner(at % depth) {}
+        : outer(at / depth / width / height), row(at / depth / width % height),
+          column(at / depth % width), inner(at % depth) {}
+
+    // Where the pixel at `y` and `x` of this image and channel lies, among images of another size.
+    Index other(Index y, Index x, Index height, Index width, Index depth) const {
+        return ((outer * height + y) * width + x) * depth + inner;
+    }
 };
 
 // Writes `y` if it is given, and where each maximum lies in `x` if `which` is.
@@ -53,7 +59,7 @@ __global__ void pool(T* y, Index* which, const T* x, i64 count, Axis down, Axis 
         Index winner = -1;
         for (Index row = rows.start; row < rows.end; ++row) {
             for (Index column = columns.start; column < columns.end; ++column) {
-                const Index from = ((at.outer * Index(down.side) + row) * Index(across.side) + column) * depth + at.inner;
+                const Index from = at.other(row, column, down.side, across.side, depth);
                 const Wide<T> value = widen(x[from]);
                 if (!MAX) result += value;
                 else if (winner < 0 || (result == result && !(value <= result))) result = value, winner = from;
@@ -73,8 +79,9 @@ __global__ void collect(T* dx, const Index* which, const T* dy, i64 count, Axis 
         Wide<T> total = 0;
         for (Index row = rows.start; row < rows.end; ++row) {
             for (Index column = columns.start; column < columns.end; ++column) {
-                const Index from = ((at.outer * Index(down.count) + row) * Index(across.count) + column) * depth + at.inner;
-                if (!MAX) total += widen(dy[from]) / (Wide<T>(Span<Index>(down, row).cells) * Span<Index>(across, column).cells);
+                const Index from = at.other(row, column, down.count, across.count, depth);
+                const Wide<T> cells = Wide<T>(Span<Index>(down, row).cells) * Span<Index>(across, column).cells;
+                if (!MAX) total += widen(dy[from]) / cells;
                 else if (which[from] == i) total += widen(dy[from]);
             }
         }
