@@ -34,13 +34,13 @@ impl Tensor {
         zeros.scatter(&which.unsqueeze(-1)?, &self.unsqueeze(-1)?, -1).map_err(|error| error.within("backprop_maxout"))
     }
 
-    /// The [`maxout`](Self::maxout) of `x · weightᵀ + bias` in one kernel, which never stores the pieces.
+    /// The [`maxout`](Self::maxout) of `x · weightᵀ + bias` as one op, which keeps no pieces for its gradient.
     /// `x` is `[rows, inputs]`, `weight` is `[outputs, pieces, inputs]` and `bias` is `[outputs, pieces]`.
     pub fn linear_maxout(&self, weight: &Self, bias: &Self) -> Result<Self> {
         self.window_maxout(0, weight, bias)
     }
 
-    /// The [`linear_maxout`](Self::linear_maxout) of [`seq2col`](Self::seq2col), which is never stored either.
+    /// The [`linear_maxout`](Self::linear_maxout) of [`seq2col`](Self::seq2col), which is not kept either.
     pub fn window_maxout(&self, window: usize, weight: &Self, bias: &Self) -> Result<Self> {
         Maxout { windows: Windows::over("maxout", self, window)? }.maxima([self, weight, bias])
     }

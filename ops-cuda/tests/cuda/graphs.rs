@@ -1,20 +1,10 @@
 //! `jit` on a GPU.
 
 use sinew_autodiff::jit;
-use sinew_ops_core::{DType, Key, Lengths, Ragged, Result, Tensor};
+use sinew_ops_core::{Key, Lengths, Ragged, Result, Tensor};
 use sinew_testkit::{in_own_process, values};
 
-use crate::{gpu, on_gpu, usage};
-
-fn noise(seed: u64, shape: &[usize]) -> Tensor {
-    Key::new(seed, gpu()).and_then(|key| key.normal(shape, DType::F32)).unwrap()
-}
-
-fn launches<R>(work: impl FnOnce() -> Result<R>) -> usize {
-    let before = usage().launches;
-    work().unwrap();
-    usage().launches - before
-}
+use crate::{gpu, launches, noise, on_gpu, usage};
 
 fn layers(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
     (0..4).try_fold(x.clone(), |x, _| x.matmul(weight)?.tanh()?.softmax(-1))

@@ -196,6 +196,13 @@ fn a_nan_or_an_infinity_reaches_only_the_results_that_meet_it() {
 }
 
 #[test]
+fn a_nan_passes_through_the_relu() {
+    let (x, weight) = (tensor([[[[f32::NAN, -1.0, 2.0]]]]), tensor([[[[1.0f32]]]]));
+    let y = x.conv2d_with(&weight, PLAIN, Epilogue::new().relu(true)).unwrap();
+    assert_eq!(format!("{:?}", values(&y)), "[NaN, 0.0, 2.0]");
+}
+
+#[test]
 fn a_kernel_may_be_a_transposed_view() {
     let x = tensor([[[[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0], [7.0, 8.0, 9.0]]]]);
     let kernel = tensor([[[[1.0f32, 2.0], [3.0, 4.0]]]]).t().unwrap();
