@@ -12,11 +12,11 @@ mod report;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use sinew_registry::ops::ErrorKind;
 use sinew_registry::{Registry, Result};
 
-use crate::commands::{eval, inspect, predict, quantize, train};
+use crate::commands::{completions, eval, init, inspect, predict, quantize, train};
 
 /// Train, evaluate and run neural networks from a config file
 #[derive(Parser)]
@@ -31,6 +31,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write an example config to start from
+    Init(init::Arguments),
     /// Train the model that a config describes, and save its best epoch
     Train(train::Arguments),
     /// Score a saved model on labelled data
@@ -41,6 +43,8 @@ enum Command {
     Quantize(quantize::Arguments),
     /// Show the layers of a saved model or a config, with their widths and parameter counts
     Inspect(inspect::Arguments),
+    /// Print the script with which a shell completes these commands
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -61,10 +65,12 @@ fn run(Arguments { command, device }: Arguments) -> Result<()> {
     let (mut registry, open) = (Registry::new(), || sinew_registry::device(&device));
     sinew_timm::register(&mut registry, &prepare::hub());
     match command {
+        Command::Init(arguments) => init::run(&arguments),
         Command::Train(arguments) => train::run(&arguments, &registry, &device),
         Command::Eval(arguments) => eval::run(&arguments, &registry, open()?),
         Command::Predict(arguments) => predict::run(&arguments, &registry, open()?),
         Command::Quantize(arguments) => quantize::run(&arguments, &registry, open()?),
         Command::Inspect(arguments) => inspect::run(&arguments, &registry, open()?),
+        Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
     }
 }

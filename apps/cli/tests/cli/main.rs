@@ -7,6 +7,7 @@ mod mistakes;
 mod mpirun;
 mod resuming;
 mod spacy;
+mod starting;
 mod tables;
 mod tagger;
 

@@ -1,0 +1,74 @@
+//! `sinew init`
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use sinew_registry::{Error, Result};
+
+use crate::report;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The example to write
+    #[arg(default_value = "digits")]
+    example: Example,
+    /// The folder to write it in
+    #[arg(long, default_value = ".")]
+    output: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Example {
+    /// A classifier of handwritten digits, with its data
+    Digits,
+    /// A dense network for Fashion-MNIST
+    FashionMlp,
+    /// A convolutional network for Fashion-MNIST
+    FashionCnn,
+    /// A part-of-speech tagger for CoNLL-U files
+    Tagger,
+    /// A new head on a pretrained ResNet, for a folder of images
+    Finetune,
+}
+
+/// `templates` links to the workspace's examples, since a package can hold only what is in its own folder.
+macro_rules! templates {
+    ($($name:literal),*) => {
+        &[$(($name, include_bytes!(concat!("../../templates/", $name)))),*]
+    };
+}
+
+impl Example {
+    fn files(self) -> &'static [(&'static str, &'static [u8])] {
+        match self {
+            Self::Digits => templates!("digits.cfg", "data/digits.csv.gz", "data/CREDIT.txt"),
+            Self::FashionMlp => templates!("fashion-mlp.cfg"),
+            Self::FashionCnn => templates!("fashion-cnn.cfg"),
+            Self::Tagger => templates!("tagger.cfg"),
+            Self::Finetune => templates!("finetune.cfg"),
+        }
+    }
+}
+
+pub(crate) fn run(Arguments { example, output }: &Arguments) -> Result<()> {
+    let mut paths = example.files().iter().map(|(name, _)| output.join(name));
+    if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
+        return Err(Error::invalid(format_args!(
+            "{} is there already; choose a folder with --output",
+            taken.display()
+        )));
+    }
+    for (name, contents) in example.files() {
+        let path = output.join(name);
+        create(&path, contents).map_err(|source| Error::io(&path, source))?;
+        report::result(report::printable(&path.to_string_lossy()))?;
+    }
+    report::note("The config's first lines say how to train it.");
+    Ok(())
+}
+
+fn create(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create_new(path)?.write_all(contents)
+}
