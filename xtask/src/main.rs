@@ -20,6 +20,8 @@ enum Command {
     Conformance(conformance::Options),
     /// Times the benchmark's workloads
     Bench(bench::Options),
+    /// Checks that the crates depend on each other as docs/architecture.md says
+    Dependencies,
     /// Compiles every CUDA kernel for sm_80 and sm_90, which needs NVRTC but no GPU
     Kernels(kernels::Options),
     /// Writes models in Thinc's format, for xtask/thinc_loads.py
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         Command::Test(options) => matrix::run(&options),
         Command::Conformance(options) => conformance::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| true),
+        Command::Dependencies => matrix::directions::check().map(|()| true),
         Command::Kernels(options) => kernels::run(&options),
         Command::ThincExport(options) => conformance::thinc_export::run(&options).map(|()| true),
     };

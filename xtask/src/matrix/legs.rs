@@ -5,7 +5,7 @@ use std::process::Command;
 use sinew_ops_core::Result;
 use sinew_ops_cpu::instruction_set;
 
-use super::workspace::{Package, cargo, conformance, library, packages, test_everything};
+use super::workspace::{Package, cargo, conformance, library, packages, test_everything, xtask};
 use super::{Leg, Obstacle, gpu};
 
 /// Besides the default, which is the widest instruction set on all cores. Three threads divide no size evenly.
@@ -13,7 +13,8 @@ const SETTINGS: [(&str, &str); 3] = [("avx512", "1"), ("avx2", "3"), ("baseline"
 
 pub(super) fn all() -> Result<Vec<Leg>> {
     let packages = packages()?;
-    let mut legs: Vec<Leg> = packages.iter().flat_map(alone).collect();
+    let mut legs = vec![Leg { name: "dependencies".into(), commands: vec![xtask("dependencies")?], obstacle: None }];
+    legs.extend(packages.iter().flat_map(alone));
     legs.push(Leg { name: "conformance".into(), commands: vec![conformance("cpu")?], obstacle: None });
     let lacking = || Obstacle::Hardware("this processor lacks the instruction set".into());
     for (isa, threads) in SETTINGS {

@@ -1,5 +1,6 @@
 //! The test matrix.
 
+pub(crate) mod directions;
 mod gpu;
 mod legs;
 mod workspace;

@@ -13,6 +13,15 @@ use crate::workspace;
 pub(super) struct Package {
     pub(super) name: String,
     pub(super) features: BTreeMap<String, Vec<String>>,
+    pub(super) dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Dependency {
+    pub(super) name: String,
+    /// `dev` or `build`, unless it is an ordinary one.
+    pub(super) kind: Option<String>,
+    pub(super) optional: bool,
 }
 
 /// The workspace's packages, but for this one, whose test is the conformance leg.
@@ -47,7 +56,7 @@ pub(super) fn cargo(arguments: &[&str]) -> Command {
 /// All packages' tests, with every feature that needs no system library. One build serves each use of it.
 pub(super) fn test_everything(packages: &[Package], harness_arguments: &[&str]) -> Command {
     let mut command = cargo(&["test", "--quiet", "--locked", "--no-fail-fast", "--tests"]);
-    for Package { name, features } in packages {
+    for Package { name, features, .. } in packages {
         command.args(["--package", name]);
         for feature in features.keys().filter(|feature| library(feature).is_none()) {
             command.arg(format!("--features={name}/{feature}"));
