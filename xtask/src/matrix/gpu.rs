@@ -39,9 +39,9 @@ fn on_simulator(packages: &[Package]) -> Result<Vec<Command>> {
     let folder = program.ancestors().nth(2).unwrap_or(&program).join("simulator");
     fs::create_dir_all(&folder).map_err(|source| Error::io(&folder, source))?;
     let mut commands = vec![cargo(&["build", "--quiet", "--locked", "--package", "sinew-simulator"])];
-    for library in ["cuda", "cublasLt", "cudnn", "nccl"] {
+    for library in ["libcuda.so", "libcublasLt.so", "libcudnn.so", "libnccl.so", "libnccl.so.2"] {
         let mut link = Command::new("ln");
-        link.args(["-sf", "../debug/libsinew_simulator.so"]).arg(folder.join(format!("lib{library}.so")));
+        link.args(["-sf", "../debug/libsinew_simulator.so"]).arg(folder.join(library));
         commands.push(link);
     }
     let usual = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
