@@ -55,7 +55,8 @@ conversions! {
     Option<&'a Tensor> => |tensor| Self::Tensor(tensor);
     bool, i32, i64, u32, u64 => |value| Self::Integer(value.into());
     usize, isize => |value| Self::Integer(value as i128);
-    f32, f64 => |value| Self::Float(value.into());
+    f32 => |value| Self::Float(value.into());
+    f64 => |value| Self::Float(value);
     &'a [u64] => |words| Self::Words(words);
     &'a Faults => |faults| Self::Words(&faults.0);
 }

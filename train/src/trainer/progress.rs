@@ -21,7 +21,7 @@ pub struct Epoch {
     pub duration: Duration,
 }
 
-/// What [`Trainer::fit_with`] reports as it goes.
+/// What [`Trainer::fit_with`](crate::Trainer::fit_with) reports as it goes.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event {
