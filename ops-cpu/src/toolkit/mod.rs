@@ -44,5 +44,5 @@ pub use positions::positions;
 pub(crate) use tasks::try_for_each;
 pub use tasks::{for_each, for_each_chunk, for_each_index, rows_per_task};
 pub use transpose::transpose;
-pub(crate) use vectors::{CACHE_LINE, prefetch_all, prefetch_near, prefetch_to_write};
-pub use vectors::{for_vectors, lanes, load, map_vectors, prefetch, splat, store, sum_vectors};
+pub(crate) use vectors::{CACHE_LINE, prefetch_all, prefetch_near};
+pub use vectors::{for_vectors, lanes, load, map_vectors, prefetch, prefetch_to_write, splat, store, sum_vectors};

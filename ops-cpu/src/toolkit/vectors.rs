@@ -150,9 +150,9 @@ pub(crate) fn prefetch_near(_address: *const f32) {
     }
 }
 
-/// Like [`prefetch_near`], for a line that will be written: other cores give up their copies meanwhile.
+/// Like [`prefetch`], for a line that will soon be written: other cores give up their copies meanwhile.
 #[inline(always)]
-pub(crate) fn prefetch_to_write(_address: *const f32) {
+pub fn prefetch_to_write(_address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: as in `prefetch`. The few processors that lack the instruction skip it.
     unsafe {

@@ -20,7 +20,8 @@ fn laid_out(dice: &mut Dice, [rows, columns]: [usize; 2]) -> (Vec<f32>, [usize; 
 fn products_of_any_size_and_layout_are_exact() -> Result<()> {
     let mut dice = Dice(5);
     let small: Vec<[usize; 3]> = (0..150).map(|_| [dice.below(20), dice.below(40), dice.below(150)]).collect();
-    let large = [[67, 1301, 33], [301, 65, 129], [1, 700, 1100], [13, 290, 512], [40, 140, 600], [700, 90, 1]];
+    let large =
+        [[67, 1301, 33], [301, 65, 129], [1, 700, 1100], [1, 1300, 530], [13, 290, 512], [40, 140, 600], [700, 90, 1]];
     let narrow: Vec<[usize; 3]> = (0..60).map(|_| [1 + dice.below(30), dice.below(1500), 1 + dice.below(13)]).collect();
     for [rows, inner, columns] in small.into_iter().chain(large).chain(large).chain(narrow) {
         let ((a, a_strides), (b, b_strides)) =

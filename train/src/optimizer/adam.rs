@@ -7,6 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::{DType, Operand, Result, Tensor};
 use sinew_ops_cpu::toolkit::{Simd, SimdFloat, for_each, for_vectors, load, rows_per_task, splat, store};
+use sinew_ops_cpu::toolkit::{prefetch, prefetch_to_write};
 use sinew_ops_cpu::{Cpu, vectorize};
 
 use super::State;
@@ -104,6 +105,9 @@ fn as_formula<'a>(
     [moved.cast(w.dtype()), m, v, average]
 }
 
+/// How many elements ahead of their use the kernel asks for its streams. The processor's own guess stops at each page.
+const AHEAD: usize = 512;
+
 /// The average is empty if none is kept.
 fn on_cpu(targets: [&mut [f32]; 4], gradient: &[f32], clip: f32, numbers: Numbers<f32>) {
     let chunk = rows_per_task(1);
@@ -125,6 +129,10 @@ fn on_vectors<S: Simd>(simd: S, [w, m, v, average]: [&mut [f32]; 4], g: &[f32], 
         g.len(),
         #[inline(always)]
         |at| {
+            prefetch(g.as_ptr().wrapping_add(at.start + AHEAD));
+            for target in [&*w, &*m, &*v] {
+                prefetch_to_write(target.as_ptr().wrapping_add(at.start + AHEAD));
+            }
             let (w, m, v) = (&mut w[at.clone()], &mut m[at.clone()], &mut v[at.clone()]);
             let (g, average) = (load(simd, &g[at.clone()], 0.0) * clip, average.get_mut(at));
             let old_average = match &average {

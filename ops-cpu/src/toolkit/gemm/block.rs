@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::method::Method;
 use super::packed::pack;
+use super::row::panels_at_once;
 use super::tile::{Piece, Tile, padded, vectors_per_row};
 use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
 use crate::toolkit::{CACHE_LINE, Isa};
@@ -44,6 +45,7 @@ impl Product<'_> {
     ) {
         let (inner, depth) = (self.left.shape()[1], self.depth());
         let width = if method == Method::Dots { vectors_per_row(Isa::current().lanes()) } else { panel_width() };
+        let long_width = if method == Method::Dots { width } else { panels_at_once(rows.len()) * width };
         let (mut pieces, mut start) = (SmallVec::new(), 0);
         while start < inner.max(1) {
             let pass = start..inner.min(start + depth);
@@ -70,7 +72,9 @@ impl Product<'_> {
             for row in rows.clone().step_by(TILE_ROWS) {
                 let strip = row..rows.end.min(row + TILE_ROWS);
                 let left_step = self.locate(strip.clone(), pass.clone(), &mut pieces);
-                for column in columns.clone().step_by(width) {
+                let mut column = columns.start;
+                while column < columns.end {
+                    let is_long = long_width > width && columns.end - column >= long_width;
                     let count = width.min(columns.end - column);
                     let residual = self.residual.filter(|_| last_pass);
                     let panel_step = line_step.unwrap_or_else(|| padded(count));
@@ -91,8 +95,15 @@ impl Product<'_> {
                         residual: residual.map(|m| (m.data[row * m.row_stride + column..].as_ptr(), m.row_stride)),
                         relu: self.relu && last_pass,
                     };
-                    // SAFETY: the tile lies in the rectangle; the operands and terms have the product's checked shapes.
-                    unsafe { if method == Method::Dots { tile.run_as_dots() } else { tile.run() } };
+                    // SAFETY: the tiles lie in the rectangle; the operands and terms have the product's checked shapes.
+                    unsafe {
+                        match method {
+                            Method::Dots => tile.run_as_dots(),
+                            _ if is_long => tile.run_along_row(width * column_step),
+                            _ => tile.run(),
+                        }
+                    };
+                    column += if is_long { long_width } else { width };
                 }
             }
             start += depth;

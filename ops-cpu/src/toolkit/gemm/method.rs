@@ -1,5 +1,6 @@
 //! How a product reads its right operand, and how it is cut into tasks.
 
+use super::row::panels_at_once;
 use super::tile::padded;
 use super::{Left, Product, Right, TILE_ROWS, panel_width};
 use crate::toolkit::Isa;
@@ -63,15 +64,16 @@ impl Product<'_> {
             Method::Packing => inner * columns > 1 << 16 && rows * depth <= cached,
             Method::InPlace | Method::Dots => false,
         };
+        let groups = panels.div_ceil(panels_at_once(rows));
         match method {
-            _ if streams && (threads == 1 || panels >= 4 * threads) => Some([1, panels]),
+            _ if streams && (threads == 1 || panels >= 4 * threads) => Some([1, groups]),
             _ if threads == 1 => Some([1, across]),
-            Method::Packed if streams && panels >= 2 * threads => Some([1, panels]),
+            Method::Packed if streams && panels >= 2 * threads => Some([1, groups]),
             Method::Packing => (columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1)
                 .then(|| [1, across.max(2 * threads).next_multiple_of(threads).min(panels)]),
             _ => {
                 let down = (16 * threads).div_ceil(across).min(strips.div_ceil(2));
-                Some([down, across.max((4 * threads).div_ceil(down)).min(panels)])
+                Some([down, across.max((4 * threads).div_ceil(down).min(groups.max(threads))).min(panels)])
             }
         }
     }

@@ -1,8 +1,8 @@
 //! The `f32` matrix product: register tiles over a packed right operand, with an epilogue.
 //!
 //! The left operand is read where it lies, so a convolution or a window needs no unfolded copy: it describes its rows
-//! as [`Patches`] or [`Gathered`]. Each output sums its terms in an order that only the operands' shapes and strides
-//! decide.
+//! as [`Patches`] or [`Gathered`]. Each output sums its terms in an order that only the inner size, the number of
+//! columns and the left operand's layout decide.
 //!
 //! ```
 //! use sinew_ops_cpu::toolkit::gemm::{Matrix, Packed, Product};
@@ -21,6 +21,7 @@ mod operands;
 mod packed;
 mod patches;
 mod product;
+mod row;
 mod tile;
 
 pub use operands::{Gathered, Left, Matrix, Right};

@@ -65,8 +65,9 @@ impl<'a> Product<'a> {
     /// # Panics
     /// If the shapes don't agree or `out` is too short.
     pub fn run(&self, out: &mut [f32], stride: usize) -> Result<()> {
-        let work =
-            self.left.shape()[0].saturating_mul(self.right.shape()[0]).saturating_mul(padded(self.right.shape()[1]));
+        let ([rows, inner], columns) = (self.left.shape(), self.right.shape()[1]);
+        // Reading an element takes as long as about 4 multiplications, and writing one as 8.
+        let work = rows.saturating_add(4).saturating_mul(inner.saturating_add(8)).saturating_mul(padded(columns));
         self.run_on(crate::threads().min(work / MIN_WORK_PER_THREAD).max(1), out, stride)
     }
 

@@ -112,7 +112,7 @@ impl Tile<'_> {
         simd.vectorize(
             #[inline(always)]
             // SAFETY: as in `run`; the sizes are the tile's.
-            || unsafe { self.finish(simd, self.multiply::<S, ROWS, VECTORS>(simd)) },
+            || unsafe { self.finish(simd, self.multiply::<S, ROWS, VECTORS>(simd), 0) },
         );
     }
 
@@ -151,16 +151,19 @@ impl Tile<'_> {
         sums
     }
 
+    /// The scale and the bias move by `vector_stride` from one row of `sums` to the next.
     #[inline(always)]
-    unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    pub(super) unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
         mut sums: [[S::f32s; VECTORS]; ROWS],
+        vector_stride: usize,
     ) {
         let last = self.columns - (VECTORS - 1) * lanes::<S>();
         let len = |vector: usize| if vector + 1 < VECTORS { lanes::<S>() } else { last };
         let previous = self.accumulate.then_some((self.out.cast_const(), self.out_stride));
-        let terms = [previous, self.scale.map(|scale| (scale, 0)), self.bias.map(|bias| (bias, 0)), self.residual];
+        let strided = |first| (first, vector_stride);
+        let terms = [previous, self.scale.map(strided), self.bias.map(strided), self.residual];
         for (position, term) in terms.into_iter().enumerate() {
             let Some((first, stride)) = term else { continue };
             for (row, sums) in sums.iter_mut().enumerate() {

@@ -28,6 +28,12 @@ fn pairs_turns(sweep: &Sweep) -> bool {
     sweep.channels[0] > 1 && Isa::current().lanes() == 16
 }
 
+/// The channels of a group, as a constant where only one size takes single turns.
+#[inline(always)]
+fn group_size<S: Simd, const TURNS: usize>(sweep: &Sweep) -> usize {
+    if TURNS == 1 && lanes::<S>() != 8 { 1 } else { sweep.channels[0] }
+}
+
 /// A line of input channels for each tap and turn.
 pub(super) fn prepare(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
     let (line, size) = (filter.lines()?, sweep.channels[0]);
@@ -123,7 +129,7 @@ fn convolve<S: Simd, const TURNS: usize>(
     start: usize,
     y: &mut [f32],
 ) {
-    let (across, size, zero) = (sweep.axes[1], sweep.channels[0], splat(simd, 0.0));
+    let (across, size, zero) = (sweep.axes[1], group_size::<S, TURNS>(sweep), splat(simd, 0.0));
     let (channels, step) = (sweep.groups * size, across.stride * sweep.groups * size);
     for first in (0..across.outputs).step_by(PIXELS) {
         for_vectors(
@@ -206,7 +212,7 @@ pub(super) fn weight_gradient(sweep: &Sweep, x: Images<'_>, dy: Images<'_>) -> R
 /// Adds what a row of `dy` gives to `sums`, which has a line of input channels for each tap and turn.
 #[inline(always)]
 fn pull<S: Simd, const TURNS: usize>(simd: S, sweep: &Sweep, taps: &[Tap<'_>], dy: &[f32], sums: &mut [f32]) {
-    let (across, size, zero) = (sweep.axes[1], sweep.channels[0], splat(simd, 0.0));
+    let (across, size, zero) = (sweep.axes[1], group_size::<S, TURNS>(sweep), splat(simd, 0.0));
     let (channels, step) = (sweep.groups * size, across.stride * sweep.groups * size);
     for first in (0..across.outputs).step_by(PIXELS) {
         let count = PIXELS.min(across.outputs - first);
