@@ -44,8 +44,8 @@ impl Block {
 
     fn allocate(class: usize) -> Option<Self> {
         // SAFETY: the layout's size isn't zero.
-        let block =
-            Self { allocation: NonNull::new(unsafe { alloc::alloc_zeroed(Self::layout(class)?) })?, class, thread: 0 };
+        let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(Self::layout(class)?) })?;
+        let block = Self { allocation, class, thread: 0 };
         #[cfg(target_os = "linux")]
         block.ask_for_huge_pages();
         Some(block)
