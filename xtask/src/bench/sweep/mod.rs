@@ -18,13 +18,16 @@ const PASSES: usize = 3;
 const ROUNDS: usize = 6;
 const ROUND_SECONDS: f64 = 0.004;
 
+/// Does what happens before the clock starts.
+type Prepare = Box<dyn Fn(&Inputs) -> Result<Step>>;
+
 struct Case {
     name: String,
     /// The multiply-adds of the textbook method.
     multiplications: usize,
     /// The elements of the operands and the results.
     elements: usize,
-    prepare: Box<dyn Fn(&Inputs) -> Result<Step>>,
+    prepare: Prepare,
 }
 
 pub(super) fn run(device: Device, only: &str, json: bool) -> Result<()> {
