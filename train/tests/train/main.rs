@@ -1,6 +1,8 @@
 //! Tests of the public API. The conformance family `training` checks the numbers against Thinc's.
 
 mod checkpoints;
+#[cfg(feature = "cuda")]
+mod gpus;
 mod half;
 mod losses;
 mod memory;

@@ -74,3 +74,19 @@ fn a_job_ends_when_a_rank_is_killed_and_resumes_to_the_same_folder() {
     assert!(killed > 0 && !succeeded(mpirun(&desk, &[&cut[..]; 2]).output().unwrap()).contains("epoch 3/6"));
     assert!(contents(&desk, "cut") == contents(&desk, "whole"));
 }
+
+#[test]
+fn two_ranks_take_a_gpu_each_or_say_why_not() {
+    let desk = pets();
+    let output = mpirun(&desk, &["train pets.cfg --device cuda"; 2]).output().unwrap();
+    if sinew_registry::device("cuda:1").is_ok() {
+        let scores = |log: &str| log.rsplit_once("): ").unwrap().1.to_owned();
+        assert_eq!(scores(&succeeded(output)), scores(&desk.run("train pets.cfg")));
+    } else {
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            !output.status.success() && (message.contains("cannot open cuda") || message.contains("NCCL")),
+            "{message}"
+        );
+    }
+}
