@@ -13,6 +13,7 @@ use ::mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 use sinew_ops_core::sequence::murmur::hash64a;
 use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 use sinew_ops_cpu::cpu;
+use sinew_ops_cpu::toolkit::Buffer;
 
 use super::Collective;
 
@@ -75,11 +76,12 @@ impl Mpi {
         self.universe.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn sum<T: Element + Equivalence>(&self, x: &mut Tensor) -> Result<()> {
-        let (own, universe) = (x.contiguous()?, self.lock());
-        let calls = own.as_slice::<T>()?.chunks(MOST_PER_CALL).zip(x.as_slice_mut::<T>()?.chunks_mut(MOST_PER_CALL));
-        calls.for_each(|(own, sum)| universe.world().all_reduce_into(own, sum, SystemOperation::sum()));
-        Ok(())
+    fn sum<T: Element + Equivalence>(&self, x: &Tensor) -> Result<Tensor> {
+        let (own, mut sum, universe) = (x.to_device(cpu())?.contiguous()?, Buffer::<T>::new(x.len())?, self.lock());
+        for (own, sum) in own.as_slice::<T>()?.chunks(MOST_PER_CALL).zip(sum.chunks_mut(MOST_PER_CALL)) {
+            universe.world().all_reduce_into(own, sum, SystemOperation::sum());
+        }
+        sum.into_tensor(x.shape())?.to_device(x.device())
     }
 }
 
@@ -115,13 +117,11 @@ impl Collective for Mpi {
     }
 
     fn all_reduce(&self, x: &mut Tensor) -> Result<()> {
-        let mut sum = x.to_device(cpu())?;
-        match x.dtype() {
-            DType::F32 => self.sum::<f32>(&mut sum)?,
-            DType::F64 => self.sum::<f64>(&mut sum)?,
+        *x = match x.dtype() {
+            DType::F32 => self.sum::<f32>(x)?,
+            DType::F64 => self.sum::<f64>(x)?,
             other => return Err(Error::argument("all_reduce", "x", "f32 or f64", format_args!("{other}"))),
-        }
-        *x = sum.to_device(x.device())?;
+        };
         Ok(())
     }
 
