@@ -65,7 +65,8 @@ def checks(real, folder):
 
     treebank, dev = real / "ewt/train.conllu.gz", real / "ewt/dev.conllu.gz"
     sentences = first_examples(treebank, "\n\n", folder / "sentences.conllu")
-    yield from twenty_steps("tagger", 0.0002, sentences, folder, "hyper.dropout=0")
+    # Where a maxout's pieces nearly tie, the last bit picks one, so even one process differs between instruction sets.
+    yield from twenty_steps("tagger", 0.0002, sentences, folder, "hyper.dropout=0", "hyper.pieces=1")
 
     report = train(2, EXAMPLES / "tagger.cfg", folder / "tagger", f"data.train={treebank}", f"data.dev={dev}")
     score = accuracy(folder / "tagger", dev)
