@@ -267,3 +267,22 @@ fn ranks_resume_from_a_file_that_only_rank_0_has() {
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
     assert!(train(3, "cut", 6).iter().all(|(trained, _)| *trained == 1));
 }
+
+#[test]
+fn half_precision_is_shared_and_resumed() {
+    let (folder, (x, y)) = (tempfile::tempdir().unwrap(), grid(16));
+    let data = (x.cast(DType::BF16).unwrap(), y);
+    let train = |size, name: &str, epochs| {
+        let mut models = job(size, |ranks| {
+            let mut model = initialized(softmax(3).inputs(3), Init::new().dtype(DType::BF16));
+            let checkpoint = Checkpoint::new(folder.path().join(name)).with_resume(true);
+            let trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_checkpoint(checkpoint);
+            trainer.with_epochs(epochs).with_ranks(ranks).fit(&mut model, &data, None).unwrap();
+            model
+        });
+        models.swap_remove(size - 1)
+    };
+    let (alone, whole, early) = (train(1, "alone", 6), train(2, "whole", 6), train(2, "cut", 2));
+    assert!(distance(&whole, &alone) < 0.01 && distance(&whole, &early) > 0.1);
+    assert_eq!(distance(&train(2, "cut", 6), &whole), 0.0);
+}
