@@ -21,6 +21,7 @@ const OUTPUT: &str = "standard output";
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
 /// From now on this process prints nothing, since another speaks for it.
+#[cfg(feature = "mpi")]
 pub(crate) fn fall_silent() {
     IS_SILENT.store(true, Ordering::Relaxed);
 }
