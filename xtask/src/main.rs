@@ -22,6 +22,8 @@ enum Command {
     Bench(bench::Options),
     /// Checks that the crates depend on each other as docs/architecture.md says
     Dependencies,
+    /// Makes the manual's table and chart from the results of xtask/bench/run
+    Table(bench::table::Options),
     /// Compiles every CUDA kernel for sm_80 and sm_90, which needs NVRTC but no GPU
     Kernels(kernels::Options),
     /// Writes models in Thinc's format, for xtask/thinc_loads.py
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
         Command::Conformance(options) => conformance::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| true),
         Command::Dependencies => matrix::directions::check().map(|()| true),
+        Command::Table(options) => bench::table::run(&options).map(|()| true),
         Command::Kernels(options) => kernels::run(&options),
         Command::ThincExport(options) => conformance::thinc_export::run(&options).map(|()| true),
     };

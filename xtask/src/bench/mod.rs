@@ -2,11 +2,13 @@
 
 mod dense;
 mod int8;
+mod int8_peak;
 mod limits;
 mod scaling;
 mod sequences;
 mod spatial;
 mod sweep;
+pub(crate) mod table;
 mod training;
 mod transforms;
 mod vision;
@@ -17,6 +19,7 @@ use std::num::NonZero;
 use sinew_ops_core::{Error, Result};
 use sinew_ops_cpu::Cpu;
 
+use self::limits::Limits;
 use self::workload::{Batch, Cost, Inputs, Step, Workload, step, value_and_vjp};
 
 /// How many times larger the batches are on CUDA.
@@ -50,6 +53,9 @@ pub(crate) struct Options {
     /// Times each workload at ten times its batch too, and prints the ratio
     #[arg(long, conflicts_with = "json")]
     scaling: bool,
+    /// Also gives the time that each workload's operations or bytes would take at the processor's peak
+    #[arg(long, conflicts_with_all = ["device", "scale", "scaling", "sweep"])]
+    limits: bool,
     /// Times products, convolutions and LSTMs of many sizes instead, beside the processor's limits
     #[arg(long, conflicts_with_all = ["scale", "scaling"])]
     sweep: bool,
@@ -70,6 +76,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             false => println!("{device}"),
         }
     }
+    let peaks = options.limits.then(|| Limits::measure().map(|limits| (limits, int8_peak::measure()))).transpose()?;
     for workload in chosen {
         let on_device = if workload.batch == Batch::Grows && !device.is::<Cpu>() { CUDA_SCALE } else { 1 };
         let (name, scale) = (workload.name, on_device * usize::from(options.scale.get()));
@@ -78,9 +85,14 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             continue;
         }
         let seconds = workload.seconds(device, scale)?;
-        match options.json {
-            true => println!("{}", serde_json::json!({"name": name, "by": "sinew", "seconds": seconds})),
-            false => println!("{name:18}{:12.5} ms{}", seconds * 1e3, rate(workload.cost, seconds / scale as f64)),
+        let least = peaks.as_ref().and_then(|peaks| least_seconds(workload.cost, peaks));
+        if options.json {
+            let line = |by, seconds| println!("{}", serde_json::json!({"name": name, "by": by, "seconds": seconds}));
+            line("sinew", seconds);
+            least.inspect(|&least| line("limit", least));
+        } else {
+            let share = least.map_or(String::new(), |least| format!(": {:.0}% of peak", 100.0 * least / seconds));
+            println!("{name:18}{:12.6} ms{}{share}", seconds * 1e3, rate(workload.cost, seconds / scale as f64));
         }
     }
     Ok(())
@@ -90,12 +102,21 @@ fn workloads() -> impl Iterator<Item = &'static Workload> {
     WORKLOADS.iter().copied().flatten()
 }
 
+fn least_seconds(cost: Cost, (limits, int8_ops): &(Limits, f64)) -> Option<f64> {
+    match cost {
+        Cost::Unstated => None,
+        Cost::Flops(count) | Cost::NominalFlops(count) => Some(count as f64 / limits.flops),
+        Cost::Int8Ops(count) => Some(count as f64 / int8_ops),
+        Cost::Bytes(count) => Some(count as f64 / limits.bandwidth(count as f64)),
+    }
+}
+
 fn rate(cost: Cost, seconds: f64) -> String {
     let (count, unit) = match cost {
         Cost::Unstated => return String::new(),
         Cost::Flops(count) => (count, "GFLOP/s"),
         Cost::NominalFlops(count) => (count, "GFLOP/s, nominal"),
-        Cost::Int8Ops(count) => (count, "GOP/s"),
+        Cost::Int8Ops(count) => (count, "GOP/s, nominal"),
         Cost::Bytes(count) => (count, "GB/s"),
     };
     format!("{:8.0} {unit}", count as f64 / seconds / 1e9)

@@ -19,7 +19,6 @@ pub(super) struct Workload {
     prepare: fn(&Inputs) -> Result<Step>,
     pub(super) batch: Batch,
     /// The speed-up over the fastest Python library that a CPU should reach.
-    #[expect(dead_code, reason = "the table of results will read it")]
     pub(super) target: Option<f64>,
     pub(super) cost: Cost,
 }
@@ -44,7 +43,7 @@ pub(super) enum Cost {
     Flops(usize),
     /// The same by the usual count, of which the kernels avoid some.
     NominalFlops(usize),
-    /// Multiplications and additions in int8.
+    /// Multiplications and additions in int8, by the usual count.
     Int8Ops(usize),
     /// The bytes of the inputs and the results.
     Bytes(usize),

@@ -1,0 +1,79 @@
+//! The table of results, between a summary and the peaks that it refers to.
+
+use super::rows::{Ours, Row, geometric_mean};
+use super::{escaped, short};
+use crate::bench::Cost;
+
+const HEAD: &str = "\
+| Workload | sinew, ms | Fastest in Python, ms | Speed-up | Target | candle, ms | burn, ms | Share of peak | AVX2, ms | AVX2, share |
+|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
+
+pub(super) fn table(rows: &[Row]) -> String {
+    let lines: Vec<_> = rows.iter().map(line).collect();
+    let (widest, avx2) = (peaks(rows, |row| Some(row.widest)), peaks(rows, |row| row.avx2));
+    format!("{}\n\n{HEAD}\n{}\n\nThe measured peaks: {widest}.\nWith AVX2: {avx2}.\n", summary(rows), lines.join("\n"))
+}
+
+fn summary(rows: &[Row]) -> String {
+    let describe = |speed_ups: Vec<f64>| {
+        let (mean, worst) = (geometric_mean(speed_ups.iter().copied()), speed_ups.iter().copied().reduce(f64::min)?);
+        let (count, mean, worst) = (speed_ups.len(), short(mean), short(worst));
+        Some(format!("{mean} times as fast by the geometric mean of {count} workloads, and {worst} times on the worst"))
+    };
+    let short_of = rows.iter().filter(|row| row.speed_up() < row.target);
+    let short_of: Vec<_> = short_of.map(|row| format!("`{}`", row.workload.name)).collect();
+    let lines = [
+        describe(rows.iter().map(Row::speed_up).collect())
+            .map(|how| format!("Against the fastest Python library on each workload, sinew is\n{how}.")),
+        Some(match short_of.is_empty() {
+            true => "Every workload meets its target.".into(),
+            false => format!("Short of the target: {}.", short_of.join(", ")),
+        }),
+        describe(rows.iter().filter_map(Row::rust_speed_up).collect())
+            .map(|how| format!("Against the faster of candle and burn, it is\n{how}.")),
+    ];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn line(row: &Row) -> String {
+    let time = |seconds: Option<f64>| seconds.map_or("–".into(), |seconds| short(seconds * 1e3));
+    let note = match row.workload.cost {
+        Cost::NominalFlops(_) | Cost::Int8Ops(_) => " †",
+        Cost::Bytes(_) => " ‡",
+        Cost::Flops(_) | Cost::Unstated => "",
+    };
+    let share = |ours: Option<Ours>| match ours.and_then(|ours| Some(ours.least? / ours.seconds)) {
+        Some(share) => format!("{:.0}%{note}", 100.0 * share),
+        None => "–".into(),
+    };
+    let cells = [
+        format!("`{}`", row.workload.name),
+        time(Some(row.widest.seconds)),
+        format!("{} {}", escaped(&row.peer.0), time(Some(row.peer.1))),
+        format!("**{}×**", short(row.speed_up())),
+        format!("{}×", row.target),
+        time(row.candle),
+        time(row.burn),
+        share(Some(row.widest)),
+        time(row.avx2.map(|ours| ours.seconds)),
+        share(row.avx2),
+    ];
+    format!("| {} |", cells.join(" | "))
+}
+
+/// The rates behind the shares.
+fn peaks(rows: &[Row], ours: fn(&Row) -> Option<Ours>) -> String {
+    let mut rates = [("GFLOP/s in `f32`", 0.0), ("GOP/s in int8", 0.0), ("GB/s from memory and the last cache", 0.0)];
+    for row in rows {
+        let (kind, count) = match row.workload.cost {
+            Cost::Flops(count) | Cost::NominalFlops(count) => (0, count),
+            Cost::Int8Ops(count) => (1, count),
+            Cost::Bytes(count) => (2, count),
+            Cost::Unstated => continue,
+        };
+        let rate = ours(row).and_then(|ours| ours.least).map_or(0.0, |least| count as f64 / least / 1e9);
+        rates[kind].1 = rate.max(rates[kind].1);
+    }
+    let known = rates.iter().filter(|(_, rate)| *rate > 0.0).map(|(unit, rate)| format!("{rate:.0} {unit}"));
+    known.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "none".into())
+}
