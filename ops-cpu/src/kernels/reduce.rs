@@ -36,13 +36,16 @@ pub(super) fn reduce(op: &Reduce, inputs: &[&Tensor], outputs: &[Meta]) -> Outpu
     }
     // Working in the order of memory spares a transposed or channels-last input its copy.
     let order = memory_order(x.shape(), &x.stored()?.layout.strides);
-    let (ordered, passes) = (x.permute(&order)?.contiguous()?, passes(op, x.shape(), &order));
-    let kept = op.axes.iter().fold(Shape::from(x.shape()), |shape, &axis| shape.with(axis, 1));
-    let result = with_number!(x.dtype(), T => {
-        let supply = from_slice(ordered.as_slice::<T>()?);
-        run_passes(op.reducer, &passes, &supply)?.into_view(&kept, dense_layout(&kept, &order))?
-    });
-    one(result.reshape(&output.shape)?)
+    let (in_order, passes) = (order.is_sorted(), passes(op, x.shape(), &order));
+    let ordered = if in_order { x.contiguous()? } else { x.permute(&order)?.contiguous()? };
+    with_number!(x.dtype(), T => {
+        let reduced = run_passes(op.reducer, &passes, &from_slice(ordered.as_slice::<T>()?))?;
+        if in_order {
+            return one(reduced.into_tensor(&output.shape)?);
+        }
+        let kept = op.axes.iter().fold(Shape::from(x.shape()), |shape, &axis| shape.with(axis, 1));
+        one(reduced.into_view(&kept, dense_layout(&kept, &order))?.reshape(&output.shape)?)
+    })
 }
 
 pub(super) fn map_reduce(op: &MapReduce, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
