@@ -27,13 +27,8 @@ pub(crate) fn status(body: impl FnOnce() -> Result) -> Code {
     body().err().unwrap_or(0)
 }
 
-pub(crate) fn new_handle() -> Handle {
-    static NEXT: AtomicUsize = AtomicUsize::new(0x10_0000);
-    NEXT.fetch_add(16, Ordering::Relaxed)
-}
-
 /// The live objects of one kind. An unknown handle is the error `UNKNOWN`.
-pub(crate) struct Table<T, const UNKNOWN: Code>(pub(crate) BTreeMap<Handle, T>);
+pub(crate) struct Table<T, const UNKNOWN: Code>(BTreeMap<Handle, T>);
 
 impl<T, const UNKNOWN: Code> Default for Table<T, UNKNOWN> {
     fn default() -> Self {
@@ -43,7 +38,8 @@ impl<T, const UNKNOWN: Code> Default for Table<T, UNKNOWN> {
 
 impl<T, const UNKNOWN: Code> Table<T, UNKNOWN> {
     pub(crate) fn add(&mut self, value: T) -> Handle {
-        let handle = new_handle();
+        static NEXT: AtomicUsize = AtomicUsize::new(0x10_0000);
+        let handle = NEXT.fetch_add(16, Ordering::Relaxed);
         self.0.insert(handle, value);
         handle
     }

@@ -2,7 +2,7 @@
 //!
 //! An address is a generation, a slot and an offset. Generations start at bit 56, so no address is canonical.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use crate::status::{ILLEGAL_ADDRESS, OUT_OF_MEMORY, Outcome, Result, fault};
 
@@ -64,8 +64,6 @@ struct Allocation {
 pub(crate) struct Memory {
     slots: Vec<Allocation>,
     vacant: VecDeque<usize>,
-    /// Page-locked host memory, by address: its bytes and its length. Every device can reach it.
-    pinned: BTreeMap<u64, (Bytes, usize)>,
 }
 
 fn slot_of(address: u64) -> usize {
@@ -90,33 +88,14 @@ impl Memory {
         Ok(address)
     }
 
-    /// Either way, the contents are lost.
-    pub(crate) fn set_live(&mut self, address: u64, live: bool) {
-        let allocation = &mut self.slots[slot_of(address)];
-        (allocation.live, allocation.bytes) = (live, Bytes::default());
+    pub(crate) fn make_live(&mut self, address: u64) {
+        self.slots[slot_of(address)].live = true;
     }
 
     pub(crate) fn release(&mut self, address: u64) {
-        self.set_live(address, false);
+        let allocation = &mut self.slots[slot_of(address)];
+        (allocation.live, allocation.bytes) = (false, Bytes::default());
         self.vacant.push_back(slot_of(address));
-    }
-
-    pub(crate) fn pin(&mut self, len: usize) -> u64 {
-        const PAGE: usize = 4096;
-        let mut bytes = Bytes::default();
-        bytes.reset(len + PAGE);
-        let address = (bytes.start() as usize).next_multiple_of(PAGE) as u64;
-        self.pinned.insert(address, (bytes, len));
-        address
-    }
-
-    pub(crate) fn unpin(&mut self, address: u64) -> bool {
-        self.pinned.remove(&address).is_some()
-    }
-
-    pub(crate) fn pinned(&self, address: u64) -> Option<Span> {
-        let (&start, &(_, len)) = self.pinned.range(..=address).next_back()?;
-        (address - start <= len as u64).then_some(Span { address: start, len: len as u64, host: start as *mut u8 })
     }
 
     /// The device whose allocation, live or not, holds all these bytes.
@@ -131,10 +110,7 @@ impl Memory {
     pub(crate) fn span(&mut self, device: usize, address: u64) -> Outcome<Span> {
         let same = |allocation: &&mut Allocation| allocation.address >> SLOT_SHIFT == address >> SLOT_SHIFT;
         let Some(allocation) = self.slots.get_mut(slot_of(address)).filter(same) else {
-            return match self.pinned(address) {
-                Some(span) => Ok(span),
-                None => fault(ILLEGAL_ADDRESS, 0, format_args!("{address:#x} is in no allocation")),
-            };
+            return fault(ILLEGAL_ADDRESS, 0, format_args!("{address:#x} is in no allocation"));
         };
         let Allocation { len, device: owner, .. } = *allocation;
         if !allocation.live {

@@ -11,11 +11,10 @@ macro_rules! codes {
     ($($name:ident = $code:literal, $text:literal;)*) => {
         $(pub(crate) const $name: Code = $code;)*
 
-        /// A code's name and description, each ending in a zero byte.
-        pub(crate) fn describe(code: Code) -> Option<(&'static str, &'static CStr)> {
+        pub(crate) fn describe(code: Code) -> Option<&'static CStr> {
             match code {
-                0 => Some(("CUDA_SUCCESS\0", c"no error")),
-                $($code => Some((concat!("CUDA_ERROR_", stringify!($name), "\0"), $text)),)*
+                0 => Some(c"no error"),
+                $($code => Some($text),)*
                 _ => None,
             }
         }
@@ -34,7 +33,6 @@ codes! {
     INVALID_HANDLE = 400, c"invalid resource handle";
     ILLEGAL_STATE = 401, c"the operation cannot be performed in the present state";
     NOT_FOUND = 500, c"named symbol not found";
-    NOT_READY = 600, c"device not ready";
     ILLEGAL_ADDRESS = 700, c"an illegal memory access was encountered";
     LAUNCH_TIMEOUT = 702, c"the launch timed out and was terminated";
     ILLEGAL_INSTRUCTION = 715, c"an illegal instruction was encountered";
@@ -43,10 +41,6 @@ codes! {
     NOT_SUPPORTED = 801, c"operation not supported";
     STREAM_CAPTURE_UNSUPPORTED = 900, c"operation not permitted when stream is capturing";
     STREAM_CAPTURE_INVALIDATED = 901, c"operation failed due to a previous error during capture";
-    STREAM_CAPTURE_ISOLATION = 905, c"dependency created on uncaptured work in another stream";
-    STREAM_CAPTURE_IMPLICIT = 906, c"operation would make the legacy stream depend on a capturing blocking stream";
-    CAPTURED_EVENT = 907, c"operation not permitted on an event last recorded in a capturing stream";
-    STREAM_CAPTURE_WRONG_THREAD = 908, c"attempt to terminate a thread-local capture sequence from another thread";
 }
 
 /// Prints why a call is refused, which a code alone would not tell, and returns the code.

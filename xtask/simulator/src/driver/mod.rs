@@ -1,51 +1,46 @@
 //! The driver API. One lock guards all state, and work runs on the thread that waits for it.
 
 mod allocation;
-mod capture;
 mod copy;
 mod device;
-mod event;
 mod graph;
 mod module;
 mod queue;
 mod stream;
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use queue::{NodeKind, Work, wait};
+pub(crate) use queue::{Work, wait};
 
 use crate::ffi::{Handle, Table, status};
 use crate::machine::Scratch;
 use crate::memory::Memory;
 use crate::status::{Code, INVALID_CONTEXT, INVALID_HANDLE, INVALID_VALUE, NOT_INITIALIZED, Result, require};
 
+#[derive(Default)]
 struct Device {
-    retained: usize,
+    retained: bool,
     /// The fault that ended the context, or zero.
     sticky: Code,
     used: usize,
-    default_pool: Handle,
-    legacy_stream: Handle,
 }
 
 #[derive(Default)]
 pub(crate) struct Driver {
     /// Empty before `cuInit`.
     devices: Vec<Device>,
-    pub(crate) memory: Memory,
+    memory: Memory,
     scratch: Scratch,
-    allocations: BTreeMap<u64, allocation::Allocation>,
-    pools: Table<allocation::Pool, INVALID_VALUE>,
+    /// The device and length at each address that the caller has not freed.
+    allocations: BTreeMap<u64, (usize, usize)>,
     streams: Table<queue::Stream, INVALID_HANDLE>,
-    events: Table<event::Event, INVALID_HANDLE>,
-    modules: Table<module::Loaded, INVALID_HANDLE>,
+    /// The functions of each module, by name.
+    modules: Table<HashMap<String, Handle>, INVALID_HANDLE>,
     functions: Table<module::Function, INVALID_HANDLE>,
-    captures: Table<capture::Capture, INVALID_HANDLE>,
-    graphs: Table<Vec<Handle>, INVALID_VALUE>,
-    nodes: Table<graph::Node, INVALID_VALUE>,
-    executables: Table<graph::Executable, INVALID_VALUE>,
+    graphs: Table<graph::Graph, INVALID_VALUE>,
+    executables: Table<graph::Graph, INVALID_VALUE>,
 }
 
 thread_local! {
@@ -53,7 +48,7 @@ thread_local! {
     static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-pub(crate) fn lock() -> MutexGuard<'static, Driver> {
+fn lock() -> MutexGuard<'static, Driver> {
     static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -80,7 +75,7 @@ impl Driver {
         if self.devices.is_empty() {
             return Err(NOT_INITIALIZED);
         }
-        let device = CURRENT.get().filter(|&device| self.devices[device].retained > 0);
+        let device = CURRENT.get().filter(|&device| self.devices[device].retained);
         require!(device.is_some(), INVALID_CONTEXT, "this thread has no current context");
         let device = device.unwrap_or_default();
         self.healthy(device).map(|()| device)

@@ -1,11 +1,9 @@
 //! Modules, their functions, and launches.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
 
-use super::device::{MAX_BLOCK, MAX_GRID};
-use super::{Driver, Work, in_context};
+use super::{Work, in_context};
 use crate::ffi::{Handle, Out, put};
 use crate::machine::{Launch, MAX_SHARED, MAX_STATIC_SHARED, volume};
 use crate::ptx::{Kernel, Module};
@@ -14,13 +12,8 @@ use crate::status::{
     require,
 };
 
-const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
-const PREFERRED_SHARED_MEMORY_CARVEOUT: u32 = 9;
-
-pub(super) struct Loaded {
-    functions: HashMap<String, Handle>,
-    globals: HashMap<String, (u64, usize)>,
-}
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 
 pub(super) struct Function {
     kernel: Arc<Kernel>,
@@ -47,19 +40,7 @@ unsafe extern "C" fn cuModuleLoadData(out: Out<Handle>, image: *const c_char) ->
             let max_dynamic_shared = MAX_STATIC_SHARED - kernel.shared.size;
             (kernel.name.clone(), driver.functions.add(Function { kernel, device, max_dynamic_shared }))
         });
-        put(out, driver.modules.add(Loaded { functions: functions.collect(), globals: module.globals }))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuModuleUnload(module: Handle) -> Code {
-    in_context(|driver, _| {
-        let module = driver.modules.remove(module)?;
-        for mark in driver.ends(|_, _| true) {
-            driver.advance(mark);
-        }
-        module.globals.values().for_each(|&(address, _)| driver.memory.release(address));
-        module.functions.values().try_for_each(|&function| driver.functions.remove(function).map(drop))
+        put(out, driver.modules.add(functions.collect()))
     })
 }
 
@@ -68,51 +49,24 @@ unsafe extern "C" fn cuModuleGetFunction(out: Out<Handle>, module: Handle, name:
     in_context(|driver, _| {
         // SAFETY: the name is a C string.
         let name = unsafe { text(name) }?;
-        put(out, *driver.modules.get(module)?.functions.get(&*name).ok_or(NOT_FOUND)?)
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuModuleGetGlobal_v2(
-    address: Out<u64>,
-    len: Out<usize>,
-    module: Handle,
-    name: *const c_char,
-) -> Code {
-    in_context(|driver, _| {
-        // SAFETY: the name is a C string.
-        let global = *driver.modules.get(module)?.globals.get(&*unsafe { text(name) }?).ok_or(NOT_FOUND)?;
-        put(address, global.0).or(Ok(())).and(put(len, global.1).or(Ok(())))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuFuncGetAttribute(value: Out<i32>, attribute: u32, function: Handle) -> Code {
-    in_context(|driver, _| {
-        let function = driver.functions.get(function)?;
-        let answer = match attribute {
-            0 => function.kernel.max_threads as usize,
-            1 => function.kernel.shared.size,
-            3 => function.kernel.local.size,
-            MAX_DYNAMIC_SHARED_SIZE_BYTES => function.max_dynamic_shared,
-            _ => return Err(refuse(INVALID_VALUE, format_args!("function attribute {attribute} is not simulated"))),
-        };
-        put(value, answer as i32)
+        put(out, *driver.modules.get(module)?.get(&*name).ok_or(NOT_FOUND)?)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i32) -> Code {
+    const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
     in_context(|driver, _| {
+        require!(
+            attribute == MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            NOT_SUPPORTED,
+            "function attribute {attribute} is not simulated"
+        );
         let function = driver.functions.get(function)?;
-        match attribute {
-            MAX_DYNAMIC_SHARED_SIZE_BYTES if value as usize <= MAX_SHARED - function.kernel.shared.size => {
-                function.max_dynamic_shared = value as usize;
-                Ok(())
-            }
-            PREFERRED_SHARED_MEMORY_CARVEOUT if (-1..=100).contains(&value) => Ok(()),
-            _ => Err(refuse(INVALID_VALUE, format_args!("function attribute {attribute} cannot be {value}"))),
-        }
+        let most = MAX_SHARED - function.kernel.shared.size;
+        require!(value as usize <= most, INVALID_VALUE, "{value} bytes of dynamic shared memory, where {most} fit");
+        function.max_dynamic_shared = value as usize;
+        Ok(())
     })
 }
 
@@ -124,21 +78,25 @@ extern "C" fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usi
     })
 }
 
-impl Driver {
-    /// Checks a launch and copies its arguments.
-    ///
-    /// # Safety
-    /// `arguments` points to a pointer for each of the kernel's parameters, to a value of that parameter's size.
-    pub(super) unsafe fn launch(
-        &mut self,
-        device: usize,
-        handle: Handle,
-        [grid, block]: [[u32; 3]; 2],
-        dynamic_shared: u32,
-        arguments: *const *const u8,
-    ) -> Result<Work> {
-        let (function, dynamic_shared) = (self.functions.get(handle)?, dynamic_shared as usize);
-        let Function { ref kernel, device: owner, max_dynamic_shared } = *function;
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLaunchKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    dynamic_shared: u32,
+    stream: Handle,
+    arguments: *const *const u8,
+    extra: *const c_void,
+) -> Code {
+    in_context(|driver, device| {
+        require!(extra.is_null(), NOT_SUPPORTED, "arguments in `extra` are not simulated");
+        let (grid, block, dynamic_shared) =
+            ([grid_x, grid_y, grid_z], [block_x, block_y, block_z], dynamic_shared as usize);
+        let Function { ref kernel, device: owner, max_dynamic_shared } = *driver.functions.get(function)?;
         let Kernel { name, max_threads, .. } = &**kernel;
         let within =
             |size: [u32; 3], limit: [u32; 3]| size.iter().zip(limit).all(|(side, limit)| (1..=limit).contains(side));
@@ -158,33 +116,10 @@ impl Driver {
         require!(parameters.is_empty() || !arguments.is_null(), INVALID_VALUE, "kernel `{name}`: no arguments");
         for (index, region) in kernel.parameters.regions.iter().enumerate() {
             let parameter = &mut parameters[region.start..][..region.len.unwrap_or(0)];
-            // SAFETY: as the caller promises.
+            // SAFETY: the caller gives a pointer for each parameter, to a value of its size.
             unsafe { arguments.add(index).read().copy_to_nonoverlapping(parameter.as_mut_ptr(), parameter.len()) };
         }
-        Ok(Work::Kernel(handle, Launch { kernel: kernel.clone(), grid, block, dynamic_shared, parameters }))
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuLaunchKernel(
-    function: Handle,
-    grid_x: u32,
-    grid_y: u32,
-    grid_z: u32,
-    block_x: u32,
-    block_y: u32,
-    block_z: u32,
-    dynamic_shared: u32,
-    stream: Handle,
-    arguments: *const *const u8,
-    extra: *const c_void,
-) -> Code {
-    in_context(|driver, device| {
-        require!(extra.is_null(), NOT_SUPPORTED, "arguments in `extra` are not simulated");
-        let sizes = [[grid_x, grid_y, grid_z], [block_x, block_y, block_z]];
-        // SAFETY: the caller gives an argument for each parameter.
-        let work = unsafe { driver.launch(device, function, sizes, dynamic_shared, arguments) }?;
-        let stream = driver.stream(stream, device)?;
-        driver.submit(stream, work)
+        let launch = Launch { kernel: kernel.clone(), grid, block, dynamic_shared, parameters };
+        driver.submit_on(device, stream, Work::Kernel(launch))
     })
 }

@@ -4,29 +4,21 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::graph::Capture;
 use super::{Driver, lock};
 use crate::ffi::Handle;
 use crate::machine::Launch;
 use crate::memory::Memory;
 use crate::settings::SETTINGS;
-use crate::status::{INVALID_HANDLE, Outcome, Result, require};
+use crate::status::{INVALID_HANDLE, NOT_SUPPORTED, Outcome, Result, STREAM_CAPTURE_INVALIDATED, require};
 
 /// A longer queue runs its oldest work, which bounds the memory that waits to be freed.
-const LONGEST: usize = 64;
-
-/// The values of `CUgraphNodeType`.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NodeKind {
-    Kernel = 0,
-    Copy = 1,
-    Set = 2,
-    Allocate = 10,
-    Free = 11,
-}
+const LONGEST: u64 = 64;
 
 /// A point in a stream: it is reached once that many pieces of work are done.
 #[derive(Clone, Copy)]
 pub(crate) struct Mark {
+    device: usize,
     stream: Handle,
     count: u64,
 }
@@ -36,97 +28,79 @@ type Task = Arc<dyn Fn(&mut Memory, usize) -> Outcome<bool> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Work {
-    Kernel(Handle, Launch),
-    Task(NodeKind, Task),
-    /// A graph's allocation begins or ends its life.
-    SetLive(u64, bool),
-    Wait(Mark),
+    Kernel(Launch),
+    Task(Task),
 }
 
 impl Work {
-    pub(crate) fn task(kind: NodeKind, task: impl Fn(&mut Memory, usize) -> Outcome + Send + Sync + 'static) -> Self {
-        Self::Task(kind, Arc::new(move |memory, device| task(memory, device).map(|()| true)))
+    pub(crate) fn task(task: impl Fn(&mut Memory, usize) -> Outcome + Send + Sync + 'static) -> Self {
+        Self::Task(Arc::new(move |memory, device| task(memory, device).map(|()| true)))
     }
 }
 
-pub(super) struct Stream {
+pub(crate) struct Stream {
     pub(super) device: usize,
-    /// Whether it takes turns with the legacy stream.
-    pub(super) blocking: bool,
-    pub(super) capture: Option<Handle>,
+    pub(super) capture: Option<Capture>,
     pub(super) destroyed: bool,
     queue: VecDeque<Work>,
     done: u64,
 }
 
 impl Stream {
-    pub(super) fn new(device: usize, blocking: bool) -> Self {
-        Self { device, blocking, capture: None, destroyed: false, queue: VecDeque::new(), done: 0 }
-    }
-
-    fn end(&self, stream: Handle) -> Mark {
-        Mark { stream, count: self.done + self.queue.len() as u64 }
+    pub(super) fn new(device: usize) -> Self {
+        Self { device, capture: None, destroyed: false, queue: VecDeque::new(), done: 0 }
     }
 }
 
 impl Driver {
-    /// The stream that a caller means by `handle`, on whichever device.
-    pub(super) fn any_stream(&mut self, handle: Handle, device: usize) -> Result<Handle> {
-        const LEGACY: Handle = 1;
-        let handle = if handle <= LEGACY { self.devices[device].legacy_stream } else { handle };
+    /// A stream of any device.
+    pub(super) fn stream(&mut self, handle: Handle) -> Result<&mut Stream> {
+        const LAST_DEFAULT_STREAM: Handle = 2;
+        require!(handle > LAST_DEFAULT_STREAM, NOT_SUPPORTED, "the default streams are not simulated");
         require!(self.streams.get(handle).is_ok_and(|stream| !stream.destroyed), INVALID_HANDLE, "unknown stream");
-        Ok(handle)
+        self.streams.get(handle)
     }
 
-    /// The same, where it must belong to the current context.
-    pub(crate) fn stream(&mut self, handle: Handle, device: usize) -> Result<Handle> {
-        let handle = self.any_stream(handle, device)?;
-        let owner = self.streams.get(handle)?.device;
-        require!(owner == device, INVALID_HANDLE, "a stream of device {owner} is used while {device} is current");
-        Ok(handle)
+    /// A stream that must belong to `device`.
+    pub(crate) fn stream_on(&mut self, device: usize, handle: Handle) -> Result<&mut Stream> {
+        let stream = self.stream(handle)?;
+        require!(stream.device == device, INVALID_HANDLE, "a stream of device {} is used on {device}", stream.device);
+        Ok(stream)
     }
 
-    pub(crate) fn end_of(&mut self, stream: Handle) -> Result<Mark> {
-        Ok(self.streams.get(stream)?.end(stream))
-    }
-
-    /// The ends of the streams that are `chosen` and have work left.
-    pub(super) fn ends(&self, chosen: impl Fn(Handle, &Stream) -> bool) -> Vec<Mark> {
-        let busy =
-            self.streams.0.iter().filter(|(handle, stream)| !stream.queue.is_empty() && chosen(**handle, stream));
-        busy.map(|(&handle, stream)| stream.end(handle)).collect()
+    pub(crate) fn end_of(&mut self, handle: Handle) -> Result<Mark> {
+        let stream = self.stream(handle)?;
+        Ok(Mark { device: stream.device, stream: handle, count: stream.done + stream.queue.len() as u64 })
     }
 
     /// Queues work on a stream, or records it if the stream is capturing.
-    pub(crate) fn submit(&mut self, handle: Handle, work: Work) -> Result {
-        let &mut Stream { device, blocking, capture, .. } = self.streams.get(handle)?;
-        if let Some(capture) = capture {
-            return self.record(capture, work);
+    pub(super) fn submit(&mut self, handle: Handle, work: Work) -> Result {
+        let stream = self.stream(handle)?;
+        match &mut stream.capture {
+            Some(Capture::Active(recorded)) => recorded.push(work),
+            Some(Capture::Invalidated) => return Err(STREAM_CAPTURE_INVALIDATED),
+            None => {
+                stream.queue.push_back(work);
+                let end = self.end_of(handle)?;
+                self.advance(Mark { count: end.count.saturating_sub(LONGEST), ..end });
+            }
         }
-        let legacy = self.devices[device].legacy_stream;
-        let earlier = if handle == legacy {
-            self.forbid_legacy_stream(device)?;
-            self.ends(|_, other| other.blocking && other.device == device)
-        } else if blocking {
-            self.ends(|other, _| other == legacy)
-        } else {
-            Vec::new()
-        };
-        let stream = self.streams.get(handle)?;
-        stream.queue.extend(earlier.into_iter().map(Work::Wait).chain([work]));
-        let count = stream.done + stream.queue.len().saturating_sub(LONGEST) as u64;
-        self.advance(Mark { stream: handle, count });
         Ok(())
     }
 
+    /// The same, for work that only `device` can do.
+    pub(crate) fn submit_on(&mut self, device: usize, handle: Handle, work: Work) -> Result {
+        self.stream_on(device, handle)?;
+        self.submit(handle, work)
+    }
+
     /// Runs work up to a mark. False if that needs another process, which is not there yet.
-    pub(crate) fn advance(&mut self, mark: Mark) -> bool {
+    pub(super) fn advance(&mut self, mark: Mark) -> bool {
         while let Ok(stream) = self.streams.get(mark.stream)
             && stream.done < mark.count
             && let Some(work) = stream.queue.pop_front()
         {
-            let device = stream.device;
-            let finished = self.execute(&work, device);
+            let finished = self.execute(&work, mark.device);
             let Ok(stream) = self.streams.get(mark.stream) else { break };
             if !finished {
                 stream.queue.push_front(work);
@@ -137,14 +111,10 @@ impl Driver {
         true
     }
 
-    pub(super) fn reached(&mut self, mark: Mark) -> bool {
-        self.streams.get(mark.stream).map_or(true, |stream| stream.done >= mark.count)
-    }
-
     fn execute(&mut self, work: &Work, device: usize) -> bool {
         let outcome = match work {
             _ if self.healthy(device).is_err() => Ok(true),
-            Work::Kernel(_, launch) => {
+            Work::Kernel(launch) => {
                 let started = SETTINGS.trace.then(std::time::Instant::now);
                 let outcome = launch.run(&mut self.memory, device, &mut self.scratch);
                 if let Some(time) = started.map(|started| started.elapsed().as_micros()) {
@@ -155,12 +125,7 @@ impl Driver {
                 }
                 outcome.map(|()| true)
             }
-            Work::Task(_, task) => task(&mut self.memory, device),
-            Work::SetLive(address, live) => {
-                self.memory.set_live(*address, *live);
-                Ok(true)
-            }
-            Work::Wait(mark) => Ok(self.advance(*mark)),
+            Work::Task(task) => task(&mut self.memory, device),
         };
         outcome.unwrap_or_else(|fault| {
             eprintln!("simulator: fault on device {device}: {}", fault.message);
@@ -170,12 +135,12 @@ impl Driver {
     }
 }
 
-/// Blocks until the marks are reached, and lets other threads in meanwhile.
-pub(crate) fn wait(marks: &[Mark], device: usize) -> Result {
+/// Blocks until the mark is reached, and lets other threads in meanwhile.
+pub(crate) fn wait(mark: Mark) -> Result {
     loop {
         let mut driver = lock();
-        if marks.iter().filter(|&&mark| !driver.advance(mark)).count() == 0 {
-            return driver.healthy(device);
+        if driver.advance(mark) {
+            return driver.healthy(mark.device);
         }
         drop(driver);
         std::thread::sleep(Duration::from_micros(500));

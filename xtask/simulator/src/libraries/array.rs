@@ -10,16 +10,13 @@ pub(super) enum Element {
     BF16,
     F32,
     F64,
-    I8,
-    I32,
 }
 
 impl Element {
     pub(super) fn size(self) -> usize {
         match self {
-            Self::I8 => 1,
             Self::F16 | Self::BF16 => 2,
-            Self::F32 | Self::I32 => 4,
+            Self::F32 => 4,
             Self::F64 => 8,
         }
     }
@@ -35,8 +32,6 @@ impl Element {
             Self::BF16 => BF16.decode(u16::from_le_bytes(first(bytes)).into()),
             Self::F32 => f32::from_le_bytes(first(bytes)).into(),
             Self::F64 => f64::from_le_bytes(first(bytes)),
-            Self::I8 => (bytes[0] as i8).into(),
-            Self::I32 => i32::from_le_bytes(first(bytes)).into(),
         }
     }
 
@@ -47,8 +42,6 @@ impl Element {
             Self::BF16 => bytes[..2].copy_from_slice(&BF16.encode(x, Rounding::NearestEven).to_le_bytes()[..2]),
             Self::F32 => bytes[..4].copy_from_slice(&(x as f32).to_le_bytes()),
             Self::F64 => bytes[..8].copy_from_slice(&x.to_le_bytes()),
-            Self::I8 => bytes[0] = x as i8 as u8,
-            Self::I32 => bytes[..4].copy_from_slice(&(x as i64 as i32).to_le_bytes()),
         }
     }
 
@@ -71,16 +64,6 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Packed, with the axes of `order` running from slowest to fastest.
-    pub(super) fn packed(element: Element, dims: Vec<usize>, order: &[usize]) -> Self {
-        let (mut strides, mut stride) = (vec![0; dims.len()], 1usize);
-        for &axis in order.iter().rev() {
-            strides[axis] = stride;
-            stride = stride.saturating_mul(dims[axis]);
-        }
-        Self { element, dims, strides }
-    }
-
     /// The elements from the first to the last.
     pub(super) fn extent(&self) -> usize {
         let reach = self.dims.iter().zip(&self.strides).map(|(dim, &stride)| (dim - 1).saturating_mul(stride));
@@ -142,40 +125,11 @@ impl Array {
 
     pub(super) fn write(&self, memory: &mut Memory, device: usize, values: &[f64]) -> Outcome {
         let bytes = memory.bytes(device, self.address, self.layout.bytes())?;
-        let mut values = values.iter();
-        self.layout
-            .for_each(|offset| self.layout.element.write(&mut bytes[offset..], *values.next().unwrap_or(&f64::NAN)));
+        let mut index = 0;
+        self.layout.for_each(|offset| {
+            self.layout.element.write(&mut bytes[offset..], values[index]);
+            index += 1;
+        });
         Ok(())
-    }
-}
-
-/// What follows a product: `relu(alpha * product + beta * addend + bias)`.
-pub(super) struct Epilogue {
-    pub(super) alpha: f64,
-    pub(super) beta: f64,
-    /// Not read if `beta` is zero.
-    pub(super) addend: Array,
-    /// Already spread to the result's shape.
-    pub(super) bias: Option<Array>,
-    pub(super) relu: Option<Relu>,
-    pub(super) result: Array,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Relu {
-    pub(super) keeps_nan: bool,
-}
-
-impl Epilogue {
-    pub(super) fn finish(&self, memory: &mut Memory, device: usize, mut values: Vec<f64>) -> Outcome {
-        values.iter_mut().for_each(|x| *x *= self.alpha);
-        let addend = (self.beta != 0.0).then_some((self.beta, &self.addend));
-        for (scale, term) in addend.into_iter().chain(self.bias.as_ref().map(|bias| (1.0, bias))) {
-            values.iter_mut().zip(term.read(memory, device)?).for_each(|(x, term)| *x += scale * term);
-        }
-        if let Some(relu) = self.relu {
-            values.iter_mut().filter(|x| !(relu.keeps_nan && x.is_nan())).for_each(|x| *x = x.max(0.0));
-        }
-        self.result.write(memory, device, &values)
     }
 }

@@ -6,7 +6,7 @@ mod cudnn;
 mod nccl;
 mod product;
 
-use crate::driver::{NodeKind, Work, with_context};
+use crate::driver::{Work, with_context};
 use crate::ffi::Handle;
 use crate::memory::{Memory, POISON};
 use crate::status::{Outcome, Result};
@@ -18,7 +18,7 @@ fn launch(
     workspace: (u64, usize),
     work: impl Fn(&mut Memory, usize) -> Outcome + Send + Sync + 'static,
 ) -> Result {
-    let task = Work::task(NodeKind::Kernel, move |memory, device| {
+    let task = Work::task(move |memory, device| {
         let scribbled = memory
             .bytes(device, workspace.0, workspace.1)
             .map(|bytes| bytes.as_chunks_mut().0.fill(POISON.to_le_bytes()));
@@ -27,5 +27,5 @@ fn launch(
             fault
         })
     });
-    with_context(|driver, device| driver.stream(stream, device).and_then(|stream| driver.submit(stream, task)))
+    with_context(|driver, device| driver.submit_on(device, stream, task))
 }

@@ -24,7 +24,7 @@ type Scope<'a> = Vec<(&'a str, Symbol)>;
 
 pub(super) struct Builder<'a> {
     source: &'a Source<'a>,
-    globals: &'a HashMap<String, (u64, usize)>,
+    globals: &'a HashMap<String, u64>,
     pub(super) kernel: Kernel,
     /// The names in scope, innermost last. Labels are apart because they are many.
     names: Scope<'a>,
@@ -42,7 +42,7 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub(super) fn build(
         source: &'a Source<'a>,
-        globals: &'a HashMap<String, (u64, usize)>,
+        globals: &'a HashMap<String, u64>,
         function: &'a Function<'a>,
         text: Arc<str>,
     ) -> Parsed<Kernel> {
@@ -113,7 +113,7 @@ impl<'a> Builder<'a> {
             _ => (declared == name).then_some(symbol),
         });
         let label = || self.labels.iter().rev().find_map(|labels| labels.get(name)).map(|&label| Symbol::Label(label));
-        let global = || self.globals.get(name).map(|global| Symbol::Variable(Space::Global, global.0));
+        let global = || self.globals.get(name).map(|&address| Symbol::Variable(Space::Global, address));
         if let Some(symbol) = in_scope.or_else(label).or_else(global) {
             return Ok(symbol);
         }

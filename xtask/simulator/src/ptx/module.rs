@@ -13,8 +13,8 @@ use crate::memory::Memory;
 #[derive(Default)]
 pub(crate) struct Module {
     pub(crate) kernels: Vec<Arc<Kernel>>,
-    /// The address and size of each variable in device memory.
-    pub(crate) globals: HashMap<String, (u64, usize)>,
+    /// The address of each variable in device memory.
+    globals: HashMap<String, u64>,
 }
 
 impl Module {
@@ -32,14 +32,14 @@ impl Module {
     fn place(&mut self, variable: &Variable, memory: &mut Memory, device: usize) -> Parsed {
         let size = variable.size.ok_or(format!("`{}` has no size", variable.name))?;
         let address = memory.reserve(device, size).map_err(|_| "too many allocations")?;
-        memory.set_live(address, true);
-        self.globals.insert(variable.name.into(), (address, size));
+        memory.make_live(address);
+        self.globals.insert(variable.name.into(), address);
         let bytes = memory.bytes(device, address, size).map_err(|fault| fault.message)?;
         bytes.fill(0);
         for (element, value) in bytes.chunks_mut(variable.element_size).zip(&variable.values) {
             let value = match *value {
                 Operand::Number(value) => Some(value),
-                Operand::Name(name, offset) => self.globals.get(name).map(|global| global.0.wrapping_add(offset)),
+                Operand::Name(name, offset) => self.globals.get(name).map(|global| global.wrapping_add(offset)),
                 _ => None,
             };
             let value = value.ok_or_else(|| format!("unknown initial value of `{}`", variable.name))?;

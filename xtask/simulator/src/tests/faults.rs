@@ -34,7 +34,7 @@ fn a_bad_kernel_is_stopped_with_the_cause() {
 fn memory_belongs_to_one_device_until_it_is_freed() {
     let mut memory = Memory::default();
     let address = memory.reserve(1, 4).unwrap();
-    memory.set_live(address, true);
+    memory.make_live(address);
     assert!(f32::from_le_bytes(memory.bytes(1, address, 4).unwrap().as_chunks().0[0]).is_nan());
     assert!(memory.bytes(0, address, 4).unwrap_err().message.ends_with("is on device 1, not 0"));
     memory.release(address);

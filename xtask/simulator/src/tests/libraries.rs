@@ -82,8 +82,42 @@ fn cudnn_convolves_in_all_three_directions() {
     };
     assert_eq!([forward(0, input), forward(1, output), forward(4, output)], [2000, 2000, 3000]);
     assert_eq!((forward(0, output), download(out, stream)), (0, Ok([1f32, 23.0])));
-    ok!(cudnnConvolutionBackwardData(handle, one, filter, w, output, dy, convolution, 0, 0, 0, zero, input, out));
+    let (size, room) = (2048, upload(&[0u8; 2048], stream));
+    ok!(cudnnConvolutionBackwardData(handle, one, filter, w, output, dy, convolution, 1, room, size, zero, input, out));
     assert_eq!(download(out, stream), Ok([5f32, 70.0, 7.0]));
-    ok!(cudnnConvolutionBackwardFilter(handle, one, input, x, output, dy, convolution, 0, 0, 0, zero, filter, out));
-    assert_eq!(download(out, stream), Ok([14f32, 26.0]));
+    let of_filter = |algorithm: u32, beta: *const f32| {
+        call!(cudnnConvolutionBackwardFilter(
+            handle,
+            one,
+            input,
+            x,
+            output,
+            dy,
+            convolution,
+            algorithm,
+            room,
+            size,
+            beta,
+            filter,
+            out
+        ))
+    };
+    assert_eq!([of_filter(0, zero), of_filter(1, one)], [3000, 2000]);
+    assert_eq!((of_filter(1, zero), download(out, stream)), (0, Ok([14f32, 26.0])));
+}
+
+#[test]
+fn library_modes_that_are_not_simulated_are_refused() {
+    let (layout, convolution) =
+        (make!(cublasLtMatrixLayoutCreate(0, 2, 2, 2)), make!(cudnnCreateConvolutionDescriptor()));
+    let value = 1i32;
+    let cases = [
+        ("row-major order", call!(cublasLtMatrixLayoutSetAttribute(layout, 1, &raw const value, 4)), 7),
+        ("a batch stride of four bytes", call!(cublasLtMatrixLayoutSetAttribute(layout, 6, &raw const value, 4)), 7),
+        ("a flipped filter", call!(cudnnSetConvolution2dDescriptor(convolution, 0, 0, 1, 1, 1, 1, 0, 0)), 2000),
+        ("math that converts", call!(cudnnSetConvolutionMathType(convolution, 2)), 2000),
+    ];
+    for (name, code, expected) in cases {
+        assert_eq!(code, expected, "{name}");
+    }
 }

@@ -47,7 +47,7 @@ fn run(body: &str, threads: usize) -> Result<Vec<u64>, String> {
     let mut memory = Memory::default();
     let kernel = Module::load(&kernel(body), &mut memory, 0)?.kernels.remove(0);
     let buffer = memory.reserve(0, 8 * threads).unwrap();
-    memory.set_live(buffer, true);
+    memory.make_live(buffer);
     let (block, parameters) = ([threads as u32, 1, 1], buffer.to_le_bytes().to_vec());
     let launch = Launch { kernel, grid: [1; 3], block, dynamic_shared: 0, parameters };
     launch.run(&mut memory, 0, &mut Scratch::default()).map_err(|fault| fault.message)?;

@@ -1,120 +1,146 @@
-//! Descriptors, which are lists of attributes. As in the real library, their values are only checked when used.
-
-use std::collections::BTreeMap;
+//! Descriptors. As in the real library, their values are only checked when used.
 
 use super::{INVALID_VALUE, call};
-use crate::ffi::{Handle, Out, Table, put_or};
-use crate::status::{Code, Result, require};
+use crate::ffi::{Handle, Out, put_or};
+use crate::status::{Code, Result, refuse, require};
 
-/// An attribute's number, its size in bytes, and its default.
+pub(super) const NO_EPILOGUE: i32 = 1;
+
+pub(super) struct Operation {
+    pub(super) compute: i32,
+    pub(super) scale: i32,
+    /// Of A and B.
+    pub(super) transposes: [i32; 2],
+    pub(super) epilogue: i32,
+    pub(super) bias: u64,
+}
+
+/// A batch of column-major matrices.
 #[derive(Clone, Copy)]
-pub(super) struct Attribute(u32, usize, i64);
-
-macro_rules! attributes {
-    ($list:ident: $($name:ident = $number:literal, $ty:ty, $default:expr;)*) => {
-        $(pub(super) const $name: Attribute = Attribute($number, size_of::<$ty>(), $default);)*
-        const $list: &[Attribute] = &[$($name),*];
-    };
+pub(super) struct Matrices {
+    pub(super) ty: i32,
+    pub(super) rows: i64,
+    pub(super) columns: i64,
+    pub(super) leading: i64,
+    pub(super) batch: i32,
+    pub(super) batch_stride: i64,
 }
 
-attributes! { OF_OPERATION:
-    COMPUTE_TYPE = 0, i32, 0;
-    SCALE_TYPE = 1, i32, 0;
-    POINTER_MODE = 2, i32, 0;
-    TRANSPOSE_A = 3, i32, 0;
-    TRANSPOSE_B = 4, i32, 0;
-    EPILOGUE = 7, u32, 1;
-    BIAS_POINTER = 8, u64, 0;
-    BIAS_BATCH_STRIDE = 10, i64, 0;
-    BIAS_TYPE = 26, i32, -1;
+pub(super) struct Preference {
+    pub(super) max_workspace: u64,
+    /// Of A, B, C and D.
+    pub(super) alignments: [u32; 4],
 }
 
-attributes! { OF_LAYOUT:
-    TYPE = 0, u32, 0;
-    ORDER = 1, i32, 0;
-    ROWS = 2, u64, 0;
-    COLUMNS = 3, u64, 0;
-    LEADING_DIMENSION = 4, i64, 0;
-    BATCH_COUNT = 5, i32, 1;
-    BATCH_STRIDE = 6, i64, 0;
+/// Reads an attribute's value, which must have the size of the integer `T`.
+///
+/// # Safety
+/// `value` is null or points to `size` bytes.
+unsafe fn read<T>(attribute: u32, value: *const u8, size: usize) -> Result<T> {
+    require!(
+        size == size_of::<T>() && !value.is_null(),
+        INVALID_VALUE,
+        "cuBLASLt attribute {attribute} of {size} bytes"
+    );
+    // SAFETY: as the caller promises, and any bits are an integer.
+    Ok(unsafe { value.cast::<T>().read_unaligned() })
 }
 
-attributes! { OF_PREFERENCE:
-    MAX_WORKSPACE = 1, u64, 0;
-    REDUCTION_SCHEMES = 3, u32, 7;
-    ALIGNMENT_A = 5, u32, 256;
-    ALIGNMENT_B = 6, u32, 256;
-    ALIGNMENT_C = 7, u32, 256;
-    ALIGNMENT_D = 8, u32, 256;
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Descriptor(BTreeMap<u32, i64>);
-
-pub(super) type Descriptors = Table<Descriptor, INVALID_VALUE>;
-
-impl Descriptor {
-    pub(super) fn get(&self, Attribute(number, _, default): Attribute) -> i64 {
-        self.0.get(&number).copied().unwrap_or(default)
-    }
-
-    /// # Safety
-    /// `value` is null or points to `size` bytes.
-    unsafe fn set(&mut self, known: &[Attribute], number: u32, value: *const u8, size: usize) -> Result {
-        let expected = known.iter().find(|attribute| attribute.0 == number).map(|attribute| attribute.1);
-        require!(expected.is_some(), INVALID_VALUE, "cuBLASLt attribute {number} is not simulated");
-        require!(
-            expected == Some(size) && !value.is_null(),
-            INVALID_VALUE,
-            "cuBLASLt attribute {number} of {size} bytes"
-        );
-        // SAFETY: as the caller promises.
-        let value = unsafe {
-            if size == 4 { value.cast::<i32>().read_unaligned().into() } else { value.cast::<i64>().read_unaligned() }
-        };
-        self.0.insert(number, value);
-        Ok(())
-    }
-}
-
-fn create(descriptors: &mut Descriptors, out: Out<Handle>, values: &[(Attribute, i64)]) -> Result {
-    let descriptor = Descriptor(values.iter().map(|(attribute, value)| (attribute.0, *value)).collect());
-    put_or(out, descriptors.add(descriptor), INVALID_VALUE)
+fn not_simulated(attribute: u32) -> Code {
+    refuse(INVALID_VALUE, format_args!("cuBLASLt attribute {attribute} is not simulated"))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cublasLtMatmulDescCreate(out: Out<Handle>, compute: i32, scale: i32) -> Code {
-    call(|library| create(&mut library.operations, out, &[(COMPUTE_TYPE, compute.into()), (SCALE_TYPE, scale.into())]))
+    let operation = Operation { compute, scale, transposes: [0; 2], epilogue: NO_EPILOGUE, bias: 0 };
+    call(|library| put_or(out, library.operations.add(operation), INVALID_VALUE))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cublasLtMatmulDescSetAttribute(
+    operation: Handle,
+    attribute: u32,
+    value: *const u8,
+    size: usize,
+) -> Code {
+    // SAFETY: the caller's value has `size` bytes.
+    call(|library| unsafe {
+        let operation = library.operations.get(operation)?;
+        match attribute {
+            3 => operation.transposes[0] = read(attribute, value, size)?,
+            4 => operation.transposes[1] = read(attribute, value, size)?,
+            7 => operation.epilogue = read(attribute, value, size)?,
+            8 => operation.bias = read(attribute, value, size)?,
+            _ => return Err(not_simulated(attribute)),
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtMatmulDescDestroy(operation: Handle) -> Code {
+    call(|library| library.operations.remove(operation).map(drop))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cublasLtMatrixLayoutCreate(out: Out<Handle>, ty: i32, rows: i64, columns: i64, leading: i64) -> Code {
-    let values = [(TYPE, ty.into()), (ROWS, rows), (COLUMNS, columns), (LEADING_DIMENSION, leading)];
-    call(|library| create(&mut library.layouts, out, &values))
+    let layout = Matrices { ty, rows, columns, leading, batch: 1, batch_stride: 0 };
+    call(|library| put_or(out, library.layouts.add(layout), INVALID_VALUE))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cublasLtMatrixLayoutSetAttribute(
+    layout: Handle,
+    attribute: u32,
+    value: *const u8,
+    size: usize,
+) -> Code {
+    // SAFETY: the caller's value has `size` bytes.
+    call(|library| unsafe {
+        let layout = library.layouts.get(layout)?;
+        match attribute {
+            5 => layout.batch = read(attribute, value, size)?,
+            6 => layout.batch_stride = read(attribute, value, size)?,
+            _ => return Err(not_simulated(attribute)),
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtMatrixLayoutDestroy(layout: Handle) -> Code {
+    call(|library| library.layouts.remove(layout).map(drop))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cublasLtMatmulPreferenceCreate(out: Out<Handle>) -> Code {
-    call(|library| create(&mut library.preferences, out, &[]))
+    let preference = Preference { max_workspace: 0, alignments: [256; 4] };
+    call(|library| put_or(out, library.preferences.add(preference), INVALID_VALUE))
 }
 
-macro_rules! set_and_destroy {
-    ($($table:ident, $known:ident: $set:ident, $destroy:ident;)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $set(descriptor: Handle, attribute: u32, value: *const u8, size: usize) -> Code {
-            // SAFETY: the caller's value has `size` bytes.
-            call(|library| unsafe { library.$table.get(descriptor)?.set($known, attribute, value, size) })
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cublasLtMatmulPreferenceSetAttribute(
+    preference: Handle,
+    attribute: u32,
+    value: *const u8,
+    size: usize,
+) -> Code {
+    // SAFETY: the caller's value has `size` bytes.
+    call(|library| unsafe {
+        let preference = library.preferences.get(preference)?;
+        match attribute {
+            1 => preference.max_workspace = read(attribute, value, size)?,
+            // The ways in which a sum may be split. None is split here, which every choice allows.
+            3 => _ = read::<u32>(attribute, value, size)?,
+            5 => preference.alignments[0] = read(attribute, value, size)?,
+            6 => preference.alignments[1] = read(attribute, value, size)?,
+            _ => return Err(not_simulated(attribute)),
         }
-
-        #[unsafe(no_mangle)]
-        extern "C" fn $destroy(descriptor: Handle) -> Code {
-            call(|library| library.$table.remove(descriptor).map(drop))
-        }
-    )*};
+        Ok(())
+    })
 }
 
-set_and_destroy! {
-    operations, OF_OPERATION: cublasLtMatmulDescSetAttribute, cublasLtMatmulDescDestroy;
-    layouts, OF_LAYOUT: cublasLtMatrixLayoutSetAttribute, cublasLtMatrixLayoutDestroy;
-    preferences, OF_PREFERENCE: cublasLtMatmulPreferenceSetAttribute, cublasLtMatmulPreferenceDestroy;
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtMatmulPreferenceDestroy(preference: Handle) -> Code {
+    call(|library| library.preferences.remove(preference).map(drop))
 }

@@ -1,14 +1,13 @@
 //! The heuristic and the product. The one algorithm on offer demands all that its preferences allow.
 
-use super::descriptors::{ALIGNMENT_A, ALIGNMENT_B, ALIGNMENT_C, ALIGNMENT_D, MAX_WORKSPACE};
 use super::problem::Problem;
 use super::{EXECUTION_FAILED, INVALID_VALUE, NOT_SUPPORTED, call};
 use crate::driver::with_context;
 use crate::ffi::{Handle, Out, put_or};
-use crate::libraries::array::{Array, Element, Epilogue, Relu};
+use crate::libraries::array::Array;
 use crate::libraries::launch;
 use crate::libraries::product::{Matrix, multiply};
-use crate::status::{Code, require};
+use crate::status::{Code, refuse, require};
 
 const WIDEST_LOAD: u64 = 16;
 const MOST_WORKSPACE: u64 = 4096;
@@ -58,11 +57,10 @@ extern "C" fn cublasLtMatmulAlgoGetHeuristic(
         let returned = returned.ok_or(INVALID_VALUE)?.write(0);
         require!(requested > 0, INVALID_VALUE, "cuBLASLt: {requested} algorithms are requested");
         let (problem, preference) = (library.problem(operation, [a, b, c, d])?, library.preferences.get(preference)?);
-        let [a, b, c, d] =
-            [ALIGNMENT_A, ALIGNMENT_B, ALIGNMENT_C, ALIGNMENT_D].map(|alignment| preference.get(alignment) as u64);
+        let [a, b, c, d] = preference.alignments.map(u64::from);
         let bias = problem.bias.as_ref().map_or(0, |bias| bias.address);
         let alignments = [a, b, c, d, bias].map(|value| 1 << (value | WIDEST_LOAD).trailing_zeros());
-        let workspace = MOST_WORKSPACE.min(preference.get(MAX_WORKSPACE) as u64);
+        let workspace = MOST_WORKSPACE.min(preference.max_workspace);
         let algorithm = Algorithm { signature: problem.signature(), alignments, workspace, unused: 0 };
         *returned = 1;
         put_or(
@@ -100,43 +98,30 @@ unsafe extern "C" fn cublasLtMatmul(
         // SAFETY: the caller's scales have the descriptor's scale type.
         let [alpha, beta] = [alpha, beta].map(|scale| unsafe { problem.scale.scalar(scale) }.ok_or(INVALID_VALUE));
         let (alpha, beta) = (alpha?, beta?);
-        let is_flag = |scale| scale == 0.0 || scale == 1.0;
-        require!(
-            problem.scale != Element::I32 || is_flag(alpha) && is_flag(beta),
-            NOT_SUPPORTED,
-            "cuBLASLt: int32 scales are 0 or 1"
-        );
 
         let addresses = [a, b, c, d, problem.bias.as_ref().map_or(0, |bias| bias.address)];
-        if let Some(algorithm) = algorithm {
-            require!(
-                algorithm.signature == problem.signature(),
-                NOT_SUPPORTED,
-                "cuBLASLt: the algorithm is for other types"
-            );
-            let Algorithm { alignments, workspace: needed, .. } = *algorithm;
-            let aligned =
-                addresses.iter().zip(alignments).all(|(address, alignment)| address.is_multiple_of(alignment));
-            require!(
-                aligned,
-                NOT_SUPPORTED,
-                "cuBLASLt: A, B, C, D and bias at {addresses:x?} need alignments {alignments:?}"
-            );
-            require!(
-                workspace_size as u64 >= needed,
-                INVALID_VALUE,
-                "cuBLASLt: a workspace of {workspace_size} bytes, not {needed}"
-            );
-        }
+        let &Algorithm { signature, alignments, workspace: needed, .. } = algorithm
+            .ok_or_else(|| refuse(NOT_SUPPORTED, "cuBLASLt: a product without an algorithm is not simulated"))?;
+        require!(signature == problem.signature(), NOT_SUPPORTED, "cuBLASLt: the algorithm is for other types");
+        let aligned = addresses.iter().zip(alignments).all(|(address, alignment)| address.is_multiple_of(alignment));
+        require!(
+            aligned,
+            NOT_SUPPORTED,
+            "cuBLASLt: A, B, C, D and bias at {addresses:x?} need alignments {alignments:?}"
+        );
+        require!(
+            workspace_size as u64 >= needed,
+            INVALID_VALUE,
+            "cuBLASLt: a workspace of {workspace_size} bytes, not {needed}"
+        );
         let usable = workspace.is_multiple_of(256) && (workspace != 0 || workspace_size == 0);
         require!(usable, INVALID_VALUE, "cuBLASLt: the workspace at {workspace:#x} must be aligned to 256 bytes");
 
-        let Problem { layouts, precision, bias, relu, .. } = problem;
+        let Problem { layouts, precision, bias, .. } = problem;
         let [a, b, c, d] =
             std::array::from_fn(|index| Array { address: addresses[index], layout: layouts[index].clone() });
         let aligned = [&a, &b, &d].into_iter().chain((beta != 0.0).then_some(&c)).chain(&bias).all(Array::is_aligned);
-        let in_words = a.layout.element != Element::I8 || (a.address | b.address).is_multiple_of(4);
-        require!(aligned && in_words, INVALID_VALUE, "cuBLASLt: a null or misaligned pointer among {addresses:x?}");
+        require!(aligned, INVALID_VALUE, "cuBLASLt: a null or misaligned pointer among {addresses:x?}");
         require!(
             c.address != d.address || c.layout == d.layout,
             INVALID_VALUE,
@@ -145,17 +130,19 @@ unsafe extern "C" fn cublasLtMatmul(
         require!(!d.overlaps(&a) && !d.overlaps(&b), INVALID_VALUE, "cuBLASLt: D overlaps A or B");
 
         let [m, n, k] = [d.layout.dims[1], d.layout.dims[2], a.layout.dims[2]];
-        let epilogue =
-            Epilogue { alpha, beta, addend: c, bias, relu: relu.then_some(Relu { keeps_nan: false }), result: d };
-        let used =
-            algorithm.map_or(workspace_size.min(MOST_WORKSPACE as usize), |algorithm| algorithm.workspace as usize);
-        let launched = launch("cublasLtMatmul", stream, (workspace, used), move |memory, device| {
+        // C is not read if beta is zero.
+        let terms = [(beta != 0.0).then_some((beta, c)), bias.map(|bias| (1.0, bias))];
+        let launched = launch("cublasLtMatmul", stream, (workspace, needed as usize), move |memory, device| {
             let (a, b) = (a.read(memory, device)?, b.read(memory, device)?);
             let mut sums = vec![0.0; a.len() / k * n];
             for ((a, b), sums) in a.chunks(m * k).zip(b.chunks(k * n)).zip(sums.chunks_mut(m * n)) {
                 multiply(precision, Matrix(a, [k, 1]), Matrix(b, [n, 1]), [n, k], sums);
             }
-            epilogue.finish(memory, device, sums)
+            sums.iter_mut().for_each(|sum| *sum *= alpha);
+            for (scale, term) in terms.iter().flatten() {
+                sums.iter_mut().zip(term.read(memory, device)?).for_each(|(sum, term)| *sum += scale * term);
+            }
+            d.write(memory, device, &sums)
         });
         launched.map_err(|_| EXECUTION_FAILED)
     })

@@ -4,7 +4,6 @@ mod descriptors;
 mod matmul;
 mod problem;
 
-use std::ffi::c_char;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use crate::driver::with_context;
@@ -20,9 +19,9 @@ const NOT_SUPPORTED: Code = 15;
 struct Library {
     /// The device of each handle.
     handles: Table<usize, NOT_INITIALIZED>,
-    operations: descriptors::Descriptors,
-    layouts: descriptors::Descriptors,
-    preferences: descriptors::Descriptors,
+    operations: Table<descriptors::Operation, INVALID_VALUE>,
+    layouts: Table<descriptors::Matrices, INVALID_VALUE>,
+    preferences: Table<descriptors::Preference, INVALID_VALUE>,
 }
 
 fn call(body: impl FnOnce(&mut Library) -> Result) -> Code {
@@ -39,29 +38,6 @@ extern "C" fn cublasLtCreate(handle: Out<Handle>) -> Code {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cublasLtDestroy(handle: Handle) -> Code {
-    call(|library| library.handles.remove(handle).map(drop))
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn cublasLtGetVersion() -> usize {
     130_000
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasLtGetStatusName(code: Code) -> *const c_char {
-    let name = match code {
-        0 => c"CUBLAS_STATUS_SUCCESS",
-        NOT_INITIALIZED => c"CUBLAS_STATUS_NOT_INITIALIZED",
-        INVALID_VALUE => c"CUBLAS_STATUS_INVALID_VALUE",
-        EXECUTION_FAILED => c"CUBLAS_STATUS_EXECUTION_FAILED",
-        NOT_SUPPORTED => c"CUBLAS_STATUS_NOT_SUPPORTED",
-        _ => c"CUBLAS_STATUS_INTERNAL_ERROR",
-    };
-    name.as_ptr()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasLtGetStatusString(code: Code) -> *const c_char {
-    cublasLtGetStatusName(code)
 }

@@ -1,29 +1,23 @@
 //! The three passes of a convolution, as products with one image's patches.
 
+use super::descriptors::Convolution;
 use super::problem::{Pass, Problem};
 use crate::libraries::product::{Matrix, multiply};
 
 impl Problem {
     /// For each tap of the filter and each output position, the input position that it reads, unless that is padding.
     fn sources(&self) -> Vec<Option<usize>> {
-        let convolution = &self.convolution;
-        let mut taps = vec![vec![Some(0)]];
-        for axis in 0..convolution.padding.len() {
-            let [input, filter, output] = [&self.x, &self.w, &self.y].map(|layout| layout.dims[axis + 2]);
-            let source = |tap: usize, position: usize| {
-                let tap = if convolution.flips { filter - 1 - tap } else { tap };
-                let padded = position * convolution.stride[axis] + tap * convolution.dilation[axis];
-                padded.checked_sub(convolution.padding[axis]).filter(|&source| source < input)
-            };
-            let extend = |outer: &[Option<usize>], tap| {
-                let along = |outer: Option<usize>| {
-                    (0..output).map(move |position| Some(outer? * input + source(tap, position)?))
-                };
-                outer.iter().copied().flat_map(along).collect()
-            };
-            taps = taps.iter().flat_map(|outer| (0..filter).map(|tap| extend(outer, tap))).collect();
-        }
-        taps.concat()
+        let Convolution { padding, stride, dilation, .. } = self.convolution;
+        let [input, filter, output] = [&self.x, &self.w, &self.y].map(|layout| [layout.dims[2], layout.dims[3]]);
+        let points = |[height, width]: [usize; 2]| (0..height * width).map(move |index| [index / width, index % width]);
+        let source = |tap: [usize; 2], position: [usize; 2]| {
+            let [row, column] = [0, 1].map(|axis| {
+                let padded = position[axis] * stride[axis] + tap[axis] * dilation[axis];
+                padded.checked_sub(padding[axis]).filter(|&source| source < input[axis])
+            });
+            Some(row? * input[1] + column?)
+        };
+        points(filter).flat_map(|tap| points(output).map(move |position| source(tap, position))).collect()
     }
 
     /// The operands and the result are in the order of their dimensions.

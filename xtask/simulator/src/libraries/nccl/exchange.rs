@@ -1,9 +1,9 @@
 //! Ranks trade messages in rounds, as files in a temporary folder. A rank that dies is waited for, as on one real host.
 
-use std::fs;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use super::{INVALID_USAGE, SYSTEM_ERROR};
 use crate::status::{Result, refuse, require};
@@ -19,8 +19,6 @@ pub(super) struct Communicator {
     round: AtomicU64,
     /// Whether it has posted its message for the next.
     pub(super) posted: AtomicBool,
-    pub(super) aborted: AtomicBool,
-    pub(super) error: AtomicU32,
 }
 
 impl Communicator {
@@ -28,9 +26,8 @@ impl Communicator {
     pub(super) fn join(name: u128, rank: usize, ranks: usize, device: usize) -> Result<Self> {
         let folder = std::env::temp_dir().join(format!("sinew-simulator-{name:032x}"));
         fs::create_dir_all(&folder).map_err(|error| refuse(SYSTEM_ERROR, error))?;
-        let (round, posted, aborted, error) = Default::default();
-        let communicator = Self { folder, rank, ranks, device, round, posted, aborted, error };
-        communicator.post(&device.to_le_bytes())?;
+        let communicator = Self { folder, rank, ranks, device, round: 0.into(), posted: false.into() };
+        communicator.post(&device.to_le_bytes()).map_err(|error| refuse(SYSTEM_ERROR, error))?;
         let started = Instant::now();
         loop {
             if let Some(devices) = communicator.collect() {
@@ -47,10 +44,10 @@ impl Communicator {
         self.folder.join(format!("{round}-{rank}"))
     }
 
-    pub(super) fn post(&self, message: &[u8]) -> Result {
+    pub(super) fn post(&self, message: &[u8]) -> io::Result<()> {
         let file = self.file(self.round.load(Ordering::Relaxed), self.rank);
         let draft = file.with_extension("draft");
-        fs::write(&draft, message).and_then(|()| fs::rename(&draft, file)).map_err(|error| refuse(SYSTEM_ERROR, error))
+        fs::write(&draft, message).and_then(|()| fs::rename(&draft, file))
     }
 
     /// Every rank's message, once all are there. That ends the round.

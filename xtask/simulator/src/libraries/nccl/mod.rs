@@ -3,10 +3,8 @@
 mod collectives;
 mod exchange;
 
-use std::cell::Cell;
 use std::ffi::c_char;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use crate::driver::with_context;
@@ -28,10 +26,6 @@ type Communicators = Table<Arc<Communicator>, INVALID_ARGUMENT>;
 fn communicators() -> MutexGuard<'static, Communicators> {
     static ALL: LazyLock<Mutex<Communicators>> = LazyLock::new(Mutex::default);
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-thread_local! {
-    static OPEN_GROUPS: Cell<usize> = const { Cell::new(0) };
 }
 
 #[unsafe(no_mangle)]
@@ -60,29 +54,6 @@ extern "C" fn ncclCommInitRank(out: Out<Handle>, ranks: i32, id: UniqueId, rank:
 #[unsafe(no_mangle)]
 extern "C" fn ncclCommDestroy(communicator: Handle) -> Code {
     status(|| communicators().remove(communicator).map(drop))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ncclCommAbort(communicator: Handle) -> Code {
-    status(|| {
-        communicators().remove(communicator).map(|communicator| communicator.aborted.store(true, Ordering::Relaxed))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ncclCommGetAsyncError(communicator: Handle, error: Out<Code>) -> Code {
-    status(|| put_or(error, communicators().get(communicator)?.error.load(Ordering::Relaxed), INVALID_ARGUMENT))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ncclGroupStart() -> Code {
-    OPEN_GROUPS.set(OPEN_GROUPS.get() + 1);
-    0
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ncclGroupEnd() -> Code {
-    status(|| OPEN_GROUPS.get().checked_sub(1).map(|open| OPEN_GROUPS.set(open)).ok_or(INVALID_USAGE))
 }
 
 #[unsafe(no_mangle)]
