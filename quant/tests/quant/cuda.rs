@@ -1,4 +1,4 @@
-//! CUDA gives the bytes that the CPU gives. Each test is left out unless `SINEW_TEST_DEVICE` is `cuda`.
+//! CUDA gives the bytes that the CPU gives.
 
 use sinew_autodiff::jit;
 use sinew_ops_core::spatial::{ConvOptions, PoolOptions};
@@ -11,17 +11,14 @@ use sinew_testkit::{Dice, device, values};
 
 use crate::reference::*;
 
-fn gpu() -> Option<&'static Cuda> {
-    let gpu = Cuda::of(device());
-    if gpu.is_none() {
-        eprintln!("left out: SINEW_TEST_DEVICE is not cuda");
-    }
-    gpu
+fn gpu() -> &'static Cuda {
+    Cuda::of(device()).expect("SINEW_TEST_DEVICE is cuda")
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn every_kernel_and_tile_matches_the_cpu() -> Result<()> {
-    let Some(gpu) = gpu() else { return Ok(()) };
+    let gpu = gpu();
     // So many images fill the card with the larger tiles.
     let (mut dice, many, padded) = (Dice(9), 2 * gpu.multiprocessors() + 1, ConvOptions::new().padding(1));
     let cases = [
@@ -69,8 +66,9 @@ fn every_kernel_and_tile_matches_the_cpu() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_replayed_graph_packs_the_weight_that_it_is_given() -> Result<()> {
-    let Some(_) = gpu() else { return Ok(()) };
+    gpu();
     let (mut dice, bytes) = (Dice(10), scaled(QInt8, 0.01, 0));
     let x = random(&mut dice, &[3, 16], &bytes);
     let deep = |weight: &Tensor| {
@@ -87,10 +85,11 @@ fn a_replayed_graph_packs_the_weight_that_it_is_given() -> Result<()> {
 
 #[cfg(feature = "layers")]
 #[test]
+#[ignore = "needs a GPU"]
 fn a_converted_model_moves_to_the_card_and_stays_there() {
     use sinew_layers::*;
 
-    let Some(gpu) = gpu() else { return };
+    let gpu = gpu();
     let body = || -> Result<()> {
         let x = sinew_testkit::noise(&[2, 3, 12, 12]).to_device(cpu())?;
         let block = residual(chain((conv2d(16, 3).padding(1), batch_norm(None))));

@@ -1,4 +1,4 @@
-//! CUDA against the CPU, and what crosses between them. Each test is left out unless `SINEW_TEST_DEVICE` is `cuda`.
+//! CUDA against the CPU, and what crosses between them.
 
 use sinew_autodiff::{grad, vjp};
 use sinew_ops_core::DType;
@@ -7,12 +7,8 @@ use sinew_testkit::{Dice, device, difference, in_own_process, noise, tensor};
 use sinew_vision::Interpolation::{Bicubic, Bilinear, Nearest};
 use sinew_vision::*;
 
-fn gpu() -> Option<&'static Cuda> {
-    let gpu = Cuda::of(device());
-    if gpu.is_none() {
-        eprintln!("left out: SINEW_TEST_DEVICE is not cuda");
-    }
-    gpu
+fn gpu() -> &'static Cuda {
+    Cuda::of(device()).expect("SINEW_TEST_DEVICE is cuda")
 }
 
 /// Compares the value and the gradient.
@@ -28,8 +24,9 @@ fn assert_devices_agree(name: &str, x: &Tensor, op: impl Fn(&Tensor) -> Result<T
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn random_options_match_the_cpu() -> Result<()> {
-    let Some(_) = gpu() else { return Ok(()) };
+    gpu();
     let mut dice = Dice(12);
     for case in 0..60 {
         let (shape, dtype) =
@@ -66,8 +63,9 @@ fn random_options_match_the_cpu() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn ops_stay_on_the_card() {
-    let Some(gpu) = gpu() else { return };
+    let gpu = gpu();
     in_own_process(&[], || {
         let (x, rois) = (noise(&[2, 4, 6, 6]), tensor([[0.0f32, 1.0, 1.0, 4.0, 5.0], [1.0, 0.0, 2.0, 3.0, 3.0]]));
         let (boxes, scores, before) = (rois.slice(1, 1..).unwrap(), noise(&[2]), gpu.usage());

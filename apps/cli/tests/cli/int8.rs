@@ -61,3 +61,20 @@ fn mistakes_get_a_message_and_change_nothing() {
         assert!(message.contains(words) && !desk.path("out").exists(), "{line}: {message}");
     }
 }
+
+#[test]
+fn a_half_precision_model_is_evaluated_and_quantized() -> sinew_registry::Result<()> {
+    use sinew_registry::prelude::*;
+
+    let (desk, digits) = (Desk::new(), "examples/data/digits.csv.gz");
+    desk.run("train examples/digits.cfg -o f32 --set training.epochs=2");
+    let mut saved = SavedModel::load(desk.path("f32"), &Registry::new(), cpu())?;
+    saved.model.cast(DType::BF16)?;
+    saved.save(desk.path("bf16"))?;
+    assert!(3 * desk.read("bf16/model.safetensors").len() < 2 * desk.read("f32/model.safetensors").len());
+    desk.run(&format!("quantize bf16 --calibrate {digits} --output int8 --samples 300"));
+    let accuracy = |model| desk.json(&format!("eval {model} {digits}"))[0]["accuracy"].as_f64().unwrap();
+    let [wide, half, int8] = ["f32", "bf16", "int8"].map(accuracy);
+    assert!(wide > 0.5 && wide - half < 0.01 && wide - int8 < 0.01, "{wide}, {half}, {int8}");
+    Ok(())
+}

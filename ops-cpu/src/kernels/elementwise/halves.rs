@@ -70,40 +70,48 @@ mod instructions {
 
     const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
 
+    /// A vector at any address. Unlike the intrinsics that load and store, it has no slow checks in the dev profile.
+    #[repr(C, packed)]
+    struct Unaligned<V>(V);
+
+    /// # Safety
+    /// `A` and `B` are vectors of `lanes` elements of the operand and of the result.
     #[inline(always)]
-    fn by_vectors<A, B>(simd: impl Simd, spans: Spans, lanes: usize, convert: impl Fn(*const A, *mut B)) -> Spans {
-        let (from, to, whole) = (spans.operands[0].cast::<A>(), spans.result.cast::<B>(), spans.len / lanes * lanes);
+    unsafe fn by_vectors<A, B>(simd: impl Simd, spans: Spans, lanes: usize, convert: impl Fn(A) -> B) -> Spans {
+        let (from, to) = (spans.operands[0].cast::<Unaligned<A>>(), spans.result.cast::<Unaligned<B>>());
+        let whole = spans.len / lanes;
         simd.vectorize(
             #[inline(always)]
-            || {
-                for vector in 0..whole / lanes {
-                    convert(from.wrapping_add(vector * lanes), to.wrapping_add(vector * lanes));
+            move || {
+                for at in 0..whole {
+                    // SAFETY: whole vectors lie within the spans.
+                    unsafe { to.add(at).write(Unaligned(convert(from.add(at).read().0))) };
                 }
             },
         );
         let operands = [from.wrapping_add(whole).cast(); 3];
-        Spans { operands, result: to.wrapping_add(whole).cast(), len: spans.len - whole }
+        Spans { operands, result: to.wrapping_add(whole).cast(), len: spans.len % lanes }
     }
 
     macro_rules! converter {
-        ($name:ident($from:ident: $a:ty, $to:ident: $b:ty), $sixteen:expr, $eight:expr) => {
+        ($name:ident, $sixteen:expr, $eight:expr) => {
             pub(super) unsafe fn $name(spans: Spans) -> Spans {
-                // SAFETY: each vector lies within the spans, and the token proves the instructions: AVX2's includes F16C.
+                // SAFETY: the caller's promise. The token proves the instructions, as that of AVX2 includes F16C.
                 unsafe {
                     match Isa::current() {
-                        Isa::Avx512(simd) => by_vectors::<$a, $b>(
+                        Isa::Avx512(simd) => by_vectors(
                             simd,
                             spans,
                             16,
                             #[inline(always)]
-                            |$from, $to| $sixteen,
+                            |x| $sixteen(x),
                         ),
-                        Isa::Avx2(simd) => by_vectors::<$a, $b>(
+                        Isa::Avx2(simd) => by_vectors(
                             simd,
                             spans,
                             8,
                             #[inline(always)]
-                            |$from, $to| $eight,
+                            |x| $eight(x),
                         ),
                         Isa::Baseline(_) => spans,
                     }
@@ -112,15 +120,8 @@ mod instructions {
         };
     }
 
-    converter! { widen(from: u16, to: f32),
-        _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))),
-        _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(from.cast())))
-    }
-
-    converter! { narrow(from: f32, to: u16),
-        _mm256_storeu_si256(to.cast(), _mm512_cvtps_ph::<NEAREST>(_mm512_loadu_ps(from))),
-        _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<NEAREST>(_mm256_loadu_ps(from)))
-    }
+    converter!(widen, _mm512_cvtph_ps, _mm256_cvtph_ps);
+    converter!(narrow, _mm512_cvtps_ph::<NEAREST>, _mm256_cvtps_ph::<NEAREST>);
 }
 
 #[cfg(not(target_arch = "x86_64"))]
