@@ -7,6 +7,9 @@ use std::{env, fs, process, thread};
 
 use super::nvrtc::Compiled;
 
+/// The version of the files' layout. It is part of their keys, so programs of two versions can share a folder.
+pub(super) const FORMAT: u32 = 1;
+
 /// A digest of everything that decides a kernel's code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key(u128);
@@ -25,18 +28,20 @@ impl Key {
     }
 }
 
-/// A file holds a digest of the rest, the symbol with its closing zero, and the image.
+/// A file holds a digest of the rest, the number of parameters, the symbol with its closing zero, and the image.
 pub(super) fn read(key: Key) -> Option<Compiled> {
     let bytes = fs::read(key.path()?).ok()?;
     let (digest, contents) = bytes.split_first_chunk()?;
-    let symbol = CStr::from_bytes_until_nul(contents).ok()?;
-    let image = contents[symbol.count_bytes() + 1..].to_vec();
-    (Key::of((key, contents)).0 == u128::from_le_bytes(*digest)).then(|| Compiled { symbol: symbol.into(), image })
+    let (count, rest) = contents.split_first_chunk()?;
+    let (symbol, parameter_count) = (CStr::from_bytes_until_nul(rest).ok()?, u16::from_le_bytes(*count));
+    let compiled = Compiled { symbol: symbol.into(), parameter_count, image: rest[symbol.count_bytes() + 1..].into() };
+    (Key::of((key, contents)).0 == u128::from_le_bytes(*digest)).then_some(compiled)
 }
 
 pub(super) fn write(key: Key, compiled: &Compiled) {
     let Some(path) = key.path() else { return };
-    let contents = [compiled.symbol.as_bytes_with_nul(), &compiled.image].concat();
+    let Compiled { symbol, parameter_count, image } = compiled;
+    let contents = [&parameter_count.to_le_bytes(), symbol.as_bytes_with_nul(), image].concat();
     let bytes = [&Key::of((key, &contents[..])).0.to_le_bytes()[..], &contents].concat();
     // Other threads and processes may be compiling the same kernel.
     let draft = path.with_extension(format!("{:x}", Key::of((process::id(), thread::current().id())).0));

@@ -7,7 +7,7 @@ mod target;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use cudarc::driver::sys::{self, CUfunction, CUresult};
+use cudarc::driver::sys::{self, CUfunction};
 use sinew_ops_core::Result;
 pub(crate) use target::Target;
 
@@ -36,7 +36,7 @@ impl Modules {
 
 pub(crate) fn load(gpu: &Cuda, file: &str, text: &str, name: &str) -> Result<&'static Function> {
     let Modules { target, loaded } = &gpu.modules;
-    let key = cache::Key::of((nvrtc::version()?, target, nvrtc::HEADER, nvrtc::OPTIONS, text, name));
+    let key = cache::Key::of((cache::FORMAT, nvrtc::version()?, target, nvrtc::HEADER, nvrtc::OPTIONS, text, name));
     let loaded = || loaded.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(function) = loaded().get(&key) {
         return Ok(function);
@@ -52,12 +52,10 @@ pub(crate) fn load(gpu: &Cuda, file: &str, text: &str, name: &str) -> Result<&'s
         written("finding a kernel", |to| sys::cuModuleGetFunction(to, module, compiled.symbol.as_ptr()))?
     };
     let size_of_parameter = |position| {
-        let (mut offset, mut size) = (0, 0);
-        // SAFETY: the handle is valid. Past the last parameter the call only fails.
-        let status = unsafe { sys::cuFuncGetParamInfo(handle, position, &mut offset, &mut size) };
-        (status == CUresult::CUDA_SUCCESS).then_some(size)
+        // SAFETY: the handle is valid, and the call writes the parameter's offset and size.
+        unsafe { written("asking about a kernel", |size| sys::cuFuncGetParamInfo(handle, position, &mut 0, size)) }
     };
-    let parameters = (0..).map_while(size_of_parameter).collect();
+    let parameters = (0..compiled.parameter_count.into()).map(size_of_parameter).collect::<Result<_>>()?;
     let function = Function { name: name.into(), handle: Handle(handle), parameters };
     Ok(loaded().entry(key).or_insert_with(|| Box::leak(Box::new(function))))
 }

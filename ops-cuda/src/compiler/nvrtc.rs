@@ -15,6 +15,8 @@ pub(super) const OPTIONS: [&CStr; 2] = [c"--std=c++17", c"--device-as-default-ex
 pub(crate) struct Compiled {
     /// The kernel's name in the image.
     pub(super) symbol: CString,
+    /// The driver tells this only by failing past the last, which compute-sanitizer reports as an error.
+    pub(super) parameter_count: u16,
     /// Machine code, or PTX that ends in a zero.
     pub(super) image: Vec<u8>,
 }
@@ -98,10 +100,19 @@ pub(crate) fn compile(file: &str, text: &str, name: &str, target: Target) -> Res
             return Err(Error::invalid(format_args!("{error}\n{}", log.trim_end_matches(['\0', '\n']))));
         }
         let symbol = written("naming a kernel", |to| sys::nvrtcGetLoweredName(program.0, c_name.as_ptr(), to))?;
+        let (symbol, ptx) = (CStr::from_ptr(symbol), program.result(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)?);
+        let parameter_count = count_parameters(&ptx, symbol)
+            .ok_or_else(|| Error::invalid(format_args!("{name} is not a kernel of {file}")))?;
         let image = match target {
             Target::Machine(_) => program.result(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?,
-            Target::Portable => program.result(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)?,
+            Target::Portable => ptx,
         };
-        Ok(Compiled { symbol: CStr::from_ptr(symbol).to_owned(), image })
+        Ok(Compiled { symbol: symbol.to_owned(), parameter_count, image })
     }
+}
+
+fn count_parameters(ptx: &[u8], symbol: &CStr) -> Option<u16> {
+    let ptx = String::from_utf8_lossy(ptx);
+    let (_, rest) = ptx.split_once(&format!(".entry {}(", symbol.to_str().ok()?))?;
+    rest.split_once(')')?.0.matches(".param").count().try_into().ok()
 }
