@@ -161,6 +161,7 @@ fn products_read_any_view() {
         agrees("vectors", &[&x], |x| x[0].at(0, 0)?.at(1, 2)?.matmul(&x[0].at(0, 1)?.at(0, 1)?));
         agrees("a misaligned bias", &[&x], |x| x[0].linear_relu(&x[0].at(0, 1)?, Some(&x[0].at(0, 2)?.at(0, 1)?)));
     }
+    agrees("too many for one call", &[&noise(&[257, 256, 1, 2], F32)], |x| x[0].matmul(&x[0].t()?));
 }
 
 #[test]

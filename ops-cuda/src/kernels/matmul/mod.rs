@@ -5,12 +5,15 @@ mod plan;
 pub(crate) use plan::Products;
 use plan::{Matrices, Problem};
 use sinew_ops_core::elementwise::Formula;
-use sinew_ops_core::extend::Meta;
+use sinew_ops_core::extend::{Meta, apply_one};
 use sinew_ops_core::primitives::MatMul;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Gpu, Outputs, one};
 use crate::precision::tf32_allowed;
+
+/// cuBLASLt may refuse more matrices than this in one call.
+const MOST_MATRICES: usize = u16::MAX as usize;
 
 pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     // cuBLASLt doesn't say that its own ReLU passes NaN on.
@@ -22,6 +25,9 @@ pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
     }
     let (rows, columns) = (output.shape[output.rank() - 2], output.shape[output.rank() - 1]);
     let batch = output.len() / (rows * columns);
+    if batch > MOST_MATRICES {
+        return one(in_parts(op, inputs, batch)?.reshape(&output.shape)?);
+    }
     let (a, a_matrices) = stack(gpu, inputs[0], batch)?;
     let (b, b_matrices) = stack(gpu, &if op.transpose_b { inputs[1].t()? } else { inputs[1].clone() }, batch)?;
     let bias = op.bias.then(|| aligned(gpu, inputs[2])).transpose()?;
@@ -38,6 +44,16 @@ pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
         RELU.update([&mut y], &[])?;
     }
     one(y)
+}
+
+/// The products of two long stacks, which have neither bias nor residual.
+fn in_parts(op: &MatMul, inputs: &[&Tensor], batch: usize) -> Result<Tensor> {
+    let (a, b) = (inputs[0].flatten(0, -3)?, inputs[1].flatten(0, -3)?);
+    let part = |first: usize| {
+        let count = MOST_MATRICES.min(batch - first);
+        apply_one(op, &[&a.narrow(0, first, count)?, &b.narrow(0, first, count)?])
+    };
+    Tensor::concat(&(0..batch).step_by(MOST_MATRICES).map(part).collect::<Result<Vec<_>>>()?, 0)
 }
 
 /// The last two axes of `x` as evenly spaced matrices, in place if the library can read them there.

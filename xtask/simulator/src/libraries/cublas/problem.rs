@@ -73,6 +73,7 @@ impl Library {
         let shapes = [&a.dims, &b.dims, &c.dims, &d.dims];
         let fits = a.dims == [batch, m, k] && b.dims == [batch, k, n] && c.dims == d.dims;
         require!(fits, INVALID_VALUE, "cuBLASLt: the shapes {shapes:?} make no product");
+        require!(batch < 1 << 16, NOT_SUPPORTED, "cuBLASLt: not every kernel takes a batch of {batch}");
         require!(!d.overlaps_itself(), INVALID_VALUE, "cuBLASLt: the matrices of D overlap: {d:?}");
         let scale = element(operation.scale)?;
         let precision = precision(operation.compute, scale, [&a, &b, &c, &d].map(|x| x.element))?;
