@@ -22,8 +22,9 @@ __global__ void __launch_bounds__(256) layer_norm(T* y, const T* x, const T* wei
 }
 
 // A team takes many rows, and writes its sums for the weight and the bias to its row of `sums`.
+// Left to itself, the compiler takes so many registers for 16 floats that only one block fits a multiprocessor.
 template <typename T, int HELD>
-__global__ void __launch_bounds__(256) layer_norm_gradient(
+__global__ void __launch_bounds__(256, HELD * sizeof(Wide<T>) <= 64 ? 2 : 1) layer_norm_gradient(
     T* dx, Wide<T>* sums, const T* x, const T* dy, const T* weight, i64 rows, int width, Wide<T> eps
 ) {
     using W = Wide<T>;
