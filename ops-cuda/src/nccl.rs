@@ -10,7 +10,7 @@ use libloading::Library;
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
 use crate::driver::{Handle, Status, Version, expect_library, written};
-use crate::{Cuda, replay};
+use crate::{Cuda, replay, transfer};
 
 /// The first that says what went wrong.
 const OLDEST: Version = Version(2, 13);
@@ -77,6 +77,11 @@ impl Nccl {
         self.queue("broadcast", x, |from, to, group, stream| unsafe {
             (self.functions.broadcast)(from, to, bytes, ncclDataType_t::ncclUint8, root, group, stream)
         })
+    }
+
+    /// Waits for all that is queued on this rank's GPU, and fails if the GPU has. Errors in values are left for a read.
+    pub fn wait(&self) -> Result<()> {
+        transfer::wait(self.gpu)
     }
 
     /// Gives `call` the elements of `x` in a row, and as many new ones to write.

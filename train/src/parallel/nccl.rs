@@ -36,6 +36,14 @@ struct WithNccl {
     host: Arc<dyn Collective>,
 }
 
+impl WithNccl {
+    /// If this GPU has failed, the others wait for it on theirs and never come to an exchange on the host. So that
+    /// must be an error here, which ends the job. In training the loss has just been read, and this waits for nothing.
+    fn on_host(&self) -> Result<&dyn Collective> {
+        self.nccl.wait().map(|()| &*self.host)
+    }
+}
+
 impl Collective for WithNccl {
     fn rank(&self) -> usize {
         self.host.rank()
@@ -47,14 +55,14 @@ impl Collective for WithNccl {
 
     fn broadcast(&self, x: &mut Tensor, root: usize) -> Result<()> {
         if x.device() != self.nccl.device() {
-            return self.host.broadcast(x, root);
+            return self.on_host()?.broadcast(x, root);
         }
         self.nccl.broadcast(x, root).map(|copy| *x = copy)
     }
 
     fn all_reduce(&self, x: &mut Tensor) -> Result<()> {
         if x.device() != self.nccl.device() {
-            return self.host.all_reduce(x);
+            return self.on_host()?.all_reduce(x);
         }
         self.nccl.all_reduce(x).map(|sum| *x = sum)
     }

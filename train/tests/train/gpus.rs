@@ -3,7 +3,8 @@
 use sinew_layers::{Init, Model, batch_norm, chain, relu, softmax, with_array};
 use sinew_ops_core::{Device, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_ops_cuda::{Cuda, cuda};
+use sinew_ops_cuda::toolkit::{Grid, Source};
+use sinew_ops_cuda::{Cuda, cuda, launch};
 use sinew_testkit::{device, in_own_process};
 use sinew_train::{Checkpoint, Crossentropy, Dataset, Event, Optimizer, Ranks, Trainer};
 
@@ -56,6 +57,25 @@ fn ranks_on_gpus_train_as_ranks_on_the_cpu_do() {
         for error in job(2, |ranks| ranks.use_nccl([device(), cpu()][ranks.rank()]).unwrap_err()) {
             assert_eq!(error.to_string(), "the ranks disagree: only 1 of the 2 are on a GPU");
         }
+    });
+}
+
+#[test]
+#[ignore = "needs the simulator"]
+fn simulated_failure_of_a_gpu_ends_the_job() {
+    static SOURCE: Source = Source::new("fail.cu", "__global__ void fail() { __trap(); }");
+    in_own_process(&[], || {
+        let errors = job(2, |ranks| {
+            let device = cuda(ranks.rank()).unwrap();
+            ranks.use_nccl(device).unwrap();
+            if ranks.rank() == 1 {
+                let kernel = Cuda::of(device).unwrap().kernel(&SOURCE, "fail").unwrap();
+                // SAFETY: the kernel touches no memory.
+                unsafe { launch!(kernel, Grid::for_each(1)) }.unwrap();
+            }
+            ranks.together(|| Ok(())).unwrap_err().to_string()
+        });
+        assert!(errors[0].starts_with("aborted: CUDA failed while waiting for the card"), "{errors:?}");
     });
 }
 
