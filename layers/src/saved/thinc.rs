@@ -35,7 +35,11 @@ impl Model {
             return Err(broken(Error::invalid(format!("it has {count} `nodes`, but {} `{name}`", other.len()))));
         }
         if count != routes.len() {
-            return Err(Error::invalid(format!("expected a saved model of {} layers, found {count}", routes.len())));
+            // The file lists the layers without their nesting, so the mismatch can't be placed any deeper.
+            let [expected, found] = [routes.len(), count].map(|all| all.saturating_sub(1));
+            let misfit =
+                format!("the saved layer doesn't fit: expected {expected} layers inside, at all depths, found {found}");
+            return Err(self.locate(&[], Error::invalid(misfit)));
         }
         self.restore(&routes, |index, _| read_layer(std::array::from_fn(|list| &lists[list][index]), index, &routes))
     }

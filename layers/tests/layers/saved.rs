@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
-use sinew_testkit::device;
+use sinew_testkit::{assert_error, device};
 
-use crate::{assert_close, floats, key, randomized};
+use crate::{assert_close, floats, key, noise, randomized};
 
 type Format = (&'static str, fn(&Model) -> Result<Vec<u8>>, fn(&mut Model, &[u8]) -> Result<()>);
 
@@ -64,6 +64,31 @@ fn every_kind_of_attribute_survives() {
         let mut loaded = noop();
         load(&mut loaded, &save(&model).unwrap()).unwrap();
         assert_eq!(loaded.attr::<Vec<Attr>>("all").unwrap(), attrs, "{name}");
+    }
+}
+
+#[test]
+fn a_file_of_other_layers_names_the_misfit_and_changes_nothing() {
+    let sized = |model: Model, inputs| randomized(model, noise(&[1, inputs]));
+    let pair = || sized(clone(linear(2), 2), 2);
+    let dense = |outputs: usize, inputs| sized(linear(outputs).into(), inputs);
+    let (both, (own, thinc)) = (&FORMATS[..], FORMATS.split_at(1));
+    let cases = [
+        (both, pair(), sized(clone(linear(2), 3), 2), ["layer chain", "expected 3 layers", "found 2"]),
+        (own, dense(2, 3), dense(3, 2), ["layer linear", "expected `nI` = 2", "found 3"]),
+        (thinc, dense(2, 3), dense(3, 2), ["layer linear", "expected `nO` = 3", "found 2"]),
+        (own, dense(2, 2), sized(relu(2).into(), 2), ["layer relu", "expected relu", "found linear"]),
+        // In these, one layer fits, and must not be loaded either.
+        (both, pair(), sized(chain((linear(2), linear(3))), 2), ["layer 1", "expected `nO` = 3", "found 2"]),
+        (both, pair(), sized(clone(linear(2), 2), 3), ["layer 0", "expected `nI` = 3", "found 2"]),
+    ];
+    for (formats, mut saved, mut model, words) in cases {
+        saved.parameters_mut().for_each(|(_, weights, _)| weights.add_in_place(1).unwrap());
+        let before = model.to_bytes().unwrap();
+        for (name, save, load) in formats {
+            words.iter().for_each(|words| assert_error(load(&mut model, &save(&saved).unwrap()), words));
+            assert!(model.to_bytes().unwrap() == before, "{name}: {words:?}");
+        }
     }
 }
 

@@ -52,7 +52,7 @@ fn what_cannot_be_run_is_named() {
         ("config.cfg", "\"IS_SPACE\"", "\"POS\"", "got \"POS\""),
         ("config.cfg", "upstream = \"*\"", "upstream = \"other\"", "`tagger` listens to `other`"),
         ("config.cfg", "use_upper = true", "use_upper = false", "use_upper = true"),
-        ("config.cfg", "depth = 2", "depth = 3", "tok2vec/model: expected a saved model of"),
+        ("config.cfg", "depth = 2", "depth = 3", "tok2vec/model: layer chain: the saved layer doesn't fit"),
         ("config.cfg", "depth = 2", "depth = 1000000000", "expected at most 1000"),
         ("config.cfg", "hidden_width = 8", "hidden_width = 9", "ner/model"),
         ("tagger/cfg", "\"A\",", "", "tagger/cfg: there are 3 labels, but the model gives 4 scores"),
