@@ -12,13 +12,15 @@ type Derivative = fn(Function<'_>, &Tensor) -> Result<Tensor>;
 const MODES: [Derivative; 2] = [|f, x| grad(f)(x), |f, x| Ok(jvp(f, x, &x.ones_like()?)?.1)];
 
 #[test]
-fn nested_derivatives_keep_their_variables_apart() -> Result<()> {
+fn nested_derivatives_keep_their_variables_apart() {
     for (outer, inner) in MODES.iter().flat_map(|outer| MODES.map(|inner| (outer, inner))) {
-        let product = outer(&|x| x * inner(&|y| x * y, &tensor(5.0f32)), &tensor(3.0f32))?;
-        let sum = outer(&|x| x.square()? * inner(&|y| x + y.square(), &tensor(3.0f32)), &tensor(2.0f32))?;
-        assert_eq!((product.item::<f32>()?, sum.item::<f32>()?), (6.0, 24.0));
+        Check::new("product", [tensor(3.0f32), tensor(5.0f32)], |[x, y]| outer(&|x| x * inner(&|y| x * y, y), x))
+            .gives(&[tensor(6)]);
+        Check::new("sum", [tensor(2.0f32), tensor(3.0f32)], |[x, y]| {
+            outer(&|x| x.square()? * inner(&|y| x + y.square(), y), x)
+        })
+        .gives(&[tensor(24)]);
     }
-    Ok(())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Long graphs, and memory over time.
 
-use sinew_autodiff::{Jit, checkpoint, grad, jit, value_and_grad, vmap};
+use sinew_autodiff::{Jit, checkpoint, grad, jit, jvp, value_and_grad, vjp, vmap};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::{cpu, release_buffers};
 use sinew_testkit::{CountingAllocator, in_own_process, tensor};
@@ -20,6 +20,23 @@ fn a_million_ops_need_no_deep_stack() {
     let run = move || value_and_grad(count_up)(&one).unwrap();
     let (value, gradient) = std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
     assert_eq!((value.item::<f32>().unwrap(), gradient.item::<f32>().unwrap()), (1_000_001.0, 1.0));
+}
+
+/// At under 10 bytes of stack for each op, no pass over the graph can be recursive.
+#[test]
+fn long_graphs_are_jitted_mapped_and_dropped_unused_without_recursion() -> Result<()> {
+    let count_up = |x: &Tensor| (0..30_000).try_fold(x.clone(), |x, _| x + 1);
+    let run = move || {
+        let one = noise(&[]).ones_like()?;
+        drop(vjp(count_up, &one)?);
+        let jitted = jit(count_up);
+        Ok([value_and_grad(&jitted)(&one)?, jvp(vmap(&jitted), &one.unsqueeze(0)?, &one.unsqueeze(0)?)?])
+    };
+    let results: Result<_> = std::thread::Builder::new().stack_size(256 << 10).spawn(run).unwrap().join().unwrap();
+    for (value, slope) in results? {
+        assert_eq!((value.item::<f32>()?, slope.item::<f32>()?), (30_001.0, 1.0));
+    }
+    Ok(())
 }
 
 #[test]

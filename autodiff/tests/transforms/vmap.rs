@@ -2,7 +2,7 @@
 
 use sinew_autodiff::{grad, jit, vmap, vmap_axes};
 use sinew_ops_core::{DType, Key, Result, Tensor};
-use sinew_testkit::{assert_close, device, noise, tensor};
+use sinew_testkit::{Check, assert_close, device, noise, tensor};
 
 #[test]
 fn nested_maps_make_an_outer_product() -> Result<()> {
@@ -10,6 +10,13 @@ fn nested_maps_make_an_outer_product() -> Result<()> {
     let table = vmap_axes(row, [Some(0), None], 1)(&(tensor([1, 2]), tensor([10, 20, 30])))?;
     assert_close(&table, &tensor([[10, 20], [20, 40], [30, 60]]), 0.0);
     Ok(())
+}
+
+#[test]
+fn columns_are_mapped_against_a_shared_vector() {
+    let dot = vmap_axes(|(column, vector): &(Tensor, Tensor)| column.dot(vector), [Some(1), None], 0);
+    let inputs = [tensor([[1.0f32, 2.0], [3.0, 4.0], [5.0, 6.0]]), tensor([1.0f32, 10.0, 100.0])];
+    Check::new("dot", inputs, |[matrix, vector]| dot(&(matrix.clone(), vector.clone()))).gives(&[tensor([531, 642])]);
 }
 
 #[test]

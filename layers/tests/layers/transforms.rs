@@ -2,7 +2,9 @@
 
 use sinew_autodiff::{check_grads, grad, jit, vmap};
 use sinew_layers::*;
+use sinew_losses::{Reduction, cross_entropy};
 use sinew_ops_core::{DType, Key, Tensor};
+use sinew_testkit::{Check, tensor};
 
 use crate::{assert_close, floats, ids, key, noise, ragged, randomized};
 
@@ -103,4 +105,35 @@ fn values_pass_through_transforms() {
     for x in [Value::from(&first), second.into(), first.to_list().unwrap().into(), first.to_padded().unwrap().into()] {
         assert_close("jit", jitted(&x).unwrap(), model.predict::<Value>(&x).unwrap());
     }
+}
+
+#[test]
+fn a_jitted_model_sees_a_parameter_that_is_set_or_updated_in_place() -> Result<()> {
+    let x = tensor([[3.0f32]]);
+    let mut model = linear(1).build();
+    model.initialize(Init::new().input(&x))?;
+    let layers = model.clone();
+    let jitted = jit(|parameters: &Vec<Tensor>| layers.apply::<Tensor>(parameters, &x, &Mode::predict()));
+    // A later call may replay what an earlier one recorded.
+    let check = |model: &Model, want: f64| {
+        (0..3).for_each(|_| assert_eq!(floats(&jitted(&model.parameters()).unwrap()), [want]))
+    };
+    for (weight, want) in [(2.0f32, 6.0), (5.0, 15.0)] {
+        model.set_param("W", tensor([[weight]]))?;
+        check(&model, want);
+    }
+    model.parameters_mut().try_for_each(|(_, weights, _)| weights.add_in_place(1))?;
+    check(&model, 19.0);
+    Ok(())
+}
+
+#[test]
+fn the_logits_of_a_final_softmax_survive_every_transform() {
+    let model = randomized(chain((noop(), softmax_activation())), noise(&[1, 2]));
+    Check::new("softmax", [tensor([[110.0f32, 0.0]]), ids(&[1])], |[x, label]| {
+        let loss =
+            |x: &Tensor| cross_entropy(&model.predict_with(x, &Mode::predict().logits())?, label, Reduction::Mean);
+        Ok([loss(x)?, grad(loss)(x)?])
+    })
+    .gives_about(&[tensor(110), tensor([[1, -1]])], 1e-6);
 }

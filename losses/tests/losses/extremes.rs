@@ -1,9 +1,9 @@
 //! Huge logits, certain predictions and kinks, in both dtypes and both directions of differentiation.
 
-use sinew_autodiff::{grad, jacfwd, jit};
+use sinew_autodiff::{grad, jacfwd};
 use sinew_losses::*;
 use sinew_ops_core::DType;
-use sinew_testkit::{difference, tensor};
+use sinew_testkit::{Check, difference, tensor};
 
 const INF: f64 = f64::INFINITY;
 const EACH: Reduction = Reduction::None;
@@ -13,15 +13,8 @@ fn check(pred: Tensor, loss: impl Fn(&Tensor) -> Result<Tensor>, losses: Tensor,
     let total = |x: &Tensor| loss(x)?.sum(..);
     for dtype in [DType::F32, DType::F64] {
         let pred = pred.cast(dtype).unwrap();
-        let results = [
-            ("value", loss(&pred), &losses),
-            ("reverse", grad(total)(&pred), &gradient),
-            ("jitted", jit(grad(total))(&pred), &gradient),
-            ("forward", jacfwd(total)(&pred), &gradient),
-        ];
-        for (name, got, want) in results {
-            assert_eq!(difference(&got.unwrap(), want, 1e-6, 1e-6), None, "{name} in {dtype}");
-        }
+        Check::new(dtype.name(), [pred], |[x]| Ok([loss(x)?, grad(total)(x)?, jacfwd(total)(x)?]))
+            .gives_about(&[losses.clone(), gradient.clone(), gradient.clone()], 1e-6);
     }
 }
 

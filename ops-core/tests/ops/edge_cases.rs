@@ -1,27 +1,28 @@
 //! Small inputs of the kinds that have broken other libraries.
 
-use sinew_autodiff::{grad, vjp};
+use sinew_autodiff::{grad, jacfwd, jit, vjp};
 use sinew_ops_core::{DType, ErrorKind, Result, Tensor};
 use sinew_ops_cpu::with_threads;
-use sinew_testkit::{assert_close, assert_error, device, noise, tensor};
+use sinew_testkit::{Check, assert_close, device, noise, tensor};
 
 const NAN: f32 = f32::NAN;
 
 #[test]
-fn products_of_empty_matrices() -> Result<()> {
-    assert_close(&noise(&[2, 0]).matmul(&noise(&[0, 3]))?, &tensor([[0.0f32; 3]; 2]), 0.0);
-    let (product, pullback) = vjp(|b| noise(&[0, 2]).matmul(b), &noise(&[2, 3]))?;
-    assert_eq!(product.shape(), [0, 3]);
-    assert_close(&pullback.call(&product)?, &tensor([[0.0f32; 3]; 2]), 0.0);
-    assert_error(noise(&[0, 2]).matmul(&noise(&[5, 3])), "expected 2 rows");
-    Ok(())
+fn products_of_empty_matrices() {
+    let product = |a: &[usize], b: &[usize]| {
+        Check::new(&format!("{a:?} by {b:?}"), [noise(a), noise(b)], |[a, b]| {
+            Ok([a.matmul(b)?, grad(|b| a.matmul(b)?.sum(..))(b)?])
+        })
+    };
+    product(&[2, 0], &[0, 3]).gives(&[tensor([[0; 3]; 2]), noise(&[0, 3])]);
+    product(&[0, 2], &[2, 3]).gives(&[noise(&[0, 3]), tensor([[0; 3]; 2])]);
+    product(&[0, 2], &[5, 3]).fails_with("matmul: argument `b`: expected 2 rows");
 }
 
 #[test]
 fn nan_wins_the_maximum_at_any_position() -> Result<()> {
-    let x = tensor([2.0, NAN, 7.0, NAN]);
-    assert!(x.max(..)?.item::<f32>()?.is_nan());
-    assert_eq!(x.argmax(..)?.item::<i64>()?, 1);
+    Check::new("short", [tensor([2.0, NAN, 7.0, NAN])], |[x]| Ok([x.max(..)?, x.argmax(..)?]))
+        .gives(&[tensor(NAN), tensor(1)]);
     for position in [0, 15, 31, 32, 70, 5000, 9999] {
         let long = Tensor::iota(10_000, device())?.eq(position)?.select(NAN, &noise(&[10_000]))?;
         assert!(long.max(..)?.item::<f32>()?.is_nan() && long.min(..)?.item::<f32>()?.is_nan());
@@ -32,12 +33,14 @@ fn nan_wins_the_maximum_at_any_position() -> Result<()> {
 }
 
 #[test]
-fn axes_and_masks_out_of_range() -> Result<()> {
-    let x = tensor([[1, 9, 2], [8, 0, 3]]);
-    assert_eq!(x.argmax(-1)?.to_vec::<i64>()?, [1, 0]);
-    assert_error(x.argmax(2), "expected an axis in -2..2, got 2");
-    assert_error(noise(&[5]).cond_take(&tensor([true; 3])), "expected bool[5], got bool[3]");
-    Ok(())
+fn axes_and_masks_out_of_range() {
+    let argmax =
+        |axis: isize| Check::new("argmax", [tensor([[1.0f32, 9.0, 2.0], [8.0, 0.0, 3.0]])], move |[x]| x.argmax(axis));
+    argmax(-1).gives(&[tensor([1, 0])]);
+    argmax(2).fails_with("argmax: argument `axis`: expected an axis in -2..2, got 2");
+    let masked = || [noise(&[5]), tensor([true; 3])];
+    Check::new("cond_take", masked(), |[x, mask]| x.cond_take(mask)).fails_with("expected bool[5], got bool[3]");
+    Check::new("select", masked(), |[x, mask]| mask.select(x, 0)).fails_with("broadcasts with [3], got [5]");
 }
 
 #[test]
@@ -53,28 +56,32 @@ fn positions_past_32_bits() -> Result<()> {
 }
 
 #[test]
-fn select_picks_values_and_gradients() -> Result<()> {
-    let sides = (tensor([1.0, NAN]), tensor([f32::INFINITY, 2.0]));
-    let (picked, pullback) = vjp(|(x, y)| tensor([true, false]).select(x, y), &sides)?;
-    let (d_x, d_y) = pullback.call(&picked.ones_like()?)?;
-    assert_close(&Tensor::stack(&[picked, d_x, d_y], 0)?, &tensor([[1.0f32, 2.0], [1.0, 0.0], [0.0, 1.0]]), 0.0);
+fn select_picks_values_and_gradients() {
+    Check::new("sides", [tensor([true, false]), tensor([1.0, NAN]), tensor([f32::INFINITY, 2.0])], |[mask, x, y]| {
+        let (picked, pullback) = vjp(|(x, y)| mask.select(x, y), &(x.clone(), y.clone()))?;
+        Ok((pullback.call(&picked.ones_like()?)?, picked))
+    })
+    .gives(&[tensor([1, 0]), tensor([0, 1]), tensor([1, 2])]);
 
-    let x = tensor([0.0f32, 2.0]);
     let unguarded = grad(|x: &Tensor| x.gt(0)?.select(&x.log()?, 0)?.sum(..));
     let guarded = grad(|x: &Tensor| x.gt(0)?.select(&x.gt(0)?.select(x, 1)?.log()?, 0)?.sum(..));
-    assert_close(&unguarded(&x)?, &tensor([NAN, 0.5]), 0.0);
-    assert_close(&guarded(&x)?, &tensor([0.0f32, 0.5]), 0.0);
-    Ok(())
+    Check::new("log", [tensor([0.0f32, 2.0])], |[x]| Ok([unguarded(x)?, guarded(x)?]))
+        .gives(&[tensor([NAN, 0.5]), tensor([0.0, 0.5])]);
 }
 
 #[test]
-fn derivatives_at_kinks() -> Result<()> {
-    let zero = tensor(0.0f32);
-    assert_eq!(grad(Tensor::relu)(&zero)?.item::<f32>()?, 0.0);
-    assert_eq!(grad(Tensor::abs)(&zero)?.item::<f32>()?, 0.0);
-    assert_eq!(grad(grad(Tensor::softplus))(&zero)?.item::<f32>()?, 0.25);
-    assert_eq!(grad(grad(|x: &Tensor| x.pow(1)))(&zero)?.item::<f32>()?, 0.0);
-    Ok(())
+fn derivatives_at_kinks() {
+    type Slope = fn(&Tensor) -> Result<Tensor>;
+    let cases: [(&str, Slope, f32); 5] = [
+        ("relu", |x| grad(Tensor::relu)(x), 0.0),
+        ("relu, forwards", |x| jacfwd(Tensor::relu)(x), 0.0),
+        ("abs", |x| grad(Tensor::abs)(x), 0.0),
+        ("softplus", |x| grad(grad(Tensor::softplus))(x), 0.25),
+        ("first power", |x| grad(grad(|x: &Tensor| x.pow(1)))(x), 0.0),
+    ];
+    for (name, slope, want) in cases {
+        Check::new(name, [tensor(0.0f32)], |[x]| slope(x)).gives(&[tensor(want)]);
+    }
 }
 
 #[test]
@@ -90,10 +97,20 @@ fn activations_survive_extreme_inputs() -> Result<()> {
 #[test]
 fn repeated_rows_add_up_to_the_same_bits() -> Result<()> {
     let terms = tensor([1e8f32, 1.0, -1e8]).broadcast_to([1000, 3])?.reshape([3000, 1])?.broadcast_to([3000, 32])?;
-    let (_, pullback) = vjp(|table: &Tensor| table.take(&tensor([0; 3000]), 0), &noise(&[50, 32]))?;
-    let first = with_threads(1, || pullback.call(&terms))?.to_le_bytes()?;
-    for _ in 0..20 {
-        assert_eq!(pullback.call(&terms)?.to_le_bytes()?, first);
+    type Lookup = fn(&Tensor, &Tensor) -> Result<Tensor>;
+    let lookups: [Lookup; 3] = [
+        |table, ids| table.take(ids, 0),
+        |table, ids| table.gather_add(&ids.unsqueeze(1)?),
+        |table, ids| table.hash_embed(ids, 0),
+    ];
+    let (table, ids) = (noise(&[50, 32]), tensor([0; 3000]));
+    for lookup in lookups {
+        let gradient = |terms: &Tensor| vjp(|table| lookup(table, &ids), &table)?.1.call_once(terms);
+        let (first, jitted) = (with_threads(1, || gradient(&terms))?.to_le_bytes()?, jit(gradient));
+        for run in 0..20 {
+            let again = with_threads(1 + run % 3, || if run % 2 == 0 { gradient(&terms) } else { jitted(&terms) })?;
+            assert!(again.to_le_bytes()? == first, "run {run}");
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use sinew_autodiff::{checkpoint, grad, jit, jvp};
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::spatial::Normalizer;
 use sinew_ops_core::{DType, Element, Key, Ragged, Result, Tensor, bf16, f16};
-use sinew_testkit::{assert_close, assert_error, device, noise, tensor, values};
+use sinew_testkit::{Check, assert_close, assert_error, device, noise, tensor, values};
 
 const HALVES: [DType; 2] = [DType::F16, DType::BF16];
 
@@ -44,13 +44,10 @@ fn nothing_overflows_or_stalls_on_the_way() -> Result<()> {
     let (zero, one) = (half(&[1], 0.0)?, half(&[1], 1.0)?);
     let long = Ragged::new(half(&[70_000, 1], 8.0)?, vec![70_000])?;
     let cases = [
-        ("sum", ones.sum(..)?, 5000.0),
         ("running sum", ones.cumsum(0)?.at(0, -1)?, 5000.0),
         ("product", ones.unsqueeze(0)?.matmul(&ones.unsqueeze(1)?)?, 5000.0),
         ("index_add", zero.index_add(&tensor(0).broadcast_to([5000])?, &ones, 0)?, 5000.0),
-        ("mean", thousands.mean(..)?, 1000.0),
         ("variance", spread.pad([(7, 7), (0, 0)], 0)?.variance(.., 0)?, 11_248.0),
-        ("softmax", half(&[8192], 0.0)?.softmax(0)?.sum(..)?, 1.0),
         ("layer norm", spread.t()?.layer_norm([2], None, None, 1e-12)?.max(..)?, 1.0),
         ("batch norm", spread.batch_norm_train(Normalizer::new(&zero, &one))?[0].max(..)?, 1.0),
         ("running variance", spread.batch_norm_train(Normalizer::new(&zero, &one))?[2].clone(), 18_000.0),
@@ -62,6 +59,22 @@ fn nothing_overflows_or_stalls_on_the_way() -> Result<()> {
     ];
     for (name, got, want) in cases {
         assert_eq!((got.dtype(), values(&got)), (DType::F16, vec![want]), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn reductions_accumulate_widely_under_every_transform() -> Result<()> {
+    type Reduce = fn(&Tensor) -> Result<Tensor>;
+    let cases: [(&str, usize, f64, Reduce, f64); 3] = [
+        ("sum", 5000, 1.0, |x| x.sum(..), 5000.0),
+        ("mean", 100, 1000.0, |x| x.mean(..), 1000.0),
+        ("softmax", 8192, 0.0, |x| x.softmax(0)?.sum(..), 1.0),
+    ];
+    for (name, count, value, reduce, want) in cases {
+        let x = full(&[count], value, DType::F16)?.contiguous()?;
+        assert_eq!(reduce(&x)?.dtype(), DType::F16, "{name}");
+        Check::new(name, [x], |[x]| reduce(x)).gives(&[tensor(want)]);
     }
     Ok(())
 }

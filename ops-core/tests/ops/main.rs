@@ -8,6 +8,8 @@ mod megengine_meaning;
 mod memory;
 mod numpy_meaning;
 mod random;
+mod sequence_edge_cases;
 mod sequence_table;
 mod sequence_values;
 mod table;
+mod thinc_meaning;

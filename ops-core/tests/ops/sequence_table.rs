@@ -42,6 +42,38 @@ fn ops_on_rows() {
 }
 
 #[test]
+fn products_and_backward_ops() {
+    type Op = fn(&Tensor, &Tensor) -> Result<Tensor>;
+    fn spread(dy: &Tensor, op: fn(&Tensor, &Lengths) -> Result<Ragged>) -> Result<Tensor> {
+        Ok(op(&dy.narrow(0, 0, 3)?, &Lengths::new(FILLED)?)?.into_parts().0)
+    }
+    let cases: [(&str, Op); 14] = [
+        ("gemm", |x, y| x.gemm(y, true, false)),
+        ("batch_dot", Tensor::batch_dot),
+        ("batch_outer", Tensor::batch_outer),
+        ("dot", |x, y| x.dot(&y.at(0, 0)?)),
+        ("take_which", |x, y| x.take_which(&y.argmax(1)?)),
+        ("backprop_maxout", |x, y| x.at(1, 0)?.backprop_maxout(&y.argmax(1)?, 3)),
+        ("backprop_softmax", |x, y| x.backprop_softmax(y, -1)),
+        ("backprop_softmax_sequences", |x, y| Ok(gaps(x)?.backprop_softmax_sequences(&gaps(y)?)?.into_parts().0)),
+        ("backprop_reduce_sum", |x, _| spread(x, Tensor::backprop_reduce_sum)),
+        ("backprop_reduce_mean", |x, _| spread(x, Tensor::backprop_reduce_mean)),
+        ("backprop_reduce_first and last", |x, y| {
+            spread(x, Tensor::backprop_reduce_first)? + spread(y, Tensor::backprop_reduce_last)
+        }),
+        ("backprop_reduce_max", |x, y| {
+            let which = filled(y)?.reduce_max()?.1;
+            Ok(x.narrow(0, 0, 3)?.backprop_reduce_max(&which, &Lengths::new(FILLED)?)?.into_parts().0)
+        }),
+        ("unflatten", |x, _| Tensor::concat(&sequence::unflatten(x, [2, 0, 1], 1)?, 0)),
+        ("unpad", |x, _| Tensor::concat(&sequence::unpad(&x.reshape([2, 3, 3])?, [1, 3])?, 0)),
+    ];
+    for (name, op) in cases {
+        Check::new(name, [noise(&[6, 3]), noise(&[6, 3])], |[x, y]| op(x, y)).derivatives_to_order(1).run();
+    }
+}
+
+#[test]
 fn ops_on_ids() {
     Check::new("hash", [integers(99, &[5])], |[ids]| ids.hash(7)).run();
     Check::new("ngrams", [integers(99, &[5])], |[ids]| ids.ngrams(2)).run();

@@ -65,3 +65,21 @@ fn a_graph_frees_its_memory_with_its_function() {
         assert_eq!(usage().live_bytes, before);
     });
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn graphs_for_ever_new_shapes_take_bounded_memory() {
+    in_own_process(&[], || {
+        let (all, weight) = (noise(0, &[200, 4]), noise(1, &[4, 4]));
+        // The lengths fall, so each graph is smaller than the one that it pushes out of the cache.
+        let (before, program) = (usage().live_bytes, jit(|x: &Tensor| layers(&x.sum(0)?.unsqueeze(0)?, &weight)));
+        let live_after = |lengths: &mut dyn Iterator<Item = usize>| {
+            lengths.for_each(|length| (0..2).for_each(|_| drop(program(&all.narrow(0, 0, length).unwrap()).unwrap())));
+            usage().live_bytes
+        };
+        let full = live_after(&mut (71..=140).rev());
+        assert!(full > before && live_after(&mut (1..=70).rev()) <= full);
+        drop(program);
+        assert_eq!(usage().live_bytes, before);
+    });
+}

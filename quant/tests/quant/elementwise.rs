@@ -19,8 +19,8 @@ fn halves_go_to_even_before_the_zero_point_and_results_saturate() -> Result<()> 
     ];
     for (x, dtype, want) in cases {
         for float in [DType::F32, DType::F64] {
-            let got = quantize(&tensor(x).cast(float)?, &scaled(dtype, 1.0, 1))?;
-            assert_eq!(values(got.values()), want.map(f64::from), "{x:?} in {float} to {dtype}");
+            let codes = |[x]: [&Tensor; 1]| Ok(quantize(&x.stop_gradient()?, &scaled(dtype, 1.0, 1))?.values().clone());
+            Check::new(&format!("{x:?} in {float} to {dtype}"), [tensor(x).cast(float)?], codes).gives(&[tensor(want)]);
         }
     }
     Ok(())

@@ -3,23 +3,30 @@ use sinew_ops_core::spatial::ConvOptions;
 use sinew_ops_core::{Result, Tensor};
 use sinew_quant::QDType::{QInt8, QInt32, QUInt8};
 use sinew_quant::{Epilogue, Float, Format, MAX_TERMS, QTensor, Quantization, conv_bias_activation, quantized_linear};
-use sinew_testkit::{Dice, values};
+use sinew_testkit::{Check, Dice, tensor, values};
 
 use crate::reference::*;
 
 /// The sums of a 1×1 convolution of one pixel, through the `f32` and the `i32` way out of the kernel.
-fn pointwise(x: &QTensor, weight: &QTensor) -> Result<[f64; 2]> {
+fn pointwise(x: &QTensor, weight: &QTensor) -> Result<[Tensor; 2]> {
     let (x, weight) = (x.reshape([1, -1, 1, 1])?, weight.reshape([1, -1, 1, 1])?);
     let (format, options, nothing) = (Format::Nchw, ConvOptions::new(), Epilogue::new());
     let exact = conv_bias_activation(&x, &weight, format, options, nothing, &scaled(QInt32, 1.0, 0))?;
-    Ok([values(&conv_bias_activation(&x, &weight, format, options, nothing, Float)?)[0], values(exact.values())[0]])
+    Ok([conv_bias_activation(&x, &weight, format, options, nothing, Float)?.squeeze(..)?, exact.values().squeeze(..)?])
 }
 
 #[test]
 pub(crate) fn pair_sums_never_saturate() -> Result<()> {
     let (signed, unsigned) = (scaled(QInt8, 1.0, 0), scaled(QUInt8, 1.0, 0));
-    assert_eq!(pointwise(&codes([255u8, 255], &unsigned), &codes([127i8, 127], &signed))?, [64770.0; 2]);
-    assert_eq!(pointwise(&codes([-128i8; 4], &signed), &codes([-128i8; 4], &signed))?, [65536.0; 2]);
+    let cases = [
+        (tensor([255u8; 2]), &unsigned, tensor([127i8; 2]), 64770),
+        (tensor([-128i8; 4]), &signed, tensor([-128i8; 4]), 65536),
+    ];
+    for (x, input, weight, want) in cases {
+        let weight = QTensor::new(weight, signed.clone())?;
+        Check::new("pointwise", [x], |[x]| pointwise(&QTensor::new(x.clone(), input.clone())?, &weight))
+            .gives(&[tensor(want), tensor(want)]);
+    }
     Ok(())
 }
 
@@ -28,7 +35,7 @@ pub(crate) fn the_longest_sum_is_exact() -> Result<()> {
     let weight = constant(&[MAX_TERMS], -128, &scaled(QInt8, 1.0, 0));
     for (code, zero_point, sign) in [(255, 0, -1.0), (0, 255, 1.0)] {
         let x = constant(&[MAX_TERMS], code, &scaled(QUInt8, 1.0, zero_point));
-        assert_eq!(pointwise(&x, &weight)?[1], sign * (255 * 128 * MAX_TERMS) as f64);
+        assert_eq!(values(&pointwise(&x, &weight)?[1]), [sign * (255 * 128 * MAX_TERMS) as f64]);
     }
     Ok(())
 }

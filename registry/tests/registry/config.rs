@@ -24,6 +24,7 @@ fn values_parse_and_survive_printing() {
         ("strings inside a list", r#"p = [${v.s}, "${v.s}", ${v.digits}]"#, json!(["x", "x", "42"])),
         ("section inside a list", "p = [${a.b}]\n[a.b]\nk = 1", json!([{"k": 1}])),
         ("negated", "p = -${v.n}", json!(-7)),
+        ("boolean", "p = false", json!(false)),
         ("python boolean", "p = False", json!(false)),
         ("quoted boolean", r#"p = "false""#, json!("false")),
         ("awkward keys", r##"p = {"a.b": {"=": 1}, "#": 2, "": 3}"##, json!({"a.b": {"=": 1}, "#": 2, "": 3})),

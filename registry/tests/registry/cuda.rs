@@ -74,3 +74,25 @@ fn a_model_moves_with_one_call_and_saves_the_same_bytes() {
     assert_close(&on_gpu, &on_cpu, 1e-5);
     assert_eq!(gpu_bytes, cpu_bytes);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn passes_of_a_layer_leave_the_cards_memory_level() {
+    in_own_process(&[], || {
+        let x = key().normal([1, 64], DType::F32).unwrap().to_device(gpu()).unwrap();
+        let mut model = sinew_registry::layers::linear(64).build();
+        model.initialize(Init::new().input(&x)).unwrap();
+        // The count is exact, so a few passes would show a leak.
+        let mut live_after = |passes: usize| {
+            for pass in 0..passes {
+                model.predict::<Tensor>(&x).unwrap();
+                let (y, backprop) = model.begin_update::<Tensor>(&x).unwrap();
+                if pass % 2 == 0 {
+                    backprop.accumulate(y).unwrap();
+                }
+            }
+            Cuda::of(gpu()).unwrap().usage().live_bytes
+        };
+        assert_eq!(live_after(10), live_after(100));
+    });
+}

@@ -100,6 +100,7 @@ fn check_both_passes(case @ (layer, x, sample): &Case, registry: &Registry) {
     assert_eq!(form(&y), form(sample), "{layer}");
     let dx = backprop.call::<Value>(&y).unwrap();
     x.zip_with(&dx, |x, dx| x.add(dx)).unwrap_or_else(|error| panic!("{layer}: {error}"));
+    assert!(dx.tensors().into_iter().map(Tensor::meta).eq(x.tensors().into_iter().map(Tensor::meta)), "{layer}");
     if let (Some(width), Some(declared)) = (y.width(), model.maybe_dim("nO")) {
         assert_eq!(width, declared, "{layer}");
     }

@@ -1,7 +1,7 @@
 //! `box_iou`, `nms` and `batched_nms`
 
 use sinew_ops_core::DType;
-use sinew_testkit::{Check, Dice, assert_close, device, noise, positive, tensor, values};
+use sinew_testkit::{Check, Dice, assert_close, device, integers, noise, positive, tensor, values};
 use sinew_vision::ndarray::{Array2, array, s};
 use sinew_vision::{Result, Tensor, array, batched_nms, box_iou, nms};
 
@@ -25,6 +25,9 @@ fn every_op_under_every_transform() -> Result<()> {
     };
     Check::new("box_iou", [a, b.clone()], |[a, b]| box_iou(a, b)).matches(by_loop).run();
     let survivors = |[boxes, scores]: [&Tensor; 2]| boxes.take(&nms(boxes, scores, 0.2, None)?, 0);
+    let by_class =
+        |[boxes, scores, classes]: [&Tensor; 3]| boxes.take(&batched_nms(boxes, scores, classes, 0.2, None)?, 0);
+    Check::new("batched_nms", [b.clone(), noise(&[19]), integers(3, &[19])], by_class).data_dependent_shape().run();
     Check::new("nms", [b, noise(&[19])], survivors).data_dependent_shape().run();
     Ok(())
 }
@@ -52,7 +55,9 @@ fn known_survivors() -> Result<()> {
         ("at an inexact one", tensor([[0.0f32, 0.0, 10.0, 1.0], [0.0, 0.0, 3.0, 1.0]]), tensor([2, 1]), 0.3, &[0, 1]),
     ];
     for (name, boxes, scores, threshold, expected) in rows {
-        assert_eq!(nms(&boxes, &scores, threshold, None)?.to_vec::<i64>()?, expected, "{name}");
+        Check::new(name, [boxes, scores], |[boxes, scores]| nms(boxes, scores, threshold, None))
+            .data_dependent_shape()
+            .gives(&[Tensor::from_vec(expected.to_vec(), [expected.len()], device())?]);
     }
     Ok(())
 }
@@ -63,8 +68,10 @@ fn classes_never_interact() -> Result<()> {
     let (scores, classes) = (tensor([0.6f32, 0.9, 0.5, 0.6, 0.8, 0.7]), tensor([0, 1, 0, 1, 0, 1]));
     assert_eq!(batched_nms(&boxes, &scores, &classes, 0.5, None)?.to_vec::<i64>()?, [1, 4, 5]);
     // Shifting boxes apart by class would lay these two on each other.
-    let boxes = squares([(-11.0, -1.0), (0.0, 10.0)]);
-    assert_eq!(batched_nms(&boxes, &tensor([0.9f32, 0.8]), &tensor([1, 0]), 0.5, None)?.to_vec::<i64>()?, [0, 1]);
+    let inputs = [squares([(-11.0, -1.0), (0.0, 10.0)]), tensor([0.9f32, 0.8]), tensor([1, 0])];
+    Check::new("negative corners", inputs, |[boxes, scores, classes]| batched_nms(boxes, scores, classes, 0.5, None))
+        .data_dependent_shape()
+        .gives(&[tensor([0, 1])]);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use sinew_autodiff::{grad, jit, vmap};
 use sinew_ops_core::DType;
-use sinew_testkit::{assert_error, noise, settled, tensor};
+use sinew_testkit::{Check, assert_error, noise, settled, tensor};
 use sinew_vision::Interpolation::{Linear, Nearest};
 use sinew_vision::*;
 
@@ -84,6 +84,26 @@ fn a_bad_row_is_named_under_every_transform() -> Result<()> {
         assert_error(vmap(op)(&batch), words);
     }
     Ok(())
+}
+
+#[test]
+fn the_device_works_on_after_a_bad_image_index() {
+    type Op = fn(&Tensor, &Tensor) -> Result<Tensor>;
+    let ops: [(&str, Op); 2] = [
+        ("roi_align", |x, rois| roi_align(x, rois, &RoiAlign::new([1, 1]))),
+        ("roi_pooling", |x, rois| roi_pooling(x, rois, &RoiPooling::new([1, 1]))),
+    ];
+    for (name, op) in ops {
+        let from_image = |index: f32| {
+            let inputs =
+                [tensor([[[[5.0f32; 4]; 4]], [[[7.0; 4]; 4]]]), tensor([[0.0; 5], [index, 0.0, 0.0, 3.0, 3.0]])];
+            Check::new(name, inputs, move |[x, rois]| op(x, rois))
+        };
+        for index in [2.0, -1.0, 0.5] {
+            from_image(index).fails_with(&format!("index in 0..2 first, got [{index}, 0, 0, 3, 3] in row 1"));
+            from_image(1.0).gives_about(&[tensor([[[[5]]], [[[7]]]])], 1e-6);
+        }
+    }
 }
 
 #[test]

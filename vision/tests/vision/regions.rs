@@ -102,12 +102,18 @@ fn degenerate_and_outlying_boxes() -> Result<()> {
         ([0.0, 10.0, 10.0, 14.0, 14.0], true, 0.0),
     ];
     for (roi, aligned, expected) in rows {
-        assert_eq!(values(&roi_align(&x, &tensor([roi]), &options.aligned(aligned))?), [expected], "{roi:?}");
+        Check::new(&format!("{roi:?}"), [x.clone(), tensor([roi])], |[x, rois]| {
+            roi_align(x, rois, &options.aligned(aligned))
+        })
+        .gives(&[tensor([[[[expected]]]])]);
     }
-    let outside = tensor([[0.0f32, 10.0, 10.0, 14.0, 14.0]]);
-    assert_eq!(values(&roi_pooling(&x, &outside, &RoiPooling::new([1, 1]))?), [0.0]);
-    assert_eq!(roi_align(&x, &noise(&[0, 5]), &RoiAlign::new([2, 3]))?.shape(), [0, 1, 2, 3]);
-    assert_eq!(roi_pooling(&x, &noise(&[0, 5]), &RoiPooling::new([2, 3]))?.shape(), [0, 1, 2, 3]);
+    let both = |name, rois, size| {
+        Check::new(name, [x.clone(), rois], move |[x, rois]| {
+            Ok([roi_align(x, rois, &RoiAlign::new(size))?, roi_pooling(x, rois, &RoiPooling::new(size).mode(Max))?])
+        })
+    };
+    both("outside", tensor([[0.0f32, 10.0, 10.0, 14.0, 14.0]]), [1, 1]).gives(&[tensor([[[[0]]]]), tensor([[[[0]]]])]);
+    both("no rois", noise(&[0, 5]), [2, 3]).gives(&[noise(&[0, 1, 2, 3]), noise(&[0, 1, 2, 3])]);
     Ok(())
 }
 

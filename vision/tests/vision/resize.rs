@@ -2,7 +2,7 @@
 
 use sinew_autodiff::vjp;
 use sinew_ops_core::DType;
-use sinew_testkit::{Check, Dice, assert_close, device, noise, tensor, values};
+use sinew_testkit::{Check, Dice, assert_close, device, noise, tensor};
 use sinew_vision::Interpolation::{Bicubic, Bilinear, Linear, Nearest};
 use sinew_vision::{Resize, Result, Tensor, interpolate};
 
@@ -64,16 +64,26 @@ fn random_sizes_and_layouts_match_a_loop_and_their_gradients_are_adjoint() -> Re
 
 #[test]
 fn known_signals() -> Result<()> {
-    let rows: [(Tensor, Resize, &[f64]); 6] = [
-        (tensor([1.0f32, 2.0]), Resize::scale_factor(2.0), &[1.0, 1.25, 1.75, 2.0]),
-        (tensor([1.0f32, 2.0]), Resize::size([4]), &[1.0, 1.25, 1.75, 2.0]),
-        (tensor([2.0f32, 4.0, 9.0]), Resize::size([1]).align_corners(true), &[2.0]),
-        (tensor([2.0f32, 4.0, 9.0]), Resize::size([1]), &[4.0]),
-        (tensor([0.0f32, 6.0]), Resize::size([4]).align_corners(true), &[0.0, 2.0, 4.0, 6.0]),
-        (tensor([0.0f32, 6.0]), Resize::size([4]), &[0.0, 1.5, 4.5, 6.0]),
+    let rows = [
+        // signal, new length, align_corners, result
+        (tensor([1.0f32, 2.0]), 4, false, tensor([1.0, 1.25, 1.75, 2.0])),
+        (tensor([2.0f32, 4.0, 9.0]), 1, true, tensor([2])),
+        (tensor([2.0f32, 4.0, 9.0]), 1, false, tensor([4])),
+        (tensor([0.0f32, 6.0]), 4, true, tensor([0, 2, 4, 6])),
+        (tensor([0.0f32, 6.0]), 4, false, tensor([0.0, 1.5, 4.5, 6.0])),
     ];
-    for (x, resize, expected) in rows {
-        assert_eq!(values(&interpolate(&x.reshape([1, 1, -1])?, &resize.mode(Linear))?), expected);
+    for (x, length, corners, expected) in rows {
+        let forms: [(&[isize], Resize); 4] = [
+            (&[1, 1, -1], Resize::size([length]).mode(Linear)),
+            (&[1, 1, -1], Resize::scale_factor(length as f64 / x.len() as f64).mode(Linear)),
+            (&[1, 1, 1, -1], Resize::size([1, length]).mode(Bilinear)),
+            (&[1, 1, -1, 1], Resize::size([length, 1]).mode(Bilinear)),
+        ];
+        for (shape, resize) in forms {
+            let resize = resize.align_corners(corners);
+            Check::new(&format!("{resize:?}"), [x.reshape(shape)?], |[x]| interpolate(x, &resize))
+                .gives(&[expected.reshape(shape)?]);
+        }
     }
     Ok(())
 }
@@ -91,9 +101,12 @@ fn a_size_and_its_factor_agree() -> Result<()> {
 
 #[test]
 fn a_factor_rounds_down_and_a_size_is_exact() -> Result<()> {
-    let x = noise(&[1, 1, 11]);
-    assert_eq!(interpolate(&x, &Resize::scale_factor(15.0 / 11.0).mode(Linear))?.shape(), [1, 1, 14]);
-    assert_eq!(interpolate(&x, &Resize::size([15]).mode(Linear))?.shape(), [1, 1, 15]);
+    let ones = |length: usize| tensor(1.0f32).broadcast_to([1, 1, length]);
+    for (resize, length) in
+        [(Resize::scale_factor(15.0 / 11.0).mode(Linear), 14), (Resize::size([15]).mode(Linear), 15)]
+    {
+        Check::new("11 pixels", [ones(11)?], |[x]| interpolate(x, &resize)).gives_about(&[ones(length)?], 1e-6);
+    }
     Ok(())
 }
 

@@ -22,17 +22,17 @@ type Function<'a> = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + 'a;
 /// Inputs are `f32`, or integers and masks. Capture what is neither differentiated nor mapped.
 #[must_use]
 pub struct Check<'a, const N: usize> {
-    row: Row<'a>,
+    pub(crate) row: Row<'a>,
 }
 
-struct Row<'a> {
-    name: String,
-    inputs: Vec<Tensor>,
-    function: Box<Function<'a>>,
+pub(crate) struct Row<'a> {
+    pub(crate) name: String,
+    pub(crate) inputs: Vec<Tensor>,
+    pub(crate) function: Box<Function<'a>>,
     reference: Option<Box<Function<'a>>>,
     order: usize,
     tolerance: f64,
-    fixed_shapes: bool,
+    pub(crate) fixed_shapes: bool,
 }
 
 fn flat<'a, const N: usize, R: Tree>(function: impl Fn([&Tensor; N]) -> Result<R> + 'a) -> Box<Function<'a>> {
@@ -158,7 +158,7 @@ impl Row<'_> {
     }
 }
 
-fn compare(how: &str, got: Result<Vec<Tensor>>, want: &[Tensor], tolerance: f64) -> Result<()> {
+pub(crate) fn compare(how: &str, got: Result<Vec<Tensor>>, want: &[Tensor], tolerance: f64) -> Result<()> {
     let got = got.map_err(|error| error.within(how))?;
     if got.len() != want.len() {
         return Err(Error::invalid(format_args!("{how}: {} results, not {}", got.len(), want.len())));
@@ -176,7 +176,7 @@ fn compare(how: &str, got: Result<Vec<Tensor>>, want: &[Tensor], tolerance: f64)
     }
 }
 
-fn each(tensors: &[Tensor], change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Vec<Tensor>> {
+pub(crate) fn each(tensors: &[Tensor], change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Vec<Tensor>> {
     tensors.iter().map(change).collect()
 }
 

@@ -13,6 +13,7 @@ mod check;
 mod compare;
 mod device;
 mod inputs;
+mod known;
 mod on_cpu;
 mod process;
 

@@ -205,10 +205,11 @@ fn a_nan_passes_through_the_relu() {
 #[test]
 fn a_kernel_may_be_a_transposed_view() {
     let x = tensor([[[[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0], [7.0, 8.0, 9.0]]]]);
-    let kernel = tensor([[[[1.0f32, 2.0], [3.0, 4.0]]]]).t().unwrap();
-    assert_eq!(values(&x.conv2d(&kernel, None, PLAIN).unwrap()), [35.0, 45.0, 65.0, 75.0]);
-    let gradient = grad(|x: &Tensor| x.conv2d(&kernel, None, PLAIN)?.sum(..))(&x).unwrap();
-    assert_eq!(values(&gradient), [1.0, 4.0, 3.0, 3.0, 10.0, 7.0, 2.0, 6.0, 4.0]);
+    Check::new("transposed", [x, tensor([[[[1.0f32, 2.0], [3.0, 4.0]]]])], |[x, kernel]| {
+        let convolve = |x: &Tensor| x.conv2d(&kernel.t()?, None, PLAIN);
+        Ok([convolve(x)?, grad(|x| convolve(x)?.sum(..))(x)?])
+    })
+    .gives(&[tensor([[[[35, 45], [65, 75]]]]), tensor([[[[1, 4, 3], [3, 10, 7], [2, 6, 4]]]])]);
 }
 
 #[test]
