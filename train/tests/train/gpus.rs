@@ -1,4 +1,4 @@
-//! Training on GPUs. Most of it is checked only when the tests run on one.
+//! Training on GPUs.
 
 use sinew_layers::{Init, Model, batch_norm, chain, relu, softmax, with_array};
 use sinew_ops_core::{Device, Tensor};
@@ -35,7 +35,8 @@ fn reads(trainer: Trainer, model: &mut Model, data: &dyn Dataset) -> Vec<usize> 
 }
 
 #[test]
-fn ranks_on_gpus_train_as_ranks_on_the_cpu_do() {
+#[ignore = "needs two GPUs, which the simulator has"]
+fn simulated_ranks_on_gpus_train_as_ranks_on_the_cpu_do() {
     in_own_process(&[], || {
         let train = |ranks: Ranks, device| {
             ranks.use_nccl(device).unwrap();
@@ -46,9 +47,6 @@ fn ranks_on_gpus_train_as_ranks_on_the_cpu_do() {
         };
         let on_cpu = job(2, |ranks| train(ranks, cpu()));
         assert!(distance(&on_cpu[0].0, &on_cpu[1].0) == 0.0);
-        if device() == cpu() || cuda(1).is_err() {
-            return;
-        }
         let on_gpus = job(2, |ranks| train(ranks.clone(), cuda(ranks.rank()).unwrap()));
         assert!(distance(&on_gpus[0].0, &on_cpu[0].0) < 1e-5 && distance(&on_gpus[0].0, &on_gpus[1].0) == 0.0);
         // Only the losses are read, and rank 1 has no share of the last batch.
@@ -80,11 +78,9 @@ fn simulated_failure_of_a_gpu_ends_the_job() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_step_reads_only_its_loss() {
     in_own_process(&[], || {
-        if device() == cpu() {
-            return;
-        }
         let upload = |x: &Tensor| x.to_device(device()).unwrap();
         let (rows, lists) = (grid(15), sequences());
         let smooth = Crossentropy::new().with_label_smoothing(0.1);
