@@ -71,9 +71,14 @@ fn with_own_headers(path: &Path, text: &str) -> Result<String> {
     text.lines().map(expand).collect()
 }
 
-/// The name of each `__global__` function: the first word before a parenthesis that isn't an attribute.
+/// The name of each `__global__` function: the word before its parameters, which are the last parentheses before its body.
 fn kernels(text: &str) -> impl Iterator<Item = &str> {
     text.split("__global__").skip(1).filter_map(|rest| {
-        rest.split('(').filter_map(|before| before.split_whitespace().next_back()).find(|word| !word.starts_with("__"))
+        let (head, mut depth) = (rest.split('{').next()?.trim_end(), 0);
+        let opens = head.rfind(|c| {
+            depth += i32::from(c == ')') - i32::from(c == '(');
+            depth == 0
+        })?;
+        head[..opens].split_whitespace().next_back()
     })
 }

@@ -25,6 +25,10 @@ impl Trace for Detour {
     }
 
     fn process(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: Vec<Meta>) -> Result<Vec<Tensor>> {
+        // A checkpoint holds a graph that was traced for the other device, so its ops come this way one by one.
+        if op.name() == "checkpoint" {
+            return op.decompose(inputs);
+        }
         let fetched = inputs.iter().map(|x| self.scope.lower(x).to_device(cpu())).collect::<Result<Vec<_>>>()?;
         let results = apply(op, &fetched.iter().collect::<Vec<_>>())?;
         let sent = results.iter().zip(&outputs).map(|(result, meta)| result.to_device(meta.device));
