@@ -2,6 +2,7 @@
 
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
+use sinew_testkit::{device, settled};
 
 use crate::{ids, noise, ragged, randomized};
 
@@ -112,4 +113,13 @@ fn loading() {
         ("Thinc: loading a pickle", torch_lstm(2).build().load_thinc_bytes(&pickled)),
         ("Thinc: saving PyTorchLSTM", torch_lstm(2).build().to_thinc_bytes().map(drop)),
     ]));
+}
+
+/// Joined ids are computed ones, so a GPU reports them at the next read, when the layer is no longer known.
+#[test]
+fn a_bad_id_in_a_later_sequence_is_found() {
+    let model = randomized(with_array(embed(2, 3)), ids(&[0, 1]));
+    let error = settled(model.predict::<Value>([ids(&[0]), ids(&[3])])).unwrap_err().to_string();
+    assert!(error.ends_with("expected entries in 0..3, got 3 at position 1"), "{error}");
+    assert_eq!(error.contains("with_array > embed"), device() == sinew_ops_cpu::cpu(), "{error}");
 }
