@@ -38,8 +38,3 @@ pub use reverse::{
 };
 pub use tree::{Fixed, Tree, Walker, leaves, map_leaves};
 pub use vmap::{Along, vmap, vmap_axes};
-
-/// Runs the examples of the manual as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/transforms.md")]
-struct Manual;

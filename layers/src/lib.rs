@@ -66,7 +66,3 @@ pub mod kinds {
     pub use crate::layers::spatial::conv::Conv;
     pub use crate::layers::spatial::pool::Pool;
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/layers.md")]
-struct Manual;

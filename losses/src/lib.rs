@@ -32,8 +32,3 @@ pub use {
     sinew_ops_core::{Error, Result, Tensor, ndarray},
     sinew_ops_cpu::cpu,
 };
-
-/// Runs the examples of the manual as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/losses.md")]
-struct Manual;

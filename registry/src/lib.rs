@@ -74,20 +74,3 @@ pub mod prelude {
 
     pub use crate::{Config, Registry, SavedModel, register};
 }
-
-/// Runs the README's example as a test.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
-
-#[cfg(all(doctest, feature = "quant"))]
-#[doc = include_str!("../../docs/quantization.md")]
-struct QuantizationManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/half-precision.md")]
-struct HalfPrecisionManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/cuda.md")]
-struct CudaManual;

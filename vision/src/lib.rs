@@ -57,8 +57,3 @@ pub use {
 fn no_kernel(op: &'static str, device: sinew_ops_core::Device) -> Error {
     Error::unsupported(op, format!("kernel on {device}; for CUDA, turn on the `cuda` feature of sinew-vision"))
 }
-
-/// Runs the examples of the manual as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/vision.md")]
-struct Manual;

@@ -30,7 +30,3 @@ pub use architectures::{Architecture, register};
 pub use document::{Document, Entity, Token};
 pub use pipeline::{MAX_CHARS, Pipeline};
 pub use sinew_ops_core::{Error, Result};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/spacy.md")]
-struct Manual;

@@ -41,7 +41,3 @@ pub use layer::{preprocessing_of, register};
 pub use picture::{MAX_PIXELS, Picture};
 pub use preprocessing::Preprocessing;
 pub use pretrained::Pretrained;
-
-#[cfg(doctest)]
-#[doc = concat!(include_str!("../../../docs/convolution.md"), include_str!("../../../docs/pretrained.md"))]
-struct Manual;

@@ -69,7 +69,3 @@ fn rows_of(op: &str, argument: &str, x: &Meta) -> Result<usize> {
 fn matrix(op: &str, argument: &str, x: &Meta) -> Result<[usize; 2]> {
     x.shape[..].try_into().map_err(|_| Error::argument(op, argument, "a matrix", format_args!("shape {:?}", x.shape)))
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/sequences.md")]
-struct Manual;

@@ -1,0 +1,46 @@
+//! Runs the examples of the README and the manual as tests. A published crate can't: the pages are outside its package.
+
+macro_rules! pages {
+    ($($(#[$condition:meta])? $name:ident: $path:literal,)*) => {
+        $(
+            #[cfg(doctest)]
+            $(#[$condition])?
+            #[doc = include_str!(concat!("../../../", $path))]
+            mod $name {}
+        )*
+
+        #[cfg(test)]
+        const PAGES: &[&str] = &[$($path),*];
+    };
+}
+
+pages! {
+    readme: "README.md",
+    #[cfg(any())]
+    configs: "docs/configs.md",
+    convolution: "docs/convolution.md",
+    cuda: "docs/cuda.md",
+    #[cfg(any())]
+    distributed: "docs/distributed.md",
+    half_precision: "docs/half-precision.md",
+    layers: "docs/layers.md",
+    losses: "docs/losses.md",
+    pretrained: "docs/pretrained.md",
+    quantization: "docs/quantization.md",
+    sequences: "docs/sequences.md",
+    spacy: "docs/spacy.md",
+    #[cfg(any())]
+    training: "docs/training.md",
+    transforms: "docs/transforms.md",
+    vision: "docs/vision.md",
+}
+
+#[test]
+fn every_page_with_rust_is_listed() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap() {
+        let entry = entry.unwrap();
+        let page = format!("docs/{}", entry.file_name().display());
+        let has_rust = page.ends_with(".md") && std::fs::read_to_string(entry.path()).unwrap().contains("```rust");
+        assert!(!has_rust || PAGES.contains(&page.as_str()), "add {page} to xtask/manual/src/lib.rs");
+    }
+}
