@@ -28,7 +28,8 @@ pub fn binary_cross_entropy(pred: &Tensor, label: &Tensor, reduction: Reduction)
     reduction.apply(losses, pred)
 }
 
-/// The [`binary_cross_entropy`] of `sigmoid(pred)`, accurate for logits of any size.
+/// The [`binary_cross_entropy`] of `sigmoid(pred)`, accurate for logits of any size. A label outside `[0, 1]` is an
+/// error.
 pub fn binary_cross_entropy_with_logits(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
     const OP: &str = "binary_cross_entropy_with_logits";
     static ENTROPY: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| [entropy_of_logit(pred, label)]);
@@ -39,7 +40,8 @@ pub fn binary_cross_entropy_with_logits(pred: &Tensor, label: &Tensor, reduction
 /// [`binary_cross_entropy_with_logits`] times `(1 - p)^gamma`, where `p` is the probability given to the label, so that
 /// easy examples count less. With `alpha`, positives are weighted by it and negatives by `1 - alpha`.
 ///
-/// RetinaNet's values are `Some(0.25)` and 2.
+/// RetinaNet's values are `Some(0.25)` and 2. `alpha` and the labels must be in `[0, 1]`, and `gamma` finite and not
+/// negative.
 pub fn sigmoid_focal_loss(
     pred: &Tensor,
     label: &Tensor,

@@ -21,7 +21,7 @@ pub enum Norm {
 }
 
 /// `max(1 - pred·label, 0)`, summed over axis 1 and then reduced. Labels are 1 or -1, in the shape of `pred`.
-/// The derivative is 0 exactly on the margin.
+/// That is `[rows, classes, …]`, and the separate losses lack axis 1. The derivative is 0 exactly on the margin.
 pub fn hinge_loss(pred: &Tensor, label: &Tensor, norm: Norm, reduction: Reduction) -> Result<Tensor> {
     static L1: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| [(1.0 - pred * label).relu()]);
     static L2: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| {

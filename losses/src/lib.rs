@@ -12,6 +12,22 @@
 //!
 //! Each loss is an ordinary function of tensors, so every transform of `sinew-autodiff` applies to it. This crate knows
 //! nothing of models or training, and it never broadcasts a label: `[n]` against `[n, 1]` is an error.
+//!
+//! # Shapes and dtypes
+//!
+//! `pred` has any float dtype, which is also that of the result. Except for the class ids of [`cross_entropy`], `label`
+//! has the shape and the device of `pred`. It has its dtype too, or holds integers or booleans, or is `f32` beside half
+//! precision. Anything else is an error. [`Reduction::Mean`] and [`Reduction::Sum`] give a scalar, and
+//! [`Reduction::None`] gives the shape of `pred` unless the loss says otherwise. NaN in either input makes the loss NaN.
+//!
+//! The feature `cuda` adds kernels for NVIDIA GPUs, and the function `cuda` that opens one. Unoptimised kernels are
+//! very slow, so put this in your `Cargo.toml`:
+//!
+//! ```toml
+//! [profile.dev.package]
+//! sinew-ops-cpu.opt-level = 3
+//! sinew-losses.opt-level = 3
+//! ```
 
 #![deny(unsafe_code)]
 
@@ -27,8 +43,11 @@ pub use cross_entropy::{CrossEntropy, cross_entropy};
 pub use hinge::{Norm, hinge_loss};
 pub use reduction::Reduction;
 pub use regression::{l1_loss, mse_loss, smooth_l1_loss};
+#[cfg(feature = "cuda")]
+#[doc(no_inline)]
+pub use sinew_ops_cuda::cuda;
 #[doc(no_inline)]
 pub use {
-    sinew_ops_core::{Error, Result, Tensor, ndarray},
+    sinew_ops_core::{DType, Device, Error, ErrorKind, Result, Tensor, ndarray},
     sinew_ops_cpu::cpu,
 };

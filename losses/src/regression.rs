@@ -26,7 +26,7 @@ pub fn l1_loss(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Te
 }
 
 /// With `d = |pred - label|`: `d² / (2·beta)` where `d < beta`, and `d - beta / 2` elsewhere. The usual `beta` is 1,
-/// and 0 gives [`l1_loss`].
+/// and 0 gives [`l1_loss`]. One that is negative or not finite is an error.
 pub fn smooth_l1_loss(pred: &Tensor, label: &Tensor, beta: f64, reduction: Reduction) -> Result<Tensor> {
     const OP: &str = "smooth_l1_loss";
     static SMOOTH: Formula<3> = Formula::new(OP, ["pred", "label", "beta"], |[pred, label, beta]| {

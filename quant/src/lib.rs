@@ -1,9 +1,7 @@
 //! Quantized tensors, and convolutions and products that really compute in int8.
 //!
 //! ```
-//! use sinew_ops_core::Tensor;
-//! use sinew_ops_cpu::cpu;
-//! use sinew_quant::{Epilogue, Float, QDType, Quantization, quantize, quantized_linear};
+//! use sinew_quant::{Epilogue, Float, QDType, Quantization, Tensor, cpu, quantize, quantized_linear};
 //!
 //! let x = Tensor::new([[0.5f32, 2.0]], cpu())?;
 //! let weight = Tensor::new([[1.0f32, -1.0], [0.2, 0.4]], cpu())?;
@@ -12,14 +10,14 @@
 //! let weight = quantize(&weight, &Quantization::for_weight(&weight)?)?;
 //! let y = quantized_linear(&x, &weight, Epilogue::new(), Float)?;
 //! assert_eq!(format!("{y:.1}"), "[[-1.5, 0.9]]");
-//! # Ok::<(), sinew_ops_core::Error>(())
+//! # Ok::<(), sinew_quant::Error>(())
 //! ```
 //!
 //! Sums are exact, halves round to even, and values out of range saturate. No result ever depends on the instruction
 //! set or the number of threads. Integers never have derivatives: train through [`fake_quant`].
 //!
 //! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`. The feature `cuda`
-//! adds kernels for the devices of `sinew-ops-cuda`, which give the same bytes.
+//! adds kernels for NVIDIA GPUs, which give the same bytes, and the function `cuda` that opens one.
 //!
 //! Unoptimised vector code is several hundred times slower, so put this in your `Cargo.toml`:
 //!
@@ -48,7 +46,19 @@ pub use ops::conv::{Format, conv_bias_activation};
 pub use ops::fake_quant::fake_quant;
 pub use ops::finish::{Activation, Float, Output};
 pub use ops::linear::quantized_linear;
-pub use ops::product::{Epilogue, MAX_TERMS};
+pub use ops::product::Epilogue;
 pub use ops::quantize::quantize;
 pub use quantization::{QDType, Quantization};
+#[cfg(feature = "layers")]
+#[doc(no_inline)]
+pub use sinew_layers::{Model, Value};
+#[cfg(feature = "cuda")]
+#[doc(no_inline)]
+pub use sinew_ops_cuda::cuda;
 pub use tensor::QTensor;
+#[doc(no_inline)]
+pub use {
+    sinew_ops_core::spatial::{ConvOptions, Pair, PoolOptions},
+    sinew_ops_core::{DType, Device, Error, ErrorKind, Index, Result, Tensor, ndarray},
+    sinew_ops_cpu::cpu,
+};

@@ -10,6 +10,8 @@ use sinew_ops_core::{DType, Error, Result, Tensor};
 const OP: &str = "quantization";
 
 /// The integer type of a quantized tensor. Each uses its whole range.
+///
+/// It prints and parses as `qint8`, `quint8` or `qint32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum QDType {
@@ -62,7 +64,8 @@ impl FromStr for QDType {
 
 /// An integer `q` stands for `(q - zero_point) * scale`. There is one scale, or one for each position along an axis.
 ///
-/// Scales are always positive and finite, and the zero point is in the range of the dtype.
+/// Scales are always positive and finite, and the zero point is in the range of the dtype. Anything else is an error
+/// when one is made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quantization {
     dtype: QDType,
@@ -82,7 +85,8 @@ impl Quantization {
         Self { dtype, scales: scales.into(), zero_point, axis: Some(axis) }.checked()
     }
 
-    /// The finest one that holds zero exactly and reaches from `low` to `high`. Signed dtypes get zero point 0.
+    /// The finest one that holds zero exactly and reaches from `low` to `high`, which are finite and in that order.
+    /// Signed dtypes get zero point 0.
     pub fn covering(dtype: QDType, low: f32, high: f32) -> Result<Self> {
         if !(low.is_finite() && high.is_finite() && low <= high) {
             return Err(Error::argument(OP, "low", "finite bounds in rising order", [low, high]));
@@ -96,13 +100,13 @@ impl Quantization {
     }
 
     /// The usual choice for a weight: qint8, with a scale for each output channel (axis 0) that takes the channel's
-    /// largest magnitude to 127.
+    /// largest magnitude to 127. The weight holds finite floats, and has at least one axis and one element.
     pub fn for_weight(weight: &Tensor) -> Result<Self> {
         let scales: Vec<_> = magnitudes("weight", weight)?.into_iter().map(|largest| usable(largest / 127.0)).collect();
         Self::per_channel(QDType::QInt8, scales, 0, 0)
     }
 
-    /// What a product needs of its `[outputs]` bias: qint32, with the input's scale times the weight's.
+    /// What a product needs of its `[outputs]` bias: qint32, with the input's one scale times the weight's.
     pub fn for_bias(input: &Self, weight: &Self) -> Result<Self> {
         let scale = input.single_scale(OP, "input")?;
         let scales = weight.scales.iter().map(|weight| scale * weight).collect();

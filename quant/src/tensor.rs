@@ -15,6 +15,8 @@ pub struct QTensor {
 
 impl QTensor {
     /// Takes integers that are quantized already. [`quantize`](crate::quantize) makes them from floats.
+    ///
+    /// They must have the [dtype](crate::QDType::storage) that `quantization` names, and a shape that fits its scales.
     pub fn new(values: Tensor, quantization: Quantization) -> Result<Self> {
         let dtype = quantization.dtype();
         if values.dtype() != dtype.storage() {

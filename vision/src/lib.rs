@@ -23,7 +23,7 @@
 //! Images are `[n, c, h, w]` in any memory layout, pairs are `[height, width]`, and a box is `x1, y1, x2, y2`.
 //! The transforms of `sinew-autodiff` apply to these ops, but this crate doesn't depend on it or on `sinew-layers`, and
 //! it never reads an image file. No result depends on the number of threads. The feature `cuda` adds kernels for
-//! the devices of `sinew-ops-cuda`.
+//! NVIDIA GPUs, and the function `cuda` that opens one.
 //!
 //! Unoptimised kernels are very slow, so put this in your `Cargo.toml`:
 //!
@@ -48,12 +48,15 @@ pub use boxes::box_iou;
 pub use nms::{batched_nms, nms};
 pub use regions::{Pooling, RoiAlign, RoiPooling, roi_align, roi_pooling};
 pub use resize::{Interpolation, Resize, interpolate};
+#[cfg(feature = "cuda")]
+#[doc(no_inline)]
+pub use sinew_ops_cuda::cuda;
 #[doc(no_inline)]
 pub use {
-    sinew_ops_core::{Error, Result, Tensor, ndarray},
+    sinew_ops_core::{DType, Device, Element, Error, ErrorKind, Result, Tensor, ndarray, spatial::Pair},
     sinew_ops_cpu::cpu,
 };
 
-fn no_kernel(op: &'static str, device: sinew_ops_core::Device) -> Error {
+fn no_kernel(op: &'static str, device: Device) -> Error {
     Error::unsupported(op, format!("kernel on {device}; for CUDA, turn on the `cuda` feature of sinew-vision"))
 }

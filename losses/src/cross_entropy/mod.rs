@@ -18,9 +18,11 @@ const OP: &str = "cross_entropy";
 /// `-Σ target·ln softmax(pred)` over axis 1 of the logits `pred`, in one pass. A logit of `-inf` masks its class.
 ///
 /// `label` holds either integer class ids, in the shape of `pred` without that axis, or probabilities in the shape of
-/// `pred`. [`CrossEntropy`] has more options.
+/// `pred`. The separate losses lack that axis too. [`CrossEntropy`] has more options.
+///
+/// A `pred` without classes, an id outside `0..classes` and a probability outside `[0, 1]` are errors.
 pub fn cross_entropy(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
-    CrossEntropy::default().apply(pred, label, reduction)
+    CrossEntropy::new().apply(pred, label, reduction)
 }
 
 /// [`cross_entropy`] with options.
@@ -30,11 +32,11 @@ pub fn cross_entropy(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Res
 ///
 /// let logits = Tensor::new([[0.0f32, 0.0], [5.0, -3.0]], cpu())?;
 /// let labels = Tensor::new([1, -1], cpu())?;
-/// let loss = CrossEntropy::default().label_smoothing(0.5).ignore_index(-1);
+/// let loss = CrossEntropy::new().label_smoothing(0.5).ignore_index(-1);
 /// assert_eq!(loss.apply(&logits, &labels, Reduction::Mean)?.item::<f32>()?, 2f32.ln());
 /// # Ok::<(), sinew_losses::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct CrossEntropy {
     with_logits: bool,
@@ -44,27 +46,33 @@ pub struct CrossEntropy {
 
 impl Default for CrossEntropy {
     fn default() -> Self {
-        Self { with_logits: true, smoothing: 0.0, ignore_index: None }
+        Self::new()
     }
 }
 
 impl CrossEntropy {
+    /// The options of [`cross_entropy`]: logits, no smoothing, and no id that is ignored.
+    pub fn new() -> Self {
+        Self { with_logits: true, smoothing: 0.0, ignore_index: None }
+    }
+
     /// With `false`, `pred` holds probabilities, which are not rescaled to sum to 1. One outside `[0, 1]` is an error.
     pub fn with_logits(self, with_logits: bool) -> Self {
         Self { with_logits, ..self }
     }
 
-    /// Makes the target `(1 - smoothing)·label + smoothing / classes`.
+    /// Makes the target `(1 - smoothing)·label + smoothing / classes`. It must be in `[0, 1]`.
     pub fn label_smoothing(self, smoothing: f64) -> Self {
         Self { smoothing, ..self }
     }
 
-    /// Positions with this class id have no loss and no gradient, and the mean doesn't count them.
+    /// Positions with this class id have no loss and no gradient, and the mean doesn't count them. The labels must
+    /// then be ids.
     pub fn ignore_index(self, id: impl Into<Option<i64>>) -> Self {
         Self { ignore_index: id.into(), ..self }
     }
 
-    /// Computes the loss. Any other id outside `0..classes` is an error.
+    /// Computes the loss, with the shapes and the errors of [`cross_entropy`].
     pub fn apply(&self, pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
         expect_fraction(OP, "label_smoothing", self.smoothing)?;
         pred.meta().expect_float(OP, "pred")?;
@@ -78,7 +86,7 @@ impl CrossEntropy {
         }
         let label = self.classes_last(pred, label)?;
         let pred = if self.with_logits { pred.clone() } else { probabilities(OP, "pred", pred)? };
-        let losses = apply_one(&RowEntropy(*self), &[&pred.widen()?.move_axis(1, -1)?, &label])?;
+        let losses = apply_one(&RowEntropy(self.clone()), &[&pred.widen()?.move_axis(1, -1)?, &label])?;
         match (reduction, self.ignore_index) {
             (Reduction::Mean, Some(id)) => {
                 (losses.sum(..)? / label.ne(id)?.sum(..)?.cast(losses.dtype()))?.cast(pred.dtype())

@@ -10,7 +10,7 @@ const MEAN: Reduction = Reduction::Mean;
 #[test]
 fn wrong_arguments() -> Result<()> {
     let (x, y, ids) = (noise(&[2, 3]), positive(&[2, 3]), tensor([0, 2]));
-    let options = CrossEntropy::default();
+    let options = CrossEntropy::new;
     let rows = [
         (
             mse_loss(&noise(&[2, 1]), &noise(&[2]), MEAN),
@@ -40,10 +40,10 @@ fn wrong_arguments() -> Result<()> {
             settled(cross_entropy(&x.cast(DType::F64)?, &tensor([3u8, 0]), MEAN)),
             "expected class ids in 0..3, got 3 at [0]",
         ),
-        (options.label_smoothing(1.5).apply(&x, &ids, MEAN), "`label_smoothing`"),
-        (options.ignore_index(0).apply(&x, &y, MEAN), "since `ignore_index` is set"),
-        (settled(options.with_logits(false).apply(&y.add(1)?, &ids, MEAN)), "`pred`: expected probabilities"),
-        (settled(options.with_logits(false).apply(&y, &tensor([0, 3]), MEAN)), "class ids in 0..3, got 3 at [1]"),
+        (options().label_smoothing(1.5).apply(&x, &ids, MEAN), "`label_smoothing`"),
+        (options().ignore_index(0).apply(&x, &y, MEAN), "since `ignore_index` is set"),
+        (settled(options().with_logits(false).apply(&y.add(1)?, &ids, MEAN)), "`pred`: expected probabilities"),
+        (settled(options().with_logits(false).apply(&y, &tensor([0, 3]), MEAN)), "class ids in 0..3, got 3 at [1]"),
         (settled(cross_entropy(&noise(&[2, 3, 3]), &tensor([[0, 1, 2], [0, 7, 9]]), MEAN)), "got 7 at [1, "),
     ];
     rows.into_iter().for_each(|(result, words)| assert_error(result, words));

@@ -35,24 +35,25 @@ fn binary_cross_entropy_is_smooth_at_a_logit_of_zero() {
 
 #[test]
 fn cross_entropy_with_each_option() {
-    let plain = CrossEntropy::default();
+    let plain = CrossEntropy::new;
     let rows = [
         // name, shape, options
-        ("one class", &[3, 1][..], plain),
-        ("part of a vector", &[4, 5], plain),
-        ("vectors and a rest", &[3, 37], plain.label_smoothing(0.1)),
-        ("only smoothing", &[3, 4], plain.label_smoothing(1.0)),
-        ("pixels", &[2, 3, 2, 4], plain),
-        ("planes of pixels", &[2, 3, 3, 7], plain),
-        ("smoothed planes", &[1, 4, 18], plain.label_smoothing(0.2)),
-        ("probabilities", &[4, 5], plain.with_logits(false)),
-        ("smoothed probabilities", &[4, 5], plain.with_logits(false).label_smoothing(0.2)),
+        ("one class", &[3, 1][..], plain()),
+        ("part of a vector", &[4, 5], plain()),
+        ("vectors and a rest", &[3, 37], plain().label_smoothing(0.1)),
+        ("only smoothing", &[3, 4], plain().label_smoothing(1.0)),
+        ("pixels", &[2, 3, 2, 4], plain()),
+        ("planes of pixels", &[2, 3, 3, 7], plain()),
+        ("smoothed planes", &[1, 4, 18], plain().label_smoothing(0.2)),
+        ("probabilities", &[4, 5], plain().with_logits(false)),
+        ("smoothed probabilities", &[4, 5], plain().with_logits(false).label_smoothing(0.2)),
     ];
     for ((name, shape, options), reduction) in rows.into_iter().zip(REDUCTIONS.into_iter().cycle()) {
         let (pred, distribution) = (positive(shape), positive(shape));
+        let ignoring = options.clone().ignore_index(1);
         let ids = integers(shape[1], &[&shape[..1], &shape[2..]].concat());
         Check::new(name, [pred.clone(), ids.clone()], |[x, ids]| options.apply(x, ids, reduction)).run();
-        Check::new(name, [pred.clone(), ids], |[x, ids]| options.ignore_index(1).apply(x, ids, reduction)).run();
+        Check::new(name, [pred.clone(), ids], |[x, ids]| ignoring.apply(x, ids, reduction)).run();
         // Only a constant distribution reaches the backward kernel.
         Check::new(name, [pred.clone()], |[x]| options.apply(x, &distribution.cast(x.dtype())?, reduction)).run();
         Check::new(name, [pred, distribution], |[x, label]| options.apply(x, label, reduction)).run();

@@ -12,7 +12,7 @@ pub enum Calibration {
     #[default]
     MinMax,
     /// Each end leaves this percentage of the values inside, such as 99.99, so that a few outliers don't make the
-    /// steps coarse for all the others. The ends are found to within 1%.
+    /// steps coarse for all the others. The ends are found to within 1%. It is above 50 and at most 100.
     Percentile(f64),
 }
 

@@ -1,6 +1,7 @@
 //! Watching a float model run, and then converting it.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sinew_layers::{Model, Value};
@@ -17,6 +18,7 @@ use crate::{Quantization, Quantizer};
 type Shared = Arc<Mutex<Observer>>;
 
 /// A conversion in progress, which [`Quantizer::calibrator`] starts. Show it typical inputs, then finish it.
+#[must_use]
 pub struct Calibrator {
     model: Model,
     /// The model with each layer whose input or output is watched inside a probe.
@@ -97,6 +99,13 @@ impl Calibrator {
             observer if observer.is_empty() => Err(Error::invalid("no calibration data reached it; keep it in floats")),
             observer => observer.quantization(),
         }
+    }
+}
+
+impl Debug for Calibrator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let layers: Vec<_> = self.sites.iter().map(|(path, _)| path).collect();
+        f.debug_struct("Calibrator").field("layers", &layers).finish_non_exhaustive()
     }
 }
 

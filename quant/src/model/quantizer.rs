@@ -30,7 +30,7 @@ use crate::{Calibration, Calibrator, QDType, Quantization};
 /// assert!(error.abs()?.max(..)?.item::<f32>()? < 0.05);
 /// # Ok::<(), sinew_ops_core::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Quantizer {
     pub(super) calibration: Calibration,
@@ -70,7 +70,10 @@ impl Quantizer {
         &self.keep
     }
 
-    /// Calibrates `model` on batches of typical inputs, and gives its int8 form. No batch at all is an error.
+    /// Calibrates `model` on batches of typical inputs, and gives its int8 form.
+    ///
+    /// It is an error if the model has no weights yet or no layer to convert, if there is no batch at all, or if the
+    /// batches lead to a value that isn't finite.
     pub fn convert(&self, model: &Model, batches: impl IntoIterator<Item: Into<Value>>) -> Result<Model> {
         let mut calibrator = self.calibrator(model)?;
         batches.into_iter().try_for_each(|x| calibrator.observe(x))?;

@@ -9,7 +9,7 @@ use crate::{Epilogue, Output, QTensor};
 const OP: &str = "conv_bias_activation";
 
 /// The axes of the images and the weight of a convolution.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// `[batch, channels, height, width]`
@@ -26,10 +26,11 @@ pub enum Format {
 /// `[1, outputs, 1, 1]` in that format. On the CPU the result lies channels last in memory, and a weight that is used
 /// again is packed once.
 ///
+/// Other shapes or quantizations are errors. So is a sum of more than 65,793 terms, which could overflow `i32`.
+///
 /// ```
-/// use sinew_ops_core::{DType, Tensor, spatial::ConvOptions};
-/// use sinew_ops_cpu::cpu;
 /// use sinew_quant::{Activation, Epilogue, Format, QDType, Quantization, conv_bias_activation, quantize};
+/// use sinew_quant::{ConvOptions, DType, Tensor, cpu};
 ///
 /// let halves = Quantization::new(QDType::QInt8, 0.5, 0)?;
 /// let x = quantize(&Tensor::ones([1, 2, 3, 3], DType::F32, cpu())?, &halves)?;
@@ -37,7 +38,7 @@ pub enum Format {
 /// let relu = Epilogue::new().activation(Activation::Relu);
 /// let y = conv_bias_activation(&x, &weight, Format::Nchw, ConvOptions::new(), relu, &halves)?;
 /// assert_eq!(y.values().to_vec::<i8>()?, [36; 4]);
-/// # Ok::<(), sinew_ops_core::Error>(())
+/// # Ok::<(), sinew_quant::Error>(())
 /// ```
 pub fn conv_bias_activation<O: Output>(
     x: &QTensor,
@@ -87,7 +88,8 @@ fn in_fours(x: &Tensor) -> Result<Tensor> {
 ///
 /// Scales may vary along the first axis only.
 impl QTensor {
-    /// Images or a weight of `[n, channels, height, width]` as `[n, channels / 4, height, width, 4]`.
+    /// Images or a weight of `[n, channels, height, width]` as `[n, channels / 4, height, width, 4]`. Channels
+    /// that aren't a multiple of 4 are an error.
     pub fn to_nchw4(&self) -> Result<Self> {
         match self.sizes_in(Format::Nchw, "to_nchw4")? {
             [_, channels, ..] if channels % 4 == 0 => Ok(self.with_values(in_fours(&self.values)?)),

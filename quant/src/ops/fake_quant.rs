@@ -10,13 +10,15 @@ const OP: &str = "fake_quant";
 /// Quantizes `x` to the integers in `range` and back, in floats.
 ///
 /// The derivative is the straight-through estimate: 1 where the rounded value needed no clamping, and 0 elsewhere.
-/// NaN is passed on.
+/// NaN is passed on. The result has the shape and the float dtype of `x`. `scale` must be positive and finite, and
+/// `range` must hold `zero_point`.
 ///
 /// ```
-/// # use sinew_ops_core::Tensor;
-/// let x = Tensor::new([0.3f32, -0.8, 9.0], sinew_ops_cpu::cpu())?;
-/// assert_eq!(sinew_quant::fake_quant(&x, 0.5, 0, -8..=7)?.to_vec::<f32>()?, [0.5, -1.0, 3.5]);
-/// # Ok::<(), sinew_ops_core::Error>(())
+/// use sinew_quant::{Tensor, cpu, fake_quant};
+///
+/// let x = Tensor::new([0.3f32, -0.8, 9.0], cpu())?;
+/// assert_eq!(fake_quant(&x, 0.5, 0, -8..=7)?.to_vec::<f32>()?, [0.5, -1.0, 3.5]);
+/// # Ok::<(), sinew_quant::Error>(())
 /// ```
 pub fn fake_quant(x: &Tensor, scale: f32, zero_point: i32, range: RangeInclusive<i32>) -> Result<Tensor> {
     x.meta().expect_float(OP, "x")?;

@@ -1,5 +1,6 @@
 //! The steps that end every op: scale a sum, add a second tensor, activate, round.
 
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use sinew_ops_core::elementwise::Formula;
@@ -9,7 +10,9 @@ use super::quantize::{centred, round_steps};
 use crate::{QDType, QTensor, Quantization};
 
 /// A function that an op applies to its result before rounding it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+///
+/// It prints and parses as `identity`, `relu` or `h_swish`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {
     /// `y`
@@ -22,13 +25,18 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// `identity`, `relu` or `h_swish`, which `parse` reads.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Identity => "identity",
             Self::Relu => "relu",
             Self::HardSwish => "h_swish",
         }
+    }
+}
+
+impl Display for Activation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 
@@ -42,30 +50,30 @@ impl FromStr for Activation {
 }
 
 /// The form of an op's result. A `&Quantization` with one scale gives a [`QTensor`], and [`Float`] a [`Tensor`].
-pub trait Output: sealed::Sealed {
+pub trait Output: sealed::Sealed<<Self as Output>::Value> {
     /// The result.
     type Value;
-
-    #[doc(hidden)]
-    fn quantization(&self) -> Option<&Quantization>;
-
-    #[doc(hidden)]
-    fn wrap(self, values: Tensor) -> Self::Value;
 }
 
 /// Asks an op for an `f32` result, which is never rounded to 8 bits.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Float;
 
 mod sealed {
-    pub trait Sealed {}
-    impl Sealed for super::Float {}
-    impl Sealed for &crate::Quantization {}
+    use super::{Quantization, Tensor};
+
+    pub trait Sealed<Value> {
+        fn quantization(&self) -> Option<&Quantization>;
+
+        fn wrap(self, values: Tensor) -> Value;
+    }
 }
 
 impl Output for Float {
     type Value = Tensor;
+}
 
+impl sealed::Sealed<Tensor> for Float {
     fn quantization(&self) -> Option<&Quantization> {
         None
     }
@@ -77,7 +85,9 @@ impl Output for Float {
 
 impl Output for &Quantization {
     type Value = QTensor;
+}
 
+impl sealed::Sealed<QTensor> for &Quantization {
     fn quantization(&self) -> Option<&Quantization> {
         Some(self)
     }

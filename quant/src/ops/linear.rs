@@ -7,6 +7,9 @@ use crate::{Epilogue, Output, QTensor};
 
 /// `x · weightᵀ` and its epilogue, for 8-bit `x` of `[…, inputs]` and a qint8 weight of `[outputs, inputs]`.
 /// The sums are exact. The weight has zero point 0, and one scale or one per output.
+///
+/// The result is `[…, outputs]`. Other shapes or quantizations are errors. So are more than 65,793 inputs, whose sum
+/// could overflow `i32`.
 pub fn quantized_linear<O: Output>(
     x: &QTensor,
     weight: &QTensor,

@@ -9,7 +9,8 @@ use crate::{QDType, QTensor, Quantization, kernels};
 
 /// `round(x / scale) + zero_point`. Halves round to even, values out of range saturate, and NaN counts as zero.
 ///
-/// Integers have no derivatives, so an `x` that is being differentiated is an error.
+/// `x` has any float dtype and any shape that fits the scales. Integers have no derivatives, so an `x` that is
+/// being differentiated is an error.
 pub fn quantize(x: &Tensor, quantization: &Quantization) -> Result<QTensor> {
     if x.tracer().is_some() && x.stop_gradient()?.tracer().is_none() {
         let remedy = "train through `fake_quant`, or cut the derivative off with `stop_gradient`";

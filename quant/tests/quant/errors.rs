@@ -6,7 +6,7 @@ use sinew_quant::QDType::{QInt8, QInt32, QUInt8};
 use sinew_quant::*;
 use sinew_testkit::{assert_error, noise, tensor};
 
-use crate::reference::{constant, scaled};
+use crate::reference::{MAX_TERMS, constant, scaled};
 
 #[test]
 fn bad_quantizations_are_refused() -> Result<()> {

@@ -2,7 +2,7 @@ use sinew_autodiff::{jit, vmap};
 use sinew_ops_core::spatial::ConvOptions;
 use sinew_ops_core::{Result, Tensor};
 use sinew_quant::QDType::{QInt8, QInt32, QUInt8};
-use sinew_quant::{Epilogue, Float, Format, MAX_TERMS, QTensor, Quantization, conv_bias_activation, quantized_linear};
+use sinew_quant::{Epilogue, Float, Format, QTensor, Quantization, conv_bias_activation, quantized_linear};
 use sinew_testkit::{Check, Dice, tensor, values};
 
 use crate::reference::*;

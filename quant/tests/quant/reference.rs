@@ -5,6 +5,8 @@ use sinew_ops_core::{Key, Literal, Tensor};
 use sinew_quant::{Activation, QDType, QTensor, Quantization};
 use sinew_testkit::{Dice, device, scattered, tensor, values};
 
+/// The most terms in a sum. Each can reach 255 × 128, so one more could overflow `i32`.
+pub(crate) const MAX_TERMS: usize = 65_793;
 pub(crate) const BYTES: [QDType; 2] = [QDType::QInt8, QDType::QUInt8];
 pub(crate) const ACTIVATIONS: [Activation; 3] = [Activation::Identity, Activation::Relu, Activation::HardSwish];
 

@@ -61,8 +61,9 @@ pub(super) fn register(registry: &mut Registry) {
             if !(0.0..=1.0).contains(&label_smoothing) {
                 return Err(Error::argument("cross_entropy", "label_smoothing", "a number from 0 to 1", label_smoothing));
             }
-            let loss = CrossEntropy::default().label_smoothing(label_smoothing);
-            let function = move |pred: &Tensor, label: &Tensor, reduction| loss.apply(pred, label, reduction);
+            let function = move |pred: &Tensor, label: &Tensor, reduction| {
+                CrossEntropy::new().label_smoothing(label_smoothing).apply(pred, label, reduction)
+            };
             Ok(over_logits(FinalActivation::Softmax, reduction, function).categorical())
         }
     }

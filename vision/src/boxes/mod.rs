@@ -13,7 +13,8 @@ pub(crate) const FINITE: &str = "finite coordinates";
 
 /// The intersection over union of each box in `a`, `[n, 4]`, with each in `b`, `[m, 4]`, as `[n, m]`.
 ///
-/// A box without area overlaps nothing, not even itself. Both inputs have derivatives.
+/// Both have one float dtype, which is that of the result, and both have derivatives. A box without area overlaps
+/// nothing, not even itself. A coordinate that isn't finite is an error that names the row.
 pub fn box_iou(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     static IOU: Formula<8> =
         Formula::new(OP, ["a", "a", "a", "a", "b", "b", "b", "b"], |[ax1, ay1, ax2, ay2, bx1, by1, bx2, by2]| {

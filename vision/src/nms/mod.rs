@@ -17,7 +17,9 @@ use crate::{boxes, no_kernel};
 /// The `i64` indices of the boxes that stay when each, from the highest score down, removes the later ones whose
 /// [IoU](crate::box_iou) with it is above `iou_thresh`. They come in that order, at most `max_output` of them.
 ///
-/// `boxes` is `[n, 4]` and finite; `scores` is `[n]` and free of NaN. Among equal scores the lower index goes first.
+/// `boxes` is `[n, 4]` and finite, `scores` is `[n]` and free of NaN, and each has any dtype. `iou_thresh` is in
+/// `[0, 1]`. Anything else is an error. Among equal scores the lower index goes first.
+///
 /// The length of the result depends on the elements, so `jit` and `vmap` must not be tracing them. Derivatives may.
 pub fn nms(boxes: &Tensor, scores: &Tensor, iou_thresh: f64, max_output: Option<usize>) -> Result<Tensor> {
     suppress("nms", boxes, scores, None, iou_thresh, max_output)

@@ -10,6 +10,7 @@ mod plan;
 mod primitive;
 
 use sinew_ops_core::extend::apply;
+use sinew_ops_core::spatial::Pair;
 use sinew_ops_core::{Error, Result, Tensor};
 
 use primitive::{Pool, Step};
@@ -41,8 +42,9 @@ pub struct RoiAlign {
 }
 
 impl RoiAlign {
-    /// Cuts each box into `[height, width]` bins, at most 4096 a side.
-    pub fn new(output_shape: [usize; 2]) -> Self {
+    /// Cuts each box into `[height, width]` bins, from 1 to 4096 a side. One number serves for both.
+    pub fn new(output_shape: impl Pair) -> Self {
+        let output_shape = output_shape.pair();
         Self { output_shape, mode: Pooling::Average, spatial_scale: 1.0, sample_points: [2, 2], aligned: true }
     }
 
@@ -51,15 +53,15 @@ impl RoiAlign {
         Self { mode, ..self }
     }
 
-    /// Multiplies the corners: `1.0 / 16.0` for features at a stride of 16. The default is 1.
+    /// Multiplies the corners: `1.0 / 16.0` for features at a stride of 16. It is finite and above 0, and 1 by default.
     pub fn spatial_scale(self, spatial_scale: f64) -> Self {
         Self { spatial_scale, ..self }
     }
 
     /// The samples per bin along each side, at most 256. With 0 it is the bin's length in pixels, rounded up.
     /// The default is `[2, 2]`.
-    pub fn sample_points(self, sample_points: [usize; 2]) -> Self {
-        Self { sample_points, ..self }
+    pub fn sample_points(self, sample_points: impl Pair) -> Self {
+        Self { sample_points: sample_points.pair(), ..self }
     }
 
     /// By default pixel `i` spans `i..i + 1`. With `false`, as in older models, it is centred on `i`, and a box is at
@@ -79,8 +81,9 @@ pub struct RoiPooling {
 }
 
 impl RoiPooling {
-    /// Cuts each box into `[height, width]` bins, at most 4096 a side.
-    pub fn new(output_shape: [usize; 2]) -> Self {
+    /// Cuts each box into `[height, width]` bins, from 1 to 4096 a side. One number serves for both.
+    pub fn new(output_shape: impl Pair) -> Self {
+        let output_shape = output_shape.pair();
         Self { output_shape, mode: Pooling::Max, spatial_scale: 1.0 }
     }
 
@@ -89,7 +92,7 @@ impl RoiPooling {
         Self { mode, ..self }
     }
 
-    /// Multiplies the corners before they are rounded. The default is 1.
+    /// Multiplies the corners before they are rounded. It is finite and above 0, and 1 by default.
     pub fn spatial_scale(self, spatial_scale: f64) -> Self {
         Self { spatial_scale, ..self }
     }
@@ -99,6 +102,9 @@ impl RoiPooling {
 ///
 /// `rois` is `[k, 5]`: the index of an image, then `x1, y1, x2, y2`. Derivatives hold it constant. A sample more than a
 /// pixel from the centres of the border pixels is 0, and a nearer one repeats the border.
+///
+/// `x` has any float dtype, which is that of the result, and images of 1 to 2²⁶ pixels. `rois` has any float dtype.
+/// An index that isn't a whole number below `n` and a coordinate that isn't finite are errors that name the row.
 ///
 /// ```
 /// use sinew_vision::{RoiAlign, Tensor, cpu, roi_align};
@@ -119,7 +125,7 @@ pub fn roi_align(x: &Tensor, rois: &Tensor, options: &RoiAlign) -> Result<Tensor
     grid.pool(x, rois)
 }
 
-/// Pools the whole pixels in the bins of each box, with the shapes of [`roi_align`].
+/// Pools the whole pixels in the bins of each box, with the shapes, dtypes and errors of [`roi_align`].
 ///
 /// The scaled corners are rounded, halves away from zero, and both belong to the box. A bin outside the image is 0.
 pub fn roi_pooling(x: &Tensor, rois: &Tensor, options: &RoiPooling) -> Result<Tensor> {

@@ -130,7 +130,11 @@ impl Resize {
     }
 }
 
-/// Resizes images `[n, c, h, w]` or signals `[n, c, w]`. A side may have up to 2²⁴ pixels.
+/// Resizes images `[n, c, h, w]` or signals `[n, c, w]`. The result has the dtype of `x`.
+///
+/// Each side has 1 to 2²⁴ pixels, before and after. The [mode](Interpolation) must suit the rank of `x`.
+/// [`Nearest`](Interpolation::Nearest) takes any dtype, but neither `align_corners` nor `antialias`; the other modes
+/// take floats. Anything else is an error.
 ///
 /// ```
 /// use sinew_vision::{Interpolation, Resize, Tensor, cpu, interpolate};
