@@ -17,7 +17,7 @@ pub(super) fn call(name: &str, call: &Call<'_>) -> Found {
     let output = match name {
         "interpolate" => interpolate(x, &resize(call)?),
         "roi_align" => {
-            let options = RoiAlign::new(call.arg("output_shape")?)
+            let options = RoiAlign::new(call.arg::<[usize; 2]>("output_shape")?)
                 .mode(pooling(call, "average")?)
                 .spatial_scale(call.arg_or("spatial_scale", 1.0)?)
                 .sample_points(call.arg_or("sample_points", [2, 2])?)
@@ -25,7 +25,7 @@ pub(super) fn call(name: &str, call: &Call<'_>) -> Found {
             roi_align(x, y()?, &options)
         }
         "roi_pooling" => {
-            let options = RoiPooling::new(call.arg("output_shape")?).mode(pooling(call, "max")?);
+            let options = RoiPooling::new(call.arg::<[usize; 2]>("output_shape")?).mode(pooling(call, "max")?);
             roi_pooling(x, y()?, &options.spatial_scale(call.arg_or("scale", 1.0)?))
         }
         "box_iou" => box_iou(x, y()?),
