@@ -1,6 +1,7 @@
 //! Forward mode.
 
-use sinew_ops_core::extend::{Call, Meta, Primitive, Scope, Trace, apply, decompose};
+use sinew_ops_core::extend::{Call, Meta, Primitive, apply};
+use sinew_ops_core::internal::{Scope, Trace, decompose};
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::reverse::or_zeros;
@@ -57,7 +58,7 @@ impl Trace for Forward {
             return Ok(outputs);
         }
         let tangents: Vec<_> = inputs.iter().map(|input| self.tangent(input)).collect();
-        let Some(tangents) = if_supported(op, op.jvp(&Call { inputs: &values, outputs: &outputs }, &tangents))? else {
+        let Some(tangents) = if_supported(op, op.jvp(&Call::new(&values, &outputs), &tangents))? else {
             return if_supported(op, decompose(op, inputs))?.ok_or_else(|| Error::unsupported(op.name(), "jvp rule"));
         };
         if tangents.len() != outputs.len() {

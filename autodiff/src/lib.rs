@@ -1,14 +1,13 @@
 //! Function transforms that compose in any order and to any depth: [`grad`], [`vjp`], [`jvp`], [`vmap`] and [`jit`].
 //!
 //! ```
-//! use sinew_autodiff::{grad, jit, vmap};
-//! use sinew_ops_core::Tensor;
+//! use sinew_autodiff::{Tensor, grad, jit, vmap};
 //!
 //! let cube = |x: &Tensor| x * x * x;
 //! let curvature = jit(vmap(grad(grad(cube))));
 //! let x = Tensor::new([1.0f32, 2.0, 3.0], sinew_ops_cpu::cpu())?;
 //! assert_eq!(curvature(&x)?.to_vec::<f32>()?, [6.0, 12.0, 18.0]);
-//! # Ok::<(), sinew_ops_core::Error>(())
+//! # Ok::<(), sinew_autodiff::Error>(())
 //! ```
 //!
 //! A transformed function takes one [`Tree`] by reference and returns one. Whatever else it reads, it captures, and
@@ -36,5 +35,7 @@ pub use jit::{Graph, Jit, jit};
 pub use reverse::{
     Pullback, grad, grad_with_aux, stop_gradient, value_and_grad, value_and_grad_with_aux, vjp, vjp_with_aux,
 };
+#[doc(no_inline)]
+pub use sinew_ops_core::{self as ops, Error, Result, Tensor};
 pub use tree::{Fixed, Tree, Walker, leaves, map_leaves};
 pub use vmap::{Along, vmap, vmap_axes};

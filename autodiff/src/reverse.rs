@@ -1,6 +1,7 @@
 //! Reverse mode.
 
-use sinew_ops_core::extend::{Derivatives, Recorder, Tape};
+use sinew_ops_core::extend::Derivatives;
+use sinew_ops_core::internal::{Recorder, Tape};
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::tree::{Tree, leaves, leaves_like, map_leaves, rebuild};

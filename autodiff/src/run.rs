@@ -3,7 +3,8 @@
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
-use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, Tracer};
+use sinew_ops_core::extend::{Meta, Primitive};
+use sinew_ops_core::internal::{Scope, Trace, Tracer};
 use sinew_ops_core::{Error, Result, Tensor};
 
 /// A trace's scope, and its way of making tracers that refer back to it.

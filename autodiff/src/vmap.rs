@@ -1,8 +1,8 @@
 //! Mapping a function over an axis.
 
-use sinew_ops_core::elementwise::Step;
-use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, apply, decompose, resolve_axis};
-use sinew_ops_core::primitives::Map;
+use sinew_ops_core::extend::{Meta, Primitive, apply, resolve_axis};
+use sinew_ops_core::internal::primitives::Map;
+use sinew_ops_core::internal::{Scope, Step, Trace, decompose};
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::run::{Identity, Run, if_supported};

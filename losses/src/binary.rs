@@ -16,7 +16,7 @@ const LOWEST_VARIANCE: f64 = 1e-12;
 pub fn binary_cross_entropy(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
     const OP: &str = "binary_cross_entropy";
     static ENTROPY: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| {
-        let (fixed, certain) = (pred.detach(), (pred * (1.0 - pred)).lt(LOWEST_VARIANCE));
+        let (fixed, certain) = (pred.stop_gradient(), (pred * (1.0 - pred)).lt(LOWEST_VARIANCE));
         let p = certain.select(fixed, pred);
         let loss = -(label * p.log().max(LOWEST_LOG) + (1.0 - label) * (-p).log1p().max(LOWEST_LOG));
         // This is zero, with the bounded slope as its derivative.

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::extend::{Meta, Primitive, Trace};
+use crate::extend::{Meta, Primitive};
+use crate::internal::{Trace, Validated, ValidatedInPlace};
 use crate::{Error, Result, Tensor, widen};
 
 /// Validates `op`, then hands it to the innermost transform that traces an input, or else runs it.
@@ -47,7 +48,7 @@ pub fn apply_in_place(op: &dyn Primitive, targets: &mut [&mut Tensor], others: &
     }
     let untraced = join(targets, others).iter().all(|input| input.tracer().is_none());
     if let Some(output) = outputs.iter().find(|output| untraced && !output.is_empty())
-        && output.device.backend().run_in_place(op, targets, others)?
+        && output.device.backend().run_in_place(ValidatedInPlace { op, targets, others })?
     {
         return Ok(());
     }
@@ -91,10 +92,11 @@ fn evaluate(op: &dyn Primitive, inputs: &[&Tensor], outputs: Vec<Meta>) -> Resul
         return outputs.into_iter().map(Tensor::empty).collect();
     }
     let device = inputs.first().map_or(outputs[0].device, |input| input.device());
-    if let Some(results) = device.backend().run(op, inputs, &outputs)? {
+    let call = Validated { op, inputs, outputs: &outputs };
+    if let Some(results) = device.backend().run(&call)? {
         return Ok(results);
     }
-    let results = match op.kernel(inputs, &outputs)? {
+    let results = match op.run_kernel(&call)? {
         Some(results) => results,
         None if widen::suits(op, inputs) => widen::run(op, inputs, &outputs)?,
         None => op.decompose(inputs).map_err(|error| match error.is_unsupported(op) && !crate::backward::is(op) {

@@ -3,7 +3,8 @@
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use crate::extend::{Call, Derivatives, Meta, Primitive, Recorder, apply, decompose};
+use crate::extend::{Call, Derivatives, Meta, Primitive, apply};
+use crate::internal::{Recorder, ValidatedVjp, decompose};
 use crate::{Error, Result, Tensor};
 
 /// Takes the inputs of `op`, its outputs, and the cotangents that are `seeded`. Gives the `wanted` gradients.
@@ -20,6 +21,10 @@ pub(crate) fn fused_vjp(
     cotangents: &[Option<Tensor>],
     wanted: &[bool],
 ) -> Result<Derivatives> {
+    if (wanted.len(), cotangents.len()) != (call.inputs.len(), call.outputs.len()) {
+        let expected = "one for each output, and a `wanted` flag for each input";
+        return Err(Error::argument(op.name(), "cotangents", expected, (cotangents.len(), wanted.len())));
+    }
     let backward = Backward { op, seeded: cotangents.iter().map(Option::is_some).collect(), wanted: wanted.to_vec() };
     let inputs: Vec<_> = call.inputs.iter().chain(call.outputs).chain(cotangents.iter().flatten()).collect();
     Ok(spread(apply(&backward, &inputs)?, wanted))
@@ -55,6 +60,14 @@ impl Primitive for Backward {
     }
 
     fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        // Anyone may call a vjp rule with any tensors, and backward kernels rely on the op's checks.
+        let (arguments, rest) = inputs.split_at(self.wanted.len());
+        let outputs = self.op.infer(arguments)?;
+        let seeded = outputs.iter().zip(&self.seeded).filter_map(|(output, &seeded)| seeded.then_some(output));
+        if outputs.len() != self.seeded.len() || !outputs.iter().chain(seeded).eq(rest.iter().copied()) {
+            let expected = format_args!("the outputs {outputs:?}, and cotangents like them");
+            return Err(Error::argument(self.name(), "cotangents", expected, rest));
+        }
         Ok(self.wanted(inputs).map(|&meta| meta.clone()).collect())
     }
 
@@ -69,8 +82,9 @@ impl Primitive for Backward {
         }
         let tensors: Vec<Tensor> = inputs[..count + self.seeded.len()].iter().copied().cloned().collect();
         let call = Call { inputs: &tensors[..count], outputs: &tensors[count..] };
-        let gradients = match inputs[0].device().backend().run_backward(&*self.op, &call, &cotangents, &self.wanted)? {
-            None => self.op.backward_kernel(&call, &cotangents, &self.wanted)?,
+        let vjp = ValidatedVjp { op: &*self.op, call, cotangents: &cotangents, wanted: &self.wanted };
+        let gradients = match inputs[0].device().backend().run_backward(&vjp)? {
+            None => self.op.run_backward_kernel(&vjp)?,
             found => found,
         };
         gradients.map(|gradients| self.wanted(gradients.into_iter().zip(inputs)).map(or_zeros).collect()).transpose()

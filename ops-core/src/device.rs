@@ -5,24 +5,21 @@ use std::fmt::{self, Debug, Display};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use crate::elementwise::Program;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Storage};
+use crate::extend::Derivatives;
+use crate::internal::{Program, Storage, Validated, ValidatedInPlace, ValidatedVjp};
 use crate::{Operand, Result, Tensor};
 
 /// Where tensors live and ops run. `sinew_ops_cpu::cpu()` makes one.
 #[derive(Clone, Copy)]
 pub struct Device(&'static dyn Backend);
 
-/// A function that applies the same ops whenever its inputs have the same [`Meta`]s, as a jitted one does.
+/// A function that applies the same ops whenever its inputs have the same shapes and dtypes, as a jitted one does.
 pub type Routine<'a> = &'a dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>;
 
 /// Gives what a [`Routine`] would, or `None` if that has to run itself this time.
 pub type Replay = Box<dyn Fn(&[Tensor]) -> Result<Option<Vec<Tensor>>> + Send + Sync>;
 
 /// The memory and kernels of one device.
-///
-/// But for [`run_directly`](Self::run_directly), a backend sees only validated ops on its own untraced tensors,
-/// with at least one output that isn't empty.
 pub trait Backend: Any + Send + Sync {
     /// The device's name, such as `cpu` or `cuda:0`. Devices with one name are equal.
     fn name(&self) -> &str;
@@ -33,8 +30,8 @@ pub trait Backend: Any + Send + Sync {
     /// Brings a range of elements into host memory. It is called only for memory that isn't there already.
     fn download(&self, storage: &Storage, elements: Range<usize>) -> Result<Storage>;
 
-    /// Runs `op`, or returns `None` if this backend has no kernel for it at these dtypes.
-    fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>>;
+    /// Runs an op, or returns `None` if this backend has no kernel for it at these dtypes.
+    fn run(&self, call: &Validated<'_>) -> Result<Option<Vec<Tensor>>>;
 
     /// Computes the only output of `program`, where that is quicker than describing the op to [`run`](Self::run).
     ///
@@ -44,20 +41,13 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
-    /// Computes the vjp of `op` in one kernel, if there is one. See [`Primitive::backward_kernel`].
-    fn run_backward(
-        &self,
-        _op: &dyn Primitive,
-        _call: &Call<'_>,
-        _cotangents: &[Option<Tensor>],
-        _wanted: &[bool],
-    ) -> Result<Option<Derivatives>> {
+    /// Computes the vjp of an op in one kernel, if there is one.
+    fn run_backward(&self, _call: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {
         Ok(None)
     }
 
-    /// Runs `op` on `targets` followed by `others`, and writes output `i` over target `i`, whose [`Meta`] it has.
-    /// Returns `false`, having changed nothing, if it cannot.
-    fn run_in_place(&self, _op: &dyn Primitive, _targets: &mut [&mut Tensor], _others: &[&Tensor]) -> Result<bool> {
+    /// Runs an op and writes output `i` over target `i`. Returns `false`, having changed nothing, if it cannot.
+    fn run_in_place(&self, _call: ValidatedInPlace<'_, '_>) -> Result<bool> {
         Ok(false)
     }
 
@@ -74,18 +64,7 @@ pub trait Backend: Any + Send + Sync {
 }
 
 /// For a [`Backend`]: calls the kernel that is listed for the type of an op, or gives a default.
-///
-/// ```
-/// # use sinew_ops_core::{Result, extend::Primitive, primitives::{Compact, Softmax}, route};
-/// fn softmax(op: &Softmax, rows: usize) -> Result<usize> {
-///     Ok(if op.log { 2 * rows } else { rows })
-/// }
-/// fn cost(op: &dyn Primitive, rows: usize) -> Result<usize> {
-///     route! { op(rows), 0; Softmax => softmax, }
-/// }
-/// assert_eq!(cost(&Compact, 5)?, 0);
-/// # Ok::<(), sinew_ops_core::Error>(())
-/// ```
+#[doc(hidden)]
 #[macro_export]
 macro_rules! route {
     ($op:ident $arguments:tt, $otherwise:expr; $($primitive:ty => $kernel:path,)*) => {{
@@ -102,17 +81,19 @@ macro_rules! route {
 
 impl Device {
     /// A handle to a backend. Backends live as long as the process, so that handles are free to copy.
+    #[doc(hidden)]
     pub const fn new(backend: &'static dyn Backend) -> Self {
         Self(backend)
     }
 
     /// The backend.
     #[inline]
+    #[doc(hidden)]
     pub fn backend(self) -> &'static dyn Backend {
         self.0
     }
 
-    /// Whether the backend is a `B`. A primitive's own kernel asks this first.
+    /// Whether this is a `B`, such as `sinew_ops_cpu::Cpu`. A primitive's own kernel asks this first.
     pub fn is<B: Backend>(self) -> bool {
         (self.0 as &dyn Any).is::<B>()
     }

@@ -145,11 +145,7 @@ macro_rules! dtypes {
 dtypes!(F32 f32, F64 f64, I8 i8, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool, F16 f16, BF16 bf16);
 
 /// Evaluates an expression with a type alias bound to the Rust type of a [`DType`].
-///
-/// ```
-/// # use sinew_ops_core::{DType, with_dtype};
-/// assert_eq!(with_dtype!(DType::I32, T => T::default().to_string()), "0");
-/// ```
+#[doc(hidden)]
 #[macro_export]
 macro_rules! with_dtype {
     ($dtype:expr, $alias:ident => $body:expr) => {

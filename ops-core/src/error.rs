@@ -21,6 +21,7 @@ struct Details {
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An argument has the wrong shape, dtype or value.
+    #[non_exhaustive]
     Argument {
         /// The op, layer or function that was called.
         op: String,
@@ -32,6 +33,7 @@ pub enum ErrorKind {
         got: String,
     },
     /// A primitive lacks a kernel or a rule that was needed.
+    #[non_exhaustive]
     Unsupported {
         /// The primitive.
         op: &'static str,
@@ -39,6 +41,7 @@ pub enum ErrorKind {
         missing: String,
     },
     /// A value that a transform traces was used in a way that the transform cannot follow.
+    #[non_exhaustive]
     Traced {
         /// The transform, such as "jit".
         transform: &'static str,
@@ -46,6 +49,7 @@ pub enum ErrorKind {
         problem: String,
     },
     /// A device refused an allocation.
+    #[non_exhaustive]
     OutOfMemory {
         /// The device's name.
         device: String,
@@ -53,6 +57,7 @@ pub enum ErrorKind {
         bytes: usize,
     },
     /// A file could not be read or written.
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -64,6 +69,10 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    pub(crate) fn new(kind: ErrorKind) -> Self {
+        Self(Box::new(Details { kind, places: Vec::new() }))
+    }
+
     /// An argument is not what `op` needs.
     ///
     /// ```
@@ -76,19 +85,25 @@ impl Error {
     #[cold]
     pub fn argument(op: impl Display, argument: impl Display, expected: impl Display, got: impl Debug) -> Self {
         let (op, argument, expected) = (op.to_string(), argument.to_string(), expected.to_string());
-        ErrorKind::Argument { op, argument, expected, got: format!("{got:?}") }.into()
+        Self::new(ErrorKind::Argument { op, argument, expected, got: format!("{got:?}") })
     }
 
     /// Bad input that is not one argument of one op.
     #[cold]
     pub fn invalid(message: impl Display) -> Self {
-        ErrorKind::Invalid(message.to_string()).into()
+        Self::new(ErrorKind::Invalid(message.to_string()))
     }
 
     /// Reading or writing `path` failed.
     #[cold]
     pub fn io(path: impl AsRef<Path>, source: io::Error) -> Self {
-        ErrorKind::Io { path: path.as_ref().to_owned(), source }.into()
+        Self::new(ErrorKind::Io { path: path.as_ref().to_owned(), source })
+    }
+
+    /// `device` refused an allocation.
+    #[cold]
+    pub fn out_of_memory(device: impl Display, bytes: usize) -> Self {
+        Self::new(ErrorKind::OutOfMemory { device: device.to_string(), bytes })
     }
 
     /// Says where the error happened: a file, a line, a layer's path. The place prints before the message.
@@ -102,12 +117,6 @@ impl Error {
     /// The facts of the error.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
-    }
-}
-
-impl From<ErrorKind> for Error {
-    fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Details { kind, places: Vec::new() }))
     }
 }
 

@@ -101,6 +101,7 @@ impl Debug for Shape {
 
 /// A tensor's shape, dtype and device. It prints as `f32[2, 3]`.
 #[derive(Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Meta {
     /// The size of each axis.
     pub shape: Shape,
@@ -126,6 +127,11 @@ impl Meta {
     #[inline]
     pub fn with_dtype(&self, dtype: DType) -> Self {
         Self { dtype, ..self.clone() }
+    }
+
+    /// The same on another device.
+    pub fn with_device(&self, device: Device) -> Self {
+        Self { device, ..self.clone() }
     }
 
     /// The number of axes.

@@ -12,11 +12,19 @@ pub type Derivatives = Vec<Option<Tensor>>;
 
 /// The inputs and outputs of one use of an op, as its derivative rules see them.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Call<'a> {
     /// The inputs.
     pub inputs: &'a [Tensor],
     /// The outputs.
     pub outputs: &'a [Tensor],
+}
+
+impl<'a> Call<'a> {
+    #[doc(hidden)]
+    pub fn new(inputs: &'a [Tensor], outputs: &'a [Tensor]) -> Self {
+        Self { inputs, outputs }
+    }
 }
 
 /// An op: its shape rule, kernels, derivatives and batching rule. Run one with [`apply`].
@@ -26,8 +34,8 @@ pub struct Call<'a> {
 ///
 /// | Needed | Tried in order |
 /// |---|---|
-/// | the value | the backend's kernel, [`kernel`](Self::kernel), the same op [in `f32`](Self::may_widen), the decomposition |
-/// | a vjp | [`vjp`](Self::vjp), the backend's backward kernel, [`backward_kernel`](Self::backward_kernel), the decomposition |
+/// | the value | [`kernel`](Self::kernel), the same op [in `f32`](Self::may_widen), the decomposition |
+/// | a vjp | [`vjp`](Self::vjp), [`backward_kernel`](Self::backward_kernel), the decomposition |
 /// | a jvp | [`jvp`](Self::jvp), the decomposition |
 /// | a batch | [`batch`](Self::batch), the decomposition, a loop |
 ///
@@ -68,7 +76,19 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
 
     /// Computes the outputs, or returns `None` for a device or dtype that it doesn't serve.
     /// The inputs are untraced views of any layout, and some output isn't empty.
-    fn kernel(&self, _inputs: &[&Tensor], _outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+    ///
+    /// Only [`apply`] reaches a kernel through a `dyn Primitive`. So if the op's type is private, its `unsafe` code can
+    /// trust what [`infer`](Self::infer) has checked:
+    ///
+    /// ```compile_fail
+    /// fn unchecked(op: &dyn sinew_ops_core::extend::Primitive) {
+    ///     op.kernel(&[], &[]);
+    /// }
+    /// ```
+    fn kernel(&self, _inputs: &[&Tensor], _outputs: &[Meta]) -> Result<Option<Vec<Tensor>>>
+    where
+        Self: Sized,
+    {
         Ok(None)
     }
 
@@ -121,7 +141,10 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
         _call: &Call<'_>,
         _cotangents: &[Option<Tensor>],
         _wanted: &[bool],
-    ) -> Result<Option<Derivatives>> {
+    ) -> Result<Option<Derivatives>>
+    where
+        Self: Sized,
+    {
         Ok(None)
     }
 
@@ -131,16 +154,41 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
     }
 }
 
-/// What a [`Primitive`] gets by being `Clone` and `PartialEq`.
-pub trait DynPrimitive: Any {
-    /// The op as a trait object.
+/// What every [`Primitive`] that is `Clone` and `PartialEq` gets, so that transforms can keep and compare it.
+#[diagnostic::on_unimplemented(message = "the primitive `{Self}` must be `Clone` and `PartialEq`")]
+pub trait DynPrimitive: Any + sealed::Kernels {
+    #[doc(hidden)]
     fn as_dyn(&self) -> &dyn Primitive;
 
     /// A copy that a trace can keep.
+    #[doc(hidden)]
     fn to_shared(&self) -> Arc<dyn Primitive>;
 
     /// Whether `other` is the same op with the same parameters.
+    #[doc(hidden)]
     fn equals(&self, other: &dyn Primitive) -> bool;
+}
+
+mod sealed {
+    use super::{Derivatives, Primitive, Result, Tensor};
+    use crate::internal::{Validated, ValidatedVjp};
+
+    /// The way from a `dyn Primitive` to its kernels.
+    #[diagnostic::on_unimplemented(message = "the primitive `{Self}` must be `Clone` and `PartialEq`")]
+    pub trait Kernels {
+        fn run_kernel(&self, call: &Validated<'_>) -> Result<Option<Vec<Tensor>>>;
+        fn run_backward_kernel(&self, vjp: &ValidatedVjp<'_>) -> Result<Option<Derivatives>>;
+    }
+
+    impl<P: Primitive + Clone + PartialEq> Kernels for P {
+        fn run_kernel(&self, call: &Validated<'_>) -> Result<Option<Vec<Tensor>>> {
+            self.kernel(call.inputs, call.outputs)
+        }
+
+        fn run_backward_kernel(&self, vjp: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {
+            self.backward_kernel(&vjp.call, vjp.cotangents, vjp.wanted)
+        }
+    }
 }
 
 impl<P: Primitive + Clone + PartialEq> DynPrimitive for P {
@@ -160,6 +208,7 @@ impl<P: Primitive + Clone + PartialEq> DynPrimitive for P {
 impl dyn Primitive {
     /// The op, if it is a `P`.
     #[inline]
+    #[doc(hidden)]
     pub fn downcast<P: Primitive>(&self) -> Option<&P> {
         (self as &dyn Any).downcast_ref()
     }
@@ -169,10 +218,11 @@ impl Error {
     /// `op` lacks a rule. A rule may return this for a case that it leaves to the fallback.
     #[cold]
     pub fn unsupported(op: &'static str, missing: impl Into<String>) -> Self {
-        ErrorKind::Unsupported { op, missing: missing.into() }.into()
+        Self::new(ErrorKind::Unsupported { op, missing: missing.into() })
     }
 
     /// Whether this says that `op` itself lacks a rule, so that a fallback should be tried.
+    #[doc(hidden)]
     pub fn is_unsupported(&self, op: &dyn Primitive) -> bool {
         matches!(self.kind(), ErrorKind::Unsupported { op: name, .. } if *name == op.name())
     }

@@ -7,6 +7,7 @@ use crate::{DType, Element, Tensor, bf16, f16, with_dtype};
 
 /// A number that has no dtype yet. Beside a tensor it takes the tensor's. Scalars are equal if their bits are.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Scalar {
     /// Any float.
     Float(f64),
@@ -88,6 +89,7 @@ impl Debug for Scalar {
 
 /// An argument of an element-wise op: `&tensor` or a plain number.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Operand<'a> {
     /// A tensor, which broadcasts against the others.
     Tensor(&'a Tensor),

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use smallvec::SmallVec;
 
-use crate::extend::{Call, Derivatives, Meta, Primitive, Scope, Trace, Tracer, apply};
+use crate::extend::{Call, Derivatives, Meta, Primitive, apply};
+use crate::internal::{Scope, Trace, Tracer};
 use crate::{Error, Result, Tensor};
 
 /// Records the ops on the tensors that it watches, until it is finished or dropped.

@@ -81,6 +81,6 @@ impl Scope {
 
     #[cold]
     pub(crate) fn error(&self, problem: String) -> Error {
-        ErrorKind::Traced { transform: self.transform, problem }.into()
+        Error::new(ErrorKind::Traced { transform: self.transform, problem })
     }
 }

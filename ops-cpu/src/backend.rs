@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use sinew_ops_core::elementwise::Program;
-use sinew_ops_core::extend::{Backend, Call, Derivatives, Meta, Primitive, Storage};
+use sinew_ops_core::extend::Derivatives;
+use sinew_ops_core::internal::{Backend, Program, Storage, Validated, ValidatedInPlace, ValidatedVjp};
 use sinew_ops_core::{Device, Error, Operand, Result, Tensor};
 
 use crate::{kernels, settings};
@@ -19,6 +19,7 @@ pub const fn cpu() -> Device {
     Device::new(&CPU)
 }
 
+#[doc(hidden)]
 impl Backend for Cpu {
     fn name(&self) -> &str {
         "cpu"
@@ -32,26 +33,20 @@ impl Backend for Cpu {
         Err(Error::invalid("cpu: a tensor on this device holds another device's memory"))
     }
 
-    fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+    fn run(&self, call: &Validated<'_>) -> Result<Option<Vec<Tensor>>> {
         settings::check()?;
-        kernels::forward(op, inputs, outputs)
+        kernels::forward(call.op, call.inputs, call.outputs)
     }
 
     fn run_directly(&self, program: &Program, operands: &[Operand<'_>]) -> Option<Tensor> {
         kernels::direct(program, operands)
     }
 
-    fn run_backward(
-        &self,
-        op: &dyn Primitive,
-        call: &Call<'_>,
-        cotangents: &[Option<Tensor>],
-        wanted: &[bool],
-    ) -> Result<Option<Derivatives>> {
-        kernels::backward(op, call, cotangents, wanted)
+    fn run_backward(&self, vjp: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {
+        kernels::backward(vjp.op, &vjp.call, vjp.cotangents, vjp.wanted)
     }
 
-    fn run_in_place(&self, op: &dyn Primitive, targets: &mut [&mut Tensor], others: &[&Tensor]) -> Result<bool> {
-        kernels::in_place(op, targets, others)
+    fn run_in_place(&self, call: ValidatedInPlace<'_, '_>) -> Result<bool> {
+        kernels::in_place(call.op, call.targets, call.others)
     }
 }

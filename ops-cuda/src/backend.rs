@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::sys::{self, CUcontext, CUstream};
-use sinew_ops_core::extend::{Backend, Call, Derivatives, Meta, Primitive, Replay, Routine, Storage};
+use sinew_ops_core::extend::Derivatives;
+use sinew_ops_core::internal::{Backend, Replay, Routine, Storage, Validated, ValidatedInPlace, ValidatedVjp};
 use sinew_ops_core::{Device, Result, Tensor};
 
 use crate::compiler::Modules;
@@ -90,6 +91,7 @@ impl Cuda {
     }
 }
 
+#[doc(hidden)]
 impl Backend for Cuda {
     fn name(&self) -> &str {
         &self.name
@@ -103,22 +105,16 @@ impl Backend for Cuda {
         transfer::download(lasting(self), storage, elements)
     }
 
-    fn run(&self, op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        kernels::forward(lasting(self), op, inputs, outputs)
+    fn run(&self, call: &Validated<'_>) -> Result<Option<Vec<Tensor>>> {
+        kernels::forward(lasting(self), call.op, call.inputs, call.outputs)
     }
 
-    fn run_backward(
-        &self,
-        op: &dyn Primitive,
-        call: &Call<'_>,
-        cotangents: &[Option<Tensor>],
-        wanted: &[bool],
-    ) -> Result<Option<Derivatives>> {
-        kernels::backward(lasting(self), op, call, cotangents, wanted)
+    fn run_backward(&self, vjp: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {
+        kernels::backward(lasting(self), vjp.op, &vjp.call, vjp.cotangents, vjp.wanted)
     }
 
-    fn run_in_place(&self, op: &dyn Primitive, targets: &mut [&mut Tensor], others: &[&Tensor]) -> Result<bool> {
-        kernels::in_place(lasting(self), op, targets, others)
+    fn run_in_place(&self, call: ValidatedInPlace<'_, '_>) -> Result<bool> {
+        kernels::in_place(lasting(self), call.op, call.targets, call.others)
     }
 
     fn record(&self, routine: Routine<'_>, inputs: &[Tensor]) -> Option<Replay> {

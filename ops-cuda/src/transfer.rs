@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cudarc::driver::sys;
-use sinew_ops_core::extend::{Memory, Slice, Storage};
-use sinew_ops_core::{DType, Element, Error, ErrorKind, Result, with_dtype};
+use sinew_ops_core::internal::{Memory, Slice, Storage};
+use sinew_ops_core::{DType, Element, Error, Result, with_dtype};
 
 use crate::driver::Status;
 use crate::toolkit::faults;
@@ -56,7 +56,7 @@ pub(crate) fn download(gpu: &'static Cuda, storage: &Storage, range: Range<usize
 pub(crate) fn read<T: Element>(gpu: &Cuda, source: u64, count: usize) -> Result<Vec<T>> {
     replay::expect_not_recording()?;
     let (mut elements, bytes) = (Vec::new(), count * size_of::<T>());
-    elements.try_reserve_exact(count).map_err(|_| ErrorKind::OutOfMemory { device: "cpu".into(), bytes })?;
+    elements.try_reserve_exact(count).map_err(|_| Error::out_of_memory("cpu", bytes))?;
     elements.resize(count, T::default());
     if count > 0 {
         gpu.counters.downloads.fetch_add(1, Relaxed);

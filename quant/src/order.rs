@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use sinew_ops_core::extend::Layout;
 use sinew_ops_core::{Result, Tensor};
 
 /// The axes of a tensor, from the slowest in memory to the fastest.
@@ -9,7 +10,7 @@ pub(crate) struct MemoryOrder(Vec<usize>);
 
 impl MemoryOrder {
     pub(crate) fn of(x: &Tensor) -> Result<Self> {
-        let (layout, mut axes) = (&x.stored()?.layout, (0..x.rank()).collect::<Vec<_>>());
+        let (layout, mut axes) = (Layout { strides: x.strides()?.into(), offset: 0 }, Vec::from_iter(0..x.rank()));
         if !layout.is_row_major(x.shape()) && !layout.strides.contains(&0) {
             axes.sort_by_key(|&axis| Reverse(layout.strides[axis]));
         }

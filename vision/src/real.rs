@@ -3,7 +3,7 @@
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use sinew_ops_core::{Element, Scalar};
-use sinew_ops_cpu::toolkit;
+use sinew_ops_cpu::internal;
 
 /// `f32` or `f64`. Kernels work on arrays of these, which `vectorize!` compiles to vectors. They never fuse a
 /// multiplication with an addition, so every instruction set gives the same bits.
@@ -20,7 +20,7 @@ pub(crate) trait Real:
         self.partial_cmp(&self).is_none()
     }
 
-    /// As [`toolkit::transpose`].
+    /// As [`internal::transpose`].
     fn transpose(from: &[Self], from_stride: usize, to: &mut [Self], to_stride: usize, [rows, columns]: [usize; 2]) {
         for i in 0..rows {
             (0..columns).for_each(|j| to[j * to_stride + i] = from[i * from_stride + j]);
@@ -30,7 +30,7 @@ pub(crate) trait Real:
 
 impl Real for f32 {
     fn transpose(from: &[Self], from_stride: usize, to: &mut [Self], to_stride: usize, size: [usize; 2]) {
-        toolkit::transpose(from, from_stride, to, to_stride, size);
+        internal::transpose(from, from_stride, to, to_stride, size);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use sinew_ops_core::elementwise::{Binary, Step, Unary};
-use sinew_ops_core::primitives::{Map, MatMul};
+use sinew_ops_core::internal::primitives::{Map, MatMul};
+use sinew_ops_core::internal::{Binary, Step, Unary};
 
 use super::graph::{Graph, Node, Value};
 

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use sinew_ops_core::Result;
-use sinew_ops_core::elementwise::{Builder, Expr};
-use sinew_ops_core::primitives::{Map, MapReduce, Reduce};
+use sinew_ops_core::elementwise::Expr;
+use sinew_ops_core::internal::Builder;
+use sinew_ops_core::internal::primitives::{Map, MapReduce, Reduce};
 
 use super::graph::{Graph, Node, Value};
 use super::group::groups;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sinew_ops_core::extend::{Meta, Primitive, apply};
-use sinew_ops_core::primitives::MapReduce;
+use sinew_ops_core::internal::primitives::MapReduce;
 use sinew_ops_core::{Result, Tensor};
 
 /// The position of a value in [`Graph::metas`].

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use sinew_ops_core::primitives::{Map, Reduce};
+use sinew_ops_core::internal::primitives::{Map, Reduce};
 
 use super::graph::{Graph, Node};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{self, Debug, Display, Formatter};
 
-use sinew_ops_core::primitives::{Map, MapReduce};
+use sinew_ops_core::internal::primitives::{Map, MapReduce};
 
 use super::graph::{Graph, Value};
 

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use sinew_ops_core::extend::Replay;
+use sinew_ops_core::internal::Replay;
 use sinew_ops_core::{Result, Tensor};
 
 use super::Graph;

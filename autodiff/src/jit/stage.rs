@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace};
-use sinew_ops_core::primitives::Map;
+use sinew_ops_core::extend::{Meta, Primitive};
+use sinew_ops_core::internal::primitives::Map;
+use sinew_ops_core::internal::{Scope, Trace};
 use sinew_ops_core::{Result, Tensor};
 
 use super::graph::{Graph, Node, Value};

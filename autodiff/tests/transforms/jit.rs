@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
 use sinew_autodiff::{Fixed, Jit, grad, jit, jvp, value_and_grad, vmap};
-use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, Tracer, apply};
+use sinew_ops_core::extend::{Meta, Primitive, apply};
+use sinew_ops_core::internal::{Scope, Trace, Tracer};
 use sinew_ops_core::{DType, Keep, Key, Result, Tensor};
 use sinew_testkit::{assert_close, device, noise, tensor};
 

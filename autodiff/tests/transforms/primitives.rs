@@ -71,3 +71,16 @@ fn a_missing_derivative_is_an_error_that_names_the_op() -> Result<()> {
     assert_error(grad(grad(first_only))(&x), "cube: this op has no");
     Ok(())
 }
+
+#[test]
+fn a_backward_kernel_never_sees_tensors_that_the_shape_rule_would_refuse() {
+    let (op, two, three) = (Cube { decomposes: false, slope: Some(3) }, [noise(&[2])], [noise(&[3])]);
+    let pull = |inputs: &[Tensor], outputs: &[Tensor], dy: &Tensor, wanted: &[bool]| {
+        op.vjp(&Call::new(inputs, outputs), &[Some(dy.clone())], wanted)
+    };
+    assert!(pull(&two, &two, &two[0], &[true]).is_ok());
+    assert_error(pull(&two, &three, &three[0], &[true]), "cube: argument `cotangents`: expected the outputs");
+    assert_error(pull(&two, &two, &three[0], &[true]), "cube: argument `cotangents`: expected the outputs");
+    assert_error(pull(&two, &two, &two[0], &[true, true]), "a `wanted` flag for each input");
+    assert_error(pull(&[], &two, &two[0], &[]), "cube: argument `inputs`: expected 1 tensors");
+}

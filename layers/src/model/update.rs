@@ -1,6 +1,6 @@
 //! A training step: forward, backward, update.
 
-use sinew_ops_core::extend::{Recorder, Tape};
+use sinew_ops_core::internal::{Recorder, Tape};
 use sinew_ops_core::{Key, Tensor};
 
 use super::{Model, output};

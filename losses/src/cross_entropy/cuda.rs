@@ -84,7 +84,7 @@ pub(super) fn backward(
 ) -> Result<Tensor> {
     // The gradient of a sum is one number, which is read where it lies.
     let (rows, d_loss) = (Rows::new(gpu, options, pred, label)?, d_loss.reshape([d_loss.len()])?);
-    let (gradient, step) = (gpu.empty(pred.meta())?, d_loss.stored()?.layout.strides[0]);
+    let (gradient, step) = (gpu.empty(pred.meta())?, d_loss.strides()?[0]);
     // SAFETY: the words describe the tensors that `rows` holds, each row has a cotangent, and `gradient` is new.
     unsafe { launch!(rows.kernel("gradient")?, rows.teams.grid(), &gradient, &rows.words, &d_loss, step)? };
     Ok(gradient)

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use sinew_ops_core::{Error, Result, Tensor};
+use sinew_ops_cpu::internal::exponentiate;
 use sinew_ops_cpu::toolkit::{
-    Buffer, Select, Simd, SimdBase, exponentiate, for_each_chunk, for_vectors, load, rows_per_task, splat, store,
-    sum_vectors,
+    Buffer, Select, Simd, SimdBase, for_each_chunk, for_vectors, load, rows_per_task, splat, store, sum_vectors,
 };
 use sinew_ops_cpu::vectorize;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::step::Domain;
 use super::{Binary, Expr, Program, Step};
-use crate::extend::Attachments;
+use crate::internal::Attachments;
 use crate::memo::Memo;
 use crate::{DType, Error, Result, Scalar};
 

@@ -6,6 +6,8 @@ use super::{Binary, Builder, Compare, Step, Unary};
 use crate::DType;
 
 /// One element on its way through a program. Operators and methods add steps, and plain numbers mix in freely.
+///
+/// Functions pass NaN on. Integers wrap on overflow, and give 0 when divided by 0.
 #[derive(Clone, Copy)]
 pub struct Expr<'a> {
     pub(super) builder: &'a Builder,
@@ -49,25 +51,75 @@ impl<'a> IntoExpr<'a> for f64 {
     }
 }
 
-macro_rules! methods {
-    (unary: $($unary:ident $unary_op:ident),*; binary: $($binary:ident $binary_op:ident),*) => {
-        $(#[doc = concat!("See [`Unary::", stringify!($unary_op), "`].")]
-        pub fn $unary(self) -> Self {
-            self.unary(Unary::$unary_op)
+macro_rules! unary {
+    ($($(#[$doc:meta])* $name:ident $op:ident,)*) => {
+        $($(#[$doc])*
+        pub fn $name(self) -> Self {
+            self.unary(Unary::$op)
         })*
-        $(#[doc = concat!("See [`Binary::", stringify!($binary_op), "`].")]
-        pub fn $binary(self, other: impl IntoExpr<'a>) -> Self {
-            self.binary(Binary::$binary_op, other.beside(self))
+    };
+}
+
+macro_rules! binary {
+    ($($(#[$doc:meta])* $name:ident $op:ident,)*) => {
+        $($(#[$doc])*
+        pub fn $name(self, y: impl IntoExpr<'a>) -> Self {
+            self.binary(Binary::$op, y.beside(self))
         })*
     };
 }
 
 impl<'a> Expr<'a> {
-    methods! {
-        unary: abs Abs, sign Sign, relu Relu, exp Exp, log Log, log1p Log1p, sqrt Sqrt, sin Sin, cos Cos, tanh Tanh,
-            sigmoid Sigmoid, softplus Softplus, mish Mish, mish_slope MishSlope, erf Erf, floor Floor, ceil Ceil,
-            round Round, detach Detach;
-        binary: floor_div FloorDiv, pow Pow, max Max, min Min
+    unary! {
+        /// `|x|`
+        abs Abs,
+        /// -1, 0 or 1
+        sign Sign,
+        /// `max(x, 0)`
+        relu Relu,
+        /// `eˣ`
+        exp Exp,
+        /// `ln x`
+        log Log,
+        /// `ln(1 + x)`
+        log1p Log1p,
+        /// `√x`
+        sqrt Sqrt,
+        /// `sin x`
+        sin Sin,
+        /// `cos x`
+        cos Cos,
+        /// `tanh x`
+        tanh Tanh,
+        /// `1 / (1 + e⁻ˣ)`
+        sigmoid Sigmoid,
+        /// `ln(1 + eˣ)`
+        softplus Softplus,
+        /// `x · tanh(ln(1 + eˣ))`
+        mish Mish,
+        #[doc(hidden)]
+        mish_slope MishSlope,
+        /// The error function.
+        erf Erf,
+        /// Rounds down.
+        floor Floor,
+        /// Rounds up.
+        ceil Ceil,
+        /// Rounds to the nearest whole number, halves to even.
+        round Round,
+        /// The same value, with derivative zero.
+        stop_gradient Detach,
+    }
+
+    binary! {
+        /// `x / y` rounded down.
+        floor_div FloorDiv,
+        /// `xʸ`, for floats.
+        pow Pow,
+        /// The larger value, or NaN if either is.
+        max Max,
+        /// The smaller value, or NaN if either is.
+        min Min,
     }
 
     /// The dtype of this value.

@@ -1,20 +1,19 @@
 //! Element-wise work as small programs.
 //!
-//! Every element-wise op is a [`Formula`]. It becomes a [`Program`] for the dtypes that it meets, which a backend runs
+//! Every element-wise op is a [`Formula`]. It becomes a program for the dtypes that it meets, which a device runs
 //! in one pass over memory. Its derivatives are programs too, derived from the steps, and `jit` joins programs.
 
-mod builder;
+pub(crate) mod builder;
 mod derivative;
 mod expr;
 mod formula;
 mod halves;
 pub(crate) mod map;
-mod program;
+pub(crate) mod program;
 mod rules;
-mod step;
+pub(crate) mod step;
 
-pub use builder::Builder;
 pub use expr::{Expr, IntoExpr};
 pub use formula::Formula;
-pub use program::Program;
-pub use step::{Binary, Compare, Step, Unary};
+
+pub(crate) use crate::internal::{Binary, Builder, Compare, Program, Step, Unary};

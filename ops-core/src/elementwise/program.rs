@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use super::Step;
 use super::derivative::Derivative;
 use crate::DType;
-use crate::extend::Attachments;
+use crate::internal::Attachments;
 use crate::memo::Memo;
 
 /// Typed steps that turn one element of each input into one element of each output. It prints one step a line.

@@ -1,7 +1,7 @@
 //! An element-wise program with a closing reduction, which `jit` makes.
 
 use crate::extend::{Meta, Primitive, apply, apply_one};
-use crate::primitives::{Map, Reduce};
+use crate::internal::primitives::{Map, Reduce};
 use crate::{Error, Result, Tensor};
 
 /// Runs a [`Map`] and reduces its first output without storing it. The other outputs are the map's.

@@ -1,8 +1,9 @@
 //! Moving a tensor to another device.
 
 use super::pull_first;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Stored, apply, apply_one, arity};
-use crate::primitives::Compact;
+use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity};
+use crate::internal::Stored;
+use crate::internal::primitives::Compact;
 use crate::{Device, Result, Tensor};
 
 impl Tensor {

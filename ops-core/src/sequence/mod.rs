@@ -36,14 +36,14 @@ pub use ragged::Ragged;
 pub use sparse_linear::{SparseIndexing, sparse_linear};
 
 use crate::extend::Meta;
-use crate::{Device, Element, Error, ErrorKind, Result, Tensor};
+use crate::{Device, Element, Error, Result, Tensor};
 
 /// A vector of the `count` elements that the host works out. Arguments decide `count`, so it may be absurd.
 fn host_vector<T: Element>(count: usize, elements: impl Iterator<Item = T>, device: Device) -> Result<Tensor> {
     let mut vector = Vec::new();
     if vector.try_reserve_exact(count).is_err() {
         let bytes = count.saturating_mul(size_of::<T>());
-        return Err(ErrorKind::OutOfMemory { device: "host".into(), bytes }.into());
+        return Err(Error::out_of_memory("cpu", bytes));
     }
     vector.extend(elements);
     Tensor::from_vec(vector, [count], device)

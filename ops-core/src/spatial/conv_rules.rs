@@ -3,7 +3,8 @@
 
 use super::ConvOptions;
 use crate::elementwise::Formula;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Recorder, apply_one, map_all};
+use crate::extend::{Call, Derivatives, Meta, Primitive, apply_one, map_all};
+use crate::internal::Recorder;
 use crate::{Error, Result, Tensor};
 
 /// Which of the three tensors of a convolution is computed from the other two.

@@ -2,7 +2,8 @@
 
 use ndarray::{Array, ArrayBase, Data, Dimension};
 
-use crate::extend::{Layout, Meta, Shape, Storage};
+use crate::extend::{Layout, Meta, Shape};
+use crate::internal::Storage;
 use crate::{Device, Element, Error, Result, Tensor, with_dtype};
 
 /// A number, or nested arrays of numbers, that [`Tensor::new`] takes.

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 pub use create::Literal;
 
-use crate::extend::{Layout, Memory, Meta, Storage, Stored, Tracer};
+use crate::extend::{Layout, Meta};
+use crate::internal::{Memory, Storage, Stored, Tracer};
 use crate::{DType, Device, Error, Index, Result};
 
 /// An immutable array of any rank, dtype and device. Cloning one copies no elements.
@@ -86,9 +87,16 @@ impl Tensor {
     pub fn meta(&self) -> &Meta {
         &self.0.meta
     }
+
+    /// The step in memory along each axis, in elements. It is 0 for a broadcast axis. An op's result may come in any
+    /// layout, and a traced tensor has none.
+    pub fn strides(&self) -> Result<&[usize]> {
+        Ok(&self.stored()?.layout.strides)
+    }
 }
 
-/// # For kernels and transforms
+// For the devices and transforms, as `crate::internal` is.
+#[doc(hidden)]
 impl Tensor {
     /// A view of `storage`, which must be memory of the device in `meta`.
     #[inline]

@@ -4,8 +4,9 @@ use std::fmt::{self, Debug, Display};
 
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder};
 
-use crate::extend::{Layout, Stored, apply_one};
-use crate::primitives::Compact;
+use crate::extend::{Layout, apply_one};
+use crate::internal::Stored;
+use crate::internal::primitives::Compact;
 use crate::{DType, Element, Error, Result, Tensor, bf16, f16, with_dtype};
 
 /// # Reading elements

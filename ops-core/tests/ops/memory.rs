@@ -44,7 +44,7 @@ fn views_share_memory() -> Result<()> {
 fn results_keep_the_order_of_their_input_in_memory() -> Result<()> {
     let channels_last = noise(&[2, 5, 7, 3]).permute([0, 3, 1, 2])?;
     let shifted = (&channels_last + noise(&[3, 1, 1]))?;
-    assert_eq!(shifted.stored()?.layout.strides, channels_last.stored()?.layout.strides);
+    assert_eq!(shifted.strides()?, channels_last.strides()?);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{ArgReduce, Reducer};
+use sinew_ops_core::internal::primitives::{ArgReduce, Reducer};
 
 use super::number::{Number, with_number};
 use super::reduce::reduce_block;

@@ -3,7 +3,7 @@
 use std::slice;
 
 use sinew_ops_core::extend::{Layout, Meta};
-use sinew_ops_core::primitives::{Compact, Concat, Pad};
+use sinew_ops_core::internal::primitives::{Compact, Concat, Pad};
 use sinew_ops_core::{DType, Element, Result, Tensor, with_dtype};
 
 use super::fill::filled;

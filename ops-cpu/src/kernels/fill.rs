@@ -1,7 +1,7 @@
 //! Constant tensors and ranges.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Fill, Iota};
+use sinew_ops_core::internal::primitives::{Fill, Iota};
 use sinew_ops_core::{Element, Result, Tensor, with_dtype};
 
 use super::{Outputs, one};

@@ -1,7 +1,7 @@
 //! Layer normalization of `f32` rows. The backward pass measures each row again, which is cheap while it is in cache.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::LayerNorm;
+use sinew_ops_core::internal::primitives::LayerNorm;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Outputs, one};

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar, ShapeBuilder};
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::MatMul;
+use sinew_ops_core::internal::primitives::MatMul;
 use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 
 use super::{Outputs, one};

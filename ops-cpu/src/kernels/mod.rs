@@ -19,7 +19,7 @@ mod take;
 
 pub(crate) use elementwise::direct;
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
-use sinew_ops_core::primitives::*;
+use sinew_ops_core::internal::primitives::*;
 use sinew_ops_core::{Result, Tensor, route};
 
 /// What a kernel gives: the outputs, or `None` for a dtype that it leaves to the op's decomposition.

@@ -1,7 +1,7 @@
 //! Random bits from Threefry-2x32-20 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Threefry;
+use sinew_ops_core::internal::primitives::Threefry;
 use sinew_ops_core::{DType, Element, Result, Tensor};
 
 use super::{Outputs, one};

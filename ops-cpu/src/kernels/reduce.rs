@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use sinew_ops_core::extend::{Layout, Meta, Primitive, Shape};
-use sinew_ops_core::primitives::{MapReduce, Reduce, Reducer};
+use sinew_ops_core::internal::primitives::{MapReduce, Reduce, Reducer};
 use sinew_ops_core::{DType, Result, Tensor};
 use smallvec::SmallVec;
 

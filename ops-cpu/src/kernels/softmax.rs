@@ -1,7 +1,7 @@
 //! Softmax and log-softmax of `f32` rows.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::Softmax;
+use sinew_ops_core::internal::primitives::Softmax;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Outputs, one};

@@ -1,8 +1,8 @@
 //! Sorting, by keys whose integer order is the order of the elements.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::ArgSort;
-use sinew_ops_core::{Result, Scalar, Tensor, with_dtype};
+use sinew_ops_core::internal::primitives::ArgSort;
+use sinew_ops_core::{Element, Result, Scalar, Tensor, with_dtype};
 
 use super::{Outputs, one};
 use crate::toolkit::{Buffer, for_each_chunk, rows_per_task};
@@ -45,7 +45,6 @@ fn key(value: Scalar) -> u64 {
         Scalar::Float(value) if value < 0.0 => !value.to_bits(),
         Scalar::Float(value) => value.to_bits() | SIGN,
         Scalar::Int(value) => value as u64 ^ SIGN,
-        Scalar::Unsigned(value) => value,
-        Scalar::Bool(value) => value.into(),
+        unsigned => u64::from_scalar(unsigned),
     }
 }

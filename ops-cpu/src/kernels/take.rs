@@ -1,7 +1,7 @@
 //! Reading and adding to whole slices by position.
 
 use sinew_ops_core::extend::{Meta, Primitive};
-use sinew_ops_core::primitives::{IndexAdd, Take};
+use sinew_ops_core::internal::primitives::{IndexAdd, Take};
 use sinew_ops_core::{Element, Result, Tensor, with_dtype};
 
 use super::copy::copy;

@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use sinew_ops_core::extend::{Layout, Memory, Meta, Slice, SliceMut, Storage};
-use sinew_ops_core::{DType, Element, ErrorKind, Result, Tensor};
+use sinew_ops_core::extend::{Layout, Meta};
+use sinew_ops_core::internal::{Memory, Slice, SliceMut, Storage};
+use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 
 use super::pool::{self, Block};
 use crate::cpu;
@@ -48,7 +49,7 @@ impl<T: Element> Buffer<T> {
 }
 
 fn take_block(bytes: usize, dtype: DType) -> Result<Block> {
-    let block = pool::take(bytes).ok_or_else(|| ErrorKind::OutOfMemory { device: cpu().to_string(), bytes })?;
+    let block = pool::take(bytes).ok_or_else(|| Error::out_of_memory(cpu(), bytes))?;
     if dtype == DType::Bool {
         // SAFETY: the block holds at least `bytes`. Any old content is a valid number, but not a valid `bool`.
         unsafe { block.start().write_bytes(0, bytes) };

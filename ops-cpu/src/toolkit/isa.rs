@@ -96,17 +96,17 @@ impl Isa {
     }
 }
 
-/// Compiles an expression for each instruction set, and evaluates it for the [current](Isa::current) one:
+/// Compiles an expression for each instruction set, and evaluates it for the [one in use](crate::instruction_set):
 /// `vectorize!(simd => kernel(simd, x))`. Functions and closures that it calls must be `#[inline(always)]`.
 #[macro_export]
 macro_rules! vectorize {
     ($simd:pat => $body:expr) => {
-        match $crate::toolkit::Isa::current() {
+        match $crate::internal::Isa::current() {
             #[cfg(target_arch = "x86_64")]
-            $crate::toolkit::Isa::Avx512(token) => $crate::vectorize!(@with token, $simd, $body),
+            $crate::internal::Isa::Avx512(token) => $crate::vectorize!(@with token, $simd, $body),
             #[cfg(target_arch = "x86_64")]
-            $crate::toolkit::Isa::Avx2(token) => $crate::vectorize!(@with token, $simd, $body),
-            $crate::toolkit::Isa::Baseline(token) => $crate::vectorize!(@with token, $simd, $body),
+            $crate::internal::Isa::Avx2(token) => $crate::vectorize!(@with token, $simd, $body),
+            $crate::internal::Isa::Baseline(token) => $crate::vectorize!(@with token, $simd, $body),
         }
     };
     (@with $token:ident, $simd:pat, $body:expr) => {

@@ -1,4 +1,4 @@
-//! What CPU kernels are written with: instruction-set dispatch, threads, pooled buffers and matrix tiles.
+//! What CPU kernels are written with: instruction-set dispatch, vector math, threads and pooled buffers.
 //!
 //! Write the vector code once, generic over [`Simd`] and marked `#[inline(always)]`. Split the work first, and
 //! [`vectorize!`](crate::vectorize) inside each task, since a closure that crosses threads loses the instruction set:
@@ -23,26 +23,26 @@
 
 mod buffer;
 mod derived;
-mod exponentials;
-pub mod gemm;
-mod isa;
+pub(crate) mod exponentials;
+pub(crate) mod gemm;
+pub(crate) mod isa;
 pub mod math;
 pub(crate) mod pool;
 mod positions;
 pub(crate) mod strided;
 pub(crate) mod tasks;
-mod transpose;
-mod vectors;
+pub(crate) mod transpose;
+pub(crate) mod vectors;
 mod workers;
 
 pub use buffer::Buffer;
 pub use derived::derived_on_reuse;
-pub use exponentials::exponentiate;
+pub(crate) use exponentials::exponentiate;
 pub use fearless_simd::prelude::*;
-pub use isa::Isa;
+pub(crate) use isa::Isa;
 pub use positions::positions;
 pub(crate) use tasks::try_for_each;
 pub use tasks::{for_each, for_each_chunk, for_each_index, rows_per_task};
-pub use transpose::transpose;
-pub(crate) use vectors::{CACHE_LINE, prefetch_all, prefetch_near};
-pub use vectors::{for_vectors, lanes, load, map_vectors, prefetch, prefetch_to_write, splat, store, sum_vectors};
+pub(crate) use transpose::transpose;
+pub(crate) use vectors::{CACHE_LINE, prefetch, prefetch_all, prefetch_near, prefetch_to_write};
+pub use vectors::{for_vectors, lanes, load, map_vectors, splat, store, sum_vectors};

@@ -1,6 +1,7 @@
 //! The short way that small element-wise ops take.
 
-use sinew_ops_core::elementwise::{Builder, Formula};
+use sinew_ops_core::elementwise::Formula;
+use sinew_ops_core::internal::Builder;
 use sinew_ops_core::{DType, Operand, Result, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_testkit::{noise, values};

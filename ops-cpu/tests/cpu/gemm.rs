@@ -1,7 +1,7 @@
 //! The matrix product against a naive loop.
 
 use sinew_ops_core::{DType, Result};
-use sinew_ops_cpu::toolkit::gemm::{Gathered, Matrix, Packed, Product, Right};
+use sinew_ops_cpu::internal::gemm::{Gathered, Matrix, Packed, Product, Right};
 use sinew_ops_cpu::{cpu, with_threads};
 use sinew_testkit::{Dice, assert_close, noise};
 

@@ -1,6 +1,6 @@
 //! The sequence kernels against their decompositions, at sizes that cross their blocks and tasks.
 
-use sinew_ops_core::extend::Recorder;
+use sinew_ops_core::internal::Recorder;
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 use sinew_ops_core::{DType, Key, Ragged, Result, Tensor};
 use sinew_ops_cpu::with_threads;

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{MAX_ELEMENTS, Meta};
-use sinew_ops_core::primitives::ArgReduce;
+use sinew_ops_core::internal::primitives::ArgReduce;
 use sinew_ops_core::{Keep, Tensor};
 
 use super::{Gpu, Outputs, one};

@@ -1,7 +1,7 @@
 //! Running sums.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Cumsum;
+use sinew_ops_core::internal::primitives::Cumsum;
 use sinew_ops_core::{Result, Tensor};
 
 use super::{Gpu, Outputs, around, one};

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::{Meta, Primitive};
-use sinew_ops_core::primitives::{Gather, Take};
+use sinew_ops_core::internal::primitives::{Gather, Take};
 
 use super::copy::unit;
 use super::{Gpu, Outputs, around, one};

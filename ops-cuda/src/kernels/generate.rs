@@ -2,7 +2,7 @@
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Fill, Iota, Threefry};
+use sinew_ops_core::internal::primitives::{Fill, Iota, Threefry};
 
 use super::program::{Place, assign, bits};
 use super::{Gpu, Outputs, one};

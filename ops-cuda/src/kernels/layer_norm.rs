@@ -1,7 +1,7 @@
 //! Layer normalization of rows that a team of threads can hold. Each pass reads its inputs once.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::LayerNorm;
+use sinew_ops_core::internal::primitives::LayerNorm;
 use sinew_ops_core::{Result, Tensor};
 
 use super::softmax::rows_of;

@@ -18,7 +18,7 @@ mod spatial;
 pub(crate) use copy::{Piece, copy_pieces};
 pub(crate) use matmul::Products;
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
-use sinew_ops_core::primitives::*;
+use sinew_ops_core::internal::primitives::*;
 use sinew_ops_core::{Result, Tensor, route};
 pub(crate) use spatial::Convolutions;
 

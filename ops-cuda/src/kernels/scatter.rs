@@ -2,7 +2,7 @@
 //! are the same in every run.
 
 use sinew_ops_core::extend::{Meta, Primitive};
-use sinew_ops_core::primitives::{IndexAdd, Scatter};
+use sinew_ops_core::internal::primitives::{IndexAdd, Scatter};
 use sinew_ops_core::{Result, Tensor};
 
 use super::copy::copy;

@@ -1,7 +1,7 @@
 //! Softmax of rows that a team of threads can hold. Wider ones take the decomposition.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::Softmax;
+use sinew_ops_core::internal::primitives::Softmax;
 use sinew_ops_core::{Result, Tensor};
 
 use super::{Gpu, Outputs, one};

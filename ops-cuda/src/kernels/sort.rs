@@ -1,7 +1,7 @@
 //! A stable merge sort.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::ArgSort;
+use sinew_ops_core::internal::primitives::ArgSort;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Gpu, Outputs, one};

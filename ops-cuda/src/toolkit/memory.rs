@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cudarc::driver::sys::{self, CUresult};
-use sinew_ops_core::extend::{Layout, Memory, Meta, Storage, Stored};
-use sinew_ops_core::{DType, Error, ErrorKind, Result, Tensor};
+use sinew_ops_core::extend::{Layout, Meta};
+use sinew_ops_core::internal::{Memory, Storage, Stored};
+use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use super::faults::{self, Record};
 use crate::driver::Status;
@@ -25,7 +26,7 @@ impl Allocation {
         if bytes > 0 {
             // SAFETY: the pointer is valid, and the stream lives as long as the process.
             match unsafe { sys::cuMemAllocAsync(&mut address, bytes, gpu.enter()?) } {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(ErrorKind::OutOfMemory { device: gpu.name.clone(), bytes })?,
+                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::out_of_memory(&gpu.name, bytes))?,
                 status => status.check("allocating")?,
             }
         }
@@ -103,7 +104,7 @@ impl Cuda {
     /// Like [`empty`](Self::empty), in another layout.
     pub fn empty_strided(&'static self, meta: &Meta, layout: Layout) -> Result<Tensor> {
         let buffer = Buffer::new(self, meta.dtype, layout.end(&meta.shape), false)?;
-        Tensor::from_storage(Meta { device: self.device(), ..meta.clone() }, Storage::new(buffer), layout)
+        Tensor::from_storage(meta.with_device(self.device()), Storage::new(buffer), layout)
     }
 
     /// The address of a tensor's first element on this card. New memory is aligned to 256 bytes, but views aren't.

@@ -27,7 +27,7 @@ fn images_keep_their_format_and_are_not_copied() {
             assert_eq!(launches(|| x.conv2d(&weight, None, ConvOptions::new())), 1);
             assert_eq!(launches(|| x.max_pool2d(PoolOptions::new(2))), 1);
             let y = block(&[x, weight, noise(2, &[5])]).unwrap();
-            assert_eq!(y.stored().unwrap().layout.strides[..], strides);
+            assert_eq!(y.strides().unwrap()[..], strides);
         }
     });
 }

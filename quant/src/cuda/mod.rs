@@ -5,7 +5,7 @@ mod pool;
 mod product;
 
 use sinew_ops_core::extend::apply_one;
-use sinew_ops_core::primitives::Compact;
+use sinew_ops_core::internal::primitives::Compact;
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cuda::Cuda;
 

@@ -1,7 +1,7 @@
 //! Pooling.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Pool2d;
+use sinew_ops_core::internal::primitives::Pool2d;
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cuda::launch;
 use sinew_ops_cuda::toolkit::{Grid, Source};

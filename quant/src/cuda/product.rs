@@ -71,7 +71,7 @@ fn channels_last(gpu: Gpu, format: Format, x: &Tensor) -> Result<Tensor> {
 }
 
 fn strides(x: &Tensor) -> Result<[u64; 4]> {
-    let strides = &x.stored()?.layout.strides;
+    let strides = x.strides()?;
     Ok(std::array::from_fn(|axis| strides[axis] as u64))
 }
 

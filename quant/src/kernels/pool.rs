@@ -1,7 +1,7 @@
 //! Pooling, with the channels of a pixel side by side in vectors.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Pool2d, PoolSpan};
+use sinew_ops_core::internal::primitives::{Pool2d, PoolSpan};
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::{Simd, SimdBase, for_each_chunk, lanes, rows_per_task, splat};
 use sinew_ops_cpu::vectorize;

@@ -41,7 +41,7 @@ pub(crate) fn round_through(x: &Tensor, scale: Operand<'_>, low: Operand<'_>, hi
         let rounded = (x / scale).round();
         let clamped = rounded.max(low).min(high);
         // The second term is zero, and carries the derivative.
-        [(clamped * scale).detach() + clamped.eq(rounded).select(x - x.detach(), 0.0)]
+        [(clamped * scale).stop_gradient() + clamped.eq(rounded).select(x - x.stop_gradient(), 0.0)]
     });
     FAKE_QUANT.apply([x.into(), scale, low, high])
 }

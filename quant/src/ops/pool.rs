@@ -1,7 +1,7 @@
 //! Pooling of quantized images.
 
 use sinew_ops_core::extend::{Meta, Primitive, apply_one};
-use sinew_ops_core::primitives::Pool2d;
+use sinew_ops_core::internal::primitives::Pool2d;
 use sinew_ops_core::spatial::{Pair, PoolOptions};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::Cpu;

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use sinew_layers::{FinalActivation, FromValue, Mode, Model, Value};
-use sinew_ops_core::extend::Recorder;
+use sinew_ops_core::internal::Recorder;
 use sinew_ops_core::{DType, Error, Key, Result, Tensor};
 
 pub use self::crossentropy::{Crossentropy, MissingValue};

@@ -6,8 +6,8 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::{DType, Operand, Result, Tensor};
+use sinew_ops_cpu::internal::{prefetch, prefetch_to_write};
 use sinew_ops_cpu::toolkit::{Simd, SimdFloat, for_each, for_vectors, load, rows_per_task, splat, store};
-use sinew_ops_cpu::toolkit::{prefetch, prefetch_to_write};
 use sinew_ops_cpu::{Cpu, vectorize};
 
 use super::State;

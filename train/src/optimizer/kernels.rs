@@ -2,9 +2,10 @@
 //!
 //! Beside half-precision weights, the state and every number are `f32`.
 
-use sinew_ops_core::elementwise::{Builder, Expr, Formula};
+use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::extend::apply_one;
-use sinew_ops_core::primitives::{Map, MapReduce, Reduce, Reducer};
+use sinew_ops_core::internal::Builder;
+use sinew_ops_core::internal::primitives::{Map, MapReduce, Reduce, Reducer};
 use sinew_ops_core::{Operand, Result, Tensor};
 
 pub(super) static SGD: Formula<5> =

@@ -54,7 +54,7 @@ impl Primitive for Pool {
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let Meta { device, dtype, shape } = &outputs[0];
+        let Meta { device, dtype, shape, .. } = &outputs[0];
         #[cfg(feature = "cuda")]
         if let Some(gpu) = sinew_ops_cuda::Cuda::of(*device) {
             return super::cuda::run(self, gpu, inputs, &outputs[0]).map(Some);

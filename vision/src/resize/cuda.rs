@@ -25,7 +25,7 @@ pub(super) fn resample(op: &Resample, gpu: &'static Cuda, x: &Tensor, output: &M
     }
 
     // Channels that are last in memory stay so.
-    let (order, back, planes, depth) = match channels > 1 && x.stored()?.layout.strides[1] == 1 && height * width > 1 {
+    let (order, back, planes, depth) = match channels > 1 && x.strides()?[1] == 1 && height * width > 1 {
         true => ([0, 2, 3, 1], [0, 3, 1, 2], images, channels),
         false => ([0, 1, 2, 3], [0, 1, 2, 3], images * channels, 1),
     };

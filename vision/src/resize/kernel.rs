@@ -22,7 +22,7 @@ const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 /// The result has its channels last in memory if `x` has.
 pub(super) fn resample<T: Real>(op: &Resample, x: &Tensor, output: &Meta) -> Result<Tensor> {
     let mut y = Buffer::<T>::new(output.len())?;
-    let channels_last = x.stored()?.layout.strides[1] == 1;
+    let channels_last = x.strides()?[1] == 1;
     let source = if channels_last { x.permute(CHANNELS_LAST)?.contiguous()? } else { x.contiguous()? };
     let planes = Planes {
         rows: op.samples(&op.rows),

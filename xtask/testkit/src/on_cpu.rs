@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use sinew_ops_core::extend::{Meta, Primitive, Scope, Trace, Tracer, apply};
+use sinew_ops_core::extend::{Meta, Primitive, apply};
+use sinew_ops_core::internal::{Scope, Trace, Tracer};
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::cpu;
 

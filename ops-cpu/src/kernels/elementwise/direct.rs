@@ -2,8 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use sinew_ops_core::elementwise::Program;
-use sinew_ops_core::extend::Stored;
+use sinew_ops_core::internal::{Program, Stored};
 use sinew_ops_core::{Operand, Tensor, with_dtype};
 
 use super::loops::Spans;
@@ -57,6 +56,7 @@ pub(crate) fn direct(program: &Program, operands: &[Operand<'_>]) -> Option<Tens
                     unsafe { gather(x, shape, to) }.ok().map(|()| to)?
                 }
             }
+            _ => return None,
         });
     }
     for slot in &mut slots[operands.len() + 1..][..plan.registers] {

@@ -2,7 +2,7 @@
 //!
 //! A slot is where a tile of one value lies. The program's inputs come first, then its outputs, then registers.
 
-use sinew_ops_core::elementwise::{Program, Step};
+use sinew_ops_core::internal::{Program, Step};
 use sinew_ops_core::{DType, Scalar};
 
 use super::loops::Kernel;
@@ -104,7 +104,7 @@ fn may_overwrite(program: &Program, instructions: &[Instruction]) -> Vec<bool> {
 }
 
 fn cost(step: Step) -> usize {
-    use sinew_ops_core::elementwise::{Binary, Unary::*};
+    use sinew_ops_core::internal::{Binary, Unary::*};
     match step {
         Step::Input(_) | Step::Constant(_) => 0,
         Step::Unary(Exp | Log | Log1p | Sin | Cos | Tanh | Sigmoid | Softplus | Mish | MishSlope | Erf, _) => 4,

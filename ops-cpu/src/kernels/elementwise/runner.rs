@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::slice;
 
-use sinew_ops_core::extend::{Primitive, Stored};
-use sinew_ops_core::primitives::Map;
+use sinew_ops_core::extend::Primitive;
+use sinew_ops_core::internal::Stored;
+use sinew_ops_core::internal::primitives::Map;
 use sinew_ops_core::{DType, Element, Error, Result, Scalar, Tensor, with_dtype};
 use smallvec::SmallVec;
 

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
-use sinew_ops_core::elementwise::{Binary, Compare, Step, Unary};
+use sinew_ops_core::internal::{Binary, Compare, Step, Unary};
 use sinew_ops_core::{DType, Result};
 
 use super::loops::{Kernel, Spans};

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::SequenceArgMax;
+use sinew_ops_core::internal::primitives::SequenceArgMax;
 
 use super::serves;
 use crate::kernels::{Outputs, one};

@@ -1,7 +1,7 @@
 //! Hashes of ids.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Murmur;
+use sinew_ops_core::internal::primitives::Murmur;
 use sinew_ops_core::sequence::murmur;
 use sinew_ops_core::{Element, Result, Tensor};
 

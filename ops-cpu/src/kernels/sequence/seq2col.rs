@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Seq2Col, Windows};
+use sinew_ops_core::internal::primitives::{Seq2Col, Windows};
 
 use super::{add_to, serves};
 use crate::kernels::{Outputs, one};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::BatchNorm;
+use sinew_ops_core::internal::primitives::BatchNorm;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::images::{channels_last, into_images};

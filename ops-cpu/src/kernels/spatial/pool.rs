@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::{Pool2d, PoolSpan};
+use sinew_ops_core::internal::primitives::{Pool2d, PoolSpan};
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::images::{Images, channels_last, for_each_row, into_images};

@@ -5,7 +5,7 @@
 //! columns and the left operand's layout decide.
 //!
 //! ```
-//! use sinew_ops_cpu::toolkit::gemm::{Matrix, Packed, Product};
+//! use sinew_ops_cpu::internal::gemm::{Matrix, Packed, Product};
 //!
 //! let weight = Packed::new(Matrix::row_major(&[1.0, 2.0, 3.0, 4.0], 2, 2).t())?;
 //! let mut y = [0.0; 2];

@@ -6,7 +6,7 @@ pub(crate) use plan::Products;
 use plan::{Matrices, Problem};
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Meta, apply_one};
-use sinew_ops_core::primitives::MatMul;
+use sinew_ops_core::internal::primitives::MatMul;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Gpu, Outputs, one};

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use sinew_ops_core::elementwise::{Builder, Program, Step};
-use sinew_ops_core::primitives::Map;
+use sinew_ops_core::internal::primitives::Map;
+use sinew_ops_core::internal::{Builder, Program, Step};
 use sinew_ops_core::{DType, Result};
 
 use super::bits;
@@ -93,7 +93,7 @@ pub(super) fn identity(dtype: DType) -> Result<&'static Map> {
 #[cfg(test)]
 mod tests {
     use sinew_ops_core::DType;
-    use sinew_ops_core::elementwise::Builder;
+    use sinew_ops_core::internal::Builder;
 
     use super::Code;
 

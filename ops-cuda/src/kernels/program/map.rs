@@ -1,7 +1,7 @@
 //! Running a program on every element.
 
 use sinew_ops_core::extend::{Meta, Shape};
-use sinew_ops_core::primitives::Map;
+use sinew_ops_core::internal::primitives::Map;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::code::{Code, identity};

@@ -1,7 +1,7 @@
 //! Sums of a table's rows, and their gradient.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
-use sinew_ops_core::primitives::GatherAdd;
+use sinew_ops_core::internal::primitives::GatherAdd;
 use sinew_ops_core::{Result, Tensor};
 
 use crate::kernels::scatter::scatter_slices;

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::Tensor;
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Murmur;
+use sinew_ops_core::internal::primitives::Murmur;
 
 use crate::kernels::{Gpu, Outputs, one};
 use crate::launch;

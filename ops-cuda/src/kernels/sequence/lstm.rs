@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::Lstm;
+use sinew_ops_core::internal::primitives::Lstm;
 use sinew_ops_core::{Result, Tensor};
 
 use crate::kernels::{Gpu, Outputs};

@@ -1,7 +1,7 @@
 //! The dense maxout layer: windows, a product, and one pass over its pieces. Neither is kept for the gradient.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::Maxout;
+use sinew_ops_core::internal::primitives::Maxout;
 use sinew_ops_core::{Result, Tensor};
 
 use super::seq2col::{add_back, join};

@@ -1,7 +1,7 @@
 //! One row for each sequence, in one launch. The width alone fixes the order of a sum.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{SequenceArgMax, SequenceSum};
+use sinew_ops_core::internal::primitives::{SequenceArgMax, SequenceSum};
 use sinew_ops_core::{Lengths, Tensor};
 
 use crate::kernels::{Gpu, Outputs, one};

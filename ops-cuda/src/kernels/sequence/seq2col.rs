@@ -1,7 +1,7 @@
 //! Each row beside its neighbours, and the transpose of that.
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Seq2Col, Windows};
+use sinew_ops_core::internal::primitives::{Seq2Col, Windows};
 use sinew_ops_core::{Result, Tensor};
 
 use crate::kernels::copy::unit;

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Shape};
-use sinew_ops_core::primitives::BatchNorm;
+use sinew_ops_core::internal::primitives::BatchNorm;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::format::Format;

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Conv, ConvGeometry, ConvRole};
+use sinew_ops_core::internal::primitives::{Conv, ConvGeometry, ConvRole};
 use sinew_ops_core::{DType, Operand, Result, Tensor};
 
 use super::cudnn::Problem;

@@ -9,7 +9,7 @@ use std::ptr;
 use cudarc::cudnn::sys::cudnnConvolutionFwdAlgo_t::{self as Forward, *};
 use cudarc::cudnn::sys::{self, cudnnDataType_t as Data, cudnnHandle_t, cudnnMathType_t as Math, cudnnStatus_t};
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Conv, ConvRole};
+use sinew_ops_core::internal::primitives::{Conv, ConvRole};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use super::format::Format;

@@ -1,7 +1,7 @@
 //! Pooling, in the format that the images have.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta};
-use sinew_ops_core::primitives::Pool2d;
+use sinew_ops_core::internal::primitives::Pool2d;
 use sinew_ops_core::{DType, Keep, Result, Tensor};
 
 use super::format::Format;

@@ -19,7 +19,7 @@ pub(super) struct Dot<S, const VNNI: bool> {
 /// Compiles an expression for each kind of [`Dot`], and evaluates it for the current one.
 macro_rules! with_dot {
     ($dot:ident => $body:expr) => {{
-        use sinew_ops_cpu::toolkit::Isa;
+        use sinew_ops_cpu::internal::Isa;
         match Isa::current() {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512(simd) => with_dot!(@with simd, true, $dot, $body),

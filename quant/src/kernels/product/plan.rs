@@ -7,7 +7,8 @@
 use sinew_ops_core::extend::{Meta, Primitive};
 use sinew_ops_core::spatial::ConvOptions;
 use sinew_ops_core::{Result, Tensor};
-use sinew_ops_cpu::toolkit::{Isa, Simd, lanes};
+use sinew_ops_cpu::internal::Isa;
+use sinew_ops_cpu::toolkit::{Simd, lanes};
 use sinew_ops_cpu::vectorize;
 
 use crate::ops::product::Product;

@@ -2,7 +2,8 @@
 
 use std::slice;
 
-use sinew_ops_cpu::toolkit::{Simd, lanes, prefetch};
+use sinew_ops_cpu::internal::prefetch;
+use sinew_ops_cpu::toolkit::{Simd, lanes};
 
 use super::dot::{Dot, Sums, line, with_dot};
 use super::ending::finish_pixel;

@@ -1,7 +1,7 @@
 //! The gradients of an LSTM: back through the steps for those of the gates, then one product each for the rest.
 
 use sinew_ops_core::extend::{Call, Derivatives};
-use sinew_ops_core::primitives::Lstm;
+use sinew_ops_core::internal::primitives::Lstm;
 use sinew_ops_core::{Result, Tensor};
 
 use super::cell::{Cell, Saved};

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Lstm;
+use sinew_ops_core::internal::primitives::Lstm;
 use sinew_ops_core::{Lengths, Result, Tensor};
 
 pub(crate) use gradients::backward;

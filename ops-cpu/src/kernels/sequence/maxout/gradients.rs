@@ -4,7 +4,7 @@
 //! would visit every piece. Sums stay in registers, and their terms come from a block in the first-level cache.
 
 use sinew_ops_core::extend::{Call, Derivatives};
-use sinew_ops_core::primitives::Maxout;
+use sinew_ops_core::internal::primitives::Maxout;
 use sinew_ops_core::{Result, Tensor};
 
 use super::super::seq2col::Neighbours;

@@ -7,7 +7,7 @@ mod weight_gradient;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::Maxout;
+use sinew_ops_core::internal::primitives::Maxout;
 use sinew_ops_core::{Result, Tensor};
 
 pub(crate) use gradients::backward;

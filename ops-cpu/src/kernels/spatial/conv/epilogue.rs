@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sinew_ops_core::primitives::Conv;
+use sinew_ops_core::internal::primitives::Conv;
 use sinew_ops_core::{Result, Tensor};
 
 use crate::toolkit::gemm::{Matrix, Product};

@@ -11,7 +11,7 @@ mod winograd;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::primitives::{Conv, ConvGeometry, ConvRole};
+use sinew_ops_core::internal::primitives::{Conv, ConvGeometry, ConvRole};
 use sinew_ops_core::{DType, Result, Tensor};
 
 use self::epilogue::Epilogue;

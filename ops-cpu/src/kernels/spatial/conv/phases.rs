@@ -2,7 +2,7 @@
 //! taps, so each such phase is a convolution of stride 1 with those taps reversed, and no zero is ever multiplied.
 
 use sinew_ops_core::Result;
-use sinew_ops_core::primitives::ConvGeometry;
+use sinew_ops_core::internal::primitives::ConvGeometry;
 
 use super::epilogue::Epilogue;
 use super::sweep::{Axis, Taps};

@@ -1,7 +1,7 @@
 //! One pass of a kernel over images, and the method that suits it.
 
 use sinew_ops_core::Result;
-use sinew_ops_core::primitives::ConvGeometry;
+use sinew_ops_core::internal::primitives::ConvGeometry;
 
 use super::filter::Filter;
 use super::winograd::Scheme;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use sinew_ops_cpu::toolkit::{Simd, SimdBase, lanes, prefetch};
+use sinew_ops_cpu::internal::prefetch;
+use sinew_ops_cpu::toolkit::{Simd, SimdBase, lanes};
 use sinew_ops_cpu::vectorize;
 
 use super::{PLACES, Winograd};
