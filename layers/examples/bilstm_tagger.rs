@@ -10,7 +10,7 @@ use sinew_layers::{Init, Model, chain, concatenate, hash_embed, lstm, softmax, w
 use sinew_ops_core::sequence::murmur;
 use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_train::{Crossentropy, Event, Optimizer, Trainer};
+use sinew_train::{CategoricalCrossentropy, Event, Optimizer, Trainer};
 
 const TAGS: [&str; 17] = [
     "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN", "PUNCT", "SCONJ",
@@ -78,7 +78,7 @@ fn main() -> Result<()> {
     model.initialize(Init::new().input([Tensor::new([features("sample")], cpu())?]))?;
     println!("{model}\n");
 
-    let mut trainer = Trainer::new(Crossentropy::over_sequences(), Optimizer::adam(0.003)).with_epochs(5);
+    let mut trainer = Trainer::new(CategoricalCrossentropy::over_sequences(), Optimizer::adam(0.003)).with_epochs(5);
     trainer.fit_with(&mut model, &train, Some(&dev), |event| {
         if let Event::Epoch { epoch, .. } = event {
             let accuracy = epoch.dev.and_then(|dev| dev.accuracy).unwrap_or_default();

@@ -7,7 +7,7 @@ use sinew_layers::{Init, Mode, chain, relu, softmax};
 use sinew_losses::{Reduction, cross_entropy};
 use sinew_ops_core::{DType, Key, Result, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_train::{Crossentropy, Optimizer, Trainer};
+use sinew_train::{CategoricalCrossentropy, Optimizer, Trainer};
 
 const MISLABELLED: [usize; 3] = [17, 101, 230];
 
@@ -21,7 +21,11 @@ fn main() -> Result<()> {
 
     let mut model = chain((relu(16), softmax(2)));
     model.initialize(Init::new().input(&x))?;
-    Trainer::new(Crossentropy::new(), Optimizer::adam(0.01)).fit(&mut model, &(x.clone(), y.clone()), None)?;
+    Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.01)).fit(
+        &mut model,
+        &(x.clone(), y.clone()),
+        None,
+    )?;
 
     // Written for one example, as a batch of one. `vmap` adds the axis of examples to each gradient.
     let (parameters, mode) = (model.parameters(), Mode::predict().logits());

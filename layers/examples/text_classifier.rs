@@ -10,7 +10,7 @@ use std::{env, fs};
 use sinew_layers::*;
 use sinew_ops_core::{Device, Key, Ragged, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_train::{Crossentropy, Dataset, Optimizer, Trainer};
+use sinew_train::{CategoricalCrossentropy, Dataset, Optimizer, Trainer};
 
 const WIDTH: usize = 64;
 
@@ -69,7 +69,7 @@ fn main() -> Result<()> {
     let mut model = classifier(labels.len());
     model.initialize(Init::new().input([["sample"]]))?;
     println!("{model}\n\nlabels: {labels:?}");
-    let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.003)).with_epochs(5);
+    let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.003)).with_epochs(5);
     let best = trainer.fit(&mut model, &train, Some(&dev))?;
     let accuracy = best.dev.and_then(|dev| dev.accuracy).unwrap_or_default();
     println!("{:.1}% of held-out texts right, after epoch {}\n", 100.0 * accuracy, best.number);

@@ -19,7 +19,7 @@
 //!
 //! let (x, y) = (Tensor::new([[-1.0f32], [1.0]], cpu())?, Tensor::new([0i64, 1], cpu())?);
 //! model.initialize(Init::new().input(&x).output(&y))?;
-//! Trainer::new(Crossentropy::new(), optimizer).fit(&mut model, &(x.clone(), y), None)?;
+//! Trainer::new(CategoricalCrossentropy::new(), optimizer).fit(&mut model, &(x.clone(), y), None)?;
 //! assert_eq!(model.predict::<Tensor>(x)?.argmax(1)?.to_vec::<i64>()?, [0, 1]);
 //! # Ok::<(), Error>(())
 //! ```
@@ -66,11 +66,11 @@ pub use suggest::did_you_mean;
 
 /// The names that most programs need. Layers stay in [`layers`], since theirs are common words.
 pub mod prelude {
-    pub use sinew_autodiff::{grad, jit, jvp, value_and_grad, vjp, vmap};
+    pub use sinew_autodiff::{grad, jit, value_and_grad, vmap};
     pub use sinew_layers::{self as layers, Init, Initializer, Layer, Mode, Model, Pass, Value};
-    pub use sinew_ops_core::{DType, Device, Error, Keep, Key, Padded, Ragged, Result, Tensor};
+    pub use sinew_ops_core::{DType, Device, Error, Keep, Key, Ragged, Result, Tensor};
     pub use sinew_ops_cpu::cpu;
-    pub use sinew_train::{Checkpoint, Crossentropy, Dataset, Loss, Optimizer, Schedule, Trainer};
+    pub use sinew_train::{CategoricalCrossentropy, Dataset, Loss, Optimizer, Schedule, Trainer};
 
     pub use crate::{Config, Registry, SavedModel, register};
 }

@@ -11,17 +11,17 @@ use crate::Schedule;
 ///
 /// ```
 /// # use sinew_train::{Schedule, minibatches};
-/// assert_eq!(minibatches(6, &Schedule::compounding(1.0, 8.0, 2.0), None)?, [&[0][..], &[1, 2], &[3, 4, 5]]);
+/// assert_eq!(minibatches(6, Schedule::compounding(1.0, 8.0, 2.0), None)?, [&[0][..], &[1, 2], &[3, 4, 5]]);
 /// # Ok::<(), sinew_ops_core::Error>(())
 /// ```
-pub fn minibatches(count: usize, size: &Schedule, shuffle: Option<&Key>) -> Result<Vec<Vec<usize>>> {
+pub fn minibatches(count: usize, size: impl Into<Schedule>, shuffle: Option<&Key>) -> Result<Vec<Vec<usize>>> {
     let order: Vec<usize> = match shuffle {
         Some(key) => {
             key.permutation(count)?.cast(DType::U64)?.to_vec::<u64>()?.into_iter().map(|i| i as usize).collect()
         }
         None => (0..count).collect(),
     };
-    let (mut batches, mut rest) = (Vec::new(), &order[..]);
+    let (size, mut batches, mut rest) = (size.into(), Vec::new(), &order[..]);
     while !rest.is_empty() {
         let size = size.at(batches.len() as u64);
         if size.is_nan() || size < 1.0 {

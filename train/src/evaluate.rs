@@ -7,7 +7,7 @@ use crate::loss::as_number;
 use crate::{Dataset, Loss, Ranks, minibatches};
 
 /// How well a model does on a dataset.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Evaluation {
     /// The mean loss of an example.
@@ -42,7 +42,7 @@ impl Loss {
             return Err(Error::invalid("there are no examples to evaluate on"));
         }
         let (loss, mode) = self.for_model(model, Mode::predict());
-        let batches = minibatches(count, &(batch_size as f64).into(), None)?;
+        let batches = minibatches(count, batch_size, None)?;
         let mut scores = vec![[0.0; 3]; batches.len()];
         for (indices, score) in batches.iter().zip(&mut scores).skip(ranks.rank()).step_by(ranks.size()) {
             let (x, truths) = data.batch(indices, model.device())?;

@@ -5,7 +5,7 @@
 //! use sinew_layers::{Init, chain, relu, softmax};
 //! use sinew_ops_core::Tensor;
 //! use sinew_ops_cpu::cpu;
-//! use sinew_train::{Crossentropy, Optimizer, Trainer};
+//! use sinew_train::{CategoricalCrossentropy, Optimizer, Trainer};
 //!
 //! let x = Tensor::new([[0.0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], cpu())?;
 //! let y = Tensor::new([0i64, 1, 1, 0], cpu())?;
@@ -13,7 +13,7 @@
 //! model.initialize(Init::new().input(&x).output(&y))?;
 //!
 //! let data = (x, y);
-//! let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_epochs(100);
+//! let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.05)).with_epochs(100);
 //! let best = trainer.fit(&mut model, &data, Some(&data))?;
 //! assert_eq!(best.dev.and_then(|dev| dev.accuracy), Some(1.0));
 //! # Ok::<(), sinew_ops_core::Error>(())
@@ -41,7 +41,7 @@ pub use batching::minibatches;
 pub use checkpoint::{Checkpoint, SavedRun};
 pub use dataset::Dataset;
 pub use evaluate::Evaluation;
-pub use loss::{Crossentropy, Loss, MissingValue};
+pub use loss::{CategoricalCrossentropy, CosineDistance, L2Distance, Loss, MissingValue};
 pub use optimizer::Optimizer;
 #[cfg(feature = "mpi")]
 pub use parallel::Mpi;

@@ -133,10 +133,23 @@ impl From<f64> for Schedule {
     }
 }
 
-/// For counts, such as batch sizes.
+/// For a count that is written as a literal.
 impl From<i32> for Schedule {
     fn from(count: i32) -> Self {
         Self::constant(count.into())
+    }
+}
+
+/// For counts, such as batch sizes.
+impl From<usize> for Schedule {
+    fn from(count: usize) -> Self {
+        Self::constant(count as f64)
+    }
+}
+
+impl From<&Self> for Schedule {
+    fn from(schedule: &Self) -> Self {
+        schedule.clone()
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// A text with its tokens and entities. It prints as `word/TAG`, with entities as `[… LABEL]`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Document {
     /// The text as it was given.
@@ -17,7 +17,7 @@ pub struct Document {
 }
 
 /// A word, a punctuation mark or a run of extra whitespace.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Token {
     /// Its bytes in the text, for slicing.
@@ -31,7 +31,7 @@ pub struct Token {
 }
 
 /// A run of tokens that names something.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Entity {
     /// Its positions in [`Document::tokens`].

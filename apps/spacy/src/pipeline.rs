@@ -47,7 +47,7 @@ impl Pipeline {
     /// Loads the folder that holds a pipeline's `config.cfg`. An error names the file or the architecture at fault.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let config = Config::read(folder.join("config.cfg"), &[])?;
+        let config = Config::read(folder.join("config.cfg"))?;
         let tokenizer = config.get("nlp.tokenizer").and_then(|section| section["@tokenizers"].as_str());
         if tokenizer != Some("spacy.Tokenizer.v1") {
             let problem = format!("the tokenizer must be spacy.Tokenizer.v1, not {}", tokenizer.unwrap_or("absent"));

@@ -45,7 +45,7 @@ fn train(scenes: &(Tensor, Tensor), epochs: usize) -> Result<Model> {
     let steps = (epochs * scenes.0.size(0)?.div_ceil(BATCH)) as u64;
     let optimizer = Optimizer::adam(Schedule::warmup_linear(0.004, steps / 20, steps));
     let mut trainer =
-        Trainer::new(Loss::from_fn(loss::both_stages), optimizer).with_epochs(epochs).with_batch_size(BATCH as f64);
+        Trainer::new(Loss::from_fn(loss::both_stages), optimizer).with_epochs(epochs).with_batch_size(BATCH);
     trainer.fit_with(&mut model, scenes, None, |event| {
         if let Event::Epoch { epoch, .. } = event {
             eprintln!("epoch {}: loss {:.3}, {:.1?}", epoch.number, epoch.loss, epoch.duration);

@@ -29,7 +29,7 @@ pub use self::resizable::{resizable, resizable_with, resize, resize_weights};
 pub use self::siamese::siamese;
 pub use self::tuplify::tuplify;
 pub use self::uniqued::uniqued;
-pub use self::with_array::{with_array, with_array_padded, with_array2d};
+pub use self::with_array::{with_array, with_array_padded, with_array2d, with_array2d_padded};
 pub use self::with_cpu::with_cpu;
 pub use self::with_flatten::{with_flatten, with_flatten_v1};
 pub use self::with_getitem::with_getitem;

@@ -19,7 +19,7 @@ impl WithArray {
             Value::Padded(x) => x.data().clone(),
             Value::List(items) => sequence::flatten(&tensors_of(items)?, pad)?,
             Value::Array(x) => x.clone(),
-            _ => return Err(x.is_not("an array, a list of arrays, or a ragged or padded batch")),
+            _ => return Err(x.mismatch("an array, a list of arrays, or a ragged or padded batch")),
         };
         Ok(array.into())
     }
@@ -69,7 +69,12 @@ pub fn with_array_padded(layer: impl Into<Model>, pad: usize) -> Model {
     wrapper("with_array", WithArray { as_matrix: false }, layer.into()).with_attr("pad", pad)
 }
 
-/// [`with_array_padded`] that shows the layer a padded batch as a `[steps * slots, width]` matrix.
-pub fn with_array2d(layer: impl Into<Model>, pad: usize) -> Model {
+/// [`with_array`] that shows the layer a padded batch as a `[steps * slots, width]` matrix.
+pub fn with_array2d(layer: impl Into<Model>) -> Model {
+    with_array2d_padded(layer, 0)
+}
+
+/// [`with_array2d`] that puts `pad` rows of zeros around each sequence of a list.
+pub fn with_array2d_padded(layer: impl Into<Model>, pad: usize) -> Model {
     wrapper("with_array2d", WithArray { as_matrix: true }, layer.into()).with_attr("pad", pad)
 }

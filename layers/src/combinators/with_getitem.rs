@@ -9,7 +9,7 @@ struct WithGetItem;
 fn items(x: &Value, index: usize) -> Result<&[Value]> {
     match x {
         Value::Tuple(items) if index < items.len() => Ok(items),
-        _ => Err(x.is_not(format_args!("a tuple that has item {index}"))),
+        _ => Err(x.mismatch(format_args!("a tuple that has item {index}"))),
     }
 }
 

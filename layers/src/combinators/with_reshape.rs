@@ -6,7 +6,7 @@ use crate::{Init, Layer, Model, Pass, Result, Value};
 struct WithReshape;
 
 fn as_matrix(x: &Value) -> Result<Value> {
-    x.map_array(|array| if array.rank() < 2 { Err(x.is_not("at least two axes")) } else { array.flatten(0, -2) })
+    x.map_array(|array| if array.rank() < 2 { Err(x.mismatch("at least two axes")) } else { array.flatten(0, -2) })
 }
 
 impl Layer for WithReshape {

@@ -14,7 +14,7 @@ impl Layer for ExpandWindow {
         match x {
             Value::Array(x) => x.seq2col(window).map(Value::Array),
             Value::Ragged(x) => x.seq2col(window).map(Value::Ragged),
-            _ => Err(x.is_not("an array or a ragged batch")),
+            _ => Err(x.mismatch("an array or a ragged batch")),
         }
     }
 

@@ -41,7 +41,7 @@ pub use self::multi_softmax::multi_softmax;
 pub use self::parametric_attention::{parametric_attention, parametric_attention_with};
 pub use self::reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
 pub use self::remap_ids::{premap_ids, remap_ids, remap_ids_v1};
-pub use self::softmax::{softmax, softmax_activation, softmax_with};
+pub use self::softmax::{SoftmaxBuilder, softmax, softmax_activation};
 pub use self::sparse_linear::{sparse_linear, sparse_linear_v1};
 pub use self::spatial::{
     ConvBuilder, ResNet, adaptive_avg_pool2d, avg_pool2d, batch_norm, batch_norm_with, conv_transpose2d, conv1d,

@@ -80,13 +80,13 @@ fn keys_of(x: &Value, column: Option<isize>) -> Result<Vec<Option<AttrKey>>> {
             Ok((number.fract() == 0.0).then_some(AttrKey::Int(number as i128)))
         }
         Value::Array(id) if id.rank() == 0 => Ok(host_ids("remap_ids", &id.unsqueeze(0)?)?.pop().map(AttrKey::Int)),
-        _ => Err(item.is_not("a string or a scalar")),
+        _ => Err(item.mismatch("a string or a scalar")),
     };
     let ids = match (x, column) {
         (Value::List(items), _) => return items.iter().map(key).collect(),
         (Value::Array(ids), Some(column)) => column_of(ids, column)?,
         (Value::Array(ids), None) => ids.clone(),
-        _ => return Err(x.is_not("a list of strings or an array of ids")),
+        _ => return Err(x.mismatch("a list of strings or an array of ids")),
     };
     Ok(host_ids("remap_ids", &ids)?.into_iter().map(|id| Some(AttrKey::Int(id))).collect())
 }

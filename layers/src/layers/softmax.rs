@@ -3,7 +3,7 @@
 use sinew_ops_core::Tensor;
 
 use super::dense::{affine, with_affine};
-use crate::{DenseBuilder, Error, FinalActivation, Initializer, Layer, Model, Pass, Result, Value};
+use crate::{Attr, DenseBuilder, Error, FinalActivation, Initializer, Layer, Model, Pass, Result, Value};
 
 /// The layer that [`softmax`] makes. It has `W` of shape `[nO, nI]` and `b` of `[nO]`, and the attributes
 /// `softmax_temperature` and `softmax_normalize`.
@@ -45,17 +45,56 @@ fn temperature(model: &Model) -> Result<f64> {
 }
 
 /// `softmax(x · Wᵀ + b)`: a probability for each of `classes`. The weights start at zero.
-pub fn softmax(classes: impl Into<Option<usize>>) -> DenseBuilder {
-    softmax_with(classes, 1.0, true)
+pub fn softmax(classes: impl Into<Option<usize>>) -> SoftmaxBuilder {
+    let model = with_affine(Model::new("softmax", Softmax), classes.into(), Initializer::zeros());
+    SoftmaxBuilder(DenseBuilder::new(model)).normalize_outputs(true).temperature(1.0)
 }
 
-/// A [`softmax`] of the scores divided by `temperature`. Without `normalize_outputs`, prediction gives the plain
-/// scores, which is enough to pick the best class.
-pub fn softmax_with(classes: impl Into<Option<usize>>, temperature: f64, normalize_outputs: bool) -> DenseBuilder {
-    let model = with_affine(Model::new("softmax", Softmax), classes.into(), Initializer::zeros());
-    DenseBuilder::new(
-        model.with_attr("softmax_normalize", normalize_outputs).with_attr("softmax_temperature", temperature),
-    )
+/// A softmax with options still to choose. Combinators take it as it is; [`build`](Self::build) gives the model.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SoftmaxBuilder(DenseBuilder);
+
+impl SoftmaxBuilder {
+    /// The width of the input, `nI`. By default it is inferred.
+    pub fn inputs(self, width: impl Into<Option<usize>>) -> Self {
+        Self(self.0.inputs(width))
+    }
+
+    /// How the weights `W` are drawn. `None` keeps them zero.
+    pub fn init_weights(self, initializer: impl Into<Option<Initializer>>) -> Self {
+        Self(self.0.init_weights(initializer))
+    }
+
+    /// How the bias `b` is drawn. `None` keeps it zero.
+    pub fn init_bias(self, initializer: impl Into<Option<Initializer>>) -> Self {
+        Self(self.0.init_bias(initializer))
+    }
+
+    /// What the scores are divided by. The default is 1.
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.with_attr("softmax_temperature", temperature)
+    }
+
+    /// Whether prediction gives probabilities, as it does by default. The plain scores are enough to pick a class.
+    pub fn normalize_outputs(self, normalize_outputs: bool) -> Self {
+        self.with_attr("softmax_normalize", normalize_outputs)
+    }
+
+    /// The layer.
+    pub fn build(self) -> Model {
+        self.0.build()
+    }
+
+    fn with_attr(self, name: &'static str, value: impl Into<Attr>) -> Self {
+        Self(DenseBuilder::new(self.build().with_attr(name, value)))
+    }
+}
+
+impl From<SoftmaxBuilder> for Model {
+    fn from(builder: SoftmaxBuilder) -> Self {
+        builder.build()
+    }
 }
 
 struct SoftmaxActivation;

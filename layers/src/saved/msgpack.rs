@@ -44,7 +44,7 @@ pub(super) fn map<K: Into<Owned>>(entries: impl IntoIterator<Item = (K, Owned)>)
     Owned::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
 }
 
-fn is_not(value: &ValueRef, expected: &str) -> Error {
+fn mismatch(value: &ValueRef, expected: &str) -> Error {
     let found = match value {
         ValueRef::Nil | ValueRef::Boolean(_) | ValueRef::Integer(_) | ValueRef::F32(_) | ValueRef::F64(_) => {
             &value.to_string()
@@ -59,15 +59,15 @@ fn is_not(value: &ValueRef, expected: &str) -> Error {
 }
 
 pub(super) fn list<'v, 'a>(value: &'v ValueRef<'a>) -> Result<&'v [ValueRef<'a>]> {
-    if let ValueRef::Array(items) = value { Ok(items) } else { Err(is_not(value, "a list")) }
+    if let ValueRef::Array(items) = value { Ok(items) } else { Err(mismatch(value, "a list")) }
 }
 
 pub(super) fn bytes<'a>(value: &ValueRef<'a>) -> Result<&'a [u8]> {
-    if let ValueRef::Binary(bytes) = value { Ok(bytes) } else { Err(is_not(value, "bytes")) }
+    if let ValueRef::Binary(bytes) = value { Ok(bytes) } else { Err(mismatch(value, "bytes")) }
 }
 
 pub(super) fn size(value: &ValueRef) -> Result<usize> {
-    value.as_u64().and_then(|size| size.try_into().ok()).ok_or_else(|| is_not(value, "a whole number"))
+    value.as_u64().and_then(|size| size.try_into().ok()).ok_or_else(|| mismatch(value, "a whole number"))
 }
 
 /// NumPy's keys are bytes, and all others are strings.
@@ -77,18 +77,18 @@ fn text<'v>(value: &'v ValueRef) -> Result<&'v str> {
         ValueRef::Binary(bytes) => str::from_utf8(bytes).ok(),
         _ => None,
     };
-    text.ok_or_else(|| is_not(value, "a UTF-8 string"))
+    text.ok_or_else(|| mismatch(value, "a UTF-8 string"))
 }
 
 pub(super) fn field<'v, 'a>(value: &'v ValueRef<'a>, name: &str) -> Result<&'v ValueRef<'a>> {
-    let ValueRef::Map(entries) = value else { return Err(is_not(value, "a map")) };
+    let ValueRef::Map(entries) = value else { return Err(mismatch(value, "a map")) };
     let found = entries.iter().find(|(key, _)| text(key).is_ok_and(|key| key == name));
     found.map(|(_, value)| value).ok_or_else(|| Error::invalid(format!("`{name}` is missing")))
 }
 
 /// A map from names to what `read` makes of their values.
 pub(super) fn named<T>(value: &ValueRef, read: impl Fn(&ValueRef) -> Result<T>) -> Result<Vec<(String, T)>> {
-    let ValueRef::Map(entries) = value else { return Err(is_not(value, "a map")) };
+    let ValueRef::Map(entries) = value else { return Err(mismatch(value, "a map")) };
     let entry = |(key, value): &(ValueRef, ValueRef)| {
         let name = text(key)?;
         Ok((name.to_owned(), read(value).map_err(|error| error.within(format!("`{name}`")))?))
@@ -132,7 +132,7 @@ pub(super) fn read_attr(value: &ValueRef) -> Result<Attr> {
         ValueRef::Map(entries) => {
             attrs_json::table(entries.iter().map(|(key, value)| Ok((read_attr(key)?, read_attr(value)?))))?
         }
-        ValueRef::Ext(..) => return Err(is_not(value, "a plain value")),
+        ValueRef::Ext(..) => return Err(mismatch(value, "a plain value")),
     })
 }
 

@@ -96,7 +96,7 @@ impl<T: Clone + Into<Value>> From<&[T]> for Value {
 
 impl<T: FromValue> FromValue for Vec<T> {
     fn from_value(value: Value) -> Result<Self> {
-        let Value::List(items) = value else { return Err(value.is_not("a list")) };
+        let Value::List(items) = value else { return Err(value.mismatch("a list")) };
         items.into_iter().map(T::from_value).collect()
     }
 }

@@ -36,38 +36,38 @@ pub enum Value {
 impl Value {
     /// The tensor, or an error if this is not an array.
     pub fn array(&self) -> Result<&Tensor> {
-        if let Self::Array(x) = self { Ok(x) } else { Err(self.is_not("an array")) }
+        if let Self::Array(x) = self { Ok(x) } else { Err(self.mismatch("an array")) }
     }
 
     /// The batch, or an error if this is not ragged.
     pub fn ragged(&self) -> Result<&Ragged> {
-        if let Self::Ragged(x) = self { Ok(x) } else { Err(self.is_not("a ragged batch")) }
+        if let Self::Ragged(x) = self { Ok(x) } else { Err(self.mismatch("a ragged batch")) }
     }
 
     /// The batch, or an error if this is not padded.
     pub fn padded(&self) -> Result<&Padded> {
-        if let Self::Padded(x) = self { Ok(x) } else { Err(self.is_not("a padded batch")) }
+        if let Self::Padded(x) = self { Ok(x) } else { Err(self.mismatch("a padded batch")) }
     }
 
     /// The items, or an error if this is not a list.
     pub fn list(&self) -> Result<&[Value]> {
-        if let Self::List(items) = self { Ok(items) } else { Err(self.is_not("a list")) }
+        if let Self::List(items) = self { Ok(items) } else { Err(self.mismatch("a list")) }
     }
 
     /// The items, or an error if this is not a tuple of `N`.
     pub fn tuple<const N: usize>(&self) -> Result<&[Value; N]> {
         let items = if let Self::Tuple(items) = self { items[..].try_into().ok() } else { None };
-        items.ok_or_else(|| self.is_not(format_args!("a tuple of {N}")))
+        items.ok_or_else(|| self.mismatch(format_args!("a tuple of {N}")))
     }
 
     /// The string, or an error if this is not one.
     pub fn text(&self) -> Result<&str> {
-        if let Self::Text(text) = self { Ok(text) } else { Err(self.is_not("a string")) }
+        if let Self::Text(text) = self { Ok(text) } else { Err(self.mismatch("a string")) }
     }
 
     /// The error for a value that had to be something else.
     #[cold]
-    pub fn is_not(&self, expected: impl fmt::Display) -> Error {
+    pub fn mismatch(&self, expected: impl fmt::Display) -> Error {
         Error::invalid(format!("expected {expected}, got {self}"))
     }
 
@@ -175,7 +175,7 @@ impl Value {
             (Self::List(a), Self::List(b)) | (Self::Tuple(a), Self::Tuple(b)) if a.len() == b.len() => {
                 a.iter().zip(b).try_for_each(|(a, b)| a.expect_containers(b))
             }
-            _ => Err(other.is_not(self)),
+            _ => Err(other.mismatch(self)),
         }
     }
 }

@@ -12,7 +12,7 @@ impl Value {
             Self::Ragged(x) => Ok(x.clone()),
             Self::Padded(x) => x.to_ragged(),
             Self::List(items) => Ragged::from_list(&tensors_of(items)?),
-            _ => Err(self.is_not("sequences: a list of arrays, or a ragged or padded batch")),
+            _ => Err(self.mismatch("sequences: a list of arrays, or a ragged or padded batch")),
         }
     }
 

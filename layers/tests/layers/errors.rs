@@ -30,7 +30,7 @@ fn building() {
         ("added widths disagree", initialize(add((linear(2), linear(3))), &x)),
         ("wrong container", initialize(chain((relu(2), chain((reduce_sum(), linear(1))))), &x)),
         ("dropout above 1", initialize(relu(2).dropout(1.5), &x)),
-        ("zero temperature", initialize(softmax_with(2, 0.0, true), &x)),
+        ("zero temperature", initialize(softmax(2).temperature(0.0), &x)),
         ("no pieces", initialize(maxout(2, 0), &x)),
         ("no levels", initialize(lstm(2).depth(0), [&x])),
         ("endless levels", initialize(torch_lstm(2).depth(usize::MAX), [&x])),

@@ -9,7 +9,7 @@ use crate::{assert_close, floats, ids, key, noise, ragged, randomized};
 
 fn sequence_layers() -> Vec<(&'static str, Model)> {
     vec![
-        ("with_array2d", with_array2d(gelu(4), 0)),
+        ("with_array2d", with_array2d(gelu(4))),
         ("with_ragged", with_ragged(chain((expand_window(1), with_array(maxout(4, 2).normalize(true)))))),
         ("with_list", with_list(map_list(linear(4)))),
         ("with_padded", with_padded(with_array(maxout(4, 2)))),

@@ -1,6 +1,6 @@
 //! `@losses`.
 
-use sinew_train::{Crossentropy, Loss, MissingValue};
+use sinew_train::{CategoricalCrossentropy, CosineDistance, L2Distance, Loss, MissingValue};
 
 use crate::{Argument, Registered, Registry, Result, Slot, register};
 
@@ -21,12 +21,12 @@ impl Argument for MissingValue {
 }
 
 type Names = Option<Vec<String>>;
-type Constructor = fn(bool, Names) -> Crossentropy;
+type Constructor = fn(bool, Names) -> CategoricalCrossentropy;
 
 pub(super) fn register(registry: &mut Registry) {
-    let rows = |normalize, names: Names| Crossentropy::new().with_normalize(normalize).with_names(names);
+    let rows = |normalize, names: Names| CategoricalCrossentropy::new().with_normalize(normalize).with_names(names);
     let sequences =
-        |normalize, names: Names| Crossentropy::over_sequences().with_normalize(normalize).with_names(names);
+        |normalize, names: Names| CategoricalCrossentropy::over_sequences().with_normalize(normalize).with_names(names);
     register! { registry,
         /// `-Σ truth · ln guess` for each row of probabilities. A final softmax trains from its logits.
         "CategoricalCrossentropy.v1"(
@@ -53,11 +53,11 @@ pub(super) fn register(registry: &mut Registry) {
         }
         /// Half the squared distance between each row and its truth.
         "L2Distance.v1"(normalize: bool = true) -> Loss {
-            Ok(Loss::l2_distance(normalize))
+            Ok(L2Distance::new().with_normalize(normalize).into())
         }
         /// One minus the cosine between each row and its truth.
         "CosineDistance.v1"(normalize: bool = true, ignore_zeros: bool = false) -> Loss {
-            Ok(Loss::cosine_distance(normalize, ignore_zeros))
+            Ok(CosineDistance::new().with_normalize(normalize).with_ignore_zeros(ignore_zeros).into())
         }
     }
     let latest: [(_, Constructor); 2] =

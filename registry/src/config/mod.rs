@@ -25,6 +25,8 @@ const MAX_DEPTH: usize = 64;
 /// The key of a function's positional arguments.
 pub(crate) const POSITIONAL: &str = "*";
 
+const NO_OVERRIDES: &[(&str, Json)] = &[];
+
 pub(crate) type Table = Map<String, Json>;
 
 /// A parsed config with its variables substituted: a tree of JSON values. It prints as `.cfg` text.
@@ -33,7 +35,7 @@ pub(crate) type Table = Map<String, Json>;
 /// use sinew_registry::{Config, json};
 ///
 /// let text = "[hyper]\nwidth = 64\n\n[model]\nnO = ${hyper.width}";
-/// let config = Config::parse(text, &[("hyper.width".into(), json!(128))])?;
+/// let config = Config::parse_with(text, &[("hyper.width", json!(128))])?;
 /// assert_eq!(config.get("model.nO"), Some(&json!(128)));
 /// assert_eq!(config.to_string().parse::<Config>()?, config);
 /// # Ok::<(), sinew_registry::Error>(())
@@ -45,13 +47,18 @@ pub struct Config {
 }
 
 impl Config {
+    /// Reads a UTF-8 file. Errors name the file, now and when the config is built. For text, use `text.parse()`.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read_with(path, NO_OVERRIDES)
+    }
+
     /// Parses `text`, sets each dotted path of `overrides` to its value, and then substitutes variables.
-    pub fn parse(text: &str, overrides: &[(String, Json)]) -> Result<Self> {
+    pub fn parse_with(text: &str, overrides: &[(impl AsRef<str>, Json)]) -> Result<Self> {
         Self::from_source(text, Source::default(), overrides)
     }
 
-    /// As [`parse`](Self::parse), from a UTF-8 file. Errors name the file, now and when the config is built.
-    pub fn read(path: impl AsRef<Path>, overrides: &[(String, Json)]) -> Result<Self> {
+    /// As [`read`](Self::read), with `overrides` as in [`parse_with`](Self::parse_with).
+    pub fn read_with(path: impl AsRef<Path>, overrides: &[(impl AsRef<str>, Json)]) -> Result<Self> {
         let path = path.as_ref();
         let mut text = String::new();
         File::open(path)
@@ -60,9 +67,10 @@ impl Config {
         Self::from_source(&text, Source { file: Some(path.display().to_string()), ..Source::default() }, overrides)
     }
 
-    fn from_source(text: &str, mut source: Source, overrides: &[(String, Json)]) -> Result<Self> {
+    fn from_source(text: &str, mut source: Source, overrides: &[(impl AsRef<str>, Json)]) -> Result<Self> {
         let mut tree = parse::parse(text, &mut source)?;
         for (path, value) in overrides {
+            let path = path.as_ref();
             overrides::apply(&mut tree, path, value).map_err(|error| error.within(format!("override of `{path}`")))?;
             source.forget(path);
         }
@@ -133,7 +141,7 @@ impl FromStr for Config {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::parse(text, &[])
+        Self::parse_with(text, NO_OVERRIDES)
     }
 }
 

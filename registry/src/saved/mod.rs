@@ -73,7 +73,7 @@ impl SavedModel {
             return Err(Error::invalid(format!("expected a saved model: a folder with {META}")).within(path.display()));
         }
         let Meta { labels, preprocessing, .. } = Meta::read(&folder.file(META))?;
-        let config = Config::read(folder.file(CONFIG), &[])?;
+        let config = Config::read(folder.file(CONFIG))?;
         let mut model: Model = registry.build(&config, "model")?;
         model.to_device(device)?;
         model.load(folder.file(PARAMETERS))?;

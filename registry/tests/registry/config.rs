@@ -56,10 +56,10 @@ fn printing_keeps_positional_order() {
 fn overrides_come_before_variables() {
     let text = "[a]\nv = \"x\"\n[b]\np = \"run-${a.v}/out\"";
     for (assignment, expected) in [("a.v=1.2.3", "run-1.2.3/out"), ("a.v=C$/x", "run-C$/x/out"), ("b.p=${a.v}", "x")] {
-        let config = Config::parse(text, &[Config::parse_override(assignment).unwrap()]).unwrap();
+        let config = Config::parse_with(text, &[Config::parse_override(assignment).unwrap()]).unwrap();
         assert_eq!(config.get("b.p"), Some(&json!(expected)), "{assignment}");
     }
-    let error = Config::parse("[data]", &[("date.train".into(), Json::Null)]).unwrap_err();
+    let error = Config::parse_with("[data]", &[("date.train", Json::Null)]).unwrap_err();
     assert_eq!(error.to_string(), "override of `date.train`: there is no section `date`; did you mean `data`?");
 }
 
@@ -90,8 +90,7 @@ fn errors_name_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.cfg");
     std::fs::write(&path, "[training]\nepoch = 3").unwrap();
-    let error =
-        Config::read(&path, &[]).unwrap().fill_section("training", json!({"seed": 0, "epochs": 1})).unwrap_err();
+    let error = Config::read(&path).unwrap().fill_section("training", json!({"seed": 0, "epochs": 1})).unwrap_err();
     let expected = format!("{}:2: [training] has no setting `epoch`; did you mean `epochs`?", path.display());
     assert_eq!(error.to_string(), expected);
 }

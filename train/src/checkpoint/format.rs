@@ -71,8 +71,8 @@ impl Header {
         }
         let scores = |epoch: &Epoch| Scores {
             loss: epoch.loss,
-            dev_loss: epoch.dev.map(|dev| dev.loss),
-            dev_accuracy: epoch.dev.and_then(|dev| dev.accuracy),
+            dev_loss: epoch.dev.as_ref().map(|dev| dev.loss),
+            dev_accuracy: epoch.dev.as_ref().and_then(|dev| dev.accuracy),
         };
         let header = Self {
             format_version: FORMAT_VERSION,
@@ -133,7 +133,8 @@ impl Header {
             Epoch { number, loss: scores.loss, dev, duration: Duration::ZERO }
         };
         let history: Vec<_> = (1..).zip(&self.history).map(epoch).collect();
-        let best = self.best.map(|number| filled(like, &tensors, "best").map(|model| (history[number - 1], model)));
+        let best =
+            self.best.map(|number| filled(like, &tensors, "best").map(|model| (history[number - 1].clone(), model)));
         let progress = Progress { best: best.transpose()?, history, position: self.position };
         Ok((filled(like, &tensors, "model")?, memory, progress))
     }

@@ -18,10 +18,10 @@ const LEAST_BETWEEN_EPOCHS: Duration = Duration::from_secs(1);
 ///
 /// ```
 /// use std::time::Duration;
-/// use sinew_train::{Checkpoint, Crossentropy, Optimizer, Trainer};
+/// use sinew_train::{Checkpoint, CategoricalCrossentropy, Optimizer, Trainer};
 ///
 /// let checkpoint = Checkpoint::new("run.safetensors").with_interval(Duration::from_secs(60)).with_resume(true);
-/// let trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.001)).with_checkpoint(checkpoint);
+/// let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.001)).with_checkpoint(checkpoint);
 /// ```
 ///
 /// The file is replaced whole or not at all. If it exists and is not a checkpoint, training is refused.
@@ -34,7 +34,7 @@ pub struct Checkpoint {
 }
 
 /// How far the run in a [`Checkpoint`] had come.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SavedRun {
     /// The epochs that had ended.

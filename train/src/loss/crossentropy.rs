@@ -16,7 +16,7 @@ use crate::trainer::abridged;
 /// The guesses are `[rows, classes]` probabilities. The truths are a vector of class ids, a list of class
 /// [names](Self::with_names), or a distribution for each row.
 #[derive(Clone, Debug)]
-pub struct Crossentropy {
+pub struct CategoricalCrossentropy {
     pub(super) over_sequences: bool,
     normalize: bool,
     pub(super) names: Option<Vec<String>>,
@@ -27,6 +27,7 @@ pub struct Crossentropy {
 
 /// The label that stands for "not known". Its rows cost nothing.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum MissingValue {
     /// A class id, which need not be in range. A distribution is missing if it is largest there.
     Id(i64),
@@ -34,7 +35,7 @@ pub enum MissingValue {
     Name(String),
 }
 
-impl Crossentropy {
+impl CategoricalCrossentropy {
     /// The mean over rows.
     pub fn new() -> Self {
         Self {
@@ -210,14 +211,14 @@ fn improbable(op: &str, argument: &str) -> Error {
     Error::argument(op, argument, "probabilities", format_args!("a value outside 0 to 1{hint}"))
 }
 
-impl Default for Crossentropy {
+impl Default for CategoricalCrossentropy {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl From<Crossentropy> for Loss {
-    fn from(settings: Crossentropy) -> Self {
+impl From<CategoricalCrossentropy> for Loss {
+    fn from(settings: CategoricalCrossentropy) -> Self {
         let settings = Arc::new(settings);
         let (plain, fused) = (settings.clone(), settings.clone());
         let mut loss = Self::from_fn(move |guesses, truths| plain.of_probabilities(guesses, truths))

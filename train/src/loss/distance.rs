@@ -5,18 +5,63 @@ use sinew_ops_core::{Error, Result, Tensor};
 
 use super::{Loss, mean_if};
 
-impl Loss {
-    /// Half the squared distance between each row and its truth: their mean if `normalize`, and otherwise their sum.
-    pub fn l2_distance(normalize: bool) -> Self {
-        let function = move |guesses: &Value, truths: &Value| {
-            let (guesses, truths) = matrices("L2Distance", guesses, truths)?;
-            mean_if(normalize, guesses.sub(truths)?.square()?.sum(..)?.mul(0.5)?, guesses.shape()[0])
-        };
-        Self::from_fn(function).with_sum(!normalize).named("L2Distance")
+/// The settings of a [`Loss`], which it converts into: half the squared distance between each row and its truth.
+#[derive(Clone, Debug, Default)]
+pub struct L2Distance {
+    is_sum: bool,
+}
+
+impl L2Distance {
+    /// The mean over rows.
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    /// One minus the cosine between each row and its truth. With `ignore_zeros`, a truth of all zeros costs nothing.
-    pub fn cosine_distance(normalize: bool, ignore_zeros: bool) -> Self {
+    /// Whether to take the mean. If not, the loss is the sum.
+    #[must_use]
+    pub fn with_normalize(self, normalize: bool) -> Self {
+        Self { is_sum: !normalize }
+    }
+}
+
+impl From<L2Distance> for Loss {
+    fn from(L2Distance { is_sum }: L2Distance) -> Self {
+        let function = move |guesses: &Value, truths: &Value| {
+            let (guesses, truths) = matrices("L2Distance", guesses, truths)?;
+            mean_if(!is_sum, guesses.sub(truths)?.square()?.sum(..)?.mul(0.5)?, guesses.shape()[0])
+        };
+        Self::from_fn(function).with_sum(is_sum).named("L2Distance")
+    }
+}
+
+/// The settings of a [`Loss`], which it converts into: one minus the cosine between each row and its truth.
+#[derive(Clone, Debug, Default)]
+pub struct CosineDistance {
+    is_sum: bool,
+    ignore_zeros: bool,
+}
+
+impl CosineDistance {
+    /// The mean over rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to take the mean. If not, the loss is the sum.
+    #[must_use]
+    pub fn with_normalize(self, normalize: bool) -> Self {
+        Self { is_sum: !normalize, ..self }
+    }
+
+    /// Whether a truth of all zeros costs nothing. By default it counts like any other.
+    #[must_use]
+    pub fn with_ignore_zeros(self, ignore_zeros: bool) -> Self {
+        Self { ignore_zeros, ..self }
+    }
+}
+
+impl From<CosineDistance> for Loss {
+    fn from(CosineDistance { is_sum, ignore_zeros }: CosineDistance) -> Self {
         let function = move |guesses: &Value, truths: &Value| {
             let (guesses, truths) = matrices("CosineDistance", guesses, truths)?;
             // The offset gives a zero vector a direction.
@@ -26,9 +71,9 @@ impl Loss {
             if ignore_zeros {
                 distances = truths.ne(0.0)?.any(1)?.select(&distances, 0.0)?;
             }
-            mean_if(normalize, distances.sum(..)?, guesses.shape()[0])
+            mean_if(!is_sum, distances.sum(..)?, guesses.shape()[0])
         };
-        Self::from_fn(function).with_sum(!normalize).named(format!("CosineDistance(ignore_zeros = {ignore_zeros})"))
+        Self::from_fn(function).with_sum(is_sum).named(format!("CosineDistance(ignore_zeros = {ignore_zeros})"))
     }
 }
 

@@ -11,7 +11,8 @@ use sinew_layers::{FinalActivation, FromValue, Mode, Model, Value};
 use sinew_ops_core::internal::Recorder;
 use sinew_ops_core::{DType, Error, Key, Result, Tensor};
 
-pub use self::crossentropy::{Crossentropy, MissingValue};
+pub use self::crossentropy::{CategoricalCrossentropy, MissingValue};
+pub use self::distance::{CosineDistance, L2Distance};
 
 type Function = dyn Fn(&Value, &Value) -> Result<Tensor> + Send + Sync;
 type Count = dyn Fn(&Value, &Value) -> Result<usize> + Send + Sync;
@@ -34,7 +35,7 @@ pub struct Loss {
     /// The same loss, taken before the activation.
     of_logits: Option<(FinalActivation, Arc<Function>)>,
     /// How the truths name classes, if they do.
-    pub(crate) classes: Option<Arc<Crossentropy>>,
+    pub(crate) classes: Option<Arc<CategoricalCrossentropy>>,
     pub(crate) is_sum: bool,
     count: Option<Arc<Count>>,
     /// Whether the function itself brings the truths to the device of the guesses.

@@ -6,7 +6,7 @@ use sinew_layers::Value;
 use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
 use sinew_ops_cpu::cpu;
 
-use super::{Crossentropy, MissingValue};
+use super::{CategoricalCrossentropy, MissingValue};
 
 /// All the rows of a batch, end to end.
 pub(super) struct Batch {
@@ -46,7 +46,7 @@ pub(super) enum Label {
     IsNot(usize),
 }
 
-impl Crossentropy {
+impl CategoricalCrossentropy {
     pub(super) fn batch(&self, guesses: &Value, truths: &Value) -> Result<Batch> {
         let (guesses, lengths, truths) = match guesses {
             Value::Array(rows) if !self.over_sequences => (rows.clone(), None, vec![truths.clone()]),

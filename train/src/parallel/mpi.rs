@@ -23,10 +23,10 @@ const MOST_PER_CALL: usize = 1 << 28;
 /// A [`Collective`] over all the processes of an MPI job. Tensors on a GPU pass through host memory.
 ///
 /// ```no_run
-/// use sinew_train::{Crossentropy, Mpi, Optimizer, Ranks, Trainer};
+/// use sinew_train::{CategoricalCrossentropy, Mpi, Optimizer, Ranks, Trainer};
 ///
 /// let ranks = Ranks::new(Mpi::init()?);
-/// let trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.001)).with_ranks(ranks.clone());
+/// let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.001)).with_ranks(ranks.clone());
 /// # Ok::<(), sinew_ops_core::Error>(())
 /// ```
 ///

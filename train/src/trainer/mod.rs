@@ -143,7 +143,7 @@ impl Trainer {
         }
         outcome?;
         let none_ran = || Error::argument("fit", "epochs", "at least 1", self.epochs);
-        self.progress.best.as_ref().map(|(epoch, _)| *epoch).ok_or_else(none_ran)
+        self.progress.best.as_ref().map(|(epoch, _)| epoch.clone()).ok_or_else(none_ran)
     }
 
     fn check(&self, train: &dyn Dataset, dev: Option<&dyn Dataset>) -> Result<()> {

@@ -8,7 +8,7 @@ use sinew_layers::Model;
 use crate::Evaluation;
 
 /// What one pass over the training data achieved.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Epoch {
     /// The epoch's number, from 1.
@@ -22,7 +22,7 @@ pub struct Epoch {
 }
 
 /// What [`Trainer::fit_with`](crate::Trainer::fit_with) reports as it goes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
     /// The model was updated with one batch.
@@ -63,13 +63,13 @@ pub(crate) struct Position {
 
 impl Progress {
     /// Ends an epoch that left the model as `candidate`, and says whether that is the best so far.
-    pub(super) fn record(&mut self, epoch: Epoch, candidate: Model) -> bool {
-        let to_beat = self.best.as_ref().and_then(|(best, _)| best.dev);
-        let is_best = epoch.dev.zip(to_beat).is_none_or(|(dev, best)| dev.beats(&best));
+    pub(super) fn record(&mut self, epoch: &Epoch, candidate: Model) -> bool {
+        let to_beat = self.best.as_ref().and_then(|(best, _)| best.dev.as_ref());
+        let is_best = epoch.dev.as_ref().zip(to_beat).is_none_or(|(dev, best)| dev.beats(best));
         if is_best {
-            self.best = Some((epoch, candidate));
+            self.best = Some((epoch.clone(), candidate));
         }
-        self.history.push(epoch);
+        self.history.push(epoch.clone());
         self.position = Position::default();
         is_best
     }

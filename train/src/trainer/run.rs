@@ -35,7 +35,7 @@ impl Run<'_> {
             let candidate = self.trainer.optimizer.averaged(self.model)?;
             let dev = self.score(&candidate, number)?;
             let epoch = Epoch { number, loss, dev, duration: start.elapsed() };
-            let is_best = self.trainer.progress.record(epoch, candidate);
+            let is_best = self.trainer.progress.record(&epoch, candidate);
             let is_last = self.trainer.is_finished();
             self.save_if(|checkpoint| is_last || checkpoint.is_due_after_epoch())?;
             (self.observe)(Event::Epoch { epoch, is_best })?;
@@ -50,7 +50,7 @@ impl Run<'_> {
         let dropout = Key::new(*seed, self.model.device())?.fold_in(DROPOUT)?;
         let done = progress.position.batches;
         let sizes = batch_size.clone().skip(optimizer.steps() - done as u64);
-        let mut batches = minibatches(self.train.count()?, &sizes, Some(&order))?;
+        let mut batches = minibatches(self.train.count()?, sizes, Some(&order))?;
         if needs_two(self.model) {
             absorb_leftover(&mut batches);
         }

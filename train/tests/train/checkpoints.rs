@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use sinew_layers::Model;
 use sinew_ops_core::{Error, Result};
-use sinew_train::{Checkpoint, Crossentropy, Loss, Optimizer, Schedule, Trainer};
+use sinew_train::{CategoricalCrossentropy, Checkpoint, Loss, Optimizer, Schedule, Trainer};
 
 use crate::samples::{distance, grid, normalized};
 
 /// It has schedules, moments, averages and patience, and saves each step.
 fn trainer(path: &Path) -> Trainer {
-    Trainer::new(Crossentropy::new(), Optimizer::adam(Schedule::decaying(0.1, 0.05)))
+    Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(Schedule::decaying(0.1, 0.05)))
         .with_batch_size(Schedule::compounding(6.0, 10.0, 1.1))
         .with_epochs(4)
         .with_patience(3)
@@ -79,13 +79,19 @@ fn another_run_is_refused_with_what_differs() {
         let trainer = Trainer::new(loss, optimizer).with_batch_size(Schedule::compounding(6.0, 10.0, 1.1));
         trainer.with_checkpoint(Checkpoint::new(&path).with_resume(true))
     };
-    let (smooth, relabelled) = (Crossentropy::new().with_label_smoothing(0.1), grid(30).1.zeros_like().unwrap());
+    let (smooth, relabelled) =
+        (CategoricalCrossentropy::new().with_label_smoothing(0.1), grid(30).1.zeros_like().unwrap());
     let cases = [
         (same().with_seed(1), 0.2, grid(30), "the seed is 1 here, but 0 in the checkpoint"),
         (same().with_batch_size(6), 0.2, grid(30), "the batch size is 6 here, but [6, 6.6, 10, "),
         (same().with_epochs(3), 0.2, grid(30), "it has 4 epochs, which is more than the 3 asked for"),
         (same().with_setting("crop", 24), 0.2, grid(30), "`crop` is 24 here, but absent"),
-        (other(Crossentropy::new().into(), Optimizer::sgd(0.1)), 0.2, grid(30), "method is SGD here, but Adam"),
+        (
+            other(CategoricalCrossentropy::new().into(), Optimizer::sgd(0.1)),
+            0.2,
+            grid(30),
+            "method is SGD here, but Adam",
+        ),
         (other(smooth.into(), Optimizer::adam(0.1)), 0.2, grid(30), "(label_smoothing = 0.1) here"),
         (same(), 0.5, grid(30), "dropout_rate = 0.5"),
         (same(), 0.2, grid(31), "the training data is 31 examples"),

@@ -6,7 +6,7 @@ use sinew_ops_cpu::cpu;
 use sinew_ops_cuda::toolkit::{Grid, Source};
 use sinew_ops_cuda::{Cuda, cuda, launch};
 use sinew_testkit::{device, in_own_process};
-use sinew_train::{Checkpoint, Crossentropy, Dataset, Event, Optimizer, Ranks, Trainer};
+use sinew_train::{CategoricalCrossentropy, Checkpoint, Dataset, Event, Optimizer, Ranks, Trainer};
 
 use crate::samples::{distance, grid, initialized, sequences};
 use crate::threads::job;
@@ -41,7 +41,7 @@ fn simulated_ranks_on_gpus_train_as_ranks_on_the_cpu_do() {
         let train = |ranks: Ranks, device| {
             ranks.use_nccl(device).unwrap();
             let mut model = on(device, initialized(chain((batch_norm(3), softmax(3).inputs(3))), Init::new()));
-            let trainer = Trainer::new(Crossentropy::new(), Optimizer::sgd(0.1)).with_ranks(ranks);
+            let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::sgd(0.1)).with_ranks(ranks);
             let reads = reads(trainer, &mut model, &grid(13));
             (on(cpu(), model), reads)
         };
@@ -83,12 +83,12 @@ fn a_step_reads_only_its_loss() {
     in_own_process(&[], || {
         let upload = |x: &Tensor| x.to_device(device()).unwrap();
         let (rows, lists) = (grid(15), sequences());
-        let smooth = Crossentropy::new().with_label_smoothing(0.1);
+        let smooth = CategoricalCrossentropy::new().with_label_smoothing(0.1);
         let cases: [(_, _, _, &dyn Dataset); 4] = [
-            ("on the host", Crossentropy::new(), classifier(), &rows),
-            ("uploaded", Crossentropy::new(), classifier(), &(upload(&rows.0), upload(&rows.1))),
+            ("on the host", CategoricalCrossentropy::new(), classifier(), &rows),
+            ("uploaded", CategoricalCrossentropy::new(), classifier(), &(upload(&rows.0), upload(&rows.1))),
             ("smoothed", smooth, classifier(), &rows),
-            ("sequences", Crossentropy::over_sequences(), with_array(classifier()), &lists),
+            ("sequences", CategoricalCrossentropy::over_sequences(), with_array(classifier()), &lists),
         ];
         for (name, loss, model, data) in cases {
             assert_eq!(
@@ -105,7 +105,7 @@ fn a_run_resumes_on_the_device_that_it_is_given() {
     let folder = tempfile::tempdir().unwrap();
     let train = |name: &str, epochs, device| {
         let checkpoint = Checkpoint::new(folder.path().join(name)).with_resume(true);
-        let trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.1)).with_checkpoint(checkpoint);
+        let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.1)).with_checkpoint(checkpoint);
         let mut model = on(device, classifier());
         // No class has a third of these. Its first gradient would be rounding error alone, which Adam magnifies.
         trainer.with_epochs(epochs).fit(&mut model, &grid(16), None).unwrap();

@@ -1,7 +1,7 @@
 use sinew_layers::{Init, UpdateRule, chain, relu, softmax};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_testkit::{address, assert_close, noise, values};
-use sinew_train::{Crossentropy, Loss, Optimizer, Trainer};
+use sinew_train::{CategoricalCrossentropy, L2Distance, Loss, Optimizer, Trainer};
 
 use crate::tensor;
 
@@ -33,7 +33,7 @@ fn a_model_learns_in_half_precision() -> Result<()> {
         let x = noise(&[150, 3]).cast(dtype)?;
         let (data, mut model) = ((x.clone(), x.argmax(1)?), chain((relu(16), softmax(3))));
         model.initialize(Init::new().input(&x))?;
-        let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_epochs(6);
+        let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.05)).with_epochs(6);
         let best = trainer.fit(&mut model, &data, Some(&data))?.dev.unwrap();
         assert!(best.accuracy > Some(0.9), "{dtype}: {best:?}");
         assert_eq!(model.dtype(), Some(dtype));
@@ -44,7 +44,7 @@ fn a_model_learns_in_half_precision() -> Result<()> {
 #[test]
 fn the_loss_is_f32_and_its_gradient_has_the_dtype_of_the_guesses() -> Result<()> {
     let guesses = tensor([[400.0f32]]).cast(DType::F16)?;
-    let (loss, gradient): (_, Tensor) = Loss::l2_distance(true).value_and_grad(&guesses, tensor([[0.0f32]]))?;
+    let (loss, gradient): (_, Tensor) = Loss::from(L2Distance::new()).value_and_grad(&guesses, tensor([[0.0f32]]))?;
     assert_eq!((loss.item::<f32>()?, gradient.dtype(), values(&gradient)), (80_000.0, DType::F16, vec![400.0]));
     Ok(())
 }

@@ -2,7 +2,7 @@ use sinew_layers::{FinalActivation, Init, Model, Value, softmax, softmax_activat
 use sinew_ops_core::{Key, Ragged, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_testkit::{assert_close, device, settled};
-use sinew_train::{Crossentropy, Loss, MissingValue};
+use sinew_train::{CategoricalCrossentropy, L2Distance, Loss, MissingValue};
 
 use crate::{assert_near, tensor};
 
@@ -13,8 +13,8 @@ fn a_final_softmax_trains_from_its_logits() {
     layer.initialize(Init::new().input(&x)).unwrap();
     layer.set_param("W", tensor([[110.0f32], [0.0]])).unwrap();
     let cases: [(Model, _, Value, Value); 2] = [
-        (layer.clone(), Crossentropy::new(), (&x).into(), (&label).into()),
-        (with_array(layer), Crossentropy::over_sequences(), [&x].into(), [&label].into()),
+        (layer.clone(), CategoricalCrossentropy::new(), (&x).into(), (&label).into()),
+        (with_array(layer), CategoricalCrossentropy::over_sequences(), [&x].into(), [&label].into()),
     ];
     for (mut model, settings, x, label) in cases {
         let loss = Loss::from(settings).backward(&mut model, x, label, Key::new(0, device()).unwrap()).unwrap();
@@ -25,7 +25,8 @@ fn a_final_softmax_trains_from_its_logits() {
 
 #[test]
 fn a_negated_label_is_safe_at_a_certain_guess() {
-    let settings = Crossentropy::new().with_names(vec!["a".into(), "b".into()]).with_neg_prefix("!".to_owned());
+    let settings =
+        CategoricalCrossentropy::new().with_names(vec!["a".into(), "b".into()]).with_neg_prefix("!".to_owned());
     let loss = Loss::from(settings).before(FinalActivation::Softmax).unwrap();
     let (value, gradient): (_, Tensor) = loss.value_and_grad(tensor([[110.0f32, 0.0]]), ["!a"]).unwrap();
     assert_near(&value, &[110.0]);
@@ -37,7 +38,7 @@ fn sequences_cost_the_same_in_any_container() {
     let guesses = Ragged::new(tensor([[0.5f32, 0.5], [0.25, 0.75], [1.0, 0.0]]), [2, 0, 1]).unwrap();
     let truths = guesses.with_data(tensor([0i32, 0, 0])).unwrap();
     let containers = |x: &Ragged| [Value::from(x), x.to_list().unwrap().into(), x.to_padded().unwrap().into()];
-    let loss = Loss::from(Crossentropy::over_sequences());
+    let loss = Loss::from(CategoricalCrossentropy::over_sequences());
     for (guesses, truths) in containers(&guesses).into_iter().zip(containers(&truths)) {
         assert_near(&loss.value(guesses, truths).unwrap(), &[8f32.ln() / 3.0]);
     }
@@ -48,8 +49,8 @@ fn sequences_cost_the_same_in_any_container() {
 fn ids_cost_what_their_distributions_do() {
     let logits = tensor([[2.0f32, 0.0, -1.0], [0.5, 3.0, 1.0], [0.0, 1.0, 4.0]]);
     let spread = tensor([[0.1f32, 0.8, 0.1], [0.0; 3], [0.8, 0.1, 0.1]]);
-    let smoothed = Crossentropy::new().with_missing_value(MissingValue::Id(2)).with_label_smoothing(0.2);
-    let losses = [smoothed, Crossentropy::new()].map(Loss::from);
+    let smoothed = CategoricalCrossentropy::new().with_missing_value(MissingValue::Id(2)).with_label_smoothing(0.2);
+    let losses = [smoothed, CategoricalCrossentropy::new()].map(Loss::from);
     let of_logits = losses.each_ref().map(|loss| loss.before(FinalActivation::Softmax).unwrap());
     for ([of_ids, of_spread], guesses) in [(losses, logits.softmax(1).unwrap()), (of_logits, logits)] {
         let (value, gradient): (_, Tensor) = of_spread.value_and_grad(&guesses, &spread).unwrap();
@@ -64,15 +65,15 @@ fn ids_cost_what_their_distributions_do() {
 #[test]
 fn accuracy_leaves_out_missing_labels() {
     let data = (tensor([[2.0f32, 0.0], [2.0, 0.0], [0.0, 2.0], [0.0, 2.0]]), tensor([0i64, 1, -1, 1]));
-    let loss = Loss::from(Crossentropy::new().with_missing_value(MissingValue::Id(-1)));
+    let loss = Loss::from(CategoricalCrossentropy::new().with_missing_value(MissingValue::Id(-1)));
     let scores = [1, 3].map(|batch_size| loss.evaluate(&softmax_activation(), &data, batch_size).unwrap());
-    assert_eq!(scores.map(|score| score.accuracy), [Some(2.0 / 3.0); 2]);
+    assert_eq!(scores.each_ref().map(|score| score.accuracy), [Some(2.0 / 3.0); 2]);
     assert!((scores[0].loss - scores[1].loss).abs() < 1e-6, "{scores:?}");
 }
 
 #[test]
 fn errors_name_the_loss_and_the_argument() {
-    let (rows, guesses) = (Loss::from(Crossentropy::new()), tensor([[0.5f32, 0.5]]));
+    let (rows, guesses) = (Loss::from(CategoricalCrossentropy::new()), tensor([[0.5f32, 0.5]]));
     let cases = [
         (
             rows.value(&guesses, Tensor::new([2i64], cpu()).unwrap()),
@@ -83,7 +84,7 @@ fn errors_name_the_loss_and_the_argument() {
             "CategoricalCrossentropy: argument `guesses`: expected probabilities, got a value outside 0 to 1 (does the model end in a softmax?)",
         ),
         (
-            Loss::l2_distance(true).value(&guesses, tensor([1.0f32])),
+            Loss::from(L2Distance::new()).value(&guesses, tensor([1.0f32])),
             "L2Distance: argument `truths`: expected an array of shape [rows, width], got an array of shape [1]",
         ),
         (

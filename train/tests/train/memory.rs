@@ -4,7 +4,7 @@ use sinew_layers::{Init, chain, relu, softmax};
 use sinew_ops_core::{DType, Key};
 use sinew_ops_cpu::cpu;
 use sinew_testkit::{CountingAllocator, in_own_process};
-use sinew_train::{Crossentropy, Event, Optimizer, Trainer};
+use sinew_train::{CategoricalCrossentropy, Event, Optimizer, Trainer};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
@@ -22,7 +22,8 @@ fn ten_thousand_steps_leave_memory_level() {
         let x = Key::new(0, cpu()).unwrap().normal([7997, 8], DType::F32).unwrap();
         let mut model = chain((relu(16).dropout(0.1), softmax(8)));
         model.initialize(Init::new().input(&x)).unwrap();
-        let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.01)).with_batch_size(8).with_epochs(11);
+        let mut trainer =
+            Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.01)).with_batch_size(8).with_epochs(11);
         let mut levels = Vec::with_capacity(11);
         let observe = |event| {
             if let Event::Step { seen: 7997, .. } = event {

@@ -2,7 +2,7 @@ use sinew_layers::{Init, Model, UpdateRule, chain, clone, relu, softmax};
 use sinew_ops_core::{DType, Device, Key, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_testkit::{address, assert_close, device, noise};
-use sinew_train::{Crossentropy, Loss, Optimizer, Schedule};
+use sinew_train::{CategoricalCrossentropy, Loss, Optimizer, Schedule};
 
 use crate::{assert_near, tensor};
 
@@ -82,7 +82,7 @@ fn a_step_updates_the_parameters_where_they_lie() {
         model.initialize(Init::new().input(&x)).unwrap();
         let addresses = |model: &Model| -> Vec<_> { model.parameters().iter().map(address).collect() };
         let mut step = |model: &mut _| {
-            Loss::from(Crossentropy::new()).backward(model, &x, &y, Key::new(0, device()).unwrap()).unwrap();
+            Loss::from(CategoricalCrossentropy::new()).backward(model, &x, &y, Key::new(0, device()).unwrap()).unwrap();
             optimizer.step(model).unwrap();
         };
         step(&mut model);

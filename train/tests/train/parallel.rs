@@ -7,7 +7,7 @@ use sinew_layers::{
 };
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_train::{Checkpoint, Crossentropy, Dataset, Event, Loss, Optimizer, Ranks, Trainer};
+use sinew_train::{CategoricalCrossentropy, Checkpoint, Dataset, Event, L2Distance, Loss, Optimizer, Ranks, Trainer};
 
 use crate::samples::{distance, grid, initialized, normalized, sequences};
 use crate::threads::job;
@@ -52,28 +52,34 @@ fn any_number_of_ranks_trains_as_one_does() {
     let ((x, y), new) = (grid(11), Init::new);
     let (rows, regression, wide) = (grid(11), (x.clone(), x.neg().unwrap()), (x.cast(DType::F64).unwrap(), y.clone()));
     let ids = (Tensor::from_vec((0..11i64).map(|id| id % 7 * 9000).collect(), [11], cpu()).unwrap(), y);
-    let (tagger, sum) = (with_array(classifier(0)), |loss: Crossentropy| Loss::from(loss.with_normalize(false)));
+    let (tagger, sum) =
+        (with_array(classifier(0)), |loss: CategoricalCrossentropy| Loss::from(loss.with_normalize(false)));
     let per_word = Loss::from_fn(|guesses, _| guesses.ragged()?.data().square()?.mean(..))
         .with_count(|guesses, _| Ok(guesses.ragged()?.data().len()));
     let (lists, words) = (sequences(), Words(sequences()));
     let cases: [(_, Loss, Model, &(dyn Dataset + Sync)); 10] = [
-        ("a mean over rows", Crossentropy::new().into(), classifier(0), &rows),
-        ("a sum over rows", sum(Crossentropy::new()), classifier(0), &rows),
-        ("a mean over sequences", Crossentropy::over_sequences().into(), tagger.clone(), &lists),
-        ("a sum over sequences", sum(Crossentropy::over_sequences()), tagger.clone(), &lists),
-        ("a mean over words", Crossentropy::new().into(), chain((list2array(), classifier(0))), &words),
+        ("a mean over rows", CategoricalCrossentropy::new().into(), classifier(0), &rows),
+        ("a sum over rows", sum(CategoricalCrossentropy::new()), classifier(0), &rows),
+        ("a mean over sequences", CategoricalCrossentropy::over_sequences().into(), tagger.clone(), &lists),
+        ("a sum over sequences", sum(CategoricalCrossentropy::over_sequences()), tagger.clone(), &lists),
+        ("a mean over words", CategoricalCrossentropy::new().into(), chain((list2array(), classifier(0))), &words),
         ("a count of the caller's", per_word, chain((list2ragged(), tagger)), &lists),
-        ("a distance", Loss::l2_distance(true), initialized(linear(3).inputs(3), new()), &regression),
-        ("f64", Crossentropy::new().into(), initialized(softmax(3).inputs(3), new().dtype(DType::F64)), &wide),
+        ("a distance", Loss::from(L2Distance::new()), initialized(linear(3).inputs(3), new()), &regression),
+        (
+            "f64",
+            CategoricalCrossentropy::new().into(),
+            initialized(softmax(3).inputs(3), new().dtype(DType::F64)),
+            &wide,
+        ),
         (
             "a table too large for a bucket",
-            Crossentropy::new().into(),
+            CategoricalCrossentropy::new().into(),
             initialized(chain((embed(5, 60_000), softmax(3).inputs(5))), new()),
             &ids,
         ),
         (
             "gradients that only some ranks have",
-            Crossentropy::new().into(),
+            CategoricalCrossentropy::new().into(),
             initialized(chain((sometimes(), softmax(3).inputs(3))), new()),
             &rows,
         ),
@@ -101,14 +107,15 @@ fn any_number_of_ranks_trains_as_one_does() {
 fn all_start_from_rank_0_and_score_as_one_process_does() {
     let results = job(3, |ranks| {
         let mut model = classifier(ranks.rank() as u64);
-        let best = sgd(Crossentropy::new()).with_ranks(ranks).fit(&mut model, &grid(11), Some(&grid(30))).unwrap();
+        let best =
+            sgd(CategoricalCrossentropy::new()).with_ranks(ranks).fit(&mut model, &grid(11), Some(&grid(30))).unwrap();
         (model, best.dev)
     });
     let mut alone = classifier(0);
-    sgd(Crossentropy::new()).fit(&mut alone, &grid(11), Some(&grid(30))).unwrap();
+    sgd(CategoricalCrossentropy::new()).fit(&mut alone, &grid(11), Some(&grid(30))).unwrap();
     for (model, score) in results {
         assert!(distance(&model, &alone) < 1e-5);
-        assert_eq!(score, Loss::from(Crossentropy::new()).evaluate(&model, &grid(30), 4).ok());
+        assert_eq!(score, Loss::from(CategoricalCrossentropy::new()).evaluate(&model, &grid(30), 4).ok());
     }
 }
 
@@ -130,7 +137,7 @@ fn shares_are_disjoint_and_have_dropout_of_their_own() {
     let shares = job(3, |ranks| {
         let (spy, seen) = spy();
         let mut model = chain((dropout(0.5), spy, initialized(linear(64).inputs(64), Init::new())));
-        let mut trainer = sgd(Loss::l2_distance(true)).with_epochs(1).with_ranks(ranks);
+        let mut trainer = sgd(Loss::from(L2Distance::new())).with_epochs(1).with_ranks(ranks);
         trainer.fit(&mut model, &(x.clone(), x.clone()), None).unwrap();
         seen.lock().unwrap().concat()
     });
@@ -148,7 +155,7 @@ fn running_statistics_are_the_mean_over_the_whole_batch() {
         let data = grid(count);
         let means = job(4, |ranks| {
             let mut model = initialized(chain((batch_norm_with(3, 1e-5, 1.0), softmax(3).inputs(3))), Init::new());
-            let mut trainer = sgd(Crossentropy::new()).with_batch_size(11).with_epochs(2).with_ranks(ranks);
+            let mut trainer = sgd(CategoricalCrossentropy::new()).with_batch_size(11).with_epochs(2).with_ranks(ranks);
             trainer.fit(&mut model, &data, None).unwrap();
             model.state().swap_remove(0)
         });
@@ -169,7 +176,7 @@ fn ranks_that_disagree_stop_with_what_differs() {
     ];
     for (change, expected) in cases {
         for message in job(3, |ranks| {
-            let trainer = sgd(Crossentropy::new()).with_ranks(ranks.clone());
+            let trainer = sgd(CategoricalCrossentropy::new()).with_ranks(ranks.clone());
             let (mut trainer, mut model, data) =
                 if ranks.rank() == 2 { change(trainer) } else { (trainer, classifier(0), grid(11)) };
             trainer.fit(&mut model, &data, None).unwrap_err().to_string()
@@ -184,7 +191,7 @@ fn ranks_that_drift_apart_are_stopped() {
     for message in job(2, |ranks| {
         let odd = ranks.rank() == 1;
         let rate = sinew_train::Schedule::from_fn(move |step| if odd && step == 3 { 0.2 } else { 0.1 });
-        let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::sgd(rate)).with_ranks(ranks);
+        let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::sgd(rate)).with_ranks(ranks);
         trainer.fit(&mut classifier(0), &grid(11), None).unwrap_err().to_string()
     }) {
         assert!(message.starts_with("rank 1: the parameters differ from those of rank 0 after epoch 4"), "{message}");
@@ -211,7 +218,7 @@ fn an_error_on_one_rank_is_an_error_on_all() {
             let fails = |here| ranks.rank() == 1 && place == here;
             let fail = |here| if fails(here) { Err(Error::invalid("broken")) } else { Ok(()) };
             let (train, dev) = (Flaky(grid(11), fails("training data")), Flaky(grid(11), fails("held-out data")));
-            let mut trainer = sgd(Crossentropy::new()).with_ranks(ranks.clone());
+            let mut trainer = sgd(CategoricalCrossentropy::new()).with_ranks(ranks.clone());
             let outcome = ranks.together(|| {
                 fail("before")?;
                 trainer.fit_with(&mut classifier(0), &train, Some(&dev), |event| match event {
@@ -222,7 +229,10 @@ fn an_error_on_one_rank_is_an_error_on_all() {
                 fail("after")
             });
             // They are still in step.
-            sgd(Crossentropy::new()).with_ranks(ranks.clone()).fit(&mut classifier(0), &grid(11), None).unwrap();
+            sgd(CategoricalCrossentropy::new())
+                .with_ranks(ranks.clone())
+                .fit(&mut classifier(0), &grid(11), None)
+                .unwrap();
             outcome.unwrap_err().to_string()
         }) {
             assert_eq!(message, "rank 1: broken", "{place}");
@@ -232,7 +242,7 @@ fn an_error_on_one_rank_is_an_error_on_all() {
 
 #[test]
 fn nobody_waits_for_a_rank_that_has_gone() {
-    let fit = |ranks| sgd(Crossentropy::new()).with_ranks(ranks).fit(&mut classifier(0), &grid(11), None);
+    let fit = |ranks| sgd(CategoricalCrossentropy::new()).with_ranks(ranks).fit(&mut classifier(0), &grid(11), None);
     let messages = job(2, |ranks| (ranks.rank() == 0).then(|| fit(ranks).unwrap_err().to_string()));
     assert_eq!(messages[0].as_deref(), Some("rank 1 stopped before the others"));
 
@@ -249,7 +259,7 @@ fn ranks_resume_from_a_file_that_only_rank_0_has() {
     let train = |size, name: &str, epochs| {
         job(size, |ranks| {
             let path = folder.path().join(format!("{name}-{}", ranks.rank()));
-            let trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_batch_size(8);
+            let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.05)).with_batch_size(8);
             let mut trainer = trainer.with_epochs(epochs).with_checkpoint(Checkpoint::new(path).with_resume(true));
             let (mut model, mut trained) = (normalized(0.2), 0);
             trainer = trainer.with_ranks(ranks);
@@ -276,7 +286,8 @@ fn half_precision_is_shared_and_resumed() {
         let mut models = job(size, |ranks| {
             let mut model = initialized(softmax(3).inputs(3), Init::new().dtype(DType::BF16));
             let checkpoint = Checkpoint::new(folder.path().join(name)).with_resume(true);
-            let trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_checkpoint(checkpoint);
+            let trainer =
+                Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.05)).with_checkpoint(checkpoint);
             trainer.with_epochs(epochs).with_ranks(ranks).fit(&mut model, &data, None).unwrap();
             model
         });

@@ -1,7 +1,7 @@
 use sinew_layers::{Init, Model, chain, linear, relu, softmax, with_array};
 use sinew_ops_core::{DType, Error, Key, Tensor};
 use sinew_testkit::device;
-use sinew_train::{Crossentropy, Event, Loss, Optimizer, Trainer, minibatches};
+use sinew_train::{CategoricalCrossentropy, Event, L2Distance, Loss, Optimizer, Trainer, minibatches};
 
 use crate::tensor;
 
@@ -18,7 +18,7 @@ fn classifier() -> Model {
 }
 
 fn trainer() -> Trainer {
-    Trainer::new(Crossentropy::new(), Optimizer::adam(0.05)).with_epochs(6)
+    Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.05)).with_epochs(6)
 }
 
 #[test]
@@ -26,8 +26,8 @@ fn the_model_that_is_kept_has_the_best_score() {
     let (mut model, mut trainer, dev) = (classifier(), trainer(), points(1));
     let best = trainer.fit(&mut model, &points(0), Some(&dev)).unwrap().dev.unwrap();
     assert!(best.accuracy > Some(0.9), "{best:?}");
-    assert!(trainer.history().iter().all(|epoch| epoch.dev.unwrap().accuracy <= best.accuracy));
-    assert_eq!(Loss::from(Crossentropy::new()).evaluate(&model, &dev, 256).unwrap(), best);
+    assert!(trainer.history().iter().all(|epoch| epoch.dev.as_ref().unwrap().accuracy <= best.accuracy));
+    assert_eq!(Loss::from(CategoricalCrossentropy::new()).evaluate(&model, &dev, 256).unwrap(), best);
 }
 
 #[test]
@@ -36,10 +36,10 @@ fn patience_stops_a_run_that_only_gets_worse() {
     let mut model: Model = linear(1).into();
     model.initialize(Init::new().input(&x)).unwrap();
     let dev = (x.clone(), y.neg().unwrap());
-    let mut trainer = Trainer::new(Loss::l2_distance(true), Optimizer::sgd(0.1)).with_epochs(50).with_patience(3);
+    let mut trainer = Trainer::new(L2Distance::new(), Optimizer::sgd(0.1)).with_epochs(50).with_patience(3);
     let best = trainer.fit(&mut model, &(x, y), Some(&dev)).unwrap();
     assert_eq!((best.number, trainer.history().len()), (1, 4));
-    assert_eq!(Some(Loss::l2_distance(true).evaluate(&model, &dev, 1).unwrap()), best.dev);
+    assert_eq!(Some(Loss::from(L2Distance::new()).evaluate(&model, &dev, 1).unwrap()), best.dev);
 }
 
 #[test]
@@ -79,9 +79,9 @@ fn an_observer_sees_every_step_and_can_stop_the_run() {
 fn lists_of_sequences_are_a_dataset() {
     let (x, y) = points(0);
     let data = (x.split([10; 15], 0).unwrap(), y.split([10; 15], 0).unwrap());
-    let mut trainer = Trainer::new(Crossentropy::over_sequences(), Optimizer::adam(0.05)).with_batch_size(4);
+    let mut trainer = Trainer::new(CategoricalCrossentropy::over_sequences(), Optimizer::adam(0.05)).with_batch_size(4);
     let best = trainer.fit(&mut with_array(classifier()), &data, Some(&data)).unwrap();
-    assert!(best.dev.unwrap().accuracy > Some(0.9), "{best:?}");
+    assert!(best.dev.as_ref().unwrap().accuracy > Some(0.9), "{best:?}");
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn bad_settings_are_errors() {
 
 #[test]
 fn shuffled_batches_hold_each_example_once() {
-    let mut order = minibatches(100, &7.into(), Some(&Key::new(0, device()).unwrap())).unwrap().concat();
+    let mut order = minibatches(100, 7, Some(&Key::new(0, device()).unwrap())).unwrap().concat();
     assert!(!order.is_sorted());
     order.sort_unstable();
     assert!(order.into_iter().eq(0..100));

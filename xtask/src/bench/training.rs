@@ -5,7 +5,7 @@ use sinew_layers::{
     with_array,
 };
 use sinew_ops_core::{DType, Ragged, Result};
-use sinew_train::{Crossentropy, Loss, Optimizer};
+use sinew_train::{CategoricalCrossentropy, Loss, Optimizer};
 
 use super::sequences::{WORDS, sentences};
 use super::{Cost, Inputs, Step, Workload, step};
@@ -44,7 +44,9 @@ fn tagger_train(inputs: &Inputs) -> Result<Step> {
 
 fn training_step(inputs: &Inputs, mut model: Model, x: Value, labels: Value) -> Result<Step> {
     model.initialize(Init::new().input(&x))?;
-    let loss: Loss = if x.ragged().is_ok() { Crossentropy::over_sequences() } else { Crossentropy::new() }.into();
+    let loss: Loss =
+        if x.ragged().is_ok() { CategoricalCrossentropy::over_sequences() } else { CategoricalCrossentropy::new() }
+            .into();
     let (mut adam, key) = (Optimizer::adam(0.001).with_averages(false).with_grad_clip(0.0), inputs.key()?);
     step(move || {
         let value = loss.backward(&mut model, &x, &labels, key.clone())?;

@@ -7,7 +7,7 @@ use super::case::{Case, Failure, Outcome};
 
 pub(super) fn check(case: &Case<'_>) -> Outcome {
     let overrides: Vec<_> = case.get::<Map<String, Json>>("overrides")?.into_iter().collect();
-    let mut config = Config::parse(&case.get::<String>("text")?, &overrides)?;
+    let mut config = Config::parse_with(&case.get::<String>("text")?, &overrides)?;
     if case.json["action"] == "fill" {
         config = registry_for(case, &config)?.resolve(&config)?.config().clone();
     }

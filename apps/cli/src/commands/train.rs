@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sinew_registry::prelude::*;
 use sinew_registry::quant::quantization_aware;
-use sinew_registry::train::{Ranks, SavedRun};
+use sinew_registry::train::{Checkpoint, Ranks, SavedRun};
 
 use crate::launch;
 use crate::prepare::{Corpus, Overrides, Settings};

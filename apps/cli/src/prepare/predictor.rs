@@ -150,6 +150,6 @@ pub(super) fn output_rows(output: Value, rows: usize) -> Result<Tensor> {
     };
     match *matrix.shape() {
         [count, _] if count == rows => Ok(matrix),
-        _ => Err(output.is_not(format_args!("an output with {rows} rows, one for each row or word"))),
+        _ => Err(output.mismatch(format_args!("an output with {rows} rows, one for each row or word"))),
     }
 }

@@ -38,7 +38,7 @@ fn defaults() -> [(&'static str, Json); 2] {
 
 impl<'a> Settings<'a> {
     pub(crate) fn read(path: &'a Path, overrides: &'a Overrides, registry: &'a Registry) -> Result<Self> {
-        let as_written = path.is_file().then(|| Config::read(path, &[]).ok()).flatten();
+        let as_written = path.is_file().then(|| Config::read(path).ok()).flatten();
         // A config from Thinc has no [data] to override, so such overrides start the section instead.
         let starts_section = |(path, _): &(String, Json)| {
             let section =
@@ -46,7 +46,7 @@ impl<'a> Settings<'a> {
             section.zip(as_written.as_ref()).is_some_and(|(section, config)| config.get(section).is_none())
         };
         let (later, now): (Vec<_>, Vec<_>) = overrides.values.iter().cloned().partition(starts_section);
-        let mut config = Config::read(path, &now)?;
+        let mut config = Config::read_with(path, &now)?;
         refuse_misspelt_sections(&config)?;
         for (section, defaults) in defaults() {
             let in_section = |(path, value): &(String, Json)| {

@@ -12,8 +12,9 @@ const ORANGE: &str = "#d55e00";
 
 /// The contents of each of [`REPORTS`].
 pub(crate) fn reports(title: &str, history: &[Epoch], kept: usize) -> [String; 2] {
-    let dev =
-        |pick: fn(Evaluation) -> Option<f64>| history.iter().filter_map(|epoch| pick(epoch.dev?)).collect::<Vec<_>>();
+    let dev = |pick: fn(&Evaluation) -> Option<f64>| {
+        history.iter().filter_map(|epoch| pick(epoch.dev.as_ref()?)).collect::<Vec<_>>()
+    };
     let train_loss: Vec<_> = history.iter().map(|epoch| epoch.loss).collect();
     let (dev_loss, accuracy) = (dev(|dev| Some(dev.loss)), dev(|dev| dev.accuracy));
 

@@ -39,7 +39,7 @@ impl Progress {
 
 pub(crate) fn describe_score(epoch: &Epoch) -> String {
     let mut parts = vec![format!("loss {:.4}", epoch.loss)];
-    if let Some(dev) = epoch.dev {
+    if let Some(dev) = &epoch.dev {
         parts.push(format!("dev loss {:.4}", dev.loss));
         parts.extend(dev.accuracy.map(|accuracy| format!("dev accuracy {:.2}%", accuracy * 100.0)));
     }

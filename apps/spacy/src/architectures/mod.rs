@@ -4,7 +4,7 @@ mod embed;
 mod parser;
 
 use sinew_layers::{
-    Model, chain, clone, expand_window, maxout, noop, residual, softmax_with, with_array, with_array_padded,
+    Model, chain, clone, expand_window, maxout, noop, residual, softmax, with_array, with_array_padded,
 };
 use sinew_ops_core::{Error, Result};
 use sinew_registry::{Registered, Registry, register};
@@ -76,7 +76,7 @@ pub fn register(registry: &mut Registry) {
         }
         /// Scores each token's tags.
         "spacy.Tagger.v2"(tok2vec: Architecture, nO: Option<usize> = null, normalize: bool = false) -> Architecture {
-            let output = softmax_with(nO, 1.0, normalize).inputs(tok2vec.model.maybe_dim("nO"));
+            let output = softmax(nO).normalize_outputs(normalize).inputs(tok2vec.model.maybe_dim("nO"));
             let model = chain((tok2vec.model, with_array(output)));
             let model = with_refs(model, &[("tok2vec", "0"), ("softmax", "1.0"), ("output_layer", "1.0")])?;
             Ok(Architecture { model, ..tok2vec })

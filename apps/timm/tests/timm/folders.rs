@@ -188,7 +188,7 @@ fn frozen_features_survive_training_and_load_without_their_source() {
     let (config, y) = (config("resnet18"), Tensor::new([0i64, 1], cpu()).unwrap());
     let mut model = initialized(&config).unwrap();
     assert_eq!(sinew_timm::preprocessing_of(&model, &no_hub()).unwrap().unwrap().size(), [40, 33]);
-    let mut trainer = Trainer::new(Crossentropy::new(), Optimizer::adam(0.001)).with_epochs(2);
+    let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.001)).with_epochs(2);
     trainer.fit(&mut model, &(SAMPLE.x.clone(), y), None).unwrap();
     let output = |model: &Model| model.predict::<Tensor>(&SAMPLE.x).unwrap().to_vec::<f32>().unwrap();
     assert_ne!(output(&model), [0.5; 4]);

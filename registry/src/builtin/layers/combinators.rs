@@ -74,7 +74,7 @@ pub(super) fn register(registry: &mut Registry) {
         /// Runs `layer` on all the rows of a batch of sequences, with `pad` rows of zeros between those of a list.
         "with_array.v1"(layer: Model, pad: usize = 0) -> Model { Ok(layers::with_array_padded(layer, pad)) }
         /// Like `with_array.v1`, but shows `layer` a padded batch as a matrix.
-        "with_array2d.v1"(layer: Model, pad: usize = 0) -> Model { Ok(layers::with_array2d(layer, pad)) }
+        "with_array2d.v1"(layer: Model, pad: usize = 0) -> Model { Ok(layers::with_array2d_padded(layer, pad)) }
         /// Shows `layer` the sequences as a list.
         "with_list.v1"(layer: Model) -> Model { Ok(layers::with_list(layer)) }
         /// Shows `layer` the sequences as a ragged batch.

@@ -9,10 +9,9 @@ type Width = Option<usize>;
 type Init = Option<Initializer>;
 type Family<const N: usize> = [(&'static str, &'static str, fn(Width) -> DenseBuilder); N];
 
-const PLAIN: Family<3> = [
+const PLAIN: Family<2> = [
     ("Linear.v1", "`x · Wᵀ + b`. An unset `nO` or `nI` is inferred.", layers::linear),
     ("Sigmoid.v1", "A dense layer that ends in a sigmoid.", layers::sigmoid),
-    ("Softmax.v1", "A dense layer that ends in a softmax.", layers::softmax),
 ];
 
 const HIDDEN: Family<9> = [
@@ -75,12 +74,17 @@ pub(super) fn register(registry: &mut Registry) {
         ) -> Model {
             checked(affine(layers::maxout(nO, nP), nI, init_W, init_b).dropout(dropout).normalize(normalize))
         }
+        /// A dense layer that ends in a softmax.
+        "Softmax.v1"(nO: Width = null, nI: Width = null, init_W: Init = null, init_b: Init = null) -> Model {
+            checked(layers::softmax(nO).inputs(nI).init_weights(init_W).init_bias(init_b))
+        }
         /// A dense layer that ends in a softmax at `temperature`. Without `normalize_outputs` it predicts plain scores.
         "Softmax.v2"(
             nO: Width = null, nI: Width = null, init_W: Init = null, init_b: Init = null,
             normalize_outputs: bool = true, temperature: f64 = 1.0,
         ) -> Model {
-            checked(affine(layers::softmax_with(nO, temperature, normalize_outputs), nI, init_W, init_b))
+            let layer = layers::softmax(nO).temperature(temperature).normalize_outputs(normalize_outputs);
+            checked(layer.inputs(nI).init_weights(init_W).init_bias(init_b))
         }
         /// One softmax for each group of classes in `nOs`, side by side.
         "MultiSoftmax.v1"(nOs: Vec<usize>, nI: Width = null) -> Model {
