@@ -46,7 +46,7 @@ impl<'a> Following<'a> {
 
 impl<'a> Pass<'a> {
     /// Runs the layer and adds `addend` to its output. The layers inside are offered that sum, and then `following`.
-    pub fn forward_adding(&self, x: &Value, addend: Option<&Value>, following: &mut Following) -> Result<Value> {
+    pub(crate) fn forward_adding(&self, x: &Value, addend: Option<&Value>, following: &mut Following) -> Result<Value> {
         let mut steps = Steps::new();
         self.list_steps(&mut steps);
         steps.extend(addend.map(Step::Add));

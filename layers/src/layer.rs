@@ -8,8 +8,7 @@ use crate::{Following, Init, Model, Pass, Result, Value};
 /// follows from the ops that [`forward`](Self::forward) calls.
 ///
 /// ```
-/// use sinew_layers::{Init, Initializer, Layer, Model, Pass, Result, Value};
-/// use sinew_ops_core::Tensor;
+/// use sinew_layers::{Init, Initializer, Layer, Model, Pass, Result, Tensor, Value};
 ///
 /// /// Multiplies each column by a learned gain.
 /// struct Scale;
@@ -22,7 +21,7 @@ use crate::{Following, Init, Model, Pass, Result, Value};
 ///
 /// let mut model =
 ///     Model::new("scale", Scale).with_dim("nI", None).with_param("gain", ["nI"], Initializer::constant(2.0));
-/// let x = Tensor::new([[1.0f32, 3.0]], sinew_ops_cpu::cpu())?;
+/// let x = Tensor::new([[1.0f32, 3.0]], sinew_layers::cpu())?;
 /// model.initialize(Init::new().input(&x))?;
 /// assert_eq!(model.predict::<Tensor>(&x)?.to_vec::<f32>()?, [2.0, 6.0]);
 /// # Ok::<(), sinew_layers::Error>(())
@@ -46,8 +45,9 @@ pub trait Layer: Any + Send + Sync {
         Ok(())
     }
 
-    /// Like [`forward`](Self::forward), but may also do the work of the steps that come next, by taking them from
-    /// `following`. The result must be what running them one by one would give.
+    /// Not public API. Like [`forward`](Self::forward), but may also do the work of the steps that come next, by taking
+    /// them from `following`. The result must be what running them one by one would give.
+    #[doc(hidden)]
     fn forward_fused(&self, x: &Value, pass: &Pass, _following: &mut Following) -> Result<Value> {
         self.forward(x, pass)
     }

@@ -1,9 +1,7 @@
 //! Thinc's layers and combinators: small parts that infer their widths and compose into a [`Model`].
 //!
 //! ```
-//! use sinew_layers::{Init, chain, relu, softmax};
-//! use sinew_ops_core::Tensor;
-//! use sinew_ops_cpu::cpu;
+//! use sinew_layers::{Init, Tensor, chain, cpu, relu, softmax};
 //!
 //! let x = Tensor::new([[0.0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], cpu())?;
 //! let y = Tensor::new([[1.0f32, 0.0], [0.0, 1.0], [0.0, 1.0], [1.0, 0.0]], cpu())?;
@@ -19,6 +17,9 @@
 //! assert_eq!(model.predict::<Tensor>(&x)?.argmax(1)?.to_vec::<i64>()?, [0, 1, 1, 0]);
 //! # Ok::<(), sinew_layers::Error>(())
 //! ```
+//!
+//! [`Layer`] shows how to add your own. [`ops`] and [`autodiff`] are the crates of tensors and of transforms, so this
+//! one can be your only dependency; `sinew-train` adds optimizers and a training loop.
 //!
 //! This crate never writes a backward pass: a [`Layer`] says what it computes, and its gradient follows from the ops.
 //! It keeps no global state, so the seed alone decides the parameters and the dropout.
@@ -37,10 +38,18 @@ mod pass;
 mod saved;
 mod value;
 
-pub use sinew_ops_core::{Error, Result};
+#[doc(no_inline)]
+pub use {
+    sinew_autodiff as autodiff, sinew_ops_core as ops,
+    sinew_ops_core::spatial::{Pair, PoolOptions},
+    sinew_ops_core::{DType, Device, Error, ErrorKind, Key, Padded, Ragged, Result, Tensor},
+    sinew_ops_cpu::cpu,
+};
 
 pub use self::attr::{Attr, AttrKey, FromAttr};
 pub use self::combinators::*;
+// Not public API: the int8 layers of `sinew-quant` fuse as the built-in ones do.
+#[doc(hidden)]
 pub use self::fusion::Following;
 pub use self::init::Init;
 pub use self::initializer::Initializer;
@@ -51,7 +60,8 @@ pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
 pub use self::pass::Pass;
 pub use self::value::{FromValue, Value};
 
-/// The built-in layers that other code may want to recognize, with [`Model::downcast`] or [`Following::take_layer`].
+// Not public API: `sinew-quant` and `sinew-train` tell the built-in layers from others of the same name.
+#[doc(hidden)]
 pub mod kinds {
     pub use crate::combinators::add::Add;
     pub use crate::combinators::chain::Chain;
@@ -59,7 +69,6 @@ pub mod kinds {
     pub use crate::layers::activation::Activate;
     pub use crate::layers::dense::Dense;
     pub use crate::layers::dropout::Dropout;
-    pub use crate::layers::layer_norm::LayerNorm;
     pub use crate::layers::maxout::Maxout;
     pub use crate::layers::softmax::Softmax;
     pub use crate::layers::spatial::batch_norm::BatchNorm;

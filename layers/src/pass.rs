@@ -1,7 +1,7 @@
 //! One layer's view of a forward pass.
 
 use std::cell::{Cell, RefCell};
-use std::ptr;
+use std::{fmt, ptr};
 
 use sinew_ops_core::{Device, Key, Tensor};
 
@@ -155,7 +155,7 @@ impl<'a> Pass<'a> {
 
     /// Puts this layer's path on an error that no layer inside it caused. A layer that does the work of a
     /// [following](crate::Following) one reports that one's errors this way.
-    pub fn blame<T>(&self, result: Result<T>) -> Result<T> {
+    pub(crate) fn blame<T>(&self, result: Result<T>) -> Result<T> {
         let culprit = &self.run.culprit;
         if result.is_ok() {
             culprit.set(ptr::null());
@@ -163,5 +163,11 @@ impl<'a> Pass<'a> {
             culprit.set(self.model);
         }
         result
+    }
+}
+
+impl fmt::Debug for Pass<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pass").field("layer", &self.model.name()).field("mode", self.run.mode).finish_non_exhaustive()
     }
 }

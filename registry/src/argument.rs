@@ -19,7 +19,7 @@ use crate::{Error, Json, Result};
 ///     const DESCRIPTION: &'static str = "a tokenizer";
 /// }
 /// ```
-pub trait Registered: Any + Sized {
+pub trait Registered: Any + Send + Sized {
     /// The key, without its `@`, that names such a function in a config.
     const TABLE: &'static str;
     /// What a value of this type is called in messages, such as "a layer".
@@ -32,16 +32,22 @@ pub trait Registered: Any + Sized {
 }
 
 /// A type that can be read from a config: numbers, `bool`, `String`, [`Json`], any [`Registered`] type, [`Serde`] for
-/// your own structs and enums, and `Option`, `Vec` and string-keyed maps of these.
+/// your own structs and enums, and `Option`, `Vec` and string-keyed maps of these. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "a config cannot give a `{Self}`",
+    note = "wrap a type that serde can read in `Serde<_>`, or implement `Registered` for one that a function builds"
+)]
 pub trait Argument: Sized {
     /// What the value must be, such as "a number".
+    #[doc(hidden)]
     fn expected() -> String;
 
     /// Reads the value, building any function that it names.
+    #[doc(hidden)]
     fn read(slot: &Slot) -> Result<Self>;
 }
 
-/// A value in a config on its way to becoming an [`Argument`].
+/// A value in a config on its way to becoming an [`Argument`]. Other crates cannot name it, which seals that trait.
 pub struct Slot<'a> {
     pub(crate) builder: Builder<'a>,
     pub(crate) path: String,
@@ -52,12 +58,12 @@ pub struct Slot<'a> {
 
 impl<'a> Slot<'a> {
     /// The value as written.
-    pub fn value(&self) -> &'a Json {
+    pub(crate) fn value(&self) -> &'a Json {
         self.value
     }
 
     /// The error for a value of the wrong type. It names the file, the line and the path.
-    pub fn mismatch(&self) -> Error {
+    pub(crate) fn mismatch(&self) -> Error {
         let got = match self.value.as_object().and_then(|table| table.iter().find(|(key, _)| key.starts_with('@'))) {
             Some((key, name)) => format!("{key} = {}", excerpt(name)),
             None => excerpt(self.value),
@@ -121,7 +127,7 @@ plain_arguments! {
 }
 
 /// An argument of any type that serde can deserialize.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Serde<T>(pub T);
 
 impl<T: DeserializeOwned> Argument for Serde<T> {

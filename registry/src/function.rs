@@ -11,12 +11,11 @@ use crate::{Argument, Error, Json, Registered, Result};
 ///
 /// Each looks like a Rust function with a quoted, versioned name. Its arguments are [`Argument`]s, named as configs
 /// name them, with defaults written as configs write them. A first argument `*name: T` gathers the section's `*`
-/// entries into a `Vec<T>`; that `T` is one word. The body gives a `Result` of a [`Registered`] type, and the doc comment goes into
-/// [`Registry::reference`](crate::Registry::reference).
+/// entries into a `Vec<T>`; that `T` is one word. The body gives a `Result` of a [`Registered`] type, and the doc
+/// comment goes into [`Registry::reference`](crate::Registry::reference).
 ///
 /// ```
-/// use sinew_registry::{Config, Registry, register};
-/// use sinew_train::Schedule;
+/// use sinew_registry::prelude::*;
 ///
 /// let mut registry = Registry::new();
 /// register! { registry,
@@ -61,7 +60,7 @@ macro_rules! register {
     )+}};
 }
 
-type Body = Arc<dyn Fn(&Call) -> Result<Box<dyn Any>> + Send + Sync>;
+type Body = Arc<dyn Fn(&Call) -> Result<Box<dyn Any + Send>> + Send + Sync>;
 
 /// A function that configs can name.
 #[derive(Clone)]
@@ -123,7 +122,7 @@ impl Call<'_> {
     }
 
     /// Used by [`register!`].
-    pub fn run<T: Registered>(&self, body: impl FnOnce() -> Result<T>) -> Result<Box<dyn Any>> {
+    pub fn run<T: Registered>(&self, body: impl FnOnce() -> Result<T>) -> Result<Box<dyn Any + Send>> {
         match body() {
             Ok(built) => Ok(Box::new(built)),
             Err(error) => Err(self.locate(error)),

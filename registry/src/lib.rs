@@ -40,9 +40,10 @@ mod resolve;
 mod saved;
 mod suggest;
 
-pub use argument::{Argument, Registered, Serde, Slot};
+pub use argument::{Argument, Registered, Serde};
 pub use config::Config;
 pub use device::device;
+// Not public API: `register!` expands to these.
 #[doc(hidden)]
 pub use function::{Call, Function, Parameter};
 pub use registry::Registry;
@@ -54,7 +55,7 @@ pub use sinew_files as files;
 pub use sinew_layers as layers;
 pub use sinew_losses as losses;
 pub use sinew_ops_core as ops;
-pub use sinew_ops_core::{Error, Result};
+pub use sinew_ops_core::{Error, ErrorKind, Result};
 pub use sinew_ops_cpu as ops_cpu;
 #[cfg(feature = "cuda")]
 pub use sinew_ops_cuda as ops_cuda;
@@ -62,7 +63,11 @@ pub use sinew_ops_cuda as ops_cuda;
 pub use sinew_quant as quant;
 pub use sinew_train as train;
 pub use sinew_vision as vision;
+// Not public API: the `sinew` command words its hints the same way.
+#[doc(hidden)]
 pub use suggest::did_you_mean;
+
+use self::argument::Slot;
 
 /// The names that most programs need. Layers stay in [`layers`], since theirs are common words.
 pub mod prelude {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::fmt;
 
 use crate::config::join;
 use crate::{Argument, Call, Config, Error, Json, Registry, Result, Slot};
@@ -34,7 +35,7 @@ impl Registry {
 pub struct Resolved<'a> {
     registry: &'a Registry,
     config: Config,
-    built: HashMap<String, Box<dyn Any>>,
+    built: HashMap<String, Box<dyn Any + Send>>,
 }
 
 impl Resolved<'_> {
@@ -66,13 +67,13 @@ impl Builder<'_> {
     }
 
     /// Calls the function that `value` names, if it names one.
-    pub(crate) fn call(self, path: &str, value: &Json) -> Result<Option<Box<dyn Any>>> {
+    pub(crate) fn call(self, path: &str, value: &Json) -> Result<Option<Box<dyn Any + Send>>> {
         let Json::Object(section) = value else { return Ok(None) };
         let function = self.registry.function(self.config, path, section)?;
         function.map(|function| (function.body)(&Call { builder: self, path, section })).transpose()
     }
 
-    fn call_all(self, path: String, value: &Json, built: &mut HashMap<String, Box<dyn Any>>) -> Result<()> {
+    fn call_all(self, path: String, value: &Json, built: &mut HashMap<String, Box<dyn Any + Send>>) -> Result<()> {
         if let Some(result) = self.call(&path, value)? {
             built.insert(path, result);
             return Ok(());
@@ -95,4 +96,10 @@ fn missing(config: &Config, path: &str, expected: String) -> Error {
     let misspelt = section.and_then(|section| section.keys().find(|sibling| strsim::osa_distance(name, sibling) <= 2));
     let hint = misspelt.map_or_else(String::new, |sibling| format!("; is it misspelt as `{sibling}`?"));
     config.locate(path, Error::invalid(format!("`{path}` is missing; it must be {expected}{hint}")))
+}
+
+impl fmt::Debug for Resolved<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resolved").field("config", &self.config).finish_non_exhaustive()
+    }
 }

@@ -12,7 +12,7 @@ use crate::Schedule;
 /// ```
 /// # use sinew_train::{Schedule, minibatches};
 /// assert_eq!(minibatches(6, Schedule::compounding(1.0, 8.0, 2.0), None)?, [&[0][..], &[1, 2], &[3, 4, 5]]);
-/// # Ok::<(), sinew_ops_core::Error>(())
+/// # Ok::<(), sinew_train::Error>(())
 /// ```
 pub fn minibatches(count: usize, size: impl Into<Schedule>, shuffle: Option<&Key>) -> Result<Vec<Vec<usize>>> {
     let order: Vec<usize> = match shuffle {

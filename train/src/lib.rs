@@ -2,10 +2,8 @@
 //! processes.
 //!
 //! ```
-//! use sinew_layers::{Init, chain, relu, softmax};
-//! use sinew_ops_core::Tensor;
-//! use sinew_ops_cpu::cpu;
-//! use sinew_train::{CategoricalCrossentropy, Optimizer, Trainer};
+//! use sinew_train::layers::{Init, chain, relu, softmax};
+//! use sinew_train::{CategoricalCrossentropy, Optimizer, Tensor, Trainer, cpu};
 //!
 //! let x = Tensor::new([[0.0f32, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], cpu())?;
 //! let y = Tensor::new([0i64, 1, 1, 0], cpu())?;
@@ -16,11 +14,12 @@
 //! let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.05)).with_epochs(100);
 //! let best = trainer.fit(&mut model, &data, Some(&data))?;
 //! assert_eq!(best.dev.and_then(|dev| dev.accuracy), Some(1.0));
-//! # Ok::<(), sinew_ops_core::Error>(())
+//! # Ok::<(), sinew_train::Error>(())
 //! ```
 //!
-//! The `mpi` feature adds `Mpi`, which connects the [`Ranks`] of a job that `mpirun` started. The `cuda` feature adds
-//! `Ranks::use_nccl`.
+//! It re-exports the crates of [`layers`], [`losses`] and tensors ([`ops`]), so it can be your only dependency. The
+//! `mpi` feature adds `Mpi`, which connects the [`Ranks`] of a job that `mpirun` started. The `cuda` feature adds `cuda`
+//! and `Ranks::use_nccl`.
 //!
 //! This crate never touches a file but the [`Checkpoint`] that it is given, and never draws a random number that does
 //! not follow from a seed. It prints only to say why it aborts an MPI job.
@@ -47,4 +46,15 @@ pub use optimizer::Optimizer;
 pub use parallel::Mpi;
 pub use parallel::{Collective, Ranks};
 pub use schedule::Schedule;
+#[cfg(feature = "cuda")]
+#[doc(no_inline)]
+pub use sinew_ops_cuda::cuda;
 pub use trainer::{Epoch, Event, Trainer};
+#[doc(no_inline)]
+pub use {
+    sinew_layers as layers,
+    sinew_layers::{FinalActivation, FromValue, Model, UpdateRule, Value},
+    sinew_losses as losses, sinew_ops_core as ops,
+    sinew_ops_core::{DType, Device, Error, ErrorKind, Key, Result, Tensor},
+    sinew_ops_cpu::{cpu, with_threads},
+};

@@ -2,6 +2,7 @@
 //!
 //! ```
 //! # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/spacy/tiny");
+//! // The folder that holds the pipeline's config.cfg, such as en_core_web_sm-3.8.0.
 //! let pipeline = sinew_spacy::Pipeline::load(folder)?;
 //! let document = pipeline.process("Ada doesn't live in Zürich.")?;
 //! assert_eq!(document.words().collect::<Vec<_>>(), ["Ada", "does", "n't", "live", "in", "Zürich", "."]);
@@ -29,4 +30,8 @@ mod vocabulary;
 pub use architectures::{Architecture, register};
 pub use document::{Document, Entity, Token};
 pub use pipeline::{MAX_CHARS, Pipeline};
-pub use sinew_ops_core::{Error, Result};
+#[doc(no_inline)]
+pub use {
+    sinew_layers::Model,
+    sinew_registry::{self as registry, Error, ErrorKind, Registry, Result},
+};

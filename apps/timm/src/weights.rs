@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use sinew_files::load_safetensors;
-use sinew_registry::layers::kinds::{BatchNorm, Conv};
 use sinew_registry::prelude::*;
 
 pub(crate) const WEIGHTS: &str = "model.safetensors";
@@ -56,10 +55,10 @@ impl Weights {
             [("G", "weight"), ("b", "bias"), ("mean", "running_mean"), ("variance", "running_var")];
         let mut nth = 0;
         for layer in chain.children_mut() {
-            if layer.downcast::<Conv>().is_some() {
+            if layer.name() == "conv2d" {
                 nth += 1;
                 self.fill(layer, &names(nth)[0], &[("W", "weight")])?;
-            } else if layer.downcast::<BatchNorm>().is_some() {
+            } else if layer.name() == "batch_norm" {
                 self.fill(layer, &names(nth)[1], &NORM)?;
             }
         }

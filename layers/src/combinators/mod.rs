@@ -38,18 +38,29 @@ pub use self::with_sequences::{with_list, with_padded, with_ragged};
 use crate::{Init, Layer, Model, Result, Value};
 
 /// Several layers: a tuple of up to twelve models and builders, or an array or vector of one type.
-pub trait Layers {
-    /// The layers, in order.
-    fn into_models(self) -> Vec<Model>;
+///
+/// A combinator of your own hands them to [`Model::with_children`]. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a group of layers",
+    note = "give a tuple, an array or a vector of models or builders: `chain((relu(32), softmax(None)))`"
+)]
+pub trait Layers: sealed::IntoModels {}
+
+impl<T: sealed::IntoModels> Layers for T {}
+
+mod sealed {
+    pub trait IntoModels {
+        fn into_models(self) -> Vec<crate::Model>;
+    }
 }
 
-impl<T: Into<Model>> Layers for Vec<T> {
+impl<T: Into<Model>> sealed::IntoModels for Vec<T> {
     fn into_models(self) -> Vec<Model> {
         self.into_iter().map(Into::into).collect()
     }
 }
 
-impl<T: Into<Model>, const N: usize> Layers for [T; N] {
+impl<T: Into<Model>, const N: usize> sealed::IntoModels for [T; N] {
     fn into_models(self) -> Vec<Model> {
         self.into_iter().map(Into::into).collect()
     }
@@ -58,7 +69,7 @@ impl<T: Into<Model>, const N: usize> Layers for [T; N] {
 macro_rules! tuples {
     () => {};
     ($first:ident $($rest:ident)*) => {
-        impl<$first: Into<Model>, $($rest: Into<Model>),*> Layers for ($first, $($rest),*) {
+        impl<$first: Into<Model>, $($rest: Into<Model>),*> sealed::IntoModels for ($first, $($rest),*) {
             #[allow(non_snake_case)]
             fn into_models(self) -> Vec<Model> {
                 let ($first, $($rest),*) = self;

@@ -53,8 +53,8 @@ pub(super) fn with_affine(model: Model, outputs: Option<usize>, weights: Initial
 
 /// `activation(x · Wᵀ + b)`, with `outputs` columns, or as many as the sample output has if that is `None`.
 ///
-/// The weights start as Thinc's do: zero for a sigmoid, He normal for dish, GELU and the swishes, and otherwise Glorot
-/// uniform.
+/// `W` is `[nO, nI]` and `b` is `[nO]`. The weights start as Thinc's do: zero for a sigmoid, He normal for dish, GELU
+/// and the swishes, and otherwise Glorot uniform.
 pub fn dense(outputs: impl Into<Option<usize>>, activation: Activation) -> DenseBuilder {
     use Activation::*;
     let weights = match activation {

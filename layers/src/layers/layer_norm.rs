@@ -6,10 +6,7 @@ use crate::{Init, Initializer, Layer, Model, Pass, Result, Value};
 /// Thinc's, and so that of every model it trained.
 const EPSILON: f64 = 1e-8;
 
-/// The layer that [`layer_norm`] makes. It has the gain `G` and the bias `b`, of shape `[nI]`.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct LayerNorm;
+struct LayerNorm;
 
 impl Layer for LayerNorm {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
@@ -23,7 +20,7 @@ impl Layer for LayerNorm {
     }
 }
 
-/// Gives each row mean 0 and variance 1, and then a learned gain and bias for each column.
+/// Gives each row mean 0 and variance 1, and then a learned gain and bias for each column: `G` and `b`.
 pub fn layer_norm(width: impl Into<Option<usize>>) -> Model {
     let width = width.into();
     let model = Model::new("layer_norm", LayerNorm).with_dim("nI", width).with_dim("nO", width);

@@ -27,6 +27,8 @@ impl Layer for Maxout {
 }
 
 /// Each of `outputs` is the largest of `pieces` affine maps of the input. Thinc's default is 3 pieces.
+///
+/// `W` is `[nO, nP, nI]` and `b` is `[nO, nP]`.
 pub fn maxout(outputs: impl Into<Option<usize>>, pieces: usize) -> DenseBuilder {
     let model = Model::new("maxout", Maxout).with_dim("nO", outputs).with_dim("nI", None).with_dim("nP", pieces);
     let model = model.with_param("W", ["nO", "nP", "nI"], Initializer::glorot_uniform());

@@ -8,7 +8,7 @@ pub(crate) mod dense;
 pub(crate) mod dropout;
 pub(crate) mod embed;
 mod expand_window;
-pub(crate) mod layer_norm;
+mod layer_norm;
 pub(crate) mod lstm;
 pub(crate) mod maxout;
 mod multi_softmax;

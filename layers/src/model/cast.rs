@@ -17,14 +17,13 @@ impl Model {
     /// an error, after which the model is as it was.
     ///
     /// ```
-    /// use sinew_layers::{Init, linear};
-    /// use sinew_ops_core::{DType, Tensor};
+    /// use sinew_layers::{DType, Init, Tensor, linear};
     ///
-    /// let (x, mut model) = (Tensor::ones([8, 20], DType::F32, sinew_ops_cpu::cpu())?, linear(3).build());
+    /// let (x, mut model) = (Tensor::ones([8, 20], DType::F32, sinew_layers::cpu())?, linear(3).build());
     /// model.initialize(Init::new().input(&x))?;
     /// model.cast(DType::BF16)?;
     /// assert_eq!(model.predict::<Tensor>(x.cast(DType::BF16)?)?.dtype(), DType::BF16);
-    /// # Ok::<(), sinew_ops_core::Error>(())
+    /// # Ok::<(), sinew_layers::Error>(())
     /// ```
     pub fn cast(&mut self, dtype: DType) -> Result<()> {
         if !dtype.is_float() {

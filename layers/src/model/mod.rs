@@ -79,7 +79,7 @@ impl Model {
         &self.name
     }
 
-    /// The layer, if it is an `L`. The built-in ones are in [`kinds`](crate::kinds).
+    /// The layer, if it is an `L` of your own. Tell the built-in ones by their [`name`](Self::name).
     pub fn downcast<L: Layer>(&self) -> Option<&L> {
         (&*self.layer as &dyn Any).downcast_ref()
     }

@@ -1,6 +1,7 @@
 //! Parameters, their gradients, and state.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::Arc;
 
 use sinew_ops_core::Tensor;
@@ -202,5 +203,14 @@ impl Model {
         let mut all = Vec::with_capacity(self.slot_count());
         list(self, &mut all);
         all
+    }
+}
+
+impl fmt::Debug for ShapeRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Rule::Dims(dims) => write!(f, "ShapeRule({dims:?})"),
+            Rule::Computed(_) => f.write_str("ShapeRule(a function)"),
+        }
     }
 }

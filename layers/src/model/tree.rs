@@ -5,7 +5,7 @@ use std::{mem, ptr};
 
 use super::Model;
 use super::settings::{find, put};
-use crate::{Error, Result};
+use crate::{Error, Layers, Result};
 
 /// # The tree
 ///
@@ -16,6 +16,13 @@ impl Model {
     #[must_use]
     pub fn with_child(mut self, child: impl Into<Model>) -> Self {
         self.children.push(child.into());
+        self
+    }
+
+    /// Adds several children.
+    #[must_use]
+    pub fn with_children(mut self, children: impl Layers) -> Self {
+        self.children.extend(children.into_models());
         self
     }
 

@@ -1,5 +1,7 @@
 //! A training step: forward, backward, update.
 
+use std::fmt;
+
 use sinew_ops_core::internal::{Recorder, Tape};
 use sinew_ops_core::{Key, Tensor};
 
@@ -121,5 +123,11 @@ impl Backprop<'_> {
             }
         }
         Ok(gradients.collect())
+    }
+}
+
+impl fmt::Debug for Backprop<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Backprop").field("model", &self.model.name()).finish_non_exhaustive()
     }
 }

@@ -20,14 +20,13 @@ type Count = dyn Fn(&Value, &Value) -> Result<usize> + Send + Sync;
 /// A function from a batch's guesses and truths to one number, whose gradient follows from its ops.
 ///
 /// ```
-/// use sinew_ops_core::Tensor;
-/// use sinew_train::Loss;
+/// use sinew_train::{Loss, Tensor};
 ///
 /// let absolute = Loss::from_fn(|guesses, truths| guesses.array()?.sub(truths.array()?)?.abs()?.mean(..));
-/// let guesses = Tensor::new([[1.0f32], [-3.0]], sinew_ops_cpu::cpu())?;
+/// let guesses = Tensor::new([[1.0f32], [-3.0]], sinew_train::cpu())?;
 /// let (loss, gradient): (_, Tensor) = absolute.value_and_grad(&guesses, guesses.zeros_like()?)?;
 /// assert_eq!((loss.item::<f32>()?, gradient.to_vec::<f32>()?), (2.0, vec![0.5, -0.5]));
-/// # Ok::<(), sinew_ops_core::Error>(())
+/// # Ok::<(), sinew_train::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Loss {

@@ -21,15 +21,13 @@ use crate::Schedule;
 /// averages are `f32`.
 ///
 /// ```
-/// use sinew_layers::UpdateRule;
-/// use sinew_ops_core::Tensor;
-/// use sinew_train::Optimizer;
+/// use sinew_train::{Optimizer, Tensor, UpdateRule};
 ///
 /// let mut sgd = Optimizer::sgd(0.5).with_grad_clip(0.0);
-/// let mut weights = Tensor::new([1.0f32, 2.0], sinew_ops_cpu::cpu())?;
-/// sgd.update(0, &mut weights, &Tensor::new([4.0f32, 0.0], sinew_ops_cpu::cpu())?)?;
+/// let mut weights = Tensor::new([1.0f32, 2.0], sinew_train::cpu())?;
+/// sgd.update(0, &mut weights, &Tensor::new([4.0f32, 0.0], sinew_train::cpu())?)?;
 /// assert_eq!(weights.to_vec::<f32>()?, [-1.0, 2.0]);
-/// # Ok::<(), sinew_ops_core::Error>(())
+/// # Ok::<(), sinew_train::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Optimizer {

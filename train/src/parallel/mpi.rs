@@ -27,7 +27,7 @@ const MOST_PER_CALL: usize = 1 << 28;
 ///
 /// let ranks = Ranks::new(Mpi::init()?);
 /// let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.001)).with_ranks(ranks.clone());
-/// # Ok::<(), sinew_ops_core::Error>(())
+/// # Ok::<(), sinew_train::Error>(())
 /// ```
 ///
 /// Dropping it ends the process's use of MPI, which must happen on the thread that began it.

@@ -14,7 +14,7 @@ pub struct BatchNorm;
 
 impl BatchNorm {
     /// The scale and the shift of each channel that this layer amounts to in prediction, after `earlier_bias` is added.
-    pub fn fold(&self, pass: &Pass, earlier_bias: Option<&Tensor>) -> Result<[Tensor; 2]> {
+    pub(super) fn fold(&self, pass: &Pass, earlier_bias: Option<&Tensor>) -> Result<[Tensor; 2]> {
         normalizer(&statistics(pass)?, pass)?.fold(earlier_bias)
     }
 }
@@ -65,6 +65,8 @@ impl Layer for BatchNorm {
 
 /// Gives each channel mean 0 and variance 1, and then a learned gain and bias. Training measures the batch and keeps
 /// running statistics, which prediction uses. The `channels` are inferred if they are `None`.
+///
+/// Its parameters are `G` and `b`, and its state `mean` and `variance`.
 pub fn batch_norm(channels: impl Into<Option<usize>>) -> Model {
     batch_norm_with(channels, 1e-5, 0.1)
 }

@@ -110,6 +110,8 @@ impl Layer for Conv {
 }
 
 /// A convolution with options still to choose. Combinators take it as it is; [`build`](Self::build) gives the model.
+///
+/// That has `W`, shaped as the op of the same name takes it, and `b`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ConvBuilder {
@@ -211,12 +213,11 @@ pub fn conv1d(outputs: usize, kernel_size: usize) -> ConvBuilder {
 /// [`residual`](crate::residual) or an [`add`](crate::add), and a ReLU.
 ///
 /// ```
-/// use sinew_layers::{Activation, Init, activation, batch_norm, chain, conv2d, flatten, linear, max_pool2d};
-/// use sinew_ops_core::{DType, Tensor, spatial::PoolOptions};
+/// use sinew_layers::*;
 ///
 /// let block = chain((conv2d(16, 3).padding(1), batch_norm(None), activation(Activation::Relu)));
 /// let mut model = chain((block, max_pool2d(PoolOptions::new(2)), flatten(), linear(10)));
-/// let images = Tensor::ones([2, 1, 28, 28], DType::F32, sinew_ops_cpu::cpu())?;
+/// let images = Tensor::ones([2, 1, 28, 28], DType::F32, sinew_layers::cpu())?;
 /// model.initialize(Init::new().input(&images))?;
 /// assert_eq!(model.predict::<Tensor>(&images)?.shape(), [2, 10]);
 /// # Ok::<(), sinew_layers::Error>(())
