@@ -62,7 +62,7 @@ fn check(function: Function<'_>, inputs: &[Tensor], order: usize, path: &str) ->
     check(&pulled, &[&inputs[..], &cotangents].concat(), order - 1, &format!(" of the vjp{path}"))
 }
 
-fn directions(like: &[Tensor], seed: usize) -> Result<Vec<Tensor>> {
+pub(crate) fn directions(like: &[Tensor], seed: usize) -> Result<Vec<Tensor>> {
     let draw = |(x, number): (&Tensor, u64)| match x.dtype().is_float() {
         true => Key::new(seed as u64, x.device())?.fold_in(number)?.normal(x.shape(), x.dtype()),
         false => Ok(x.clone()),

@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod check_primitive;
 mod checkpoint;
 mod custom_vjp;
 mod forward;
@@ -27,6 +28,7 @@ mod tree;
 mod vmap;
 
 pub use check::check_grads;
+pub use check_primitive::check_primitive;
 pub use checkpoint::checkpoint;
 pub use custom_vjp::custom_vjp;
 pub use forward::jvp;

@@ -127,3 +127,9 @@ pub(crate) fn or_zeros(
 pub fn stop_gradient<T: Tree>(tree: &T) -> Result<T> {
     map_leaves([tree], |[leaf]| leaf.stop_gradient())
 }
+
+impl<A, R> std::fmt::Debug for Pullback<A, R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pullback").finish_non_exhaustive()
+    }
+}

@@ -126,3 +126,9 @@ impl Backend for Cuda {
         faults::raise(self, None)
     }
 }
+
+impl std::fmt::Debug for Cuda {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}

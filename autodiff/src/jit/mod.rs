@@ -107,3 +107,9 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> Result<R>> Jit<A, R, F> {
         Ok((compiled, leaves))
     }
 }
+
+impl<A, R, F> std::fmt::Debug for Jit<A, R, F> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Jit").finish_non_exhaustive()
+    }
+}

@@ -1,5 +1,6 @@
 //! The transforms, through the public API.
 
+mod check_primitive;
 mod derivatives;
 mod generated;
 mod jit;

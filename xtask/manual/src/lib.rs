@@ -16,6 +16,7 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    adding_an_op: "docs/adding-an-op.md",
     #[cfg(any())]
     configs: "docs/configs.md",
     convolution: "docs/convolution.md",
