@@ -87,6 +87,18 @@ impl From<f64> for Attr {
     }
 }
 
+impl From<f32> for Attr {
+    fn from(value: f32) -> Self {
+        Self::Float(value.into())
+    }
+}
+
+impl From<String> for Attr {
+    fn from(value: String) -> Self {
+        Self::Text(value.into())
+    }
+}
+
 impl From<&str> for Attr {
     fn from(value: &str) -> Self {
         Self::Text(value.into())
@@ -102,6 +114,12 @@ impl<T: Into<Attr>> From<Option<T>> for Attr {
 impl<T: Into<Attr>> From<Vec<T>> for Attr {
     fn from(items: Vec<T>) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+impl<T: Into<Attr>, const N: usize> From<[T; N]> for Attr {
+    fn from(items: [T; N]) -> Self {
+        Vec::from(items).into()
     }
 }
 
@@ -168,6 +186,22 @@ impl FromAttr for f64 {
     }
 }
 
+impl FromAttr for f32 {
+    const EXPECTED: &'static str = f64::EXPECTED;
+
+    fn from_attr(attr: &Attr) -> Option<Self> {
+        f64::from_attr(attr).map(|value| value as f32)
+    }
+}
+
+impl FromAttr for String {
+    const EXPECTED: &'static str = Arc::<str>::EXPECTED;
+
+    fn from_attr(attr: &Attr) -> Option<Self> {
+        Arc::<str>::from_attr(attr).map(|text| text.to_string())
+    }
+}
+
 impl FromAttr for Arc<str> {
     const EXPECTED: &'static str = "a string";
 
@@ -197,5 +231,13 @@ impl<T: FromAttr> FromAttr for Vec<T> {
 
     fn from_attr(attr: &Attr) -> Option<Self> {
         if let Attr::List(items) = attr { items.iter().map(T::from_attr).collect() } else { None }
+    }
+}
+
+impl<T: FromAttr, const N: usize> FromAttr for [T; N] {
+    const EXPECTED: &'static str = "a list of the declared length";
+
+    fn from_attr(attr: &Attr) -> Option<Self> {
+        Vec::from_attr(attr)?.try_into().ok()
     }
 }

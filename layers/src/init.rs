@@ -72,7 +72,7 @@ impl Init {
         self.y.clone()
     }
 
-    /// The sample output, if `layer` has an unset `nO` for it to fill.
+    /// The sample output, if `layer` has an unset `nO` for it to fill, or has no `nO` but a child that does.
     pub fn y_for(&self, layer: &Model) -> Option<Value> {
         self.y().filter(|_| layer.needs_output_width())
     }

@@ -34,10 +34,13 @@ pub trait Layer: Any + Send + Sync {
     /// are drawn from their initializers.
     ///
     /// By default `nI` and `nO`, where the layer has them, are the widths of the sample input and output, and each
-    /// child is shown both samples.
+    /// child is shown the input, and the output [if it needs it](Init::y_for).
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
         init.infer_widths(model)?;
-        (0..model.children().len()).try_for_each(|index| init.child(model, index, init.x(), init.y()))
+        for index in 0..model.children().len() {
+            init.child(model, index, init.x(), init.y_for(model.child(index)?))?;
+        }
+        Ok(())
     }
 
     /// Refuses dimensions and attributes that make no sense. It runs before initializing and after loading.

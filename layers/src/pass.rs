@@ -59,10 +59,16 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// The layer that is running. Compute with [`param`](Self::param), never with the parameters stored here, which
-    /// no transform sees.
+    /// Not public API: the parameters stored here are not the ones that a transform sees, so a layer that computed with
+    /// them would silently never train. `sinew-quant` reads its layers' settings through it.
+    #[doc(hidden)]
     pub fn model(&self) -> &'a Model {
         self.model
+    }
+
+    /// The layer's [name](Model::name).
+    pub fn name(&self) -> &'a str {
+        self.model.name()
     }
 
     /// A parameter or a piece of state, as it was when the pass began.
@@ -81,14 +87,15 @@ impl<'a> Pass<'a> {
         updated.map_or_else(|| self.param(name).cloned(), Ok)
     }
 
-    /// Gives a piece of state a new value. `begin_update` stores it, and `apply_with_state` returns it.
+    /// Gives a piece of state a new value. `begin_update` stores it, and `apply_with_state` returns it. A
+    /// [frozen](Model::freeze) layer keeps the old one.
     pub fn set_state(&self, name: &str, value: Tensor) -> Result<()> {
         let index = self.model.slot_index(name)?;
         if self.model.slots[index].trainable {
             return Err(Error::invalid(format!("`{name}` is a trainable parameter, not state")));
         }
         value.meta().expect_like("set_state", name, self.param(name)?.meta())?;
-        if !self.run.substitutes.is_empty() {
+        if !self.run.substitutes.is_empty() && !self.model.is_frozen() {
             self.run.new_state.borrow_mut().push((self.first_slot + index, value.stop_gradient()?));
         }
         Ok(())
@@ -121,7 +128,9 @@ impl<'a> Pass<'a> {
 
     /// A key that no other call returns. Only training has keys.
     pub fn key(&self) -> Result<Key> {
-        let key = self.run.mode.key.as_ref().ok_or_else(|| Error::invalid("there is no random key in prediction"))?;
+        let Some(key) = &self.run.mode.key else {
+            return Err(Error::invalid("there is no random key in prediction; ask `Pass::is_training` first"));
+        };
         let key = key.fold_in(self.run.keys_taken.replace(self.run.keys_taken.get() + 1))?;
         key.as_tensor().to_device(self.device()).map(Key::from_tensor)
     }

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 
@@ -31,8 +32,8 @@ pub trait Registered: Any + Send + Sized {
     }
 }
 
-/// A type that can be read from a config: numbers, `bool`, `String`, [`Json`], any [`Registered`] type, [`Serde`] for
-/// your own structs and enums, and `Option`, `Vec` and string-keyed maps of these. The trait is sealed.
+/// A type that can be read from a config: numbers, `bool`, `String`, `PathBuf`, [`Json`], any [`Registered`] type,
+/// [`Serde`] for your own structs and enums, and `Option`, `Vec`, arrays and string-keyed maps of these. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "a config cannot give a `{Self}`",
     note = "wrap a type that serde can read in `Serde<_>`, or implement `Registered` for one that a function builds"
@@ -119,10 +120,14 @@ plain_arguments! {
     bool => "true or false";
     usize, u64 => "a whole number";
     u32 => "a 32-bit whole number";
+    u16 => "a 16-bit whole number";
+    u8 => "an 8-bit whole number";
     isize, i64 => "an integer";
     i32 => "a 32-bit integer";
+    i16 => "a 16-bit integer";
+    i8 => "an 8-bit integer";
     f32, f64 => "a number";
-    String => "a string";
+    String, PathBuf => "a string";
     Json => "any value";
 }
 
@@ -161,6 +166,16 @@ impl<T: Argument> Argument for Vec<T> {
     fn read(slot: &Slot) -> Result<Self> {
         let items = slot.value.as_array().ok_or_else(|| slot.mismatch())?;
         items.iter().enumerate().map(|(index, item)| slot.child(&index.to_string(), item)).collect()
+    }
+}
+
+impl<T: Argument, const N: usize> Argument for [T; N] {
+    fn expected() -> String {
+        format!("a list of {N} (each {})", T::expected())
+    }
+
+    fn read(slot: &Slot) -> Result<Self> {
+        Vec::read(slot)?.try_into().map_err(|_| slot.mismatch())
     }
 }
 

@@ -80,8 +80,12 @@ impl Registry {
         match name.as_str().and_then(|name| table.get(name)) {
             Some(function) => Ok(Some(function)),
             None => {
-                let hint = did_you_mean(name.as_str().unwrap_or_default(), self.names(&key[1..]));
-                fail(key, format!("`{key}` has no function {}{hint}", excerpt(name)))
+                let wanted = name.as_str().unwrap_or_default();
+                let hint = did_you_mean(wanted, self.names(&key[1..]));
+                let stem = |name: &str| name.chars().take(64).take_while(|&c| c != '.').collect::<String>();
+                let is_slip = table.keys().any(|known| strsim::osa_distance(&stem(wanted), &stem(known)) <= 2);
+                let remedy = if is_slip { "" } else { " (one of your own must be registered first)" };
+                fail(key, format!("`{key}` has no function {}{remedy}{hint}", excerpt(name)))
             }
         }
     }

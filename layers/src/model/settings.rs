@@ -73,9 +73,9 @@ impl Model {
         self.dims.iter_mut().filter(|(key, _)| key == name).for_each(|(_, old)| *old = value);
     }
 
-    /// Whether a sample output could tell this layer its width.
+    /// Whether a sample output could tell this layer its width. A combinator without an `nO` asks for its children.
     pub(crate) fn needs_output_width(&self) -> bool {
-        find(&self.dims, "nO") == Some(&None)
+        find(&self.dims, "nO").map_or_else(|| self.children.iter().any(Self::needs_output_width), Option::is_none)
     }
 
     fn no_dim(&self, name: &str) -> Error {

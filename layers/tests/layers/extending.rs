@@ -1,4 +1,4 @@
-//! Layers written outside the crate: running statistics, and fusing with what follows.
+//! Layers written outside the crate: running statistics, combinators, settings, and fusing with what follows.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +9,7 @@ use sinew_ops_core::Tensor;
 
 use sinew_testkit::device;
 
-use crate::{assert_close, floats, key, noise, randomized};
+use crate::{assert_close, floats, ids, key, noise, randomized};
 
 /// Subtracts the batch's mean in training, and the running mean otherwise.
 fn centre() -> Model {
@@ -57,6 +57,47 @@ fn a_layer_that_runs_twice_builds_on_its_own_update() {
     let mut model = randomized(map_list(centre()), [&x]);
     drop(model.begin_update::<Value>([&x, &x]).unwrap());
     assert_close("state", model.state(), [(x.mean(0).unwrap() * 0.75).unwrap()]);
+}
+
+#[test]
+fn a_frozen_layer_keeps_its_state_whatever_it_asks() {
+    let count = |x: &Value, pass: &Pass| pass.set_state("calls", (pass.state("calls")? + 1.0)?).map(|()| x.clone());
+    let x = noise(&[4, 3]);
+    let mut model = randomized(Model::from_fn("count", count).with_state("calls", [], Initializer::zeros()), &x);
+    drop(model.begin_update::<Tensor>(&x).unwrap());
+    model.freeze();
+    drop(model.begin_update::<Tensor>(&x).unwrap());
+    assert_eq!(floats(&model.state()[0]), [1.0]);
+}
+
+#[test]
+fn a_combinator_shows_the_sample_output_to_the_children_that_need_it() {
+    let first =
+        |children: Vec<Model>| Model::from_fn("first", |x, pass| pass.child(0)?.forward(x)).with_children(children);
+    let cases = [
+        ("last in a chain", chain((relu(8), first(vec![softmax(None).into()]))), 3),
+        ("nested", chain((relu(8), first(vec![first(vec![softmax(None).into()])]))), 3),
+        ("hidden", chain((first(vec![relu(8).into(), gelu(8).into()]), softmax(None))), 3),
+        ("children of set and unset widths", first(vec![relu(8).into(), softmax(None).into()]), 8),
+    ];
+    for (name, mut model, width) in cases {
+        let x = noise(&[3, 4]);
+        model
+            .initialize(Init::new().input(&x).output(ids(&[0, 1, 2])))
+            .unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert_eq!(model.predict::<Tensor>(&x).unwrap().shape(), [3, width], "{name}");
+    }
+}
+
+#[test]
+fn settings_of_everyday_types_are_saved_and_read_back() {
+    let saved = noop().with_attr("rate", 0.1f32).with_attr("mode", String::from("fast")).with_attr("size", [2, 3]);
+    let mut model = noop();
+    model.load_bytes(&saved.to_bytes().unwrap()).unwrap();
+    assert_eq!(model.attr::<f32>("rate").unwrap(), 0.1);
+    assert_eq!(model.attr::<String>("mode").unwrap(), "fast");
+    assert_eq!(model.attr::<[usize; 2]>("size").unwrap(), [2, 3]);
+    assert!(model.attr::<[usize; 3]>("size").is_err());
 }
 
 /// Doubles its input, and absorbs a sum and an activation as a convolution's epilogue would.

@@ -131,3 +131,18 @@ fn the_reference_lists_added_functions() {
     assert!(page.contains("| `join.v1` | Joins phrases. | `*`: a list (each a phrase)<br>`in = \" \"`: a string |"));
     assert!(page.contains("`case = \"lower\"`: a `Case`"));
 }
+
+#[test]
+fn arrays_small_integers_and_paths_are_arguments() {
+    let (registry, config) = (Registry::new(), "[a]\nsize = [2, 300]\nfile = data/a.csv".parse().unwrap());
+    assert_eq!(registry.build::<[u16; 2]>(&config, "a.size").unwrap(), [2, 300]);
+    assert_eq!(registry.build::<std::path::PathBuf>(&config, "a.file").unwrap().to_str(), Some("data/a.csv"));
+    assert_eq!(
+        registry.build::<[u16; 3]>(&config, "a.size").unwrap_err().to_string(),
+        "line 2: `a.size`: expected a list of 3 (each a 16-bit whole number), got [2,300]"
+    );
+    assert_eq!(
+        registry.build::<[u8; 2]>(&config, "a.size").unwrap_err().to_string(),
+        "line 2: `a.size.1`: expected an 8-bit whole number, got 300"
+    );
+}

@@ -127,5 +127,6 @@ fn a_layer_from_another_crate_is_saved_and_loaded_by_name() {
 
     let loaded = SavedModel::load(&folder, &registry, device()).unwrap();
     assert_eq!(loaded.model.predict::<Tensor>(x).unwrap().to_vec::<f32>().unwrap(), [6.0]);
-    assert!(load(folder.path()).unwrap_err().to_string().contains("has no function \"Scale.v1\""));
+    let error = load(folder.path()).unwrap_err().to_string();
+    assert!(error.contains("has no function \"Scale.v1\" (one of your own must be registered first)"), "{error}");
 }
