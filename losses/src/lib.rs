@@ -48,6 +48,6 @@ pub use regression::{l1_loss, mse_loss, smooth_l1_loss};
 pub use sinew_ops_cuda::cuda;
 #[doc(no_inline)]
 pub use {
-    sinew_ops_core::{DType, Device, Error, ErrorKind, Result, Tensor, ndarray},
+    sinew_ops_core::{self as ops, DType, Device, Error, ErrorKind, Result, Tensor, ndarray},
     sinew_ops_cpu::cpu,
 };

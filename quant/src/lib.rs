@@ -35,19 +35,19 @@ mod cuda;
 mod kernels;
 #[cfg(feature = "layers")]
 mod model;
-mod ops;
+mod operations;
 mod order;
 mod quantization;
 mod tensor;
 
 #[cfg(feature = "layers")]
 pub use model::{Calibration, Calibrator, Quantizer, float_layers, quantization_aware};
-pub use ops::conv::{Format, conv_bias_activation};
-pub use ops::fake_quant::fake_quant;
-pub use ops::finish::{Activation, Float, Output};
-pub use ops::linear::quantized_linear;
-pub use ops::product::Epilogue;
-pub use ops::quantize::quantize;
+pub use operations::conv::{Format, conv_bias_activation};
+pub use operations::fake_quant::fake_quant;
+pub use operations::finish::{Activation, Float, Output};
+pub use operations::linear::quantized_linear;
+pub use operations::product::Epilogue;
+pub use operations::quantize::quantize;
 pub use quantization::{QDType, Quantization};
 #[cfg(feature = "layers")]
 #[doc(no_inline)]
@@ -59,6 +59,6 @@ pub use tensor::QTensor;
 #[doc(no_inline)]
 pub use {
     sinew_ops_core::spatial::{ConvOptions, Pair, PoolOptions},
-    sinew_ops_core::{DType, Device, Error, ErrorKind, Index, Result, Tensor, ndarray},
+    sinew_ops_core::{self as ops, DType, Device, Error, ErrorKind, Index, Result, Tensor, ndarray},
     sinew_ops_cpu::cpu,
 };

@@ -53,7 +53,7 @@ pub use resize::{Interpolation, Resize, interpolate};
 pub use sinew_ops_cuda::cuda;
 #[doc(no_inline)]
 pub use {
-    sinew_ops_core::{DType, Device, Element, Error, ErrorKind, Result, Tensor, ndarray, spatial::Pair},
+    sinew_ops_core::{self as ops, DType, Device, Element, Error, ErrorKind, Result, Tensor, ndarray, spatial::Pair},
     sinew_ops_cpu::cpu,
 };
 

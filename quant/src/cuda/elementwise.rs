@@ -5,7 +5,7 @@ use sinew_ops_cuda::launch;
 use sinew_ops_cuda::toolkit::{Grid, Source};
 
 use super::{Gpu, aligned, bytes, finish, held, source, stored_as};
-use crate::ops::finish::Finish;
+use crate::operations::finish::Finish;
 use crate::order::MemoryOrder;
 use crate::{Activation, Quantization};
 

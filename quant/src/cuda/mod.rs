@@ -12,7 +12,7 @@ use sinew_ops_cuda::Cuda;
 pub(crate) use self::elementwise::{quantize, rescale};
 pub(crate) use self::pool::pool;
 pub(crate) use self::product::product;
-use crate::ops::finish::Finish;
+use crate::operations::finish::Finish;
 use crate::{Activation, QDType, Quantization};
 
 type Gpu = &'static Cuda;

@@ -7,7 +7,7 @@ use sinew_ops_cuda::launch;
 use sinew_ops_cuda::toolkit::{Grid, Source};
 
 use super::{Gpu, aligned, bytes, finish, held, source, stored_as};
-use crate::ops::pool::Pool;
+use crate::operations::pool::Pool;
 
 static SOURCE: Source = source!("pool.cu");
 

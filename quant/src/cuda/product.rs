@@ -7,7 +7,7 @@ use sinew_ops_cuda::toolkit::{Grid, Source, derived};
 
 use super::{Gpu, aligned, finish, source, stored_as};
 use crate::Format;
-use crate::ops::product::Product;
+use crate::operations::product::Product;
 
 static PRODUCT: Source = source!("product.cu");
 static STAGE: Source = source!("stage.cu");

@@ -6,7 +6,7 @@ use sinew_ops_cpu::vectorize;
 
 use super::bytes::{Unsigned, filled, strided};
 use super::finisher::Finisher;
-use crate::ops::finish::Finish;
+use crate::operations::finish::Finish;
 use crate::order::MemoryOrder;
 use crate::{Activation, Quantization};
 

@@ -4,7 +4,7 @@ use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdInt};
 
 use super::bytes::{Unsigned, narrow, store, store_words};
 use crate::Activation;
-use crate::ops::finish::Finish;
+use crate::operations::finish::Finish;
 
 /// Adding this leaves a small float's nearest integer, halves to even, in the low bits.
 const ROUNDER: f32 = 1.5 * (1 << 23) as f32;

@@ -8,7 +8,7 @@ use sinew_ops_cpu::vectorize;
 
 use super::bytes::{Unsigned, filled, load, store, strided};
 use super::finisher::Finisher;
-use crate::ops::pool::Pool;
+use crate::operations::pool::Pool;
 
 pub(crate) fn pool(op: &Pool, x: &Tensor, output: &Meta) -> Result<Tensor> {
     let ([batch, channels, rows, columns], [height, width]) =

@@ -6,7 +6,7 @@ use sinew_ops_core::{Keep, Result, Tensor};
 
 use super::affine::{Affine, has_bias, substitute, with_dims_of};
 use super::plan::{Site, plan};
-use crate::ops::fake_quant::round_through;
+use crate::operations::fake_quant::round_through;
 
 /// The share of each batch in the running range of a layer's input.
 const MOMENTUM: f64 = 0.05;

@@ -10,7 +10,7 @@ use super::packed::Totals;
 use super::plan::Plan;
 use crate::kernels::bytes::{Unsigned, filled, store_words, strided};
 use crate::kernels::finisher::Finisher;
-use crate::ops::product::Product;
+use crate::operations::product::Product;
 
 pub(super) struct Ending<'a> {
     /// What is added to each output channel's sums. There is a vector's worth more.

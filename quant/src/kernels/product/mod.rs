@@ -21,7 +21,7 @@ use self::plan::Plan;
 use self::staged::Staged;
 use self::sweep::Sweep;
 use super::bytes::Unsigned;
-use crate::ops::product::Product;
+use crate::operations::product::Product;
 
 pub(crate) fn product(op: &Product, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     let plan = Plan::new(op, inputs, output)?;

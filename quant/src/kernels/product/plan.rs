@@ -11,7 +11,7 @@ use sinew_ops_cpu::internal::Isa;
 use sinew_ops_cpu::toolkit::{Simd, lanes};
 use sinew_ops_cpu::vectorize;
 
-use crate::ops::product::Product;
+use crate::operations::product::Product;
 
 /// How many vectors of output channels a tile has at most. AVX-512 has registers for 24 sums, and AVX2 for 12.
 pub(super) const fn tile_vectors<S: Simd>() -> usize {

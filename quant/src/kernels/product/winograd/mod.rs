@@ -21,7 +21,7 @@ use super::plan::Plan;
 use super::staged::Staged;
 use super::tile::{LINE_WORDS, TILE_ROWS};
 use crate::kernels::bytes::{Unsigned, WIDEST};
-use crate::ops::product::Product;
+use crate::operations::product::Product;
 
 /// The side of a tile of the output, and of the patch of the input that it needs.
 const TILE: usize = 4;
