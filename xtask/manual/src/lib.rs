@@ -1,5 +1,8 @@
 //! Runs the examples of the README and the manual as tests. A published crate can't: the pages are outside its package.
 
+#[cfg(test)]
+mod name_maps;
+
 macro_rules! pages {
     ($($(#[$condition:meta])? $name:ident: $path:literal,)*) => {
         $(
@@ -16,13 +19,14 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    adding_a_layer: "docs/adding-a-layer.md",
     adding_an_op: "docs/adding-an-op.md",
-    #[cfg(any())]
     configs: "docs/configs.md",
     convolution: "docs/convolution.md",
     cuda: "docs/cuda.md",
-    #[cfg(any())]
+    #[cfg(feature = "mpi")]
     distributed: "docs/distributed.md",
+    getting_started: "docs/getting-started.md",
     half_precision: "docs/half-precision.md",
     layers: "docs/layers.md",
     losses: "docs/losses.md",
@@ -30,7 +34,6 @@ pages! {
     quantization: "docs/quantization.md",
     sequences: "docs/sequences.md",
     spacy: "docs/spacy.md",
-    #[cfg(any())]
     training: "docs/training.md",
     transforms: "docs/transforms.md",
     vision: "docs/vision.md",
