@@ -80,7 +80,7 @@ impl EmbedBuilder {
     }
 
     /// How the table `E` is drawn. `None` keeps it uniform between -0.1 and 0.1.
-    pub fn initializer(mut self, initializer: impl Into<Option<Initializer>>) -> Self {
+    pub fn init_weights(mut self, initializer: impl Into<Option<Initializer>>) -> Self {
         if let Some(initializer) = initializer.into() {
             self.model.slots[0].initializer = initializer;
         }

@@ -146,8 +146,8 @@ impl LstmBuilder {
     }
 
     /// The rate of dropout: on the weights of an [`lstm`], and between the levels of a [`torch_lstm`](crate::torch_lstm).
-    pub fn dropout(self, rate: f64) -> Self {
-        Self { dropout: rate, ..self }
+    pub fn dropout(self, rate: impl Into<Option<f64>>) -> Self {
+        Self { dropout: rate.into().unwrap_or(0.0), ..self }
     }
 
     /// How the weights are drawn. `None` keeps the default, which for [`lstm`] is Glorot uniform for each gate.

@@ -43,9 +43,10 @@ pub use self::reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduc
 pub use self::remap_ids::{premap_ids, remap_ids, remap_ids_v1};
 pub use self::softmax::{SoftmaxBuilder, softmax, softmax_activation};
 pub use self::sparse_linear::{sparse_linear, sparse_linear_v1};
+pub use self::spatial::batch_norm::{batch_norm, batch_norm_with};
 pub use self::spatial::{
-    ConvBuilder, ResNet, adaptive_avg_pool2d, avg_pool2d, batch_norm, batch_norm_with, conv_transpose2d, conv1d,
-    conv2d, flatten, max_pool2d, reshape,
+    ConvBuilder, ResNet, adaptive_avg_pool2d, avg_pool2d, conv_transpose2d, conv1d, conv2d, flatten, max_pool2d,
+    reshape,
 };
 pub use self::strings2arrays::strings2arrays;
 pub use self::torch_lstm::torch_lstm;

@@ -8,7 +8,6 @@ mod resnet;
 
 use sinew_ops_core::Tensor;
 
-pub use self::batch_norm::{batch_norm, batch_norm_with};
 pub use self::conv::{ConvBuilder, conv_transpose2d, conv1d, conv2d};
 pub use self::pool::{adaptive_avg_pool2d, avg_pool2d, max_pool2d};
 pub use self::reshape::{flatten, reshape};

@@ -29,14 +29,14 @@ pub(super) fn register(registry: &mut Registry) {
             nO: Width = null, nV: Width = null, column: Option<isize> = null, initializer: Init = null,
             dropout: Option<f64> = null,
         ) -> Model {
-            checked(layers::embed(nO, nV).column(column).initializer(initializer).dropout(dropout))
+            checked(layers::embed(nO, nV).column(column).init_weights(initializer).dropout(dropout))
         }
         /// A vector for any id: the sum of four of `nV` rows, chosen by hashing. A null `seed` is drawn.
         "HashEmbed.v1"(
             nO: usize, nV: usize, seed: Option<u32> = null, column: Option<isize> = null, initializer: Init = null,
             dropout: Option<f64> = null,
         ) -> Model {
-            checked(layers::hash_embed(nO, nV, seed).column(column).initializer(initializer).dropout(dropout))
+            checked(layers::hash_embed(nO, nV, seed).column(column).init_weights(initializer).dropout(dropout))
         }
         /// A linear model over hashed features, in which classes share weights. Prefer v2.
         "SparseLinear.v1"(nO: Width = null, length: usize = 262144) -> Model {
