@@ -21,6 +21,8 @@
 //! fails or is interrupted leaves the previous file whole. This crate never unpickles anything.
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod guard;
 mod npy;
 mod safetensors;
 

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
+use crate::guard::expect_room;
+
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_RANK: usize = 64;
@@ -42,6 +44,7 @@ pub fn from_npy(bytes: &[u8], device: Device) -> Result<Tensor> {
     };
     let mut data = Cow::from(data);
     if description.starts_with('>') {
+        expect_room(data.len())?;
         data.to_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
     match field("fortran_order")? {
@@ -73,7 +76,9 @@ pub fn to_npy(tensor: &Tensor) -> Result<Vec<u8>> {
     // The data starts at a multiple of 64 bytes, after ten fixed bytes and a header that ends in a newline.
     let width = (text.len() + 11).next_multiple_of(64) - 11;
     let header = format!("{text:width$}\n");
-    Ok([MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &tensor.to_le_bytes()?].concat())
+    let data = tensor.to_le_bytes()?;
+    expect_room(data.len())?;
+    Ok([MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &data].concat())
 }
 
 fn type_code(dtype: DType) -> String {

@@ -8,6 +8,11 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
+use crate::guard::{expect_room, expect_room_for_json};
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: usize = 100_000_000;
+
 const DTYPES: [(DType, Dtype); 11] = [
     (DType::F16, Dtype::F16),
     (DType::BF16, Dtype::BF16),
@@ -34,6 +39,7 @@ pub fn save_safetensors(path: impl AsRef<Path>, tensors: &BTreeMap<String, Tenso
 
 /// Reads the content of a `.safetensors` file. Its header may take 100 MB at most.
 pub fn from_safetensors(bytes: &[u8], device: Device) -> Result<BTreeMap<String, Tensor>> {
+    expect_room_for_header(bytes)?;
     let file = SafeTensors::deserialize(bytes).map_err(not_whole)?;
     let read = |view: &TensorView<'_>| {
         let known = DTYPES.iter().find(|(_, theirs)| *theirs == view.dtype());
@@ -61,8 +67,21 @@ pub fn to_safetensors_with(tensors: &BTreeMap<String, Tensor>, key: &str, value:
 
 /// An entry in the metadata of the content of a `.safetensors` file.
 pub fn safetensors_metadata(bytes: &[u8], key: &str) -> Result<Option<String>> {
+    expect_room_for_header(bytes)?;
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(not_whole)?;
     Ok(header.metadata().as_ref().and_then(|metadata| metadata.get(key)).cloned())
+}
+
+/// A header that is cut short is left for the parser to refuse.
+fn expect_room_for_header(bytes: &[u8]) -> Result<()> {
+    let header =
+        bytes.split_first_chunk().and_then(|(length, rest)| rest.get(..u64::from_le_bytes(*length).try_into().ok()?));
+    match header {
+        Some(header) if header.len() > MAX_HEADER_BYTES => {
+            Err(Error::invalid(format_args!("the header is past the limit of {} MB", MAX_HEADER_BYTES / 1_000_000)))
+        }
+        header => expect_room_for_json(header.unwrap_or_default()),
+    }
 }
 
 fn not_whole(error: SafeTensorError) -> Error {
@@ -79,6 +98,7 @@ fn serialize(tensors: &BTreeMap<String, Tensor>, metadata: Option<HashMap<String
         let (_, dtype) = DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype()).expect("every dtype is listed");
         views.push((name, TensorView::new(*dtype, tensor.shape().to_vec(), data).map_err(Error::invalid)?));
     }
+    expect_room(data.iter().map(Vec::len).sum::<usize>() + (1 << 20))?;
     safetensors::serialize(views, metadata).map_err(Error::invalid)
 }
 

@@ -1,59 +1,50 @@
 //! Attributes as JSON. What JSON lacks is an object with one key, which says what it holds.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 use crate::{Attr, AttrKey, Error, FromAttr, Result};
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-pub(super) enum Json {
-    None,
-    Bool(bool),
-    Signed(i64),
-    Unsigned(u64),
-    Float(f64),
-    Text(String),
-    List(Vec<Json>),
-    Map { map: Vec<(Json, Json)> },
-    Bytes { bytes: Vec<u8> },
-    NotFinite { float: String },
+pub(super) fn write(attr: &Attr) -> Result<Json> {
+    Ok(match attr {
+        Attr::None => Json::Null,
+        Attr::Bool(value) => (*value).into(),
+        Attr::Int(value) => {
+            let fitted = i64::try_from(*value).map(Json::from).or(u64::try_from(*value).map(Json::from));
+            fitted.map_err(|_| Error::invalid(format!("the attribute {value} doesn't fit in 64 bits")))?
+        }
+        Attr::Float(value) if value.is_finite() => (*value).into(),
+        Attr::Float(value) => json!({"float": value.to_string()}),
+        Attr::Text(text) => (**text).into(),
+        Attr::Bytes(bytes) => json!({"bytes": &bytes[..]}),
+        Attr::List(items) => items.iter().map(write).collect::<Result<_>>()?,
+        Attr::Map(table) => {
+            let entry = |(key, value): (&AttrKey, _)| Ok([write(&key.clone().into())?, write(value)?]);
+            Json::from_iter([("map", table.iter().map(entry).collect::<Result<Json>>()?)])
+        }
+    })
 }
 
-impl Json {
-    pub(super) fn new(attr: &Attr) -> Result<Self> {
-        Ok(match attr {
-            Attr::None => Self::None,
-            Attr::Bool(value) => Self::Bool(*value),
-            Attr::Int(value) => {
-                let fitted = i64::try_from(*value).map(Self::Signed).or(u64::try_from(*value).map(Self::Unsigned));
-                fitted.map_err(|_| Error::invalid(format!("the attribute {value} doesn't fit in 64 bits")))?
-            }
-            Attr::Float(value) if value.is_finite() => Self::Float(*value),
-            Attr::Float(value) => Self::NotFinite { float: value.to_string() },
-            Attr::Text(text) => Self::Text(text.to_string()),
-            Attr::Bytes(bytes) => Self::Bytes { bytes: bytes.to_vec() },
-            Attr::List(items) => Self::List(items.iter().map(Self::new).collect::<Result<_>>()?),
-            Attr::Map(table) => {
-                let entry = |(key, value): (&AttrKey, _)| Ok((Self::new(&key.clone().into())?, Self::new(value)?));
-                Self::Map { map: table.iter().map(entry).collect::<Result<_>>()? }
-            }
-        })
-    }
-
-    pub(super) fn to_attr(&self) -> Result<Attr> {
-        Ok(match self {
-            Self::None => Attr::None,
-            Self::Bool(value) => (*value).into(),
-            Self::Signed(value) => (*value).into(),
-            Self::Unsigned(value) => (*value).into(),
-            Self::Float(value) => (*value).into(),
-            Self::NotFinite { float } => Attr::Float(float.parse().map_err(Error::invalid)?),
-            Self::Text(text) => text.as_str().into(),
-            Self::Bytes { bytes } => Attr::Bytes(bytes[..].into()),
-            Self::List(items) => Attr::List(items.iter().map(Self::to_attr).collect::<Result<_>>()?),
-            Self::Map { map } => table(map.iter().map(|(key, value)| Ok((key.to_attr()?, value.to_attr()?))))?,
-        })
-    }
+/// This is no untagged enum of serde's, which would try every variant at every level of a damaged list.
+pub(super) fn read(json: &Json) -> Result<Attr> {
+    let damaged = || Error::invalid("an attribute is damaged");
+    let entry = |pair: &Json| match pair.as_array().map(Vec::as_slice) {
+        Some([key, value]) => Ok((read(key)?, read(value)?)),
+        _ => Err(damaged()),
+    };
+    Ok(match json {
+        Json::Null => Attr::None,
+        Json::Bool(value) => (*value).into(),
+        Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Attr::Int),
+        Json::String(text) => text.as_str().into(),
+        Json::Array(items) => Attr::List(items.iter().map(read).collect::<Result<_>>()?),
+        Json::Object(fields) => match fields.iter().next().map(|(kind, content)| (kind.as_str(), content)) {
+            Some(("map", Json::Array(pairs))) => table(pairs.iter().map(entry))?,
+            Some(("bytes", bytes)) => Attr::Bytes(Vec::deserialize(bytes).map_err(|_| damaged())?.into()),
+            Some(("float", Json::String(float))) => Attr::Float(float.parse().map_err(|_| damaged())?),
+            _ => return Err(damaged()),
+        },
+    })
 }
 
 pub(super) fn table(entries: impl Iterator<Item = Result<(Attr, Attr)>>) -> Result<Attr> {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 use sinew_ops_core::Tensor;
 use sinew_ops_cpu::cpu;
 
-use super::Saved;
-use super::attrs_json::Json;
+use super::{Saved, attrs_json};
 use crate::model::{join, path_of};
 use crate::{Error, Model, Result};
 
@@ -39,7 +39,10 @@ impl Entry {
             name: layer.name().to_owned(),
             children: layer.children().len(),
             dims: layer.dims().map(|(name, value)| (name.to_owned(), value)).collect(),
-            attrs: layer.attrs().map(|(name, attr)| Ok((name.to_owned(), Json::new(attr)?))).collect::<Result<_>>()?,
+            attrs: layer
+                .attrs()
+                .map(|(name, attr)| Ok((name.to_owned(), attrs_json::write(attr)?)))
+                .collect::<Result<_>>()?,
             params: layer.slots.iter().map(|slot| (slot.name.to_string(), slot.value.is_some())).collect(),
         })
     }
@@ -61,7 +64,11 @@ impl Entry {
         };
         Ok(Saved {
             dims: self.dims.clone().into_iter().collect(),
-            attrs: self.attrs.iter().map(|(name, json)| Ok((name.clone(), json.to_attr()?))).collect::<Result<_>>()?,
+            attrs: self
+                .attrs
+                .iter()
+                .map(|(name, json)| Ok((name.clone(), attrs_json::read(json)?)))
+                .collect::<Result<_>>()?,
             refs: Vec::new(),
             params: self.params.iter().map(param).collect::<Result<_>>()?,
         })

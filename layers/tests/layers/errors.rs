@@ -108,7 +108,7 @@ fn loading() {
         ("Thinc: other widths", chain((linear(2), linear(5))).load_thinc_bytes(&thinc)),
         ("Thinc: cut short", pair.clone().load_thinc_bytes(&thinc[..thinc.len() - 9])),
         ("Thinc: big-endian", pair.clone().load_thinc_bytes(&edited(&thinc, b"<f4", b">f4"))),
-        ("Thinc: nested without end", pair.clone().load_thinc_bytes(&[0x91; 100_000])),
+        ("Thinc: nested without end", pair.clone().load_thinc_bytes(&[&[0x91; 100_000][..], &[0]].concat())),
         ("Thinc: a list of four billion", pair.clone().load_thinc_bytes(b"\xdd\xff\xff\xff\xff")),
         ("Thinc: loading a pickle", torch_lstm(2).build().load_thinc_bytes(&pickled)),
         ("Thinc: saving PyTorchLSTM", torch_lstm(2).build().to_thinc_bytes().map(drop)),

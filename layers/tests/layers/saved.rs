@@ -125,3 +125,13 @@ fn saving_replaces_a_file_and_leaves_no_other() {
     assert!(model.save(folder.path().join("missing/model.safetensors")).is_err());
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+/// It would take years if each level of the list were tried as each kind of attribute.
+#[test]
+fn a_damaged_attribute_deep_in_lists_is_refused() {
+    let attr = format!("{}{{}}{}", "[".repeat(100), "]".repeat(100));
+    let layer = format!(r#"{{"path":"","name":"noop","children":0,"dims":{{}},"params":{{}},"attrs":{{"a":{attr}}}}}"#);
+    let description = format!(r#"{{"format_version":1,"layers":[{layer}]}}"#);
+    let bytes = sinew_files::to_safetensors_with(&BTreeMap::new(), "sinew", &description).unwrap();
+    assert_error(noop().load_bytes(&bytes), "an attribute is damaged");
+}

@@ -82,7 +82,8 @@ impl Checkpoint {
             Err(error) => Err(Error::io(&self.path, error)),
             Ok(_) if !self.path.is_file() => Err(refuse(format::foreign()).within(self.path.display())),
             Ok(_) => {
-                sinew_files::load(&self.path, |bytes| Ok(Some((Header::read(bytes).map_err(refuse)?, bytes.into()))))
+                let bytes = fs::read(&self.path).map_err(|error| Error::io(&self.path, error))?;
+                Ok(Some((Header::read(&bytes).map_err(|cause| refuse(cause).within(self.path.display()))?, bytes)))
             }
         }
     }
