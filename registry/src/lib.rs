@@ -38,6 +38,7 @@ mod reference;
 mod registry;
 mod resolve;
 mod saved;
+mod size;
 mod suggest;
 
 pub use argument::{Argument, Registered, Serde};

@@ -1,17 +1,21 @@
 //! Calls the functions that a config names.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
 
+use sinew_layers::Model;
+
 use crate::config::join;
+use crate::size::Size;
 use crate::{Argument, Call, Config, Error, Json, Registry, Result, Slot};
 
 impl Registry {
     /// Builds the one value at a dotted path, such as `"model"`, and whatever it takes as arguments. A path that the
     /// config lacks counts as null, so ask for an `Option` if it may be absent.
     pub fn build<T: Argument>(&self, config: &Config, path: &str) -> Result<T> {
-        let builder = Builder { registry: self, config };
+        let builder = Builder { registry: self, config, built: &Cell::default() };
         let Some(value) = config.get(path) else {
             return builder.read(path.to_owned(), &Json::Null).map_err(|_| missing(config, path, T::expected()));
         };
@@ -23,9 +27,9 @@ impl Registry {
     /// Fills the config and builds every function in it, so that any mistake shows now.
     pub fn resolve(&self, config: &Config) -> Result<Resolved<'_>> {
         let config = self.fill(config)?;
-        let mut built = HashMap::new();
+        let (mut built, size) = (HashMap::new(), Cell::default());
         for (name, section) in &config.sections {
-            Builder { registry: self, config: &config }.call_all(name.clone(), section, &mut built)?;
+            Builder { registry: self, config: &config, built: &size }.call_all(name.clone(), section, &mut built)?;
         }
         Ok(Resolved { registry: self, config, built })
     }
@@ -59,6 +63,8 @@ impl Resolved<'_> {
 pub(crate) struct Builder<'a> {
     registry: &'a Registry,
     pub(crate) config: &'a Config,
+    /// All the models so far, since copies of a section can multiply them without end.
+    built: &'a Cell<Size>,
 }
 
 impl Builder<'_> {
@@ -69,8 +75,18 @@ impl Builder<'_> {
     /// Calls the function that `value` names, if it names one.
     pub(crate) fn call(self, path: &str, value: &Json) -> Result<Option<Box<dyn Any + Send>>> {
         let Json::Object(section) = value else { return Ok(None) };
-        let function = self.registry.function(self.config, path, section)?;
-        function.map(|function| (function.body)(&Call { builder: self, path, section })).transpose()
+        let Some(function) = self.registry.function(self.config, path, section)? else { return Ok(None) };
+        let before = self.built.get();
+        let result = (function.body)(&Call { builder: self, path, section })?;
+        if let Some(model) = result.downcast_ref::<Model>() {
+            self.built.set(before.plus(model));
+            if self.built.get().most_copies() == 0 {
+                return Err(self
+                    .config
+                    .locate(path, Error::invalid(format!("the model grows past {}", Size::limits()))));
+            }
+        }
+        Ok(Some(result))
     }
 
     fn call_all(self, path: String, value: &Json, built: &mut HashMap<String, Box<dyn Any + Send>>) -> Result<()> {

@@ -60,11 +60,13 @@ impl Config {
     /// As [`read`](Self::read), with `overrides` as in [`parse_with`](Self::parse_with).
     pub fn read_with(path: impl AsRef<Path>, overrides: &[(impl AsRef<str>, Json)]) -> Result<Self> {
         let path = path.as_ref();
-        let mut text = String::new();
+        let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_string(&mut text))
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::io(path, error))?;
-        Self::from_source(&text, Source { file: Some(path.display().to_string()), ..Source::default() }, overrides)
+        let text = if bytes.len() > MAX_BYTES { Err(too_large()) } else { sinew_files::guard::utf8(&bytes) };
+        let text = text.map_err(|error| error.within(path.display()))?;
+        Self::from_source(text, Source { file: Some(path.display().to_string()), ..Source::default() }, overrides)
     }
 
     fn from_source(text: &str, mut source: Source, overrides: &[(impl AsRef<str>, Json)]) -> Result<Self> {

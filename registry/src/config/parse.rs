@@ -49,7 +49,7 @@ pub(super) fn parse(text: &str, source: &mut Source) -> Result<Table> {
 fn split_blocks(text: &str, source: &Source) -> Result<Vec<Block>> {
     let mut blocks: Vec<Block> = Vec::new();
     let mut count = 0;
-    for (line, raw) in (1..).zip(text.lines()) {
+    for (line, raw) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let content = raw.trim();
         if content.starts_with(['#', ';']) {
             continue;

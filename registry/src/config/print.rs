@@ -45,7 +45,7 @@ pub(super) fn is_key(name: &str) -> bool {
 }
 
 fn is_plain(name: &str) -> bool {
-    !name.is_empty() && name.trim() == name && !name.contains('\n')
+    !name.is_empty() && name.trim() == name && !name.contains(['\n', '\r'])
 }
 
 pub(super) fn escape(value: &Json) -> String {

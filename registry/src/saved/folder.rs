@@ -25,6 +25,9 @@ impl<'a> Folder<'a> {
     }
 
     pub(super) fn for_writing(path: &'a Path) -> Result<Self> {
+        if path.is_file() {
+            return Err(Error::invalid("this is a file, but a model is saved as a folder").within(path.display()));
+        }
         at(path, fs::create_dir_all(path))?;
         Ok(Self::locked(path, File::lock))
     }

@@ -2,11 +2,11 @@
 
 mod folder;
 
-use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use sinew_files::guard::{expect_regular, load_json};
 use sinew_layers::Model;
 use sinew_ops_core::Device;
 
@@ -73,6 +73,7 @@ impl SavedModel {
             return Err(Error::invalid(format!("expected a saved model: a folder with {META}")).within(path.display()));
         }
         let Meta { labels, preprocessing, .. } = Meta::read(&folder.file(META))?;
+        [CONFIG, PARAMETERS].iter().try_for_each(|name| expect_regular(&folder.file(name)))?;
         let config = Config::read(folder.file(CONFIG))?;
         let mut model: Model = registry.build(&config, "model")?;
         model.to_device(device)?;
@@ -96,7 +97,8 @@ impl SavedModel {
         let meta = Meta { format_version: FORMAT_VERSION, labels, preprocessing, files: names };
         let meta_text = serde_json::to_string_pretty(&meta).map_err(Error::invalid)? + "\n";
         if meta_text.len() as u64 > MAX_META_BYTES {
-            return Err(meta_too_large());
+            let limit = MAX_META_BYTES >> 20;
+            return Err(Error::invalid(format!("the labels and preprocessing are past the limit of {limit} MiB")));
         }
         let (config, parameters) = (self.config.to_string(), self.model.to_bytes()?);
         let own = [(CONFIG, config.as_bytes()), (PARAMETERS, &parameters[..]), (META, meta_text.as_bytes())];
@@ -127,24 +129,16 @@ impl SavedModel {
 
 impl Meta {
     fn read(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|error| Error::io(path, error))?;
-        if file.metadata().is_ok_and(|about| about.len() > MAX_META_BYTES) {
-            return Err(meta_too_large().within(path.display()));
-        }
-        let invalid = |error: serde_json::Error| Error::invalid(error).within(path.display());
-        let json: Json = serde_json::from_reader(BufReader::new(file.take(MAX_META_BYTES))).map_err(invalid)?;
-        match json.get("format_version") {
-            Some(version) if *version != FORMAT_VERSION => {
-                let message = format!("the format version is {version}, but this sinew reads version {FORMAT_VERSION}");
-                Err(Error::invalid(message).within(path.display()))
+        load_json(path, MAX_META_BYTES, |text| {
+            let json: Json = serde_json::from_slice(text).map_err(Error::invalid)?;
+            match json.get("format_version") {
+                Some(version) if *version != FORMAT_VERSION => Err(Error::invalid(format!(
+                    "the format version is {version}, but this sinew reads version {FORMAT_VERSION}"
+                ))),
+                _ => serde_json::from_value(json).map_err(Error::invalid),
             }
-            _ => serde_json::from_value(json).map_err(invalid),
-        }
+        })
     }
-}
-
-fn meta_too_large() -> Error {
-    Error::invalid(format!("the labels and preprocessing are past the limit of {} MiB", MAX_META_BYTES >> 20))
 }
 
 fn file_names(extras: &[&str]) -> Result<Vec<String>> {

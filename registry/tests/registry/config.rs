@@ -42,7 +42,9 @@ fn values_parse_and_survive_printing() {
 fn a_windows_file_reads_like_a_clean_one() {
     let clean = "[a]\nx = [1,\n  2]\n\n[a.b]\ny = \"z\"\n";
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-    assert_eq!(windows.parse::<Config>().unwrap(), clean.parse().unwrap());
+    for text in [windows, clean.replace('\n', "\r")] {
+        assert_eq!(text.parse::<Config>().unwrap(), clean.parse().unwrap());
+    }
 }
 
 #[test]

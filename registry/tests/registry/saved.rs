@@ -130,3 +130,17 @@ fn a_layer_from_another_crate_is_saved_and_loaded_by_name() {
     let error = load(folder.path()).unwrap_err().to_string();
     assert!(error.contains("has no function \"Scale.v1\" (one of your own must be registered first)"), "{error}");
 }
+
+#[test]
+fn a_save_removes_nothing_outside_the_folder_whatever_its_list_of_files_says() {
+    let parent = tempfile::tempdir().unwrap();
+    let (folder, outside) = (parent.path().join("model"), parent.path().join("mine"));
+    fs::write(&outside, "mine").unwrap();
+    saved(1.0).save(&folder).unwrap();
+    let listed = format!("\"files\": [\"../mine\", {},", sinew_registry::json!(outside));
+    let meta = fs::read_to_string(folder.join("meta.json")).unwrap().replace("\"files\": [", &listed);
+    assert!(meta.contains("../mine"));
+    fs::write(folder.join("meta.json"), meta).unwrap();
+    saved(2.0).save(&folder).unwrap();
+    assert_eq!((load(&folder).unwrap(), fs::read(outside).unwrap()), (2.0, b"mine".into()));
+}

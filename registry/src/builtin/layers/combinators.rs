@@ -2,10 +2,8 @@
 
 use sinew_layers::{self as layers, Model};
 
+use crate::size::Size;
 use crate::{Error, Registered, Registry, Result, register};
-
-/// A slip in `n` should give a message, not use up the memory.
-const MAX_LAYERS: usize = 100_000;
 
 /// Thinc's backend object, which `with_cpu` takes. In sinew the model's device plays its part.
 struct Ops;
@@ -38,9 +36,9 @@ pub(super) fn register(registry: &mut Registry) {
             }
             Ok(layers::chain(children))
         }
-        /// A chain of `n` copies of `orig`, each with its own parameters; 100,000 layers at most.
+        /// A chain of `n` copies of `orig`, each with its own parameters.
         "clone.v1"(orig: Model, n: usize) -> Model {
-            let most = MAX_LAYERS / orig.walk().count();
+            let most = Size::default().plus(&orig).most_copies();
             if n > most.max(1) {
                 return Err(Error::argument("clone", "n", format_args!("at most {most} copies of this layer"), n));
             }
