@@ -4,6 +4,7 @@ use std::path::Path;
 
 use sinew_layers::{Model, Value};
 use sinew_ops_core::{Error, Result, Tensor};
+use sinew_registry::files::guard::load_at_most;
 use sinew_registry::{Config, Registry};
 
 use crate::architectures::Input;
@@ -11,6 +12,8 @@ use crate::ner::{Reader, Recognizer};
 use crate::pipeline::Part;
 use crate::tagger::Tagger;
 use crate::{Architecture, Document, register};
+
+const MAX_MODEL_BYTES: u64 = 2 << 30;
 
 #[derive(Default)]
 pub(crate) struct Components {
@@ -43,6 +46,10 @@ impl Components {
         let disabled = registry.build::<Option<Vec<String>>>(config, "nlp.disabled")?.unwrap_or_default();
         let mut loader = Loader { folder, config, registry, upstream: Vec::new(), loaded: Self::default() };
         for name in names.into_iter().filter(|name| !disabled.contains(name)) {
+            if Path::new(&name).file_name().is_none_or(|last| *last != *name) {
+                let problem = format!("the component {name:?} must be named as a folder inside the pipeline's");
+                return Err(config.locate("nlp.pipeline", Error::invalid(problem)));
+            }
             let factory: String = loader.registry.build(config, &format!("components.{name}.factory"))?;
             match &*factory {
                 "tok2vec" => loader.upstream.push(name),
@@ -87,9 +94,7 @@ impl Loader<'_> {
     fn component(&mut self, name: &str) -> Result<(Source, Model)> {
         let section = format!("components.{name}.model");
         let Architecture { mut model, input } = self.registry.build(self.config, &section)?;
-        let path = self.folder.join(name).join("model");
-        let bytes = std::fs::read(&path).map_err(|error| Error::io(&path, error))?;
-        model.load_thinc_bytes(&bytes).map_err(|error| error.within(path.display()))?;
+        load_at_most(&self.folder.join(name).join("model"), MAX_MODEL_BYTES, |bytes| model.load_thinc_bytes(bytes))?;
         match input {
             Input::Features { reach } => {
                 self.loaded.reach = self.loaded.reach.max(reach);

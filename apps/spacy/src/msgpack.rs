@@ -4,13 +4,17 @@ use std::path::Path;
 
 use rmpv::Value;
 use sinew_ops_core::{Error, Result};
+use sinew_registry::files::guard::{check_msgpack, load_at_most};
+
+/// The most bytes in a file that holds no parameters.
+pub(crate) const MAX_BYTES: u64 = 128 << 20;
 
 /// Reads the file at `path` and passes its value to `parse`. Errors name the file.
 pub(crate) fn read<T>(path: &Path, parse: impl FnOnce(&Value) -> Result<T>) -> Result<T> {
-    let bytes = std::fs::read(path).map_err(|error| Error::io(path, error))?;
-    let value = rmpv::decode::read_value(&mut &bytes[..])
-        .map_err(|error| Error::invalid(format_args!("the file is cut short or is not MessagePack ({error})")));
-    value.and_then(|value| parse(&value)).map_err(|error| error.within(path.display()))
+    load_at_most(path, MAX_BYTES, |mut bytes| {
+        check_msgpack(bytes)?;
+        parse(&rmpv::decode::read_value(&mut bytes).map_err(Error::invalid)?)
+    })
 }
 
 pub(crate) fn entries<'a>(value: &'a Value, what: &str) -> Result<&'a [(Value, Value)]> {

@@ -9,6 +9,7 @@ use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cpu::toolkit::for_each;
 use sinew_ops_cpu::{cpu, threads};
 use sinew_registry::Config;
+use sinew_registry::files::guard::expect_regular;
 
 use crate::Document;
 use crate::components::Components;
@@ -47,7 +48,9 @@ impl Pipeline {
     /// Loads the folder that holds a pipeline's `config.cfg`. An error names the file or the architecture at fault.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let config = Config::read(folder.join("config.cfg"))?;
+        let path = folder.join("config.cfg");
+        expect_regular(&path)?;
+        let config = Config::read(path)?;
         let tokenizer = config.get("nlp.tokenizer").and_then(|section| section["@tokenizers"].as_str());
         if tokenizer != Some("spacy.Tokenizer.v1") {
             let problem = format!("the tokenizer must be spacy.Tokenizer.v1, not {}", tokenizer.unwrap_or("absent"));

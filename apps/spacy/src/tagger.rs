@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use sinew_layers::{Model, Value};
 use sinew_ops_core::{Error, Result, Tensor};
+use sinew_registry::files::guard::load_json;
 
 use crate::Document;
+use crate::msgpack::MAX_BYTES;
 use crate::pipeline::Part;
 
 pub(crate) struct Tagger {
@@ -22,9 +24,8 @@ impl Tagger {
             labels: Vec<String>,
         }
         let path = folder.join("cfg");
-        let bytes = std::fs::read(&path).map_err(|error| Error::io(&path, error))?;
         let Settings { labels } =
-            serde_json::from_slice(&bytes).map_err(|error| Error::invalid(error).within(path.display()))?;
+            load_json(&path, MAX_BYTES, |text| serde_json::from_slice(text).map_err(Error::invalid))?;
         let scores = model.output_layer().dim("nO").map_err(|error| error.within(folder.display()))?;
         if labels.len() != scores {
             let problem = format_args!("there are {} labels, but the model gives {scores} scores", labels.len());

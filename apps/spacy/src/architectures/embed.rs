@@ -9,10 +9,14 @@ use super::{Architecture, Input};
 use crate::vocabulary::ATTRIBUTES;
 
 const NAME: &str = "spacy.MultiHashEmbed.v2";
+const MAX_ATTRS: usize = 100;
 
 pub(super) fn multi_hash_embed(width: usize, attrs: &[String], rows: &[usize], vectors: bool) -> Result<Architecture> {
     if vectors {
         return Err(Error::invalid(format_args!("{NAME}: this pipeline needs word vectors, which are not supported")));
+    }
+    if attrs.len() > MAX_ATTRS {
+        return Err(Error::argument(NAME, "attrs", format_args!("at most {MAX_ATTRS}"), attrs.len()));
     }
     if rows.len() != attrs.len() || rows.is_empty() {
         return Err(Error::argument(NAME, "rows", "a number for each of one or more `attrs`", rows));

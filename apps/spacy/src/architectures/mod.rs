@@ -15,6 +15,8 @@ use self::embed::multi_hash_embed;
 
 /// A deeper encoder is a mistake in the config, and building it could exhaust memory.
 const MAX_DEPTH: usize = 1000;
+/// Encoders can be put inside each other, and variables can copy them. The deepest has 7,000 layers.
+const MAX_LAYERS: usize = 10_000;
 
 /// What a `spacy.*` function builds from a config.
 #[derive(Clone, Debug)]
@@ -100,6 +102,9 @@ fn tok2vec(embed: Architecture, encode: Architecture) -> Result<Architecture> {
         return Err(Error::invalid("a listener cannot be part of spacy.Tok2Vec.v2"));
     };
     let model = with_refs(chain((embed.model, encode.model)), &[("embed", "0"), ("encode", "1")])?;
+    if model.walk().nth(MAX_LAYERS).is_some() {
+        return Err(Error::invalid(format_args!("spacy.Tok2Vec.v2 grows past the limit of {MAX_LAYERS} layers")));
+    }
     Ok(Architecture { model, input: Input::Features { reach: first.saturating_add(second) } })
 }
 

@@ -1,5 +1,7 @@
 //! Sets of characters, as Python defines them.
 
+use std::sync::Arc;
+
 use regex_syntax::hir::{self, HirKind};
 use sinew_ops_core::{Error, Result};
 
@@ -7,7 +9,7 @@ use sinew_ops_core::{Error, Result};
 pub(crate) struct Class {
     /// A bit for each ASCII member.
     pub(super) ascii: u128,
-    ranges: Vec<(char, char)>,
+    ranges: Arc<[(char, char)]>,
 }
 
 impl Class {
@@ -39,7 +41,7 @@ impl Class {
 
     fn of(ranges: Vec<(char, char)>) -> Self {
         let ascii = ranges.iter().flat_map(|&(first, last)| first..=last.min('\x7f'));
-        Self { ascii: ascii.fold(0, |bits, c| bits | 1 << c as u32), ranges }
+        Self { ascii: ascii.fold(0, |bits, c| bits | 1 << c as u32), ranges: ranges.into() }
     }
 }
 

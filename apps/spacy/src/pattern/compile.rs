@@ -1,97 +1,128 @@
 //! From a regular expression's text to a graph of states.
 
+use std::collections::HashMap;
+
 use fancy_regex::{Assertion, Expr, LookAround};
 use sinew_ops_core::{Error, Result};
 
 use super::{Class, Direction, Pattern, State};
 
-/// Counted repeats are written out, so a short pattern could ask for any number of states.
-const MAX_STATES: usize = 100_000;
+const MAX_BYTES: usize = 256 << 10;
+/// Counted repeats are written out, so a short pattern could ask for any number of parts.
+const MAX_PARTS: usize = 200_000;
+/// Each level of lookaround can multiply the time of a search by the length of the word.
+const MAX_LOOKS: usize = 2;
 
 /// The state in which every pattern and lookaround ends.
 const MATCHED: usize = 0;
 
+struct Compiler<'a> {
+    pattern: Pattern,
+    /// By their text, so that a repeated class is parsed and stored once.
+    classes: HashMap<&'a str, Class>,
+    parts: usize,
+    /// The lookarounds around the part at hand.
+    looks: usize,
+}
+
 impl Pattern {
     /// Reads a pattern in Python's syntax, to be matched in `direction`.
     pub(crate) fn new(source: &str, direction: Direction) -> Result<Self> {
+        if source.len() > MAX_BYTES {
+            return Err(past_the_limit(MAX_BYTES, "bytes"));
+        }
         let tree = Expr::parse_tree(source).map_err(Error::invalid)?;
         if direction == Direction::Backward && !ends_with_anchor(&tree.expr) {
             return Err(Error::invalid("each alternative must end in `$`"));
         }
-        let mut pattern =
-            Self { states: vec![State::Matched], openers: vec![u128::MAX], forks: 0, start: 0, direction };
-        pattern.start = pattern.compile(&tree.expr, direction, MATCHED)?;
-        Ok(pattern)
+        let pattern = Self { states: vec![State::Matched], openers: vec![u128::MAX], forks: 0, start: 0, direction };
+        let mut compiler = Compiler { pattern, classes: HashMap::new(), parts: 0, looks: 0 };
+        Ok(Self { start: compiler.compile(&tree.expr, direction, MATCHED)?, ..compiler.pattern })
     }
+}
 
+impl<'a> Compiler<'a> {
     /// Adds states that match `expr` and go on to `next`. Returns the first.
-    fn compile(&mut self, expr: &Expr, direction: Direction, next: usize) -> Result<usize> {
+    fn compile(&mut self, expr: &'a Expr, direction: Direction, next: usize) -> Result<usize> {
+        self.parts += 1;
+        if self.parts > MAX_PARTS {
+            return Err(past_the_limit(MAX_PARTS, "parts"));
+        }
         match expr {
             Expr::Empty => Ok(next),
             Expr::Group(inner) => self.compile(inner, direction, next),
-            Expr::Any { newline, .. } => {
-                self.push(State::Take(Class::parse(if *newline { "(?s)." } else { "." })?, next))
-            }
-            Expr::Delegate { inner, casei: false } => self.push(State::Take(Class::parse(inner)?, next)),
-            Expr::Literal { val, casei: false } => direction
+            Expr::Any { newline, .. } => self.take(if *newline { "(?s)." } else { "." }, next),
+            Expr::Delegate { inner, casei: false } => self.take(inner, next),
+            Expr::Literal { val, casei: false } => Ok(direction
                 .last_first(val.chars())
-                .try_fold(next, |next, c| self.push(State::Take(Class::single(c), next))),
+                .fold(next, |next, c| self.push(State::Take(Class::single(c), next)))),
             Expr::Concat(parts) => {
                 direction.last_first(parts.iter()).try_fold(next, |next, part| self.compile(part, direction, next))
             }
             Expr::Alt(options) => {
                 let options = options.iter().map(|option| self.compile(option, direction, next));
                 let options = options.collect::<Result<_>>()?;
-                self.fork(options)
+                Ok(self.fork(options))
             }
-            &Expr::Repeat { ref child, lo, hi, greedy } if lo <= MAX_STATES => {
+            &Expr::Repeat { ref child, lo, hi, greedy } => {
                 let options = |more| if greedy { vec![more, next] } else { vec![next, more] };
                 let optional = if hi == usize::MAX {
-                    let again = self.fork(vec![MATCHED])?;
+                    let again = self.fork(vec![MATCHED]);
                     let more = self.compile(child, direction, again)?;
-                    if let State::Fork { options: unfinished, .. } = &mut self.states[again] {
+                    if let State::Fork { options: unfinished, .. } = &mut self.pattern.states[again] {
                         *unfinished = options(more);
                     }
                     again
                 } else {
                     (lo..hi).try_fold(next, |rest, _| {
                         let more = self.compile(child, direction, rest)?;
-                        self.fork(options(more))
+                        Ok::<_, Error>(self.fork(options(more)))
                     })?
                 };
                 (0..lo).try_fold(optional, |rest, _| self.compile(child, direction, rest))
             }
-            Expr::Assertion(Assertion::StartText) => self.push(State::Edge(Direction::Backward, next)),
-            Expr::Assertion(Assertion::EndText) => self.push(State::Edge(Direction::Forward, next)),
+            Expr::Assertion(Assertion::StartText) => Ok(self.push(State::Edge(Direction::Backward, next))),
+            Expr::Assertion(Assertion::EndText) => Ok(self.push(State::Edge(Direction::Forward, next))),
+            Expr::LookAround(..) if self.looks == MAX_LOOKS => Err(past_the_limit(MAX_LOOKS, "levels of lookaround")),
             Expr::LookAround(inner, kind) => {
                 let ahead = matches!(kind, LookAround::LookAhead | LookAround::LookAheadNeg);
                 let direction = if ahead { Direction::Forward } else { Direction::Backward };
                 let expected = matches!(kind, LookAround::LookAhead | LookAround::LookBehind);
+                self.looks += 1;
                 let start = self.compile(inner, direction, MATCHED)?;
-                self.push(State::Look { start, direction, expected, next })
+                self.looks -= 1;
+                Ok(self.push(State::Look { start, direction, expected, next }))
             }
             other => Err(Error::invalid(format_args!("this part of a regular expression is not supported: {other:?}"))),
         }
     }
 
-    fn fork(&mut self, options: Vec<usize>) -> Result<usize> {
-        self.forks += 1;
-        self.push(State::Fork { number: self.forks - 1, options })
+    fn take(&mut self, class: &'a str, next: usize) -> Result<usize> {
+        let parsed = self.classes.get(class).cloned().map_or_else(|| Class::parse(class), Ok)?;
+        self.classes.insert(class, parsed.clone());
+        Ok(self.push(State::Take(parsed, next)))
     }
 
-    fn push(&mut self, state: State) -> Result<usize> {
-        if self.states.len() == MAX_STATES {
-            return Err(Error::invalid(format_args!("the regular expression needs over {MAX_STATES} states")));
-        }
-        self.openers.push(match &state {
+    fn fork(&mut self, options: Vec<usize>) -> usize {
+        self.pattern.forks += 1;
+        self.push(State::Fork { number: self.pattern.forks - 1, options })
+    }
+
+    fn push(&mut self, state: State) -> usize {
+        let Pattern { states, openers, .. } = &mut self.pattern;
+        openers.push(match &state {
             State::Matched => u128::MAX,
             State::Take(class, _) => class.ascii,
-            State::Fork { options, .. } => options.iter().fold(0, |bits, &option| bits | self.openers[option]),
-            State::Edge(_, next) | State::Look { next, .. } => self.openers[*next],
+            State::Fork { options, .. } => options.iter().fold(0, |bits, &option| bits | openers[option]),
+            State::Edge(_, next) | State::Look { next, .. } => openers[*next],
         });
-        self.states.push(state);
-        Ok(self.states.len() - 1)
+        states.push(state);
+        states.len() - 1
     }
+}
+
+fn past_the_limit(limit: usize, of: &str) -> Error {
+    Error::invalid(format_args!("the regular expression is past the limit of {limit} {of}"))
 }
 
 impl Direction {

@@ -186,10 +186,18 @@ mod tests {
 
     #[test]
     fn patterns_that_cannot_be_followed_are_refused() {
-        for (source, direction) in
-            [(r"(a)\1", Direction::Forward), ("a$|b", Direction::Backward), ("(a{999}){999}", Direction::Forward)]
-        {
-            assert!(Pattern::new(source, direction).is_err(), "{source}");
+        let cases = [
+            (r"(a)\1$", "not supported"),
+            ("a$|b", "each alternative must end in `$`"),
+            ("(a{999}){999}$", "limit of 200000 parts"),
+            (r"\w{999999}$", "limit of 200000 parts"),
+            ("(((){9999}){9999}){9999}$", "limit of 200000 parts"),
+            ("(?=a*(?=a*(?=a*b)))$", "limit of 2 levels of lookaround"),
+            (&"$".repeat(300_000), "limit of 262144 bytes"),
+        ];
+        for (source, expected) in cases {
+            let message = Pattern::new(source, Direction::Backward).err().unwrap().to_string();
+            assert!(message.contains(expected), "{source:.40}: {message}");
         }
     }
 }

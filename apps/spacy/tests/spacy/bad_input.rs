@@ -43,6 +43,10 @@ fn a_missing_or_truncated_file_is_named() {
 #[test]
 fn what_cannot_be_run_is_named() {
     let listener = "spacy-transformers.TransformerListener.v1";
+    let deep =
+        "@architectures = spacy.MaxoutWindowEncoder.v2\nwidth = 6\ndepth = 1000\nwindow_size = 1\nmaxout_pieces = 2";
+    let twice = "@architectures = spacy.Tok2Vec.v2\nembed = ${deep}\nencode = ${deep}";
+    let nested = format!("[deep]\n{deep}\n[components.tok2vec.model.embed]\n{twice}\n[unused]");
     let cases = [
         // file, old text, new text, part of the message
         ("config.cfg", "spacy.MaxoutWindowEncoder.v2", "spacy.MishWindowEncoder.v2", "spacy.MishWindowEncoder.v2"),
@@ -55,6 +59,10 @@ fn what_cannot_be_run_is_named() {
         ("config.cfg", "depth = 2", "depth = 3", "tok2vec/model: layer chain: the saved layer doesn't fit"),
         ("config.cfg", "depth = 2", "depth = 1000000000", "expected at most 1000"),
         ("config.cfg", "hidden_width = 8", "hidden_width = 9", "ner/model"),
+        ("config.cfg", "\"ner\", \"sent", "\"/ner\", \"sent", "\"/ner\" must be named as a folder inside"),
+        ("config.cfg", "\"ner\", \"sent", "\"..\", \"sent", "\"..\" must be named as a folder inside"),
+        ("config.cfg", "\"IS_SPACE\"", &["\"NORM\""; 101].join(","), "`attrs`: expected at most 100"),
+        ("config.cfg", "[components.tok2vec.model.embed]", &nested, "past the limit of 10000 layers"),
         ("tagger/cfg", "\"A\",", "", "tagger/cfg: there are 3 labels, but the model gives 4 scores"),
     ];
     for (file, old, new, expected) in cases {
