@@ -1,12 +1,11 @@
 //! A timm folder's `config.json`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use sinew_files::guard::load_json;
 use sinew_registry::layers::ResNet;
 use sinew_registry::{Error, Json, Result};
 
@@ -42,17 +41,10 @@ struct Fields {
 
 impl Card {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(CONFIG);
-        let file = File::open(&path).map_err(|error| Error::io(&path, error))?;
-        let mut text = String::new();
-        file.take(MAX_CONFIG_BYTES + 1).read_to_string(&mut text).map_err(|error| Error::io(&path, error))?;
-        Self::parse(&text).map_err(|error| error.within(path.display()))
+        load_json(&folder.join(CONFIG), MAX_CONFIG_BYTES, Self::parse)
     }
 
-    fn parse(text: &str) -> Result<Self> {
-        if text.len() as u64 > MAX_CONFIG_BYTES {
-            return Err(Error::invalid(format!("the file is past the limit of {} MiB", MAX_CONFIG_BYTES >> 20)));
-        }
+    fn parse(text: &[u8]) -> Result<Self> {
         // The architecture is judged first, since another kind of model may give the other keys other meanings.
         let json: Json = from_text(text)?;
         let lacking = || Error::invalid("this is not a timm model's config, since it has no `architecture`");
@@ -78,8 +70,8 @@ impl Card {
 }
 
 /// An error names the line.
-fn from_text<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(Error::invalid)
+fn from_text<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    serde_json::from_slice(text).map_err(Error::invalid)
 }
 
 /// The network that timm calls `architecture`.

@@ -3,14 +3,19 @@
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::Path;
+use std::sync::Mutex;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use sinew_files::guard::expect_room;
 use sinew_registry::{Error, Result};
 
 /// The most pixels in a picture: 2²⁷, about 134 million.
 pub const MAX_PIXELS: u64 = 1 << 27;
+const MAX_SIDE: u64 = 1 << 20;
 const MAX_FILE_BYTES: u64 = 512 << 20;
+/// Pictures that take more than this to decode go one at a time, so that threads don't count on the same memory.
+const LARGE_BYTES: u64 = 256 << 20;
 
 /// An upright picture with eight bits of red, green and blue.
 ///
@@ -65,8 +70,10 @@ fn file_too_large() -> Error {
 fn check_size([height, width]: [u64; 2]) -> Result<()> {
     match height.saturating_mul(width) {
         0 => Err(Error::invalid("the image has no pixels")),
-        1..=MAX_PIXELS => Ok(()),
-        _ => Err(Error::invalid(format!("the image is {width} × {height}, past the limit of {MAX_PIXELS} pixels"))),
+        1..=MAX_PIXELS if height.max(width) <= MAX_SIDE => Ok(()),
+        _ => Err(Error::invalid(format!(
+            "the image is {width} × {height}, past the limit of {MAX_PIXELS} pixels, or {MAX_SIDE} on a side"
+        ))),
     }
 }
 
@@ -86,6 +93,12 @@ fn decode(bytes: &[u8]) -> Result<Picture> {
     if format == ImageFormat::Jpeg && !has_end(bytes) {
         return Err(Error::invalid("the image is broken: the file is cut short"));
     }
+    // The decoder aborts if memory runs out. Beside its own pixels come a progressive JPEG's coefficients, or two copies.
+    let per_pixel = if format == ImageFormat::Jpeg { 8 } else { 6 };
+    let needed = decoder.total_bytes() + per_pixel * u64::from(width) * u64::from(height);
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = (needed > LARGE_BYTES).then(|| TURN.lock());
+    expect_room(usize::try_from(needed).unwrap_or(usize::MAX))?;
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from(DynamicImage::from_decoder(decoder).map_err(broken)?.into_rgb8());
     image.apply_orientation(orientation);

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use sinew_files::load_safetensors;
+use sinew_files::from_safetensors;
+use sinew_files::guard::load_at_most;
 use sinew_registry::prelude::*;
 
 pub(crate) const WEIGHTS: &str = "model.safetensors";
@@ -18,14 +19,11 @@ pub(crate) struct Weights {
 impl Weights {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(WEIGHTS);
-        let refuse = |message: &str| Err(Error::invalid(message).within(path.display()));
-        match path.metadata() {
-            Ok(about) if about.len() > MAX_WEIGHTS_BYTES => refuse("the file is past the limit of 2 GiB"),
-            Err(_) if folder.join("pytorch_model.bin").exists() => {
-                refuse("the file is missing, and pytorch_model.bin is a pickle, which is never read; convert it")
-            }
-            _ => Ok(Self { tensors: load_safetensors(&path, cpu())?, path }),
+        if !path.exists() && folder.join("pytorch_model.bin").exists() {
+            let message = "the file is missing, and pytorch_model.bin is a pickle, which is never read; convert it";
+            return Err(Error::invalid(message).within(path.display()));
         }
+        Ok(Self { tensors: load_at_most(&path, MAX_WEIGHTS_BYTES, |bytes| from_safetensors(bytes, cpu()))?, path })
     }
 
     /// Fills the layers that [`ResNet::features`](layers::ResNet::features) makes.

@@ -65,6 +65,9 @@ impl<'a> Client<'a> {
 
     fn send(&self, url: &str, mut request: RequestBuilder<WithoutBody>) -> Result<Response<Body>> {
         if let Some(token) = self.token {
+            if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(failure(url, "HF_TOKEN must be one word of ASCII"));
+            }
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let response = request.call().map_err(|error| failure(url, error))?;

@@ -19,7 +19,7 @@ type Notify = dyn Fn(&str) + Send + Sync;
 /// Where `hf:` models come from, and where they are kept. The cache is the one that Python's `huggingface_hub` uses.
 ///
 /// Files in the cache are used as they are, without asking the server for newer ones. Downloads use the system's
-/// certificates, and the proxy in `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+/// certificates, and the proxy in `ALL_PROXY`, `HTTPS_PROXY` or `HTTP_PROXY`, with `NO_PROXY`.
 #[derive(Clone)]
 pub struct Hub {
     endpoint: String,
