@@ -25,7 +25,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// The device to run on: cpu, cuda or cuda:N
-    #[arg(long, global = true, default_value = "cpu")]
+    #[arg(long, global = true, default_value = "cpu", display_order = 100)]
     device: String,
 }
 

@@ -11,7 +11,7 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The saved model's folder
+    /// The folder of a saved model or a timm model, or hf:OWNER/NAME for a timm model
     model: PathBuf,
     /// CSV, IDX images or CoNLL-U, gzipped or not, or a folder with a subfolder of images for each class; - is
     /// standard input

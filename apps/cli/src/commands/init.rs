@@ -14,7 +14,7 @@ pub(crate) struct Arguments {
     #[arg(default_value = "digits")]
     example: Example,
     /// The folder to write it in
-    #[arg(long, default_value = ".")]
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sinew_registry::prelude::*;
 use sinew_timm::Pretrained;
 
-use crate::prepare::{Corpus, Overrides, Settings, hub};
+use crate::prepare::{Corpus, Overrides, Predictor, Settings};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -18,16 +18,12 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
-    let is_pretrained = Pretrained::is_source(&arguments.path);
-    let (model, labels) = if !is_pretrained && !arguments.path.is_dir() {
+    let (model, labels) = if !Pretrained::is_source(&arguments.path) && !arguments.path.is_dir() {
         from_config(Settings::read(&arguments.path, &arguments.overrides, registry)?, device)?
     } else if !arguments.overrides.values.is_empty() {
         return Err(Error::invalid("--set changes a config, not a saved model"));
-    } else if is_pretrained {
-        let pretrained = Pretrained::load(&arguments.path, &hub(), device)?;
-        (pretrained.model, pretrained.labels)
     } else {
-        let saved = SavedModel::load(&arguments.path, registry, device)?;
+        let saved = Predictor::saved_model(&arguments.path, registry, device)?;
         (saved.model, saved.labels)
     };
     report::result(&model)?;

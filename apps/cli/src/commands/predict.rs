@@ -8,7 +8,7 @@ use sinew_registry::{Json, json};
 
 use super::{predict_images, predict_spacy};
 use crate::data::{DataFile, Examples, Inputs};
-use crate::prepare::{Prediction, Predictor};
+use crate::prepare::{Prediction, Predictor, is_pipeline};
 use crate::report::{self, printable};
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
     let Arguments { model, inputs, json } = arguments;
     let files = || inputs.iter().cloned().map(Ok).collect();
-    if predict_spacy::is_pipeline(model) {
+    if is_pipeline(model) {
         let pipeline = predict_spacy::load(model, device)?;
         return for_each_input(files(), |path| predict_spacy::predict_file(&pipeline, path, *json));
     }
@@ -95,7 +95,8 @@ fn tagged(words: &[String], predictions: &[Prediction], labels: &[String], as_js
 
 /// A label that stays text if the output is opened in a spreadsheet.
 fn cell(label: &str) -> String {
-    let is_formula = label.len() > 1 && label.starts_with(['=', '+', '-', '@', '"']) && label.parse::<f64>().is_err();
+    let is_number = label.parse().is_ok_and(f64::is_finite);
+    let is_formula = label.len() > 1 && label.trim_start().starts_with(['=', '+', '-', '@', '"']) && !is_number;
     format!("{}{}", if is_formula { "'" } else { "" }, printable(label))
 }
 

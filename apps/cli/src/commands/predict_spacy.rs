@@ -10,11 +10,6 @@ use sinew_spacy::{Document, Pipeline};
 use crate::data::Texts;
 use crate::report;
 
-/// Either sign is enough, so that a pipeline that lacks a file is told so.
-pub(super) fn is_pipeline(folder: &Path) -> bool {
-    (folder.join("tokenizer").is_file() || folder.join("vocab").is_dir()) && !folder.join("model.safetensors").exists()
-}
-
 pub(super) fn load(folder: &Path, device: Device) -> Result<Pipeline> {
     if device != cpu() {
         return Err(Error::invalid(format!("spaCy pipelines run on the CPU, not on {device}")));

@@ -31,7 +31,9 @@ pub(super) fn recognises(file: &DataFile) -> bool {
 
 pub(super) fn read(file: &DataFile, tags: Option<TagColumn>) -> Result<Examples> {
     let (mut sentences, mut labels) = (Sentences::default(), Labels::default());
-    for (number, line) in (1..).zip(file.text()?.lines()) {
+    let text = file.text()?;
+    file.expect_room(text.lines().count(), 0)?;
+    for (number, line) in (1..).zip(text.lines()) {
         // Files that were joined end to end have a byte-order mark at each seam.
         let line = line.trim_start_matches('\u{feff}').trim();
         if line.is_empty() {
@@ -48,9 +50,9 @@ pub(super) fn read(file: &DataFile, tags: Option<TagColumn>) -> Result<Examples>
 }
 
 fn add_word(line: &str, tags: Option<TagColumn>, sentences: &mut Sentences, labels: &mut Labels) -> Result<(), String> {
-    let fields: Vec<_> = line.split('\t').map(str::trim).collect();
+    let fields: Vec<_> = line.split('\t').map(str::trim).take(FIELDS + 1).collect();
     if fields.len() != FIELDS {
-        return Err(format!("expected {FIELDS} fields with tabs between them, got {}", fields.len()));
+        return Err(format!("expected {FIELDS} fields with tabs between them, got {}", line.split('\t').count()));
     }
     let (id, word) = (fields[0], fields[1]);
     // Ranges such as 1-2 repeat their words, and empty nodes such as 8.1 are not words.

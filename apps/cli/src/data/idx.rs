@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sinew_registry::Result;
 
 use super::file::MAX_BYTES;
-use super::{Answers, DataFile, Labels, Rows, Values, Wanted};
+use super::{Answers, DataFile, Labels, MAX_WIDTH, Rows, Values, Wanted};
 
 pub(super) fn recognises(file: &DataFile) -> bool {
     file.bytes.starts_with(&[0, 0])
@@ -49,32 +49,60 @@ fn labels_path(images: &DataFile) -> Result<PathBuf> {
     found.ok_or_else(|| images.error(format!("its labels must be beside it, as {name} or {other}")))
 }
 
+/// What a file's start declares, within the limits.
+struct Header {
+    code: u8,
+    shape: Vec<u64>,
+    /// The values in each item.
+    width: u64,
+    data_bytes: u64,
+}
+
+impl Header {
+    /// Also gives what follows the header.
+    fn parse(bytes: &[u8]) -> Result<(Self, &[u8]), String> {
+        const CUT_SHORT: &str = "the IDX header is cut short";
+        let (&[0, 0, code, rank @ 1..=255], rest) = bytes.split_first_chunk().ok_or(CUT_SHORT)? else {
+            return Err("this does not start with an IDX header".into());
+        };
+        let (sizes, data) = rest.split_at_checked(4 * usize::from(rank)).ok_or(CUT_SHORT)?;
+        let shape: Vec<_> = sizes.as_chunks().0.iter().map(|size| u64::from(u32::from_be_bytes(*size))).collect();
+        let value_bytes = match code {
+            0x08 | 0x09 => 1,
+            0x0b => 2,
+            0x0c | 0x0d => 4,
+            0x0e => 8,
+            _ => return Err(format!("unknown IDX type {code:#04x}")),
+        };
+        let width = shape[1..].iter().fold(1u64, |product, &size| product.saturating_mul(size));
+        let data_bytes = width.saturating_mul(shape[0]).saturating_mul(value_bytes);
+        let problem = match width {
+            _ if data_bytes > MAX_BYTES => format!("is past the limit of {} GiB", MAX_BYTES >> 30),
+            _ if width > MAX_WIDTH as u64 => format!("is past the limit of {MAX_WIDTH} values in an item"),
+            0 => "leaves each item empty".to_owned(),
+            _ => return Ok((Self { code, shape, width, data_bytes }, data)),
+        };
+        Err(format!("the declared shape {shape:?} {problem}"))
+    }
+}
+
+/// The length of the whole file that has this `start`, if that is IDX. It is 0 if the header will be refused.
+pub(super) fn length(start: &[u8]) -> Option<u64> {
+    let whole = |(header, data): (Header, &[u8])| (start.len() - data.len()) as u64 + header.data_bytes;
+    start.starts_with(&[0, 0]).then(|| Header::parse(start).map_or(0, whole))
+}
+
 /// The rank, and the values with a row for each item.
-fn array(file: &DataFile) -> Result<(u8, Rows)> {
-    let cut_short = || file.error("the IDX header is cut short");
-    let (&[0, 0, code, rank @ 1..=255], rest) = file.bytes.split_first_chunk().ok_or_else(cut_short)? else {
-        return Err(file.error("this does not start with an IDX header"));
-    };
-    let (sizes, data) = rest.split_at_checked(4 * usize::from(rank)).ok_or_else(cut_short)?;
-    let shape: Vec<_> = sizes.as_chunks().0.iter().map(|size| u64::from(u32::from_be_bytes(*size))).collect();
-    let value_bytes = match code {
-        0x08 | 0x09 => 1,
-        0x0b => 2,
-        0x0c | 0x0d => 4,
-        0x0e => 8,
-        _ => return Err(file.error(format!("unknown IDX type {code:#04x}"))),
-    };
-    let width = shape[1..].iter().fold(1u64, |product, &size| product.saturating_mul(size));
-    let declared = width.saturating_mul(shape[0]).saturating_mul(value_bytes);
-    if declared.max(width) > MAX_BYTES {
-        return Err(file.error(format!("the declared shape {shape:?} is past the limit of {} GiB", MAX_BYTES >> 30)));
+fn array(file: &DataFile) -> Result<(usize, Rows)> {
+    let (Header { code, shape, width, data_bytes }, data) =
+        Header::parse(&file.bytes).map_err(|message| file.error(message))?;
+    if data_bytes != data.len() as u64 {
+        // The rest of a file that is too long was never read.
+        let got = if data_bytes < data.len() as u64 { "more".to_owned() } else { data.len().to_string() };
+        return Err(file.error(format!("the declared shape {shape:?} needs {data_bytes} bytes, got {got}")));
     }
-    if width == 0 {
-        return Err(file.error(format!("the declared shape {shape:?} leaves each item empty")));
-    }
-    if declared != data.len() as u64 {
-        return Err(file.error(format!("the declared shape {shape:?} needs {declared} bytes, got {}", data.len())));
-    }
+    let (rank, items, kept_bytes) = (shape.len(), shape[0] as usize, if code == 0x08 { 1 } else { 4 });
+    file.expect_room(items, (items * width as usize).saturating_mul(kept_bytes))?;
     let floats = match code {
         0x08 => return Ok((rank, Rows { values: Values::Bytes(data.to_vec()), width: width as usize })),
         0x09 => decode(data, |bytes| f32::from(i8::from_be_bytes(bytes))),

@@ -87,6 +87,7 @@ impl DataFile {
         if paths.len() as u64 > most {
             return Err(self.error(format!("there are {} images, past the limit of {most} at this size", paths.len())));
         }
+        self.expect_room(paths.len(), paths.len().saturating_mul(width))?;
         let (mut bytes, mut outcomes) = (vec![0; paths.len() * width], Vec::from_iter(paths.iter().map(|_| Ok(()))));
         for_each(paths.iter().zip(bytes.chunks_exact_mut(width)).zip(&mut outcomes), |((path, crop), outcome)| {
             *outcome = Picture::open(path).map(|picture| crop.copy_from_slice(&preprocessing.crop(&picture)));

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// A label for each row or word, stored as an index into the distinct names.
 #[derive(Default)]
 pub(crate) struct Labels {
@@ -37,4 +39,13 @@ impl Labels {
 pub(crate) fn sort_labels(labels: &mut Vec<String>) {
     labels.sort_by_cached_key(|label| (label.parse::<i64>().map_err(drop), label.clone()));
     labels.dedup();
+}
+
+/// Two labels that differ only in case, a final full stop, control characters or the way that letters are encoded.
+pub(crate) fn look_alikes(labels: &[String]) -> Option<[&str; 2]> {
+    let mut seen = HashMap::new();
+    labels.iter().find_map(|label| {
+        let plain: String = label.nfkc().filter(|c| !c.is_control()).flat_map(char::to_lowercase).collect();
+        Some([seen.insert(plain.trim_end_matches('.').to_owned(), label.as_str())?, label])
+    })
 }

@@ -20,8 +20,11 @@ pub(crate) use self::conllu::TagColumn;
 pub(crate) use self::csv::{Column, Columns, CsvOptions};
 pub(crate) use self::file::DataFile;
 pub(crate) use self::images::images_in;
-pub(crate) use self::labels::{Labels, sort_labels};
+pub(crate) use self::labels::{Labels, look_alikes, sort_labels};
 pub(crate) use self::texts::Texts;
+
+/// The most columns in a table, or values in an item of an IDX file.
+const MAX_WIDTH: usize = 1 << 20;
 
 /// What a file holds: the inputs, and the right answer for each row or word.
 pub(crate) struct Examples {

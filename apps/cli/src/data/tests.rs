@@ -45,6 +45,8 @@ fn tables_as_people_save_them_read_like_the_clean_one() {
         ("windows", "\u{feff}a,b,kind\r\n1.5,2,cat\r\n-3,4e1,dog\r\n"),
         ("semicolons", "a;b;kind\n1.5;2;cat\n-3;4e1;dog\n"),
         ("decimal commas", "1,5;2;cat\n-3;40,0;dog\n"),
+        ("true minus sign", "1,5;2;cat\n−3;40,0;dog\n"),
+        ("old macintosh", "a,b,kind\r1.5,2,cat\r-3,40,dog\r"),
         ("tabs", "a\tb\tkind\n1.5\t2\tcat\n-3\t4e1\tdog\n"),
         ("blank rows", "\n,,\na,b,kind\n\n1.5,2,cat\n , ,\n-3,4e1,dog\n\n"),
         ("quotes", "\"a, first\",\"b\",\"kind\"\n\"1.5\",\"2\",\"cat\"\n-3,40,\"dog\"\n"),
@@ -62,7 +64,7 @@ fn tables_as_people_save_them_read_like_the_clean_one() {
 
 #[test]
 fn bad_tables_name_the_line_and_the_cause() {
-    let cases: [(&[u8], &str); 16] = [
+    let cases: [(&[u8], &str); 19] = [
         (b"", "t.csv: there are no rows"),
         (b"1,2,a\n\n\r\n3,x,b", "t.csv:4: column 2: expected a number, got \"x\""),
         (b"p,q,r\n1,,a\n1,2,a", "t.csv:2: column \"q\": expected a number, but the cell is empty"),
@@ -78,6 +80,9 @@ fn bad_tables_name_the_line_and_the_cause() {
         (b"p,q,r\n1,2,3,a\n2,2,3,b", "t.csv:2: expected 3 cells, got 4"),
         (b"NaN,NaN,a\n1,2,b", "t.csv:1: column 1: expected a finite number"),
         (b",p,r\n0,1,a", "t.csv: column 1 has no name"),
+        (b"p,q,r\nx,1,a", "t.csv:2: column \"p\": expected a number, got \"x\"; if the column is not an input, list"),
+        (b"PK\x03\x04\xff", "t.csv: this is a zip archive or a workbook"),
+        (b"\x89PNG", "t.csv: this is an image"),
         (b"1,a\n2,caf\xe9", "t.csv:2: this is not UTF-8 text"),
     ];
     for (text, expected) in cases {
@@ -138,6 +143,8 @@ fn bad_idx_is_refused_before_anything_is_allocated() {
         (idx(7, &[1, 1], &[0]), "unknown IDX type 0x07"),
         (idx(8, &[2, 2], &[0; 3]), "the declared shape [2, 2] needs 4 bytes, got 3"),
         (idx(8, &[u32::MAX; 3], &[]), "is past the limit of 1 GiB"),
+        (idx(8, &[2, 2], &[0; 5]), "the declared shape [2, 2] needs 4 bytes, got more"),
+        (idx(8, &[0, 1 << 30], &[]), "is past the limit of 1048576 values in an item"),
         (idx(8, &[u32::MAX, 0], &[]), "leaves each item empty"),
         (idx(8, &[1], &[0]), "name the images file"),
         (idx(0x0d, &[1, 1], &f32::NAN.to_be_bytes()), "item 1: expected a finite number, got NaN"),
@@ -175,4 +182,13 @@ fn labels_sort_by_value_and_then_as_text() {
     let mut labels = ["b", "10", "9", "a", "9", "-1"].map(String::from).to_vec();
     sort_labels(&mut labels);
     assert_eq!(labels, ["-1", "9", "10", "a", "b"]);
+}
+
+#[test]
+fn labels_that_people_would_take_for_one_are_found() {
+    let alike =
+        [["cat", "CAT"], ["cat", "cat."], ["é", "e\u{301}"], ["a", "ａ"], ["a", "a\0"]].map(|pair| (pair, true));
+    for (pair, expected) in alike.into_iter().chain([(["PRP", "PRP$"], false), (["1", "-1"], false)]) {
+        assert_eq!(look_alikes(&pair.map(String::from)), expected.then_some(pair));
+    }
 }

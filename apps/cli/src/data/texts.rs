@@ -8,8 +8,7 @@ use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
 use sinew_registry::{Error, Result};
 
-/// The most bytes in one line. A million characters fit, however JSON escapes them.
-const MAX_LINE: usize = 16 << 20;
+use super::file::MAX_LINE;
 
 /// Plain text, or JSON Lines with a `text` field. Either may be gzipped.
 pub(crate) struct Texts {

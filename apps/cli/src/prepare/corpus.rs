@@ -10,7 +10,9 @@ use super::predictor::output_rows;
 use super::preprocessing::Preprocessing;
 use super::scaling::Scaling;
 use super::words::Feature;
-use crate::data::{Answers, Column, CsvOptions, DataFile, Examples, Inputs, TagColumn, Wanted, sort_labels};
+use crate::data::{
+    Answers, Column, CsvOptions, DataFile, Examples, Inputs, TagColumn, Wanted, look_alikes, sort_labels,
+};
 use crate::report;
 
 pub(crate) struct Corpus {
@@ -88,8 +90,13 @@ impl Corpus {
         let init = Init::new().input(&x).output(y).seed(settings.get("training.seed")?).device(device);
         let output = model.initialize(init).and_then(|()| output_rows(model.predict(x)?, rows));
         let task = if self.labels.is_empty() { "a number".to_owned() } else { format!("{needed} classes") };
-        let outputs =
-            output.map_err(|error| settings.error("model", format!("{error} (the data asks for {task})")))?.shape()[1];
+        let explain = |error: Error| {
+            // The labels are to blame only if a layer's `nO` clashed with their number.
+            let message = error.to_string();
+            let is_clash = message.contains("expected `nO` = ") && message.ends_with(&format!(", found {needed}"));
+            settings.error("model", if is_clash { format!("{message} (the data asks for {task})") } else { message })
+        };
+        let outputs = output.map_err(explain)?.shape()[1];
         if self.labels.is_empty() && outputs != 1 {
             return Err(settings.error("model", format!("regression needs 1 output, but there are {outputs}")));
         }
@@ -197,6 +204,9 @@ fn classes(settings: &Settings, file: &DataFile, train: &Part, dev: Option<&Part
     sort_labels(&mut labels);
     if labels.len() > trained {
         report::note(format_args!("warning: {} held-out labels are not in the training data", labels.len() - trained));
+    }
+    if let Some([one, other]) = look_alikes(&labels) {
+        report::note(format_args!("warning: the labels {one:?} and {other:?} look alike, but count as two classes"));
     }
     if let Some(names) = settings.get::<Option<Vec<String>>>("loss.names")? {
         return match labels.iter().find(|label| !names.contains(label)) {

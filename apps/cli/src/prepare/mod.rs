@@ -8,7 +8,7 @@ mod settings;
 mod words;
 
 pub(crate) use self::corpus::Corpus;
-pub(crate) use self::predictor::{Prediction, Predictor};
+pub(crate) use self::predictor::{Prediction, Predictor, is_pipeline};
 pub(crate) use self::settings::{Overrides, Settings};
 
 /// Where pretrained models come from.

@@ -30,13 +30,15 @@ impl Predictor {
 
     /// A saved model, or a timm model as it would be saved.
     pub(crate) fn saved_model(folder: &Path, registry: &Registry, device: Device) -> Result<SavedModel> {
+        if is_pipeline(folder) {
+            return Err(
+                Error::invalid("this is a spaCy pipeline, which only `sinew predict` takes").within(folder.display())
+            );
+        }
         if !Pretrained::is_source(folder) {
             return SavedModel::load(folder, registry, device);
         }
         let Pretrained { config, model, labels, preprocessing, .. } = Pretrained::load(folder, &super::hub(), device)?;
-        if labels.is_empty() {
-            return Err(Error::invalid("the model has no classes, so it gives only features").within(folder.display()));
-        }
         let mut saved = SavedModel::new(registry.fill(&config)?, model);
         saved.labels = labels;
         saved.preprocessing = serde_json::to_value(Preprocessing::Images(preprocessing)).map_err(Error::invalid)?;
@@ -51,6 +53,9 @@ impl Predictor {
             return Err(refuse("this model was not saved by `sinew train`, so it is not known how to read its input"));
         }
         let preprocessing = Preprocessing::deserialize(preprocessing).map_err(|error| refuse(&error.to_string()))?;
+        if labels.is_empty() && matches!(preprocessing, Preprocessing::Images(_)) {
+            return Err(Error::invalid("the model has no classes, so it gives only features").within(folder.display()));
+        }
         if !preprocessing.is_consistent() || (labels.is_empty() && !matches!(preprocessing, Preprocessing::Rows { .. }))
         {
             return Err(refuse("the labels, columns, shape and scalings disagree"));
@@ -140,6 +145,11 @@ impl Predictor {
         let best = output.argmax(1)?.to_vec::<i64>()?.into_iter().zip(probabilities.max(1)?.to_vec()?);
         Ok(best.map(|(index, probability)| Prediction::Class { index: index as usize, probability }).collect())
     }
+}
+
+/// Whether the folder is spaCy's. Either sign is enough, so that a pipeline that lacks a file is told so.
+pub(crate) fn is_pipeline(folder: &Path) -> bool {
+    (folder.join("tokenizer").is_file() || folder.join("vocab").is_dir()) && !folder.join("model.safetensors").exists()
 }
 
 /// A model's output as a matrix, which must have a row for each row or word that went in.

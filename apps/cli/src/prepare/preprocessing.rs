@@ -66,7 +66,7 @@ impl Preprocessing {
     pub(super) fn inputs(&self, examples: &Examples, indices: &[usize], device: Device) -> Result<Value> {
         match (self, &examples.inputs) {
             (Self::Rows { shape, divide_by, scalings, .. }, Inputs::Rows(rows)) => {
-                let mut values = Vec::with_capacity(indices.len() * rows.width);
+                let mut values = room_for(indices.len().saturating_mul(rows.width))?;
                 indices.iter().for_each(|&index| rows.append_row(index, &mut values));
                 match scalings {
                     Some(all) => {
@@ -87,8 +87,9 @@ impl Preprocessing {
                 self.per_example(Tensor::from_vec(ids, shape, device)?, examples, indices)
             }
             (Self::Images(images), Inputs::Rows(rows)) => {
-                let crops: Vec<_> = indices.iter().filter_map(|&index| rows.bytes(index)).collect();
-                images.normalize(crops.concat(), device).map(Value::from)
+                let mut crops = room_for(indices.len().saturating_mul(rows.width))?;
+                indices.iter().filter_map(|&index| rows.bytes(index)).for_each(|crop| crops.extend_from_slice(crop));
+                images.normalize(crops, device).map(Value::from)
             }
             _ => Err(Error::invalid("the data is not of the kind that the model takes")),
         }
@@ -102,4 +103,11 @@ impl Preprocessing {
             Self::Sentences { .. } => Ok(rows.split(lengths(), 0)?.into()),
         }
     }
+}
+
+fn room_for<T>(count: usize) -> Result<Vec<T>> {
+    let mut room = Vec::new();
+    room.try_reserve_exact(count)
+        .map_err(|_| Error::invalid(format!("out of memory for a batch of {count} values")))?;
+    Ok(room)
 }

@@ -38,6 +38,10 @@ fn defaults() -> [(&'static str, Json); 2] {
 
 impl<'a> Settings<'a> {
     pub(crate) fn read(path: &'a Path, overrides: &'a Overrides, registry: &'a Registry) -> Result<Self> {
+        let is_binary = path.extension().is_some_and(|extension| extension == "safetensors" || extension == "gz");
+        if is_binary || path.is_dir() {
+            return Err(Error::invalid("expected a config, such as `sinew init` writes").within(path.display()));
+        }
         let as_written = path.is_file().then(|| Config::read(path).ok()).flatten();
         // A config from Thinc has no [data] to override, so such overrides start the section instead.
         let starts_section = |(path, _): &(String, Json)| {

@@ -1,7 +1,12 @@
 //! Runs the `sinew` binary as a user would.
 
+#[cfg(target_os = "linux")]
+mod hub;
 mod images;
 mod int8;
+// Other systems ignore a cap on memory, or have none.
+#[cfg(target_os = "linux")]
+mod limits;
 mod mistakes;
 #[cfg(feature = "mpi")]
 mod mpirun;

@@ -25,7 +25,8 @@ fn mistakes_in_training_are_named_and_leave_the_saved_model_alone() {
         ("pets.cfg --set data.shape=[3]", "the sizes must multiply to 2"),
         ("pets.cfg --set model.@layers=Sofmax.v2", "did you mean `Softmax.v2`?"),
         ("pets.cfg --set model.nO=1", "expected `nO` = 1, found 2 (the data asks for 2 classes)"),
-        ("pets.cfg --set model.nI=5", "`model`: "),
+        ("pets.cfg --set model.nI=5", "expected `nI` = 5, found 2\n"),
+        ("models", "models: expected a config"),
         ("pets.cfg --set optimizer.learn_rate=1e38 --set data.standardize=false", "NaN"),
         ("pets.cfg --device tpu", "expected cpu, cuda or cuda:N"),
     ];
@@ -59,6 +60,8 @@ fn mistakes_in_using_a_model_are_named() {
     desk.write("numbered.csv", "3000,0,1");
     desk.write("empty.csv", "");
     let cases = [
+        ("inspect tests/../../spacy/tests/spacy/tiny", "this is a spaCy pipeline, which only `sinew predict` takes"),
+        ("train pets.cfg --output pets.csv", "pets.csv: this is a file, but a model is saved as a folder"),
         ("eval . pets.csv", ".: expected a saved model"),
         (
             "predict tests/fixtures/pets-v1 wide.csv",

@@ -1,11 +1,12 @@
 //! Which columns are inputs and which is the label.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use sinew_registry::did_you_mean;
 
 use super::CsvOptions;
+use crate::data::MAX_WIDTH;
 
 /// A column as a config names it. Positions count from 0, or from -1 at the end.
 #[derive(Debug, Deserialize)]
@@ -96,7 +97,7 @@ impl Columns {
 
     /// Whether a layout that was read from a saved model makes sense for `inputs` values in each row.
     pub(crate) fn fits(&self, inputs: usize) -> bool {
-        inputs > 0
+        (1..=MAX_WIDTH).contains(&inputs)
             && self.count <= inputs.saturating_add(self.ignored.len() + 1)
             && self.names.as_ref().is_none_or(|names| names.len() == self.count)
             && self.label.is_some_and(|label| label < self.count)
@@ -104,12 +105,18 @@ impl Columns {
     }
 
     pub(super) fn input_positions(&self) -> Vec<usize> {
-        let is_input = |at: &usize| Some(*at) != self.label && !self.ignored.contains(at);
+        let others: HashSet<_> = self.ignored.iter().chain(&self.label).collect();
+        let is_input = |at: &usize| !others.contains(at);
         self.reordered.clone().unwrap_or_else(|| (0..self.count).filter(is_input).collect())
     }
 
     pub(crate) fn input_count(&self) -> usize {
         self.input_positions().len()
+    }
+
+    /// Whether the config's settings chose these columns, rather than those of an earlier file.
+    pub(super) fn are_chosen_here(&self) -> bool {
+        self.reordered.is_none()
     }
 
     pub(super) fn label(&self) -> Option<usize> {

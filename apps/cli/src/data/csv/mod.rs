@@ -7,7 +7,7 @@ mod sheet;
 use sinew_registry::Result;
 
 pub(crate) use self::columns::{Column, Columns};
-use self::number::NumberReader;
+use self::number::{NumberReader, is_number};
 use self::sheet::{Record, Sheet};
 use super::{Answers, DataFile, Examples, Inputs, Labels, Rows, Values, Wanted};
 
@@ -58,6 +58,9 @@ fn read_rows(file: &DataFile, mut sheet: Sheet, columns: &Columns, wanted: Wante
     let width = sheet.width();
     let mut numbers = NumberReader::new(sheet.has_commas_between_cells());
     let (mut values, mut labels, mut targets) = (Vec::new(), Labels::default(), Vec::new());
+    let rows = sheet.most_rows(needed);
+    file.expect_room(rows, (rows * positions.len()).saturating_mul(size_of::<f32>()))?;
+    values.reserve_exact(rows * positions.len());
     let mut record = Record::default();
     while sheet.next(&mut record)? {
         let line = record.line;
@@ -66,9 +69,10 @@ fn read_rows(file: &DataFile, mut sheet: Sheet, columns: &Columns, wanted: Wante
         }
         let in_column =
             |at: usize, message: String| file.error_at(line, format!("{}: {message}", columns.describe(at)));
-        values.try_reserve(positions.len()).map_err(|_| file.error_at(line, "the table does not fit in memory"))?;
         for &at in &positions {
-            values.push(numbers.read(record.cell(at), line).map_err(|message| in_column(at, message))?);
+            let is_text = values.len() < positions.len() && columns.are_chosen_here() && !is_number(record.cell(at));
+            let hint = if is_text { "; if the column is not an input, list it in data.ignore" } else { "" };
+            values.push(numbers.read(record.cell(at), line).map_err(|message| in_column(at, message + hint))?);
         }
         match label {
             Some(at) if wanted == Wanted::Numbers => {

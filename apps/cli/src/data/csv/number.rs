@@ -4,7 +4,7 @@ const FIX: &str = "write numbers with a decimal point and no thousands separator
 
 /// Whether a cell is meant as a number in some locale, even if it cannot be read as one.
 pub(super) fn is_number(cell: &str) -> bool {
-    cell.replace(|c: char| ".,'".contains(c) || c.is_whitespace(), "").parse::<f64>().is_ok()
+    cell.replace(|c: char| ".,'−".contains(c) || c.is_whitespace(), "").parse::<f64>().is_ok()
 }
 
 /// Reads a table's numbers, and checks that together they leave no doubt about what a comma means.
@@ -23,6 +23,10 @@ impl NumberReader {
     }
 
     pub(super) fn read(&mut self, cell: &str, line: usize) -> Result<f32, String> {
+        // Spreadsheets in some locales write a true minus sign.
+        if let Some(magnitude) = cell.strip_prefix('−') {
+            return self.read(&format!("-{magnitude}"), line);
+        }
         let parsed = cell.parse().or_else(|error| match cell.split_once(',') {
             Some((whole, fraction)) if self.allows_commas => {
                 let digits = whole.trim_start_matches(['-', '+']);

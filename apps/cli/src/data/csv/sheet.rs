@@ -1,17 +1,21 @@
 //! Finds the table in a file: its delimiter, its width, and where it starts.
 
 use std::collections::VecDeque;
+use std::io::{Read, Take};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 use sinew_registry::Result;
 
 use super::number::is_number;
-use crate::data::DataFile;
+use crate::data::file::MAX_LINE;
+use crate::data::{DataFile, MAX_WIDTH};
 
 /// The delimiters that are tried. Commas come last, since on a tie they are more likely to be decimal marks.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 /// How many rows are looked at to find the table.
 const SAMPLE: usize = 50;
+/// Fewer are looked at if they have more cells than this together.
+const SAMPLE_CELLS: usize = 4 * MAX_WIDTH;
 
 #[derive(Default)]
 pub(super) struct Record {
@@ -51,11 +55,14 @@ pub(super) struct Sheet<'a> {
     file: &'a DataFile,
     text: &'a str,
     delimiter: u8,
-    reader: Reader<&'a [u8]>,
+    /// Its limit is renewed for each row, which an open quote could otherwise stretch over the whole file.
+    reader: Reader<Take<&'a [u8]>>,
     /// A byte offset that has been read, and its line. The parser's own count is wrong after blank lines.
     counted: (usize, usize),
     sample: VecDeque<Record>,
     width: usize,
+    /// The line of a row that was too long, and ended the reading. It is no error while the delimiter may be wrong.
+    overrun: Option<usize>,
 }
 
 impl<'a> Sheet<'a> {
@@ -68,16 +75,22 @@ impl<'a> Sheet<'a> {
                 best = sheet;
             }
         }
+        best.expect_no_overrun()?;
         best.skip_titles();
         Ok(best)
     }
 
     fn sampled(file: &'a DataFile, text: &'a str, delimiter: u8) -> Result<Self> {
-        let reader =
-            ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
-        let mut sheet = Self { file, text, delimiter, reader, counted: (0, 1), sample: VecDeque::new(), width: 0 };
-        let mut record = Record::default();
-        while sheet.sample.len() < SAMPLE && sheet.read(&mut record)? {
+        let reader = ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes().take(0));
+        let mut sheet =
+            Self { file, text, delimiter, reader, counted: (0, 1), sample: VecDeque::new(), width: 0, overrun: None };
+        let (mut record, mut cells) = (Record::default(), 0);
+        while sheet.sample.len() < SAMPLE && cells < SAMPLE_CELLS && sheet.read(&mut record)? {
+            cells += record.len();
             sheet.sample.push_back(std::mem::take(&mut record));
         }
         let mut widths: Vec<_> = sheet.sample.iter().map(Record::filled_len).collect();
@@ -112,6 +125,12 @@ impl<'a> Sheet<'a> {
 
     pub(super) fn width(&self) -> usize {
         self.width
+    }
+
+    /// About the most rows that there can be, if each has at least so many `cells`.
+    pub(super) fn most_rows(&self, cells: usize) -> usize {
+        let count = |ending: u8| self.text.bytes().filter(|&byte| byte == ending).count();
+        1 + count(b'\n').max(count(b'\r')).min(self.text.len() / cells.max(1))
     }
 
     pub(super) fn has_commas_between_cells(&self) -> bool {
@@ -153,24 +172,33 @@ impl<'a> Sheet<'a> {
 
     /// Puts the next row in `record`, unless there are no more.
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
-        match self.sample.pop_front() {
-            Some(sampled) => *record = sampled,
-            None => return self.read(record),
-        }
-        Ok(true)
+        let has_more = self.sample.pop_front().map(|sampled| *record = sampled).is_some() || self.read(record)?;
+        self.expect_no_overrun().map(|()| has_more)
+    }
+
+    fn expect_no_overrun(&self) -> Result<()> {
+        let message = || format!("the row is past the limit of {} MiB; is a closing quote missing?", MAX_LINE >> 20);
+        self.overrun.map_or(Ok(()), |line| Err(self.file.error_at(line, message())))
     }
 
     fn read(&mut self, record: &mut Record) -> Result<bool> {
         loop {
             let before = self.reader.position().byte() as usize;
+            let bytes = self.text.as_bytes();
+            let start = before + bytes[before..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            self.reader.get_mut().set_limit((start - before + MAX_LINE + 2) as u64);
             if !self.reader.read_record(&mut record.cells).map_err(|error| self.file.error(error))? {
                 return Ok(false);
             }
-            let bytes = self.text.as_bytes();
-            let start = before + bytes[before..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
             let (offset, line) = self.counted;
             record.line = line + bytes[offset..start].iter().filter(|&&byte| byte == b'\n').count();
             self.counted = (start, record.line);
+            if record.len() > MAX_WIDTH {
+                return Err(self.file.error_at(record.line, format!("the row is past the limit of {MAX_WIDTH} cells")));
+            }
+            if self.reader.position().byte() as usize - start > MAX_LINE + 1 {
+                self.overrun = Some(record.line);
+            }
             if record.filled_len() > 0 {
                 return Ok(true);
             }
