@@ -41,9 +41,11 @@ impl Tensor {
         fn gelu_approx(x) = x * ((x + x * x * x * 0.044715) * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)).sigmoid();
         /// `x * (1 + x / √(1 + x²)) / 2`
         fn dish(x) = {
-            // The limit keeps the square finite. Long before it, the quotient has rounded to ±1.
-            let limited = clip(x, x.constant(-1e9), x.constant(1e9));
-            x * (limited / (limited * limited + 1.0).sqrt() * 0.5 + 0.5)
+            // The limit keeps the square finite. In this form nothing cancels for a negative `x`.
+            let (limited, negative) = (clip(x, x.constant(-1e15), x.constant(1e15)), x.lt(0.0));
+            let root = (limited * limited + 1.0).sqrt();
+            let tail = limited / root * 0.5 / (root + negative.select(-limited, limited));
+            negative.select(tail, x - tail)
         };
     }
 

@@ -46,7 +46,7 @@ impl Tensor {
         // Integers are subtracted exactly, since f64 cannot tell large ones apart.
         let span = stop.whole().zip(start.whole()).map_or(stop.to_f64() - start.to_f64(), |(b, a)| (b - a) as f64);
         let count = (span / step.to_f64()).ceil();
-        if !count.is_finite() || count > MAX_ELEMENTS as f64 {
+        if !count.is_finite() || !step.to_f64().is_finite() || count > MAX_ELEMENTS as f64 {
             let got = format_args!("{start} to {stop} by {step}");
             return Err(Error::argument("arange", "step", "a finite range of at most 2^40 steps", got));
         }
@@ -71,6 +71,9 @@ impl Tensor {
     /// `count` evenly spaced floats from `start` to `stop`, both included.
     pub fn linspace(start: f64, stop: f64, count: usize, dtype: DType, device: Device) -> Result<Self> {
         Meta::new([count], dtype, device).expect_float("linspace", "dtype")?;
+        if !(stop - start).is_finite() {
+            return Err(Error::argument("linspace", "stop", "a finite range", start..=stop));
+        }
         let (positions, gaps) = (Self::iota(count, device)?.cast(DType::F64)?, count.saturating_sub(1).max(1));
         let spaced = positions.mul((stop - start) / gaps as f64)?.add(start)?;
         positions.eq(gaps)?.select(stop, &spaced)?.cast(dtype)

@@ -21,7 +21,7 @@ impl Tensor {
         /// Whether each element is NaN.
         fn is_nan(x) = x.ne(x);
         /// Whether each element is neither NaN nor infinite.
-        fn is_finite(x) = (x * 0.0).eq(0.0);
+        fn is_finite(x) = if x.dtype().is_float() { (x * 0.0).eq(0.0) } else { x.eq(x) };
         /// Whether both are true. In the logical ops, anything but zero is true.
         fn logical_and(x, y) = x.cast(DType::Bool) & y.cast(DType::Bool);
         /// Whether either is true.

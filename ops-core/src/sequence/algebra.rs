@@ -32,9 +32,9 @@ impl Tensor {
     /// The L2 norm of all elements. Its gradient at zero is zero.
     pub fn norm(&self) -> Result<Self> {
         self.meta().expect_float("norm", "x")?;
-        let squares = self.square()?.sum(..)?;
+        let squares = self.widen()?.square()?.sum(..)?;
         let zero = squares.eq(0)?;
-        zero.select(0, &zero.select(1, &squares)?.sqrt()?)
+        zero.select(0, &zero.select(1, &squares)?.sqrt()?)?.cast(self.dtype())
     }
 }
 

@@ -81,10 +81,12 @@ impl Lstm {
     /// The hidden states, cells and gates of one direction.
     fn unroll(&self, x: &Tensor, weights: [&Tensor; Self::WEIGHTS], reversed: bool) -> Result<Vec<Tensor>> {
         let [input, recurrent, bias, hidden, cell] = weights;
+        // This comes first: a view with too many rows must fail here, and not in listing its steps.
+        let projected = x.linear(input, Some(bias))?;
         let (steps, rows) = (self.lengths.steps(reversed), self.lengths.total());
         let sizes: Vec<usize> = steps.iter().map(Vec::len).collect();
         let by_step = row_numbers(rows, steps.into_iter().flatten(), x.device())?;
-        let projected = x.take(&by_step, 0)?.linear(input, Some(bias))?;
+        let projected = projected.take(&by_step, 0)?;
 
         let start = |state: &Tensor| state.broadcast_to([self.lengths.len(), state.len()]);
         let (mut hidden, mut cell) = (start(hidden)?, start(cell)?);

@@ -16,6 +16,7 @@ impl Ragged {
 
     /// The gradient of the input of [`softmax_sequences`](Self::softmax_sequences), given this gradient of its result `y`.
     pub fn backprop_softmax_sequences(&self, y: &Self) -> Result<Self> {
+        y.data().meta().expect_float("backprop_softmax_sequences", "y")?;
         y.data().meta().expect_like("backprop_softmax_sequences", "y", self.data().meta())?;
         if y.lengths() != self.lengths() {
             let expected = format_args!("lengths {:?}", self.lengths());
@@ -35,6 +36,7 @@ impl Ragged {
 impl Tensor {
     /// The gradient of the input of [`softmax`](Self::softmax), given this gradient of its result `y`.
     pub fn backprop_softmax(&self, y: &Self, axis: impl Index) -> Result<Self> {
+        y.meta().expect_float("backprop_softmax", "y")?;
         y.meta().expect_like("backprop_softmax", "y", self.meta())?;
         let (dy, y) = (self.widen()?, y.widen()?);
         ((&dy - (&dy * &y)?.sum(Keep(axis.to_isize()))) * y)?.cast(self.dtype())

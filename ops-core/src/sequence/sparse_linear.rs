@@ -50,6 +50,6 @@ pub fn sparse_linear(
         SparseIndexing::V1 => MASK.apply([(&hashes).into(), (length - 1).into()])? + class,
         SparseIndexing::V2 => hashes.remainder(length)? + class * length,
     }?;
-    let scores = (weight.take(&slots, 0)?.sum(1)? * values.narrow(0, 0, features)?.unsqueeze(1))?;
-    Ragged::from_parts(scores, lengths.clone())?.reduce_sum()? + bias
+    let scores = (weight.take(&slots, 0)?.widen()?.sum(1)? * values.narrow(0, 0, features)?.widen()?.unsqueeze(1))?;
+    (Ragged::from_parts(scores, lengths.clone())?.reduce_sum()? + bias.widen())?.cast(weight.dtype())
 }

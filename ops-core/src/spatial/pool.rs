@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Pair, PoolOptions};
+use super::{MAX_STEP, Pair, PoolOptions};
 use crate::extend::{Meta, Primitive, apply_one, arity};
 use crate::{Error, Result, Tensor};
 
@@ -22,7 +22,7 @@ impl Tensor {
     }
 
     /// Means over as many windows as give the `size` asked for. Window `i` of `n` spans from `floor(i * side / n)` up
-    /// to `ceil((i + 1) * side / n)`.
+    /// to `ceil((i + 1) * side / n)`. There are from 1 to 2²⁰ along a side.
     pub fn adaptive_avg_pool2d(&self, size: impl Pair) -> Result<Self> {
         apply_one(&Pool2d::Adaptive(size.pair()), &[self])
     }
@@ -104,8 +104,8 @@ impl Primitive for Pool2d {
         };
         let [height, width] = match self {
             Self::Max(options) | Self::Average(options) => options.output_size(self.name(), [height, width])?,
-            Self::Adaptive(size) if size.contains(&0) => {
-                return Err(Error::argument(self.name(), "size", "at least one pixel", size));
+            Self::Adaptive(size) if !size.iter().all(|side| (1..=MAX_STEP).contains(side)) => {
+                return Err(Error::argument(self.name(), "size", "sides from 1 to 2^20", size));
             }
             Self::Adaptive(size) => *size,
         };

@@ -81,7 +81,11 @@ impl Tensor {
         D: Dimension,
     {
         Meta::new(array.shape(), S::Elem::DTYPE, device).check_size("copy_ndarray")?;
-        let elements = array.as_slice().map_or_else(|| array.iter().copied().collect(), <[_]>::to_vec);
+        let mut elements = super::bytes::room_for(array.len())?;
+        match array.as_slice() {
+            Some(all) => elements.extend_from_slice(all),
+            None => elements.extend(array.iter().copied()),
+        }
         Self::from_vec(elements, array.shape(), device)
     }
 
