@@ -18,7 +18,7 @@
 //! `pred` has any float dtype, which is also that of the result. Except for the class ids of [`cross_entropy`], `label`
 //! has the shape and the device of `pred`. It has its dtype too, or holds integers or booleans, or is `f32` beside half
 //! precision. Anything else is an error. [`Reduction::Mean`] and [`Reduction::Sum`] give a scalar, and
-//! [`Reduction::None`] gives the shape of `pred` unless the loss says otherwise. NaN in either input makes the loss NaN.
+//! [`Reduction::None`] gives the shape of `pred` unless the loss says otherwise. A loss that reads a NaN is NaN.
 //!
 //! The feature `cuda` adds kernels for NVIDIA GPUs, and the function `cuda` that opens one. Unoptimised kernels are
 //! very slow, so put this in your `Cargo.toml`:

@@ -1,5 +1,6 @@
 //! The losses, through their public API.
 
+mod any_input;
 mod errors;
 mod extremes;
 mod transforms;

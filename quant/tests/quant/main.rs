@@ -1,5 +1,6 @@
 //! The ops against plain loops, on whichever instruction set `SINEW_ISA` allows.
 
+mod any_input;
 #[cfg(feature = "layers")]
 mod aware;
 #[cfg(feature = "cuda")]

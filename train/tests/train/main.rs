@@ -1,5 +1,6 @@
 //! Tests of the public API. The conformance family `training` checks the numbers against Thinc's.
 
+mod any_input;
 mod checkpoints;
 #[cfg(feature = "cuda")]
 mod gpus;

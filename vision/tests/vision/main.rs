@@ -1,5 +1,6 @@
 //! The vision ops, through their public API.
 
+mod any_input;
 mod boxes;
 #[cfg(feature = "cuda")]
 mod cuda;

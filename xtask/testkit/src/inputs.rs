@@ -74,6 +74,11 @@ impl Dice {
         choices[self.below(choices.len())].clone()
     }
 
+    /// Puts `items` in any order.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        (1..items.len()).for_each(|at| items.swap(at, self.below(at + 1)));
+    }
+
     /// A tensor of normally distributed floats, or of small whole numbers.
     pub fn tensor(&mut self, shape: &[usize], dtype: DType) -> Tensor {
         let key = Key::new(self.roll(), cpu()).unwrap();

@@ -16,6 +16,7 @@ mod inputs;
 mod known;
 mod on_cpu;
 mod process;
+pub mod property;
 
 pub use check::Check;
 pub use compare::{assert_close, assert_error, difference, values};
