@@ -22,6 +22,16 @@ fn a_million_ops_need_no_deep_stack() {
     assert_eq!((value.item::<f32>().unwrap(), gradient.item::<f32>().unwrap()), (1_000_001.0, 1.0));
 }
 
+/// The three transforms all see each op of one run, which keeps the test quick.
+#[test]
+fn a_million_ops_are_jitted_mapped_and_pushed_forward() {
+    let count_up = |x: &Tensor| (0..1_000_000).try_fold(x.clone(), |x, _| x + 1);
+    let one = noise(&[1]).ones_like().unwrap();
+    let run = move || jvp(vmap(jit(count_up)), &one, &one).unwrap();
+    let (value, slope) = std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
+    assert_eq!((value.item::<f32>().unwrap(), slope.item::<f32>().unwrap()), (1_000_001.0, 1.0));
+}
+
 /// At under 10 bytes of stack for each op, no pass over the graph can be recursive.
 #[test]
 fn long_graphs_are_jitted_mapped_and_dropped_unused_without_recursion() -> Result<()> {

@@ -1,8 +1,8 @@
 //! Small inputs of the kinds that have broken other libraries.
 
-use sinew_autodiff::{grad, jacfwd, jit, vjp};
+use sinew_autodiff::{grad, jacfwd, jit, vjp, vmap};
 use sinew_ops_core::{DType, ErrorKind, Result, Tensor};
-use sinew_ops_cpu::with_threads;
+use sinew_ops_cpu::{cpu, with_threads};
 use sinew_testkit::{Check, assert_close, device, noise, tensor};
 
 const NAN: f32 = f32::NAN;
@@ -43,15 +43,35 @@ fn axes_and_masks_out_of_range() {
     Check::new("select", masked(), |[x, mask]| mask.select(x, 0)).fails_with("broadcasts with [3], got [5]");
 }
 
+/// Each result is gigabytes to write, so the transforms take theirs together.
 #[test]
 fn positions_past_32_bits() -> Result<()> {
-    for shape in [[32_768, 65_537], [65_536, 65_537]] {
-        let zeros = Tensor::zeros([], DType::U8, device())?.broadcast_to(shape)?;
-        match zeros + 1 {
+    let plus_one = |x: &Tensor| x + 1;
+    for (rows, transformed) in [(32_768, false), (65_536, false), (65_536, true)] {
+        let zeros = Tensor::zeros([], DType::U8, device())?.broadcast_to([rows, 65_537])?;
+        match if transformed { jit(vmap(plus_one))(&zeros) } else { plus_one(&zeros) } {
             Ok(ones) => assert_eq!(ones.at(0, -1)?.at(0, -1)?.item::<u8>()?, 1),
             Err(error) => assert!(matches!(error.kind(), ErrorKind::OutOfMemory { .. }), "{error}"),
         }
     }
+    Ok(())
+}
+
+/// Zeros that are never written take no memory, as long as they stay on the host.
+#[test]
+fn elements_past_32_bits_are_read_under_every_transform() -> Result<()> {
+    let mut bytes = vec![0u8; 65_536 * 65_537];
+    (bytes[32_768 * 65_537 - 1], bytes[65_536 * 65_537 - 1]) = (3, 5);
+    let table = Tensor::from_vec(bytes, [65_536, 65_537], cpu())?;
+    let inputs = [tensor([32_767, 65_535]), tensor([1.0f32, 2.0])];
+    Check::new("last cells", inputs, |[rows, factors]| {
+        let (rows, column) = (rows.to_device(cpu())?, table.at(1, -1)?);
+        let places = ((rows.cast(DType::I64)? * 65_537)? + 65_536)?;
+        let cells =
+            [table.take(&rows, 0)?.at(1, -1)?, column.gather(&rows, 0)?, table.flatten(0, 1)?.take(&places, 0)?];
+        Tensor::stack(&cells, 0)?.cast(DType::F32)?.to_device(factors.device())? * factors
+    })
+    .gives(&[tensor([[3.0, 10.0]; 3])]);
     Ok(())
 }
 
