@@ -4,6 +4,7 @@ mod bench;
 mod conformance;
 mod kernels;
 mod matrix;
+mod valgrind;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ enum Command {
     Table(bench::table::Options),
     /// Compiles every CUDA kernel for sm_80 and sm_90, which needs NVRTC but no GPU
     Kernels(kernels::Options),
+    /// Runs the kernels' tests under valgrind's memcheck, on the instruction sets that it knows
+    Valgrind(valgrind::Options),
     /// Writes models in Thinc's format, for xtask/thinc_loads.py
     ThincExport(conformance::thinc_export::Options),
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Command::Dependencies => matrix::directions::check().map(|()| true),
         Command::Table(options) => bench::table::run(&options).map(|()| true),
         Command::Kernels(options) => kernels::run(&options),
+        Command::Valgrind(options) => valgrind::run(&options),
         Command::ThincExport(options) => conformance::thinc_export::run(&options).map(|()| true),
     };
     match passed {

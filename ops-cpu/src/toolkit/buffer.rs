@@ -7,6 +7,7 @@ use sinew_ops_core::extend::{Layout, Meta};
 use sinew_ops_core::internal::{Memory, Slice, SliceMut, Storage};
 use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 
+use super::memcheck;
 use super::pool::{self, Block};
 use crate::cpu;
 
@@ -24,7 +25,9 @@ impl<T: Element> Buffer<T> {
     #[inline(always)]
     pub fn new(len: usize) -> Result<Self> {
         let (bytes, inline) = (len.saturating_mul(size_of::<T>()), [0; 8]);
-        let block = if bytes > size_of_val(&inline) { Some(take_block(bytes, T::DTYPE)?) } else { None };
+        // Valgrind sees no end to the elements inside `inline`.
+        let pooled = bytes > size_of_val(&inline) || memcheck::is_watching();
+        let block = if pooled { Some(take_block(bytes, T::DTYPE)?) } else { None };
         Ok(Self { block, inline, len, element: PhantomData })
     }
 

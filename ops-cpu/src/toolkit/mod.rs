@@ -27,6 +27,7 @@ pub(crate) mod exponentials;
 pub(crate) mod gemm;
 pub(crate) mod isa;
 pub mod math;
+mod memcheck;
 pub(crate) mod pool;
 mod positions;
 pub(crate) mod strided;

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::memcheck;
+
 /// A cache line, and the widest vector.
 const ALIGN: usize = 64;
 /// Sizes are rounded up to one of this many per doubling.
@@ -67,6 +69,10 @@ impl Block {
             // SAFETY: the range lies inside the block, and this advice changes no content. A refusal is harmless.
             unsafe { madvise(self.start().add(skipped).cast(), bytes, MADV_HUGEPAGE) };
         }
+    }
+
+    fn forbid(&self) {
+        memcheck::mark_forbidden(self.allocation.as_ptr(), class_size(self.class) + ALIGN);
     }
 
     #[inline]
@@ -151,10 +157,13 @@ pub(super) fn take(bytes: usize) -> Option<Block> {
     };
     pool.used_bytes += class_size(block.class);
     pool.peak_bytes = pool.peak_bytes.max(pool.used_bytes);
+    block.forbid();
+    memcheck::mark_unwritten(block.start(), bytes);
     Some(block)
 }
 
 pub(super) fn give_back(mut block: Block) {
+    block.forbid();
     block.thread = this_thread();
     let (mut pool, class) = (pool(), block.class);
     pool.used_bytes -= class_size(class);

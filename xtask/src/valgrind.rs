@@ -1,0 +1,94 @@
+//! The kernels' tests under valgrind's memcheck, in the builds that `cargo test` makes.
+
+use std::env;
+use std::process::{Command, Output};
+use std::time::Instant;
+
+use sinew_ops_core::{Error, Result};
+
+use crate::workspace;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Runs only the packages whose name contains this
+    #[arg(long, default_value = "")]
+    only: String,
+}
+
+/// A vector that is loaded across the end of a buffer is a fault too.
+const RUNNER: &str =
+    r#"target."cfg(all())".runner = "valgrind -q --error-exitcode=9 --partial-loads-ok=no --fair-sched=yes""#;
+
+/// Instruction sets and thread counts. Valgrind has neither AVX-512 nor VNNI.
+const SETTINGS: [(&str, &str); 2] = [("avx2", "2"), ("baseline", "1")];
+
+/// Each package, and the harness's arguments that choose its tests.
+const TESTS: &[(&str, &[&str])] = &[
+    ("sinew-ops-cpu", &[]),
+    ("sinew-ops-core", &["any_input"]),
+    ("sinew-losses", &[]),
+    ("sinew-vision", &[]),
+    ("sinew-quant", &[]),
+    ("sinew-train", &["optimizers"]),
+];
+
+/// The arguments of the testkit's example `fault`, and what valgrind must say of each.
+const FAULTS: [(&str, &str); 3] =
+    [("overrun", "Invalid read"), ("tiny-overrun", "Invalid read"), ("unwritten", "uninitialised")];
+
+pub(crate) fn run(options: &Options) -> Result<bool> {
+    Command::new("valgrind").arg("--version").output().map_err(|source| Error::io("valgrind", source))?;
+    expect_faults_to_be_seen()?;
+    let (mut rows, mut passed) = (Vec::new(), true);
+    for (package, filter) in TESTS.iter().filter(|(package, _)| package.contains(&options.only)) {
+        let test = |arguments: &[&str]| cargo("test", package, &[&["--test", "*"], arguments].concat());
+        // The build is not timed, and the run reports its errors.
+        output(&mut test(&["--no-run"]))?;
+        for (isa, threads) in SETTINGS {
+            eprintln!("── {package} on {isa}");
+            let (mut command, start) = (test(&[&["--", "--test-threads", "1"], *filter].concat()), Instant::now());
+            let run = output(command.env("SINEW_ISA", isa).env("SINEW_THREADS", threads))?;
+            let report = String::from_utf8_lossy(&run.stdout);
+            let count = report
+                .split("test result: ok. ")
+                .skip(1)
+                .filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok())
+                .sum::<usize>();
+            let fine = run.status.success() && count > 0;
+            if !fine {
+                eprintln!("{report}{}", String::from_utf8_lossy(&run.stderr));
+            }
+            passed &= fine;
+            let (seconds, outcome) = (start.elapsed().as_secs_f64(), if fine { "passed" } else { "FAILED" });
+            rows.push(format!("{package:15} {isa:9} {threads:>7} {count:6} {seconds:8.1}  {outcome}"));
+        }
+    }
+    if rows.is_empty() {
+        return Err(Error::invalid(format_args!("no package's name contains {:?}", options.only)));
+    }
+    println!("\n{:15} {:9} threads  tests  seconds  result\n{}", "package", "set", rows.join("\n"));
+    Ok(passed)
+}
+
+/// A clean run means nothing unless valgrind sees through the pool of buffers.
+fn expect_faults_to_be_seen() -> Result<()> {
+    for (fault, words) in FAULTS {
+        let run = output(&mut cargo("run", "sinew-testkit", &["--example", "fault", "--", fault]))?;
+        let report = String::from_utf8_lossy(&run.stderr);
+        if run.status.success() || !report.contains(words) {
+            return Err(Error::invalid(format_args!("valgrind missed the planted fault {fault:?}\n{report}")));
+        }
+    }
+    Ok(())
+}
+
+fn cargo(verb: &str, package: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(workspace()).args([verb, "--quiet", "--locked", "--config", RUNNER, "--package", package]);
+    command.args(arguments);
+    command
+}
+
+fn output(command: &mut Command) -> Result<Output> {
+    command.output().map_err(|source| Error::io("cargo", source))
+}
