@@ -62,7 +62,7 @@ impl Trace for Forward {
             return if_supported(op, decompose(op, inputs))?.ok_or_else(|| Error::unsupported(op.name(), "jvp rule"));
         };
         if tangents.len() != outputs.len() {
-            let expected = format_args!("a jvp rule that gives {} tangents", outputs.len());
+            let expected = format!("a jvp rule that gives {} tangents", outputs.len());
             return Err(Error::argument(op.name(), "tangents", expected, tangents.len()));
         }
         let pairs = outputs.into_iter().zip(tangents).enumerate();

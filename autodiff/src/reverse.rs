@@ -43,7 +43,8 @@ pub fn value_and_grad_with_aux<A: Tree, X: Tree>(
     move |argument| {
         let (value, pullback, extra) = record("grad", &function, argument)?;
         if value.rank() != 0 || !value.dtype().is_float() {
-            let got = format_args!("{}; reduce it with `sum` or `mean`, or use `vjp` or `jacrev`", value.meta());
+            let meta = value.meta();
+            let got = format_args!("{meta}; reduce it with `sum` or `mean`, or use `vjp` or `jacrev`");
             return Err(Error::argument("grad", "function", "a scalar float result", got));
         }
         let gradient = pullback.call_once(&value.ones_like()?)?;

@@ -141,7 +141,7 @@ impl Tape {
 impl Ends {
     fn sweep(&self, nodes: impl Iterator<Item: Borrow<Node>>, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
         if cotangents.len() != self.outputs.len() {
-            let expected = format_args!("{} tensors, one for each result", self.outputs.len());
+            let expected = format!("{} tensors, one for each result", self.outputs.len());
             return Err(Error::argument("vjp", "cotangents", expected, cotangents.len()));
         }
         let mut totals = vec![None; self.values];
@@ -174,7 +174,7 @@ impl Node {
         // A rule may pass a cotangent on, which can then be added to in place.
         drop(cotangents);
         if gradients.len() != inputs.len() {
-            let expected = format_args!("a vjp rule that gives {} gradients", inputs.len());
+            let expected = format!("a vjp rule that gives {} gradients", inputs.len());
             return Err(Error::argument(self.op.name(), "gradients", expected, gradients.len()));
         }
         for ((gradient, id), input) in gradients.into_iter().zip(&self.input_ids).zip(inputs) {

@@ -19,7 +19,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         if !reaches(shape, self.shape()) {
-            let expected = format_args!("a shape that broadcasts to {:?}", self.shape());
+            let expected = format!("a shape that broadcasts to {:?}", self.shape());
             return Err(Error::argument("sum_to", "shape", expected, shape));
         }
         let added = self.rank() - shape.len();

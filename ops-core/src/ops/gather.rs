@@ -51,7 +51,7 @@ impl Tensor {
         axis: isize,
     ) -> Result<Self> {
         let values = values.broadcast_to(index.shape()).map_err(|_| {
-            let expected = format_args!("a shape that broadcasts to {:?}", index.shape());
+            let expected = format!("a shape that broadcasts to {:?}", index.shape());
             Error::argument(name, "values", expected, values.shape())
         })?;
         apply_one(&Scatter { name, axis: resolve_axis(name, axis, self.rank())?, add }, &[self, index, &values])

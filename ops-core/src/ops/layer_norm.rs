@@ -16,7 +16,7 @@ impl Tensor {
     ) -> Result<Self> {
         let shape = shape.as_ref();
         let Some(leading) = self.shape().strip_suffix(shape).filter(|_| !shape.is_empty()) else {
-            let expected = format_args!("the last sizes of {:?}", self.shape());
+            let expected = format!("the last sizes of {:?}", self.shape());
             return Err(Error::argument("layer_norm", "shape", expected, shape));
         };
         if !(eps >= 0.0 && eps.is_finite()) {

@@ -23,7 +23,7 @@ impl Tensor {
     /// NumPy's `dot` of vectors and matrices. For stacks of matrices, use [`matmul`](Self::matmul).
     pub fn dot(&self, b: &Self) -> Result<Self> {
         if !matches!(b.rank(), 1 | 2) || self.shape().last() != b.shape().first() {
-            let expected = format_args!("a vector or matrix to follow shape {:?}", self.shape());
+            let expected = format!("a vector or matrix to follow shape {:?}", self.shape());
             return Err(Error::argument("dot", "b", expected, format_args!("shape {:?}", b.shape())));
         }
         self.matmul(b)

@@ -21,7 +21,7 @@ impl Tensor {
     /// The pieces at the positions `which` along the last axis.
     pub fn take_which(&self, which: &Self) -> Result<Self> {
         if self.shape().split_last().is_none_or(|(_, leading)| leading != which.shape()) {
-            let expected = format_args!("shape {:?} without its last axis", self.shape());
+            let expected = format!("shape {:?} without its last axis", self.shape());
             return Err(Error::argument("take_which", "which", expected, which.shape()));
         }
         self.gather(&which.unsqueeze(-1)?, -1).map_err(|error| error.within("take_which"))?.squeeze(-1)

@@ -19,7 +19,7 @@ impl Ragged {
         y.data().meta().expect_float("backprop_softmax_sequences", "y")?;
         y.data().meta().expect_like("backprop_softmax_sequences", "y", self.data().meta())?;
         if y.lengths() != self.lengths() {
-            let expected = format_args!("lengths {:?}", self.lengths());
+            let expected = format!("lengths {:?}", self.lengths());
             return Err(Error::argument("backprop_softmax_sequences", "y", expected, y.lengths()));
         }
         let y = y.data().widen()?;

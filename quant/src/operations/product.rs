@@ -151,7 +151,7 @@ impl Primitive for Product {
             return Err(Error::argument(name, "groups", expected, groups));
         }
         if seen != channels / groups {
-            let expected = format_args!("{} input channels", channels / groups);
+            let expected = format!("{} input channels", channels / groups);
             return Err(Error::argument(
                 name,
                 "weight",
