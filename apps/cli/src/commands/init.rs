@@ -32,7 +32,7 @@ enum Example {
     Finetune,
 }
 
-/// `templates` links to the workspace's examples, since a package can hold only what is in its own folder.
+/// `templates` has copies of the workspace's examples, since a package can hold only what is in its own folder.
 macro_rules! templates {
     ($($name:literal),*) => {
         &[$(($name, include_bytes!(concat!("../../templates/", $name)))),*]
