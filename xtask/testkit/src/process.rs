@@ -13,8 +13,10 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
         return body();
     }
     let test = thread::current().name().expect("the harness names a test's thread after it").to_owned();
-    let mut command = Command::new(env::current_exe().unwrap());
-    let output = command
+    // A program for another processor starts only through its emulator.
+    let mut programs = env::var_os("SINEW_TEST_EMULATOR").into_iter().chain([env::current_exe().unwrap().into()]);
+    let output = Command::new(programs.next().unwrap())
+        .args(programs)
         .args([&test, "--exact", "--include-ignored"])
         .env(MARK, "1")
         .envs(variables.iter().copied())
