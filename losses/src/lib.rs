@@ -25,11 +25,12 @@
 //!
 //! ```toml
 //! [profile.dev.package]
-//! sinew-ops-cpu.opt-level = 3
-//! sinew-losses.opt-level = 3
+//! sinew-ops-cpu = { opt-level = 3, debug = false }
+//! sinew-losses = { opt-level = 3, debug = false }
 //! ```
 
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod binary;
 mod checks;

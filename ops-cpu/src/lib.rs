@@ -20,8 +20,8 @@
 //! Unoptimised vector code is several hundred times slower, so put this in your `Cargo.toml`:
 //!
 //! ```toml
-//! [profile.dev.package.sinew-ops-cpu]
-//! opt-level = 3
+//! [profile.dev.package]
+//! sinew-ops-cpu = { opt-level = 3, debug = false }
 //! ```
 //!
 //! The `openblas` feature sends `matmul` and `linear` to the system's OpenBLAS. [`toolkit::math`] states the error

@@ -23,10 +23,11 @@
 //!
 //! ```toml
 //! [profile.dev.package]
-//! sinew-ops-cpu.opt-level = 3
-//! sinew-quant.opt-level = 3
+//! sinew-ops-cpu = { opt-level = 3, debug = false }
+//! sinew-quant = { opt-level = 3, debug = false }
 //! ```
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code)]

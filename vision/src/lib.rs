@@ -29,11 +29,12 @@
 //!
 //! ```toml
 //! [profile.dev.package]
-//! sinew-ops-cpu.opt-level = 3
-//! sinew-vision.opt-level = 3
+//! sinew-ops-cpu = { opt-level = 3, debug = false }
+//! sinew-vision = { opt-level = 3, debug = false }
 //! ```
 
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod array;
 mod boxes;
