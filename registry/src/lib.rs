@@ -26,6 +26,7 @@
 //!
 //! This crate never keeps global state: a [`Registry`] is a value, and a config can call only what is in it.
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod argument;
 mod builtin;

@@ -24,6 +24,7 @@
 //! This crate never touches a file but the [`Checkpoint`] that it is given, and never draws a random number that does
 //! not follow from a seed. It prints only to say why it aborts an MPI job.
 #![deny(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod batching;
 mod checkpoint;

@@ -1,5 +1,6 @@
 //! Noisy scenes with a few digits of different sizes.
 
+use std::fs::File;
 use std::io::read_to_string;
 
 use flate2::read::GzDecoder;
@@ -20,8 +21,9 @@ pub(crate) struct Digit {
 }
 
 pub(crate) fn digits() -> Result<Vec<Digit>> {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../data/digits.csv.gz");
     let table =
-        read_to_string(GzDecoder::new(&include_bytes!("../../data/digits.csv.gz")[..])).map_err(Error::invalid)?;
+        File::open(path).map(GzDecoder::new).and_then(read_to_string).map_err(|error| Error::io(path, error))?;
     let digit = |row: &str| {
         let numbers = row.split(',').map(str::parse).collect::<Result<Vec<f32>, _>>().map_err(Error::invalid)?;
         Ok(Digit {
