@@ -76,7 +76,10 @@ impl Config {
             overrides::apply(&mut tree, path, value).map_err(|error| error.within(format!("override of `{path}`")))?;
             source.forget(path);
         }
-        Ok(Self { sections: interpolate::interpolate(&tree, &source)?, source })
+        let sections = interpolate::interpolate(&tree, &source)?;
+        let room = sinew_files::guard::expect_room(sections.values().map(footprint).sum());
+        room.map_err(|error| source.locate("", error))?;
+        Ok(Self { sections, source })
     }
 
     /// A config from a JSON object whose values are all objects. Strings are taken as they are, without variables.
@@ -207,6 +210,15 @@ pub(crate) fn excerpt(value: &Json) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
+    }
+}
+
+/// About the bytes that a value will take in the copies that are made of it, with a function's defaults filled in.
+fn footprint(value: &Json) -> usize {
+    match value {
+        Json::Object(table) => 4096 + table.values().map(footprint).sum::<usize>(),
+        Json::Array(items) => 512 + items.iter().map(footprint).sum::<usize>(),
+        _ => 512,
     }
 }
 

@@ -67,7 +67,7 @@ fn add_word(line: &str, tags: Option<TagColumn>, sentences: &mut Sentences, labe
     if let Some(column) = tags {
         match fields[column as usize] {
             "" | "_" => return Err(format!("the word {word:?} has no {} tag", format!("{column:?}").to_uppercase())),
-            tag => labels.push(tag),
+            tag => labels.push(tag)?,
         }
     }
     sentences.words.push(word.to_owned());

@@ -32,7 +32,10 @@ pub(super) fn read(file: &DataFile, wanted: Wanted) -> Result<(Rows, Answers)> {
         return Ok((images, Answers::Numbers(numbers)));
     }
     let mut classes = Labels::default();
-    numbers.iter().for_each(|number| classes.push(&number.to_string()));
+    numbers
+        .iter()
+        .try_for_each(|number| classes.push(&number.to_string()))
+        .map_err(|message| labels_file.error(message))?;
     Ok((images, Answers::Classes(classes)))
 }
 

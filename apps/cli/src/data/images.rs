@@ -61,8 +61,9 @@ impl DataFile {
         }
         let paths = images_in(&self.path)?;
         let classes = paths.iter().map(|path| self.class_of(path)).collect::<Result<Vec<_>>>()?;
-        let mut labels = Labels::default();
-        let inputs = self.crops(&paths, preprocessing, |index| labels.push(&classes[index]))?;
+        let (mut read, mut labels) = (Vec::new(), Labels::default());
+        let inputs = self.crops(&paths, preprocessing, |index| read.push(index))?;
+        read.into_iter().try_for_each(|index| labels.push(&classes[index])).map_err(|message| self.error(message))?;
         Ok(Examples { inputs, answers: Answers::Classes(labels) })
     }
 

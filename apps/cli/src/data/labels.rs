@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
+/// More distinct labels than this are the rows' ids, or numbers to regress on.
+const MAX_CLASSES: usize = 1 << 20;
+
 /// A label for each row or word, stored as an index into the distinct names.
 #[derive(Default)]
 pub(crate) struct Labels {
@@ -14,13 +17,14 @@ pub(crate) struct Labels {
 }
 
 impl Labels {
-    pub(super) fn push(&mut self, name: &str) {
+    pub(super) fn push(&mut self, name: &str) -> Result<(), String> {
         let id = self.id_of.get(name).copied().unwrap_or_else(|| {
             self.id_of.insert(name.to_owned(), self.names.len());
             self.names.push(name.to_owned());
             self.names.len() - 1
         });
         self.ids.push(id);
+        if id < MAX_CLASSES { Ok(()) } else { Err(format!("the labels are past the limit of {MAX_CLASSES} classes")) }
     }
 
     /// Each label's position among `classes`, if it has one.

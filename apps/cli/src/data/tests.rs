@@ -192,3 +192,10 @@ fn labels_that_people_would_take_for_one_are_found() {
         assert_eq!(look_alikes(&pair.map(String::from)), expected.then_some(pair));
     }
 }
+
+#[test]
+fn the_number_of_classes_has_a_limit() {
+    let mut labels = Labels::default();
+    let refused = (0..2 << 20).find(|number| labels.push(&number.to_string()).is_err());
+    assert_eq!(refused, Some(1 << 20));
+}

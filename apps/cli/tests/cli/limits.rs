@@ -100,6 +100,7 @@ fn configs() {
         r#"{"@layers": "bidirectional.v1", "l2r": "#.repeat(40) + r#"{"@layers": "noop.v1"}"# + &"}".repeat(40);
     let cases = [
         (doubling(&"a".repeat(1000)), "grows past the limit of 1000000 values or 32 MiB"),
+        (format!("[a]\nb = [{}0]", "{},".repeat(400_000)), "large.cfg: cpu: out of memory"),
         (format!("[a]\nb = {}", "[".repeat(100_000)), "nest past the limit of 64 levels"),
         (chain(copies(1 << 40, "\"noop.v1\""), 1), "at most 100000 copies"),
         (chain(copies(60_000, "\"noop.v1\""), 1000), "grows past the limit of 100000 layers"),

@@ -78,7 +78,9 @@ fn read_rows(file: &DataFile, mut sheet: Sheet, columns: &Columns, wanted: Wante
             Some(at) if wanted == Wanted::Numbers => {
                 targets.push(numbers.read(record.cell(at), line).map_err(|message| in_column(at, message))?);
             }
-            Some(at) => labels.push(class_name(record.cell(at)).map_err(|message| in_column(at, message))?),
+            Some(at) => class_name(record.cell(at))
+                .and_then(|name| labels.push(name))
+                .map_err(|message| in_column(at, message))?,
             None => {}
         }
     }
