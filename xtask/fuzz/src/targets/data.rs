@@ -44,8 +44,8 @@ fn csv(input: &[u8]) -> Result<()> {
 fn tables() -> Seeds {
     let tables = texts(&[
         "grams,kind,age\n4000,cat,1.5\n9000,\"dog, big\",3\n\0AGE,grams\n1,2\n",
-        "\u{feff}Pets;;\r\n\r\ngrams;age;kind;\r\n 4000 ;1,5;cat;\r\n9,125; \"2\" ;3.0;\r\n\01;2\n",
-        "0\t1\t2\t3\n1e3\t-2\t.5\t1\n\01|2|3|4\n",
+        "\u{feff}Pets;;\r\n\r\ngrams;age;kind;\r\n 4000 ;1,5;cat;\r\n9,125; \"2\" ;3.0;\r\n\x001;2\n",
+        "0\t1\t2\t3\n1e3\t-2\t.5\t1\n\x001|2|3|4\n",
     ]);
     tables.iter().flat_map(|table| [0, 1, 6, 14, 27].map(|choice| picking(choice, table))).collect()
 }
