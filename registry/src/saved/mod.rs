@@ -32,7 +32,7 @@ const MAX_META_BYTES: u64 = 64 << 20;
 ///
 /// # let temporary = tempfile::tempdir().unwrap();
 /// # let folder = temporary.path();
-/// SavedModel::new(registry.fill(&config)?, model).save(folder)?;
+/// SavedModel::new(registry.fill(&config)?, model).save(folder, &registry)?;
 /// assert_eq!(SavedModel::load(folder, &registry, cpu())?.model.param_count(), 8);
 /// # Ok::<(), Error>(())
 /// ```
@@ -83,15 +83,15 @@ impl SavedModel {
 
     /// Saves into a folder, which is created if need be. A model that is there is replaced whole or not at all. A
     /// file that sinew did not write is never changed: if one is in the way, that is an error.
-    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
-        self.save_with(folder, &[])
+    ///
+    /// The model is first loaded back in memory with `registry`. So one that has come to differ from its config is
+    /// refused now, while you still have it.
+    pub fn save(&self, folder: impl AsRef<Path>, registry: &Registry) -> Result<()> {
+        self.save_with(folder, registry, &[])
     }
 
     /// As [`save`](Self::save), with more files, such as reports, that are replaced along with the model.
-    pub fn save_with(&self, folder: impl AsRef<Path>, extras: &[(&str, &[u8])]) -> Result<()> {
-        if self.config.get("model").is_none() {
-            return Err(Error::invalid("the config has no [model], so the saved model could not be loaded"));
-        }
+    pub fn save_with(&self, folder: impl AsRef<Path>, registry: &Registry, extras: &[(&str, &[u8])]) -> Result<()> {
         let names = file_names(&extras.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
         let (labels, preprocessing) = (self.labels.clone(), self.preprocessing.clone());
         let meta = Meta { format_version: FORMAT_VERSION, labels, preprocessing, files: names };
@@ -101,6 +101,8 @@ impl SavedModel {
             return Err(Error::invalid(format!("the labels and preprocessing are past the limit of {limit} MiB")));
         }
         let (config, parameters) = (self.config.to_string(), self.model.to_bytes()?);
+        let load_back = || registry.build::<Model>(&config.parse()?, "model")?.load_bytes(&parameters);
+        load_back().map_err(|error| error.within("not saved, since the model would not load with its config"))?;
         let own = [(CONFIG, config.as_bytes()), (PARAMETERS, &parameters[..]), (META, meta_text.as_bytes())];
 
         let folder = Folder::for_writing(folder.as_ref())?;

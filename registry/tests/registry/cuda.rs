@@ -65,7 +65,9 @@ fn a_model_moves_with_one_call_and_saves_the_same_bytes() {
     let mut model = initialized(&config, &data, cpu());
     let [(on_cpu, cpu_bytes), (on_gpu, gpu_bytes)] = [cpu(), gpu()].map(|device| {
         model.to_device(device).unwrap();
-        SavedModel::new(Registry::new().fill(&config).unwrap(), model.clone()).save(folder.path()).unwrap();
+        SavedModel::new(Registry::new().fill(&config).unwrap(), model.clone())
+            .save(folder.path(), &Registry::new())
+            .unwrap();
         let loaded = SavedModel::load(folder.path(), &Registry::new(), device).unwrap().model;
         let y: Tensor = loaded.predict(data.0.to_device(device).unwrap()).unwrap();
         assert_eq!(y.device(), device);

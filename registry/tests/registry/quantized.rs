@@ -67,7 +67,7 @@ fn a_quantized_model_loads_as_it_was_saved() -> Result<()> {
     let (registry, config) = (Registry::new(), CONFIG.parse::<Config>()?);
     for config in [config.quantization_aware()?, config] {
         let (int8, folder) = (quantized(&registry, &config)?, tempfile::tempdir().unwrap());
-        int8.save(&folder)?;
+        int8.save(&folder, &registry)?;
         let loaded = SavedModel::load(&folder, &registry, device())?;
         assert_eq!((outputs(&loaded)?, &loaded.labels), (outputs(&int8)?, &int8.labels));
         assert_eq!(loaded.model.at("0")?.param("W")?.dtype(), DType::I8);

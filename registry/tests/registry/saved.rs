@@ -43,13 +43,13 @@ fn a_save_replaces_its_own_files_and_no_others() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
     fs::write(folder.join("notes.txt"), "mine").unwrap();
-    saved(1.0).save_with(folder, &[("old.csv", b"stale")]).unwrap();
-    saved(2.0).save(folder).unwrap();
+    saved(1.0).save_with(folder, &Registry::new(), &[("old.csv", b"stale")]).unwrap();
+    saved(2.0).save(folder, &Registry::new()).unwrap();
     assert_eq!(names(folder), ["config.cfg", "meta.json", "model.safetensors", "notes.txt"]);
 
     for extra in ["notes.txt", "../outside", "meta.json"] {
         assert!(SavedModel::check_destination(folder, &[extra]).is_err(), "{extra}");
-        assert!(saved(3.0).save_with(folder, &[(extra, b"theirs")]).is_err(), "{extra}");
+        assert!(saved(3.0).save_with(folder, &Registry::new(), &[(extra, b"theirs")]).is_err(), "{extra}");
     }
     assert_eq!((load(folder).unwrap(), fs::read(folder.join("notes.txt")).unwrap()), (2.0, b"mine".to_vec()));
     SavedModel::check_destination(folder.join("a/b"), &[]).unwrap();
@@ -68,12 +68,12 @@ fn a_save_that_is_cut_short_anywhere_leaves_one_whole_model() {
     for (staging, moved, expected) in stages {
         let temporary = tempfile::tempdir().unwrap();
         let folder = temporary.path();
-        saved(1.0).save(folder).unwrap();
-        saved(2.0).save(folder.join(staging)).unwrap();
+        saved(1.0).save(folder, &Registry::new()).unwrap();
+        saved(2.0).save(folder.join(staging), &Registry::new()).unwrap();
         files[..moved].iter().for_each(|name| fs::rename(folder.join(staging).join(name), folder.join(name)).unwrap());
         assert_eq!(load(folder).unwrap(), expected, "{staging} with {moved} moved");
 
-        saved(3.0).save(folder).unwrap();
+        saved(3.0).save(folder, &Registry::new()).unwrap();
         assert_eq!((load(folder).unwrap(), names(folder).len()), (3.0, 3));
     }
 }
@@ -81,8 +81,8 @@ fn a_save_that_is_cut_short_anywhere_leaves_one_whole_model() {
 #[test]
 fn a_failed_save_leaves_the_previous_model() {
     let folder = tempfile::tempdir().unwrap();
-    saved(1.0).save(&folder).unwrap();
-    assert!(saved(2.0).save_with(&folder, &[(&"too long".repeat(100), b"")]).is_err());
+    saved(1.0).save(&folder, &Registry::new()).unwrap();
+    assert!(saved(2.0).save_with(&folder, &Registry::new(), &[(&"too long".repeat(100), b"")]).is_err());
     assert_eq!((load(folder.path()).unwrap(), names(folder.path()).len()), (1.0, 3));
 }
 
@@ -96,7 +96,7 @@ fn a_damaged_folder_names_the_file() {
     ];
     for (name, contents, expected) in cases {
         let folder = tempfile::tempdir().unwrap();
-        saved(1.0).save(&folder).unwrap();
+        saved(1.0).save(&folder, &Registry::new()).unwrap();
         fs::write(folder.path().join(name), contents).unwrap();
         let error = load(folder.path()).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
@@ -123,7 +123,7 @@ fn a_layer_from_another_crate_is_saved_and_loaded_by_name() {
         (registry.build(&config, "model").unwrap(), Tensor::new([[2.0f32]], device()).unwrap());
     model.initialize(Init::new().input(&x)).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    SavedModel::new(config, model).save(&folder).unwrap();
+    SavedModel::new(config, model).save(&folder, &registry).unwrap();
 
     let loaded = SavedModel::load(&folder, &registry, device()).unwrap();
     assert_eq!(loaded.model.predict::<Tensor>(x).unwrap().to_vec::<f32>().unwrap(), [6.0]);
@@ -136,11 +136,31 @@ fn a_save_removes_nothing_outside_the_folder_whatever_its_list_of_files_says() {
     let parent = tempfile::tempdir().unwrap();
     let (folder, outside) = (parent.path().join("model"), parent.path().join("mine"));
     fs::write(&outside, "mine").unwrap();
-    saved(1.0).save(&folder).unwrap();
+    saved(1.0).save(&folder, &Registry::new()).unwrap();
     let listed = format!("\"files\": [\"../mine\", {},", sinew_registry::json!(outside));
     let meta = fs::read_to_string(folder.join("meta.json")).unwrap().replace("\"files\": [", &listed);
     assert!(meta.contains("../mine"));
     fs::write(folder.join("meta.json"), meta).unwrap();
-    saved(2.0).save(&folder).unwrap();
+    saved(2.0).save(&folder, &Registry::new()).unwrap();
     assert_eq!((load(&folder).unwrap(), fs::read(outside).unwrap()), (2.0, b"mine".into()));
+}
+
+#[test]
+fn a_model_that_would_not_load_is_not_saved() {
+    let cases = [
+        ("[model]\n@layers = \"Relu.v1\"", "relu"),
+        ("[model]\n@layers = \"Linear.v1\"\nnO = 3", "nO"),
+        ("[model]\n@layers = \"Mine.v1\"", "Mine.v1"),
+        ("[training]\nseed = 1", "model"),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    saved(1.0).save(&folder, &Registry::new()).unwrap();
+    for (config, cause) in cases {
+        let mut stale = saved(2.0);
+        stale.config = config.parse().unwrap();
+        let error = stale.save(&folder, &Registry::new()).unwrap_err().to_string();
+        let reason = error.strip_prefix("not saved, since the model would not load with its config: ");
+        assert!(reason.is_some_and(|reason| reason.contains(cause)), "{error}");
+        assert_eq!(load(folder.path()).unwrap(), 1.0);
+    }
 }

@@ -60,7 +60,7 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
 
     let held_out = !others.is_empty();
     let comparison = Comparison::measure([&float, &int8], &examples, if held_out { &others } else { &seen }, held_out)?;
-    saved.save(output)?;
+    saved.save(output, registry)?;
     match arguments.json {
         true => report::result(comparison.to_json()?),
         false => report::result(format_args!("{comparison}\nsaved to {}", output.display())),

@@ -96,7 +96,8 @@ fn train(arguments: &Arguments, registry: &Registry, ranks: &Ranks, device: Devi
     saved.preprocessing = serde_json::to_value(&corpus.preprocessing).map_err(Error::invalid)?;
     let reports = report::reports(&name.to_string_lossy(), trainer.history(), best.number);
     if is_saver {
-        saved.save_with(&output, &REPORTS.into_iter().zip(reports.iter().map(String::as_bytes)).collect::<Vec<_>>())?;
+        let reports: Vec<_> = REPORTS.into_iter().zip(reports.iter().map(String::as_bytes)).collect();
+        saved.save_with(&output, registry, &reports)?;
     }
     Ok(format!("saved to {} (epoch {}): {}", output.display(), best.number, report::describe_score(&best)))
 }

@@ -70,7 +70,7 @@ fn a_half_precision_model_is_evaluated_and_quantized() -> sinew_registry::Result
     desk.run("train examples/digits.cfg -o f32 --set training.epochs=2");
     let mut saved = SavedModel::load(desk.path("f32"), &Registry::new(), cpu())?;
     saved.model.cast(DType::BF16)?;
-    saved.save(desk.path("bf16"))?;
+    saved.save(desk.path("bf16"), &Registry::new())?;
     assert!(3 * desk.read("bf16/model.safetensors").len() < 2 * desk.read("f32/model.safetensors").len());
     desk.run(&format!("quantize bf16 --calibrate {digits} --output int8 --samples 300"));
     let accuracy = |model| desk.json(&format!("eval {model} {digits}"))[0]["accuracy"].as_f64().unwrap();

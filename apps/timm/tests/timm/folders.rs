@@ -195,7 +195,7 @@ fn frozen_features_survive_training_and_load_without_their_source() {
     assert_eq!(output(&model.children()[0]), output(&load(&source).unwrap().model.children()[0]));
 
     drop(source);
-    SavedModel::new(registry.fill(&config).unwrap(), model.clone()).save(&saved).unwrap();
+    SavedModel::new(registry.fill(&config).unwrap(), model.clone()).save(&saved, &registry).unwrap();
     assert_eq!(output(&SavedModel::load(&saved, &registry, cpu()).unwrap().model), output(&model));
 }
 
@@ -207,7 +207,7 @@ fn a_saved_model_without_parameters_does_not_fetch_them_from_its_source() {
     let wrapped = ["int8.v1", "quantization_aware.v1"].map(|name| json!({"@layers": name, "layer": features}));
     for model in wrapped.into_iter().chain([features]) {
         let (config, saved) = (Config::from_json(json!({"model": model})).unwrap(), tempfile::tempdir().unwrap());
-        SavedModel::new(config.clone(), registry.build(&config, "model").unwrap()).save(&saved).unwrap();
+        SavedModel::new(config.clone(), registry.build(&config, "model").unwrap()).save(&saved, &registry).unwrap();
         let loaded = SavedModel::load(&saved, &registry, cpu()).unwrap().model;
         assert!(loaded.predict::<Tensor>(&SAMPLE.x).is_err() && loaded.param_count() == 0, "{model}");
     }
