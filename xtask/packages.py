@@ -33,7 +33,9 @@ def step(text):
 
 
 def run(folder, *command):
-    return subprocess.check_output(command, cwd=folder, text=True)
+    done = subprocess.run(command, cwd=folder, text=True, stdout=subprocess.PIPE)
+    require(done.returncode == 0, f"`{' '.join(map(str, command))}` failed")
+    return done.stdout
 
 
 def require(holds, problem):

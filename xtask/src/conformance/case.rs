@@ -5,8 +5,7 @@ use std::fmt::{self, Display};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
-use sinew_ops_core::{Device, Error, Tensor};
-use sinew_testkit::difference;
+use sinew_ops_core::{Device, Element, Error, Tensor};
 
 pub(super) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -82,10 +81,30 @@ impl Case<'_> {
     pub(super) fn compare(&self, what: &str, got: &Tensor, want: &Tensor) -> Outcome {
         let tolerance = |name| self.json[name].as_f64().unwrap_or(0.0);
         let same_kind = got.dtype() == want.dtype() || got.dtype().is_integer() && want.dtype().is_integer();
-        let wrong_kind = (!same_kind).then(|| format!("dtype {}, not {}", got.dtype(), want.dtype()));
-        match wrong_kind.or_else(|| difference(got, want, tolerance("atol"), tolerance("rtol"))) {
-            Some(difference) => Err(Failure::Wrong(format!("{what} has {difference}"))),
-            None => Ok(()),
+        if !same_kind || got.shape() != want.shape() {
+            return Err(Failure::Wrong(format!("{what} is {}, not {}", got.meta(), want.meta())));
         }
+        let (atol, rtol) = (tolerance("atol"), tolerance("rtol"));
+        // `f64` cannot tell large integers apart.
+        let difference = if want.dtype().is_integer() && atol < 1.0 {
+            first_unlike(got, want, |got: i64, want| got == want)
+        } else {
+            first_unlike(got, want, |got: f64, want| {
+                let near = want.is_finite() && (got - want).abs() <= atol + rtol * want.abs();
+                near || got == want || got.is_nan() && want.is_nan()
+            })
+        };
+        let difference = difference.unwrap_or_else(|error| Some(format!("no elements: {error}")));
+        difference.map_or(Ok(()), |difference| Err(Failure::Wrong(format!("{what} has {difference}"))))
     }
+}
+
+fn first_unlike<T: Element + Display>(
+    got: &Tensor,
+    want: &Tensor,
+    alike: impl Fn(T, T) -> bool,
+) -> Result<Option<String>, Error> {
+    let elements = |x: &Tensor| x.to_device(sinew_ops_cpu::cpu())?.cast(T::DTYPE)?.to_vec::<T>();
+    let mut pairs = elements(got)?.into_iter().zip(elements(want)?).enumerate();
+    Ok(pairs.find(|&(_, (got, want))| !alike(got, want)).map(|(at, (got, want))| format!("{got}, not {want}, at {at}")))
 }
