@@ -14,7 +14,10 @@ impl Layer for Bidirectional {
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
         let halve = |y: Value| y.map(|y| y.narrow(-1, 0, y.size(-1)? / 2));
         let half = init.y().filter(|y| y.width().is_some()).map(halve).transpose()?;
-        (0..2).try_for_each(|index| init.child(model, index, init.x(), half.clone()))
+        (0..2).try_for_each(|index| {
+            let y = half.clone().filter(|_| model.children[index].needs_output_width());
+            init.child(model, index, init.x(), y)
+        })
     }
 }
 

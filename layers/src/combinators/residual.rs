@@ -18,13 +18,12 @@ impl Layer for Residual {
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
-        let y = init.y().or(init.x()).filter(|_| model.children[0].needs_output_width());
+        let y = init.x().or(init.y()).filter(|_| model.children[0].needs_output_width());
         init_wrapped(model, init, init.x(), y)
     }
 }
 
-/// `x + layer(x)`, for any container. The layer must keep the shape, so without a sample output an unset `nO` is the
-/// width of the input.
+/// `x + layer(x)`, for any container. The layer must keep the shape, so an unset `nO` is the width of the input.
 pub fn residual(layer: impl Into<Model>) -> Model {
     width_wrapper("residual", Residual, layer.into())
 }

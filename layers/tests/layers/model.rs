@@ -165,3 +165,20 @@ fn a_cast_takes_the_state_along_and_refuses_to_overflow() {
     assert_error(model.cast(DType::I8), "expected a float dtype, got i8");
     assert_eq!(model.dtype(), Some(DType::F32));
 }
+
+#[test]
+fn the_sample_output_reaches_only_the_layers_that_it_can_size() -> Result<()> {
+    let (rows, targets) = (noise(&[3, 8]), noise(&[3, 4]));
+    let (arrays, lists) = (Init::new().input(&rows).output(&targets), Init::new().input([&rows]).output([&targets]));
+    let two_ways = bidirectional_with(lstm(8), chain((lstm(8), dropout(0.1))));
+    let cases = [
+        ("residual", chain((relu(8), residual(relu(None)), softmax(None))), &arrays, 8),
+        ("wrapped", chain((with_ragged(with_array(residual(relu(None)))), with_array(softmax(None)))), &lists, 8),
+        ("bidirectional", chain((two_ways, with_array(softmax(None)))), &lists, 16),
+    ];
+    for (name, mut model, init, hidden) in cases {
+        model.initialize(init.clone()).map_err(|error| error.within(name))?;
+        assert_eq!(model.output_layer().param("W")?.shape(), [4, hidden], "{name}");
+    }
+    Ok(())
+}
