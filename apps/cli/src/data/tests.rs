@@ -45,7 +45,7 @@ fn tables_as_people_save_them_read_like_the_clean_one() {
         ("windows", "\u{feff}a,b,kind\r\n1.5,2,cat\r\n-3,4e1,dog\r\n"),
         ("semicolons", "a;b;kind\n1.5;2;cat\n-3;4e1;dog\n"),
         ("decimal commas", "1,5;2;cat\n-3;40,0;dog\n"),
-        ("true minus sign", "1,5;2;cat\n−3;40,0;dog\n"),
+        ("true minus sign", "1,5;2;cat\n−30E−1;40,0;dog\n"),
         ("old macintosh", "a,b,kind\r1.5,2,cat\r-3,40,dog\r"),
         ("tabs", "a\tb\tkind\n1.5\t2\tcat\n-3\t4e1\tdog\n"),
         ("blank rows", "\n,,\na,b,kind\n\n1.5,2,cat\n , ,\n-3,4e1,dog\n\n"),

@@ -24,8 +24,8 @@ impl NumberReader {
 
     pub(super) fn read(&mut self, cell: &str, line: usize) -> Result<f32, String> {
         // Spreadsheets in some locales write a true minus sign.
-        if let Some(magnitude) = cell.strip_prefix('−') {
-            return self.read(&format!("-{magnitude}"), line);
+        if cell.contains('−') {
+            return self.read(&cell.replace('−', "-"), line);
         }
         let parsed = cell.parse().or_else(|error| match cell.split_once(',') {
             Some((whole, fraction)) if self.allows_commas => {
