@@ -4,6 +4,5 @@
 
 pub use crate::apply::{apply, apply_in_place, apply_one};
 pub use crate::axis::resolve_axis;
-pub use crate::layout::Layout;
 pub use crate::meta::{MAX_ELEMENTS, Meta, Shape, broadcast_shapes};
 pub use crate::primitive::{Call, Derivatives, DynPrimitive, Primitive, arity, map_all};

@@ -7,6 +7,7 @@ pub use crate::dtype::{Slice, SliceMut};
 pub use crate::elementwise::builder::Builder;
 pub use crate::elementwise::program::Program;
 pub use crate::elementwise::step::{Binary, Compare, Step, Unary};
+pub use crate::layout::Layout;
 pub use crate::memo::Attachments;
 pub use crate::storage::{Memory, Storage, Stored};
 pub use crate::tape::{Recorder, Tape};

@@ -3,8 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::extend::Layout;
-use crate::internal::{Attachments, Slice, SliceMut};
+use crate::internal::{Attachments, Layout, Slice, SliceMut};
 use crate::{DType, Element};
 
 /// A run of elements on some device. A `Vec` is one; backends define their own.

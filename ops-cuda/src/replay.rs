@@ -6,8 +6,7 @@ use std::cell::RefCell;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUgraphExec, CUstream, CUstreamCaptureMode};
-use sinew_ops_core::extend::Layout;
-use sinew_ops_core::internal::{Replay, Routine};
+use sinew_ops_core::internal::{Layout, Replay, Routine};
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::Cuda;

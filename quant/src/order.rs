@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use sinew_ops_core::extend::Layout;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 
 /// The axes of a tensor, from the slowest in memory to the fastest.

@@ -2,7 +2,8 @@
 
 use super::pull_first;
 use crate::axis::resolve_axes;
-use crate::extend::{Call, Derivatives, Layout, Meta, Primitive, Shape, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity, resolve_axis};
+use crate::internal::Layout;
 use crate::{Error, Index, Result, Tensor};
 
 /// # Reordering axes

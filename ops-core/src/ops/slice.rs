@@ -3,7 +3,8 @@
 use std::ops::{Bound, RangeBounds};
 
 use super::pull_first;
-use crate::extend::{Call, Derivatives, Layout, Meta, Primitive, Shape, apply, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply, apply_one, arity, resolve_axis};
+use crate::internal::Layout;
 use crate::{Error, Index, Result, Scalar, Tensor};
 
 /// # Slicing and padding

@@ -2,8 +2,8 @@
 
 use ndarray::{Array, ArrayBase, Data, Dimension};
 
-use crate::extend::{Layout, Meta, Shape};
-use crate::internal::Storage;
+use crate::extend::{Meta, Shape};
+use crate::internal::{Layout, Storage};
 use crate::{Device, Element, Error, Result, Tensor, with_dtype};
 
 /// A number, or nested arrays of numbers, that [`Tensor::new`] takes.
@@ -67,7 +67,12 @@ impl Tensor {
 
     /// A tensor from an owned ndarray array. On the CPU nothing is copied, unless an axis is reversed.
     pub fn from_ndarray<T: Element, D: Dimension>(array: Array<T, D>, device: Device) -> Result<Self> {
-        let strides: Option<Shape> = array.strides().iter().map(|&stride| usize::try_from(stride).ok()).collect();
+        // An axis that never steps may have any stride there, and kernels multiply by theirs.
+        let bounded = |(&stride, &size): (&isize, &usize)| match size {
+            0 | 1 => Some(stride.unsigned_abs().min(array.len())),
+            _ => usize::try_from(stride).ok(),
+        };
+        let strides: Option<Shape> = array.strides().iter().zip(array.shape()).map(bounded).collect();
         let Some(strides) = strides else { return Self::copy_ndarray(&array, device) };
         let meta = Meta::new(array.shape(), T::DTYPE, device);
         let (elements, offset) = array.into_raw_vec_and_offset();

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 pub use create::Literal;
 
-use crate::extend::{Layout, Meta};
-use crate::internal::{Memory, Storage, Stored, Tracer};
+use crate::extend::Meta;
+use crate::internal::{Layout, Memory, Storage, Stored, Tracer};
 use crate::{DType, Device, Error, Index, Result};
 
 /// An immutable array of any rank, dtype and device. Cloning one copies no elements.

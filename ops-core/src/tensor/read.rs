@@ -4,9 +4,9 @@ use std::fmt::{self, Debug, Display};
 
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder};
 
-use crate::extend::{Layout, apply_one};
-use crate::internal::Stored;
+use crate::extend::apply_one;
 use crate::internal::primitives::Compact;
+use crate::internal::{Layout, Stored};
 use crate::{DType, Element, Error, Result, Tensor, bf16, f16, with_dtype};
 
 /// # Reading elements
@@ -25,7 +25,9 @@ impl Tensor {
     /// A copy of the elements in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.expect_dtype::<T>("to_vec")?;
-        Ok(self.contiguous()?.readable()?.as_slice()?.to_vec())
+        let (readable, mut elements) = (self.contiguous()?.readable()?, super::bytes::room_for(self.len())?);
+        elements.extend_from_slice(readable.as_slice()?);
+        Ok(elements)
     }
 
     /// A copy as an ndarray array.

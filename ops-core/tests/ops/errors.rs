@@ -1,7 +1,7 @@
 //! The wording of errors.
 
-use sinew_ops_core::extend::{Layout, Meta};
-use sinew_ops_core::internal::{Builder, Memory, Slice, SliceMut, Storage};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::{Builder, Layout, Memory, Slice, SliceMut, Storage};
 use sinew_ops_core::{DType, ErrorKind, Key, Tensor};
 use sinew_testkit::{assert_error, device, noise, settled, tensor};
 

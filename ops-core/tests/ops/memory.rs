@@ -27,6 +27,9 @@ fn ndarray_goes_in_and_out_without_a_copy() -> Result<()> {
     assert_eq!(x.broadcast_to([2, 3, 3])?.view::<f32>()?[[1, 2, 1]], 32.0);
     let reversed = Tensor::from_ndarray(array![1, 2, 3].slice_move(s![..;-1]), cpu())?;
     assert_eq!(reversed.to_vec::<i32>()?, [3, 2, 1]);
+    let lone_row = Array2::from_shape_vec((1, 40).strides((1 << 62, 1)), vec![1.0f32; 40]).unwrap();
+    let ones = Tensor::from_vec(vec![1.0f32; 1600], [40, 40], cpu())?;
+    assert_eq!(Tensor::from_ndarray(lone_row, cpu())?.matmul(&ones)?.to_vec::<f32>()?, [40.0; 40]);
     Ok(())
 }
 

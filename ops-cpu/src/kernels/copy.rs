@@ -2,7 +2,8 @@
 
 use std::slice;
 
-use sinew_ops_core::extend::{Layout, Meta};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{Compact, Concat, Pad};
 use sinew_ops_core::{DType, Element, Result, Tensor, with_dtype};
 

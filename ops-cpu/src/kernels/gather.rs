@@ -1,6 +1,7 @@
 //! Reading and writing single elements by position.
 
-use sinew_ops_core::extend::{Layout, Meta, Primitive, Shape};
+use sinew_ops_core::extend::{Meta, Primitive, Shape};
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{Gather, Scatter};
 use sinew_ops_core::{Element, Result, Tensor, with_dtype};
 

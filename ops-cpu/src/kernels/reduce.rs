@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use sinew_ops_core::extend::{Layout, Meta, Primitive, Shape};
+use sinew_ops_core::extend::{Meta, Primitive, Shape};
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{MapReduce, Reduce, Reducer};
 use sinew_ops_core::{DType, Result, Tensor};
 use smallvec::SmallVec;

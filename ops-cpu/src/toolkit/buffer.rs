@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use sinew_ops_core::extend::{Layout, Meta};
-use sinew_ops_core::internal::{Memory, Slice, SliceMut, Storage};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::{Layout, Memory, Slice, SliceMut, Storage};
 use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 
 use super::memcheck;
@@ -46,6 +46,7 @@ impl<T: Element> Buffer<T> {
 
     /// The CPU tensor that has these elements in the given layout, such as channels last.
     #[inline]
+    #[doc(hidden)]
     pub fn into_view(self, shape: impl AsRef<[usize]>, layout: Layout) -> Result<Tensor> {
         Tensor::from_storage(Meta::new(shape, T::DTYPE, cpu()), Storage::new(self), layout)
     }

@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use sinew_ops_core::extend::{Layout, Shape};
+use sinew_ops_core::extend::Shape;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 
 /// How many views of one storage are remembered.

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use sinew_ops_core::extend::{Layout, Shape};
+use sinew_ops_core::extend::Shape;
+use sinew_ops_core::internal::Layout;
 use smallvec::{SmallVec, smallvec};
 
 /// `N` views of one shape, with neighbouring axes merged wherever all of them allow it.

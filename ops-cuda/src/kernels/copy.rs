@@ -1,6 +1,7 @@
 //! Ops that only move elements.
 
-use sinew_ops_core::extend::{Layout, Meta};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{Compact, Concat, Pad};
 use sinew_ops_core::{Result, Tensor};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cudarc::driver::sys::{self, CUresult};
-use sinew_ops_core::extend::{Layout, Meta};
-use sinew_ops_core::internal::{Memory, Storage, Stored};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::{Layout, Memory, Storage, Stored};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use super::faults::{self, Record};
@@ -102,6 +102,7 @@ impl Cuda {
     }
 
     /// Like [`empty`](Self::empty), in another layout.
+    #[doc(hidden)]
     pub fn empty_strided(&'static self, meta: &Meta, layout: Layout) -> Result<Tensor> {
         let buffer = Buffer::new(self, meta.dtype, layout.end(&meta.shape), false)?;
         Tensor::from_storage(meta.with_device(self.device()), Storage::new(buffer), layout)

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use sinew_ops_core::extend::{Layout, Meta};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::{Buffer, rows_per_task};
 use sinew_ops_cpu::vectorize;

@@ -11,7 +11,8 @@ mod steps;
 
 pub(crate) use direct::direct;
 pub(super) use runner::{Runner, Target};
-use sinew_ops_core::extend::{Layout, Meta, Shape};
+use sinew_ops_core::extend::{Meta, Shape};
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::Map;
 use sinew_ops_core::{Error, Operand, Result, Tensor, with_dtype};
 use smallvec::SmallVec;

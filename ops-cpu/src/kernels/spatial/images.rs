@@ -1,6 +1,6 @@
 //! Images that lie channels last, and the copy that makes them so.
 
-use sinew_ops_core::extend::Layout;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 
 use crate::toolkit::strided::copy_run;

@@ -1,6 +1,7 @@
 //! Sums and extremes of a program's first output. Sizes alone fix the order, so the bits are the same in every run.
 
-use sinew_ops_core::extend::{Layout, Meta, Primitive, Shape};
+use sinew_ops_core::extend::{Meta, Primitive, Shape};
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{Map, MapReduce, Reduce, Reducer};
 use sinew_ops_core::{Result, Tensor};
 

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use sinew_ops_core::extend::{Layout, Shape};
+use sinew_ops_core::extend::Shape;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::Map;
 use sinew_ops_core::{DType, Element, Result, Scalar, Tensor, bf16, f16};
 use smallvec::SmallVec;

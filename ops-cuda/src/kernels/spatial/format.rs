@@ -1,6 +1,7 @@
 //! The two ways in which images lie in memory without gaps.
 
-use sinew_ops_core::extend::{Layout, Meta};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 
 use crate::kernels::Gpu;
