@@ -40,6 +40,8 @@ impl<'a> Staged<'a> {
 
         let ([image, line, _], [top, left], rows) = (plan.strides(), plan.options.padding, plan.padded()[0]);
         let mut staged = Buffer::new(batch.saturating_mul(image).saturating_add(WIDEST))?;
+        // Only zero weights meet these bytes, but a checker of unwritten memory cannot know that.
+        staged[batch * image..].fill(0);
         let cost = if source.is_dense() { line / 4 } else { line };
         for_each_chunk(&mut staged[..batch * image], rows_per_task(cost) * line, |start, to| {
             let mut narrow = vec![0; if plan.value_size == 1 { 0 } else { line / 2 }];
