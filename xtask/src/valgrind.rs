@@ -22,15 +22,25 @@ const RUNNER: &str =
 /// Instruction sets and thread counts. Valgrind has neither AVX-512 nor VNNI.
 const SETTINGS: [(&str, &str); 2] = [("avx2", "2"), ("baseline", "1")];
 
-/// Each package, and the harness's arguments that choose its tests.
-const TESTS: &[(&str, &[&str])] = &[
-    ("sinew-ops-cpu", &[]),
-    ("sinew-ops-core", &["any_input"]),
-    ("sinew-losses", &[]),
-    ("sinew-vision", &[]),
-    ("sinew-quant", &[]),
-    ("sinew-train", &["optimizers"]),
+/// Each package, the filters that choose its tests, and those of slow tests that only the first setting runs.
+///
+/// Tests take some seventy times as long here, so these are the few that between them reach each kind of kernel.
+/// Valgrind 3.19 computes `sign(NaN)` wrongly on AVX2, which fails `numpy_meaning` with no fault of ours.
+const TESTS: &[(&str, &str, &str)] = &[
+    (
+        "sinew-ops-cpu",
+        "direct:: products_of_any_size gathered_rows the_lstm the_other_kernels large_batches an_epilogue a_nan_or",
+        "every_method maxout_matches",
+    ),
+    ("sinew-ops-core", "any_input conversions_round", ""),
+    ("sinew-losses", "any_input", ""),
+    ("sinew-vision", "any_input", ""),
+    ("sinew-quant", "any_input elementwise:: pool:: product:: winograd::both_ways", ""),
+    ("sinew-train", "any_input adams_kernel", ""),
 ];
+
+/// The share of their usual cases that the property tests run.
+const EFFORT: &str = "0.4";
 
 /// The arguments of the testkit's example `fault`, and what valgrind must say of each.
 const FAULTS: [(&str, &str); 3] =
@@ -40,13 +50,15 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
     Command::new("valgrind").arg("--version").output().map_err(|source| Error::io("valgrind", source))?;
     expect_faults_to_be_seen()?;
     let (mut rows, mut passed) = (Vec::new(), true);
-    for (package, filter) in TESTS.iter().filter(|(package, _)| package.contains(&options.only)) {
+    for (package, always, slow) in TESTS.iter().filter(|(package, ..)| package.contains(&options.only)) {
         let test = |arguments: &[&str]| cargo("test", package, &[&["--test", "*"], arguments].concat());
         // The build is not timed, and the run reports its errors.
         output(&mut test(&["--no-run"]))?;
-        for (isa, threads) in SETTINGS {
+        for ((isa, threads), slow) in SETTINGS.into_iter().zip([*slow, ""]) {
             eprintln!("── {package} on {isa}");
-            let (mut command, start) = (test(&[&["--", "--test-threads", "1"], *filter].concat()), Instant::now());
+            let (mut command, start) = (test(&["--", "--test-threads", "1"]), Instant::now());
+            command.args(always.split_whitespace().chain(slow.split_whitespace()));
+            command.env("SINEW_TEST_EFFORT", env::var_os("SINEW_TEST_EFFORT").unwrap_or_else(|| EFFORT.into()));
             let run = output(command.env("SINEW_ISA", isa).env("SINEW_THREADS", threads))?;
             let report = String::from_utf8_lossy(&run.stdout);
             let count = report
