@@ -59,9 +59,9 @@ impl Padded {
     }
 
     /// For each step, the number of slots that reach it.
-    pub fn size_at_t(&self) -> Vec<usize> {
+    pub fn size_at_t(&self) -> impl ExactSizeIterator<Item = usize> {
         let steps = self.data.shape().first().copied().unwrap_or(0);
-        (0..steps).map(|step| self.lengths.partition_point(|&length| length > step)).collect()
+        (0..steps).map(|step| self.lengths.partition_point(|&length| length > step))
     }
 
     /// The number of sequences.

@@ -121,7 +121,7 @@ fn every_layout_gives_the_list_back() -> Result<()> {
     let list = [column(&[1.0]), column(&[]), column(&[2.0, 3.0]), column(&[4.0])];
     let (lengths, padded) = ([1, 0, 2, 1], Padded::from_list(&list)?);
     assert_eq!((padded.indices(), &padded.lengths()[..]), (&[2, 3, 0, 1][..], &[2, 1, 1, 0][..]));
-    assert_eq!(padded.size_at_t(), [3, 1]);
+    assert_eq!(Vec::from_iter(padded.size_at_t()), [3, 1]);
     let (flat, stacked) = (sequence::flatten(&list, 1)?, sequence::pad(&list, 3)?);
     check_all([
         ("padded", padded.data().squeeze(2)?, "[[2, 4, 1, 0], [3, 0, 0, 0]]"),

@@ -54,8 +54,8 @@ impl Case<'_> {
     fn padded(&self, json: &Json) -> Outcome<Padded> {
         let numbers = |name| Outcome::Ok(Lengths::from_tensor(&self.tensor(&json[name])?)?);
         let padded = Padded::new(self.tensor(&json["data"])?, numbers("lengths")?, numbers("indices")?)?;
-        if padded.size_at_t() != *numbers("size_at_t")? {
-            return Err(Failure::Wrong(format!("size_at_t is {:?}", padded.size_at_t())));
+        if Vec::from_iter(padded.size_at_t()) != *numbers("size_at_t")? {
+            return Err(Failure::Wrong(format!("size_at_t is {:?}", Vec::from_iter(padded.size_at_t()))));
         }
         Ok(padded)
     }

@@ -51,8 +51,10 @@ impl Case<'_> {
                 let mut pairs = got.iter().zip(want).enumerate();
                 return pairs.try_for_each(|(at, (got, want))| self.compare_value(&format!("{what}[{at}]"), got, want));
             }
-            (Value::Padded(got), Some(("padded", want))) if got.size_at_t() != *self.counts(&want["size_at_t"])? => {
-                return Err(Failure::Wrong(format!("{what} has size_at_t {:?}", got.size_at_t())));
+            (Value::Padded(got), Some(("padded", want)))
+                if Vec::from_iter(got.size_at_t()) != *self.counts(&want["size_at_t"])? =>
+            {
+                return Err(Failure::Wrong(format!("{what} has size_at_t {:?}", Vec::from_iter(got.size_at_t()))));
             }
             _ => {}
         }
