@@ -1,7 +1,8 @@
 //! Comparisons and masks.
 
 use super::formulas;
-use crate::{Axes, DType, Error, Result, Tensor};
+use crate::tensor::room_for;
+use crate::{Axes, DType, Result, Tensor};
 
 /// # Comparisons and masks
 impl Tensor {
@@ -54,9 +55,8 @@ impl Tensor {
     pub fn cond_take(&self, mask: &Self) -> Result<(Self, Self)> {
         mask.meta().expect_like("cond_take", "mask", &self.meta().with_dtype(DType::Bool))?;
         let mask = mask.concrete("cond_take")?.to_vec::<bool>()?;
-        let mut positions = Vec::new();
         let count = mask.iter().filter(|&&taken| taken).count();
-        positions.try_reserve_exact(count).map_err(|error| Error::invalid(error).within("cond_take"))?;
+        let mut positions = room_for(count)?;
         positions.extend((0i64..).zip(mask).filter_map(|(position, taken)| taken.then_some(position)));
         let positions = Self::from_vec(positions, [count], self.device())?;
         Ok((self.reshape([self.len()])?.take(&positions, 0)?, positions))

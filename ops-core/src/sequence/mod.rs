@@ -36,15 +36,12 @@ pub use ragged::Ragged;
 pub use sparse_linear::{SparseIndexing, sparse_linear};
 
 use crate::extend::Meta;
+use crate::tensor::room_for;
 use crate::{Device, Element, Error, Result, Tensor};
 
 /// A vector of the `count` elements that the host works out. Arguments decide `count`, so it may be absurd.
 fn host_vector<T: Element>(count: usize, elements: impl Iterator<Item = T>, device: Device) -> Result<Tensor> {
-    let mut vector = Vec::new();
-    if vector.try_reserve_exact(count).is_err() {
-        let bytes = count.saturating_mul(size_of::<T>());
-        return Err(Error::out_of_memory("cpu", bytes));
-    }
+    let mut vector = room_for(count)?;
     vector.extend(elements);
     Tensor::from_vec(vector, [count], device)
 }

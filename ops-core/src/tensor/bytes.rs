@@ -35,7 +35,7 @@ impl Bytes for bool {
     }
 }
 
-pub(super) fn room_for<T>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn room_for<T>(len: usize) -> Result<Vec<T>> {
     let mut room = Vec::new();
     let bytes = len.saturating_mul(size_of::<T>());
     room.try_reserve_exact(len).map_err(|_| Error::out_of_memory("cpu", bytes))?;

@@ -6,6 +6,7 @@ mod read;
 
 use std::sync::Arc;
 
+pub(crate) use bytes::room_for;
 pub use create::Literal;
 
 use crate::extend::Meta;
