@@ -80,6 +80,21 @@ fn the_token_goes_to_the_endpoint_and_nowhere_else() {
 }
 
 #[test]
+fn the_token_is_dropped_on_a_redirect_to_another_port() {
+    let store = Server::start("127.0.0.1", None);
+    let hub = Server::start("127.0.0.1", Some(&store));
+    download(&hub, &[("HF_TOKEN", "sesame")]);
+    assert_eq!((hub.count("Bearer sesame"), store.count("GET /blob"), store.count("sesame")), (2, 1, 0));
+}
+
+#[test]
+fn a_proxy_never_sees_the_token() {
+    let (hub, proxy) = (Server::start("127.0.0.2", None), Server::start("127.0.0.1", None));
+    download(&hub, &[("HF_TOKEN", "sesame"), ("ALL_PROXY", &proxy.url)]);
+    assert_eq!((proxy.count("config.json"), proxy.count("sesame")), (2, 0));
+}
+
+#[test]
 fn a_proxy_carries_downloads_from_other_machines() {
     let cases = [
         // the hub's address, the proxy's variable, NO_PROXY, whether the proxy is used

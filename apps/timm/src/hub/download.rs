@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use ring::digest;
 use sinew_registry::{Error, Result};
-use ureq::config::RedirectAuthHeaders;
-use ureq::http::{Response, Uri};
+use ureq::http::{Method, Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::typestate::WithoutBody;
-use ureq::{Agent, Body, RequestBuilder};
+use ureq::{Agent, Body};
 
 use super::cache::is_plain;
+use super::url::Url;
 
 /// How long the server may stay silent.
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
@@ -35,6 +34,7 @@ pub(super) struct Remote {
 }
 
 fn failure(url: &str, why: impl Display) -> Error {
+    let url = Url::parse(url).map_or("from HF_ENDPOINT".to_owned(), |url| url.to_string());
     Error::invalid(format!("cannot download {url}: {why}"))
 }
 
@@ -52,25 +52,45 @@ impl<'a> Client<'a> {
             .tls_config(tls.build())
             .user_agent(concat!("sinew/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
-            .max_redirects(MAX_REDIRECTS)
-            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+            // ureq would keep the token on a redirect to another port.
+            .max_redirects(0)
             .timeout_connect(PATIENCE)
             .timeout_per_read(PATIENCE);
         // A proxy could not reach a mirror on this machine.
-        let is_local =
-            endpoint.parse::<Uri>().is_ok_and(|uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
+        let is_local = Url::parse(endpoint).is_some_and(|url| url.is_localhost());
         let config = if is_local { config.proxy(None) } else { config };
         Self { agent: config.build().into(), endpoint, token }
     }
 
-    fn send(&self, url: &str, mut request: RequestBuilder<WithoutBody>) -> Result<Response<Body>> {
-        if let Some(token) = self.token {
+    /// Follows the redirects from `url`, which is on the hub. Once one has left it, the token stays behind.
+    fn get(&self, url: &str) -> Result<Response<Body>> {
+        let start = Url::parse(url).ok_or_else(|| failure(url, "it is not a web address"))?;
+        let (mut at, mut is_on_hub) = (start.clone(), true);
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send(url, Method::GET, &at, is_on_hub)?;
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let next = response.headers().get("location").and_then(|location| at.join(location.to_str().ok()?));
+            at = next.ok_or_else(|| failure(url, "a redirect leads to no web address"))?;
+            is_on_hub &= at.has_origin_of(&start);
+        }
+        Err(failure(url, "there are too many redirects"))
+    }
+
+    /// One request, to `at`, on the way to `url`.
+    fn send(&self, url: &str, method: Method, at: &Url, is_on_hub: bool) -> Result<Response<Body>> {
+        let mut request = Request::builder().method(method).uri(at.uri());
+        let has_proxy = self.agent.config().proxy().is_some_and(|proxy| !proxy.is_no_proxy(at.uri()));
+        // Without TLS a proxy could read the token.
+        if let Some(token) = self.token.filter(|_| is_on_hub && (at.is_https() || !has_proxy)) {
             if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
                 return Err(failure(url, "HF_TOKEN must be one word of ASCII"));
             }
             request = request.header("authorization", format!("Bearer {token}"));
         }
-        let response = request.call().map_err(|error| failure(url, error))?;
+        let request = request.body(()).map_err(|error| failure(url, error))?;
+        let response = self.agent.run(request).map_err(|error| failure(url, error))?;
         let hint = match response.status().as_u16() {
             ..=399 => return Ok(response),
             401 | 403 => "; check the name, or set HF_TOKEN if the model is private",
@@ -84,7 +104,8 @@ impl<'a> Client<'a> {
     pub(super) fn describe(&self, path: &str) -> Result<Remote> {
         let mut url = format!("{}{path}", self.endpoint);
         for _ in 0..MAX_REDIRECTS {
-            let response = self.send(&url, self.agent.head(&url).config().max_redirects(0).build())?;
+            let at = Url::parse(&url).ok_or_else(|| failure(&url, "it is not a web address"))?;
+            let response = self.send(&url, Method::HEAD, &at, true)?;
             let header = |name: &str| response.headers().get(name)?.to_str().ok();
             let moved = header("location").filter(|_| response.status().is_redirection());
             let own = |name: &str| header(name).filter(|_| moved.is_none());
@@ -115,7 +136,7 @@ impl<'a> Client<'a> {
         if remote.size.is_some_and(|size| size > limit) {
             return Err(too_large());
         }
-        let mut body = self.send(url, self.agent.get(url))?.into_body().into_reader();
+        let mut body = self.get(url)?.into_body().into_reader();
         let (mut hash, mut chunk, mut received) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 16], 0);
         loop {
             let len =

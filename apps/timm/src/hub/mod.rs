@@ -2,6 +2,7 @@
 
 mod cache;
 mod download;
+mod url;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use sinew_registry::{Error, Result};
 
 use self::cache::Repository;
 use self::download::Client;
+use self::url::Url;
 use crate::card::{CONFIG, MAX_CONFIG_BYTES};
 use crate::weights::{MAX_WEIGHTS_BYTES, WEIGHTS};
 
@@ -109,6 +111,7 @@ impl Hub {
 /// It leaves the token out.
 impl fmt::Debug for Hub {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hub").field("endpoint", &self.endpoint).field("cache", &self.cache).finish_non_exhaustive()
+        let endpoint = Url::parse(&self.endpoint).map(|url| url.to_string());
+        f.debug_struct("Hub").field("endpoint", &endpoint).field("cache", &self.cache).finish_non_exhaustive()
     }
 }
