@@ -22,7 +22,7 @@ from pathlib import Path
 from readmes import ROOT, libraries, published, readme
 
 VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
-ALONE = [["sinew-vision"], ["sinew-quant"], ["sinew-losses"], ["sinew-autodiff", "sinew-ops-cpu"]]
+ALONE = [["sinew-vision"], ["sinew-quant"], ["sinew-losses"], ["sinew-hub"], ["sinew-autodiff", "sinew-ops-cpu"]]
 KERNELS = ["sinew-ops-cpu", "sinew-losses", "sinew-vision", "sinew-quant", "sinew-train"]
 TOO_MANY_FOR_VISION = 35
 START = time.monotonic()

@@ -16,6 +16,11 @@ FOOTER = """
 This crate is part of sinew, a neural-network library. [`sinew-registry`](https://docs.rs/sinew-registry) has all of
 it in one dependency. The licence is MIT or Apache-2.0, at your option.
 """
+# `sinew-registry` doesn't include these.
+APART = {"sinew-hub"}
+FOOTER_APART = """
+This crate is part of sinew, a neural-network library. The licence is MIT or Apache-2.0, at your option.
+"""
 
 
 def published():
@@ -52,7 +57,7 @@ def readme(name, folder):
         elif code:
             text += f"```{language}\n{code}```\n"
     credit = "`data/CREDIT.txt` has the source and licence of its data.\n" if (folder / "data").exists() else ""
-    return text + FOOTER + credit
+    return text + (FOOTER_APART if name in APART else FOOTER) + credit
 
 
 if __name__ == "__main__":

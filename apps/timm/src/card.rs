@@ -12,7 +12,7 @@ use sinew_registry::{Error, Json, Result};
 use crate::Preprocessing;
 
 pub(crate) const CONFIG: &str = "config.json";
-pub(crate) const MAX_CONFIG_BYTES: u64 = 16 << 20;
+const MAX_CONFIG_BYTES: u64 = 16 << 20;
 const MAX_CLASSES: usize = 1 << 20;
 
 const IMAGENET: &str = include_str!("../data/imagenet-labels.txt");
@@ -40,8 +40,8 @@ struct Fields {
 }
 
 impl Card {
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
-        load_json(&folder.join(CONFIG), MAX_CONFIG_BYTES, Self::parse)
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        load_json(path, MAX_CONFIG_BYTES, Self::parse)
     }
 
     fn parse(text: &[u8]) -> Result<Self> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sinew_registry::prelude::*;
 
-use crate::card::{Card, resnet};
+use crate::card::{CONFIG, Card, resnet};
 use crate::{Hub, Preprocessing, pretrained};
 
 /// The attribute that says where a layer's first parameters came from.
@@ -49,5 +49,5 @@ fn features(source: String, architecture: String, freeze: bool, hub: Hub) -> Res
 pub fn preprocessing_of(model: &Model, hub: &Hub) -> Result<Option<Preprocessing>> {
     let Some((_, layer)) = model.walk().find(|(_, layer)| layer.has_attr(SOURCE)) else { return Ok(None) };
     let source: Arc<str> = layer.attr(SOURCE)?;
-    Ok(Some(Card::read(&hub.folder(Path::new(&*source), false)?)?.preprocessing))
+    Ok(Some(Card::read(&hub.open(&*source)?.get(CONFIG)?)?.preprocessing))
 }

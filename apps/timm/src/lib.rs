@@ -27,7 +27,6 @@
 #![forbid(unsafe_code)]
 
 mod card;
-mod hub;
 mod layer;
 mod picture;
 mod preprocessing;
@@ -35,11 +34,12 @@ mod pretrained;
 mod resample;
 mod weights;
 
-pub use hub::Hub;
 pub use layer::{preprocessing_of, register};
 pub use picture::{MAX_PIXELS, Picture};
 pub use preprocessing::Preprocessing;
 pub use pretrained::Pretrained;
+#[doc(no_inline)]
+pub use sinew_hub::Hub;
 #[doc(no_inline)]
 pub use sinew_registry::{
     self as registry, Error, ErrorKind, Result,

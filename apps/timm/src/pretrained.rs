@@ -54,6 +54,7 @@ impl Pretrained {
 
 /// The config comes first, so that the weights of an unsupported architecture are never downloaded.
 pub(crate) fn open(source: &Path, hub: &Hub) -> Result<(Card, Weights)> {
-    let card = Card::read(&hub.folder(source, false)?)?;
-    Ok((card, Weights::read(&hub.folder(source, true)?)?))
+    let repository = hub.open(source)?;
+    let card = Card::read(&repository.get(CONFIG)?)?;
+    Ok((card, Weights::read(&repository)?))
 }

@@ -1,29 +1,36 @@
 //! Handing timm's named tensors to the layers of a ResNet.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sinew_files::from_safetensors;
 use sinew_files::guard::load_at_most;
+use sinew_hub::Repository;
 use sinew_registry::prelude::*;
 
-pub(crate) const WEIGHTS: &str = "model.safetensors";
-pub(crate) const MAX_WEIGHTS_BYTES: u64 = 2 << 30;
+const WEIGHTS: &str = "model.safetensors";
+const MAX_WEIGHTS_BYTES: u64 = 2 << 30;
 
 /// The tensors of a folder that no layer has taken yet.
 pub(crate) struct Weights {
+    /// The file that errors name, or the folder of several shards.
     path: PathBuf,
     tensors: BTreeMap<String, Tensor>,
 }
 
 impl Weights {
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(WEIGHTS);
-        if !path.exists() && folder.join("pytorch_model.bin").exists() {
-            let message = "the file is missing, and pytorch_model.bin is a pickle, which is never read; convert it";
-            return Err(Error::invalid(message).within(path.display()));
+    pub(crate) fn read(repository: &Repository) -> Result<Self> {
+        let shards = repository.safetensors(WEIGHTS)?;
+        let mut tensors = BTreeMap::new();
+        for shard in &shards {
+            for (name, tensor) in load_at_most(shard, MAX_WEIGHTS_BYTES, |bytes| from_safetensors(bytes, cpu()))? {
+                if tensors.insert(name.clone(), tensor).is_some() {
+                    return Err(Error::invalid(format!("`{name}` is in another shard too")).within(shard.display()));
+                }
+            }
         }
-        Ok(Self { tensors: load_at_most(&path, MAX_WEIGHTS_BYTES, |bytes| from_safetensors(bytes, cpu()))?, path })
+        let path = if shards.len() == 1 { shards[0].clone() } else { shards[0].with_file_name("") };
+        Ok(Self { path, tensors })
     }
 
     /// Fills the layers that [`ResNet::features`](layers::ResNet::features) makes.

@@ -28,6 +28,7 @@ pages! {
     distributed: "docs/distributed.md",
     getting_started: "docs/getting-started.md",
     half_precision: "docs/half-precision.md",
+    hub: "docs/hub.md",
     layers: "docs/layers.md",
     losses: "docs/losses.md",
     pretrained: "docs/pretrained.md",

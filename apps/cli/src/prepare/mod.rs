@@ -13,5 +13,5 @@ pub(crate) use self::settings::{Overrides, Settings};
 
 /// Where pretrained models come from.
 pub(crate) fn hub() -> sinew_timm::Hub {
-    sinew_timm::Hub::from_env().on_download(|line| crate::report::note(line))
+    crate::report::show_downloads(sinew_timm::Hub::from_env())
 }

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod curve;
+mod download;
 mod metrics;
 mod progress;
 
@@ -13,6 +14,7 @@ use sinew_registry::ops::ErrorKind;
 use sinew_registry::{Error, Result};
 
 pub(crate) use self::comparison::Comparison;
+pub(crate) use self::download::show_downloads;
 pub(crate) use self::metrics::{REPORTS, reports};
 pub(crate) use self::progress::{Progress, describe_score};
 

@@ -95,6 +95,22 @@ fn a_proxy_never_sees_the_token() {
 }
 
 #[test]
+fn a_socks_proxy_is_not_gone_around() {
+    let (hub, proxy) = (Server::start("127.0.0.2", None), Server::start("127.0.0.1", None));
+    let socks = proxy.url.replace("http:", "socks5:");
+    let message = load(&hub, &[("ALL_PROXY", &socks)]);
+    assert!(message.contains("ALL_PROXY is not an HTTP proxy"), "{message}");
+    download(&hub, &[("ALL_PROXY", &socks), ("HTTPS_PROXY", &proxy.url)]);
+    assert_eq!((proxy.count("config.json"), hub.count("config.json")), (2, 0));
+}
+
+#[test]
+fn off_a_terminal_a_download_is_one_line() {
+    let message = load(&Server::start("127.0.0.1", None), &[]);
+    assert!(message.starts_with("downloading config.json of owner/net\nerror: "), "{message}");
+}
+
+#[test]
 fn a_proxy_carries_downloads_from_other_machines() {
     let cases = [
         // the hub's address, the proxy's variable, NO_PROXY, whether the proxy is used

@@ -110,6 +110,22 @@ fn a_folder_gives_the_network_that_its_names_describe() {
 }
 
 #[test]
+fn weights_may_come_in_shards() {
+    let (head, features): (BTreeMap<_, _>, _) =
+        SAMPLE.tensors.clone().into_iter().partition(|(name, _)| name.starts_with("fc."));
+    let sharded = folder(&config(), &to_safetensors(&features).unwrap());
+    let in_folder = |file: &str| sharded.path().join(file);
+    fs::rename(in_folder("model.safetensors"), in_folder("1.safetensors")).unwrap();
+    fs::write(in_folder("2.safetensors"), to_safetensors(&head).unwrap()).unwrap();
+    let index = json!({"weight_map": {"conv1.weight": "1.safetensors", "fc.weight": "2.safetensors"}});
+    fs::write(in_folder("model.safetensors.index.json"), index.to_string()).unwrap();
+    assert_is_the_sample(&load(&sharded).unwrap());
+
+    fs::write(in_folder("1.safetensors"), to_safetensors(&head).unwrap()).unwrap();
+    assert_error(load(&sharded), "`fc.bias` is in another shard too");
+}
+
+#[test]
 fn weights_in_half_precision_load_as_f32() -> Result<()> {
     for dtype in [DType::F16, DType::BF16] {
         let stored = |(name, x): (&String, &Tensor)| Ok((name.clone(), x.cast(dtype)?));

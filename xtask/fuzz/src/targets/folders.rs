@@ -24,7 +24,7 @@ fn run(input: &[u8]) -> Result<()> {
 }
 
 fn card(bytes: &[u8]) -> Result<()> {
-    let Card { preprocessing, .. } = Card::read(scratch("config.json", bytes).parent().unwrap())?;
+    let Card { preprocessing, .. } = Card::read(&scratch("config.json", bytes))?;
     let [height, width] = preprocessing.size();
     if height * width < 1000 {
         assert_eq!(preprocessing.crop(&Picture::from_rgb(vec![9; 3 * 3 * 7], [3, 7])?).len(), 3 * height * width);

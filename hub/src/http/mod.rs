@@ -1,0 +1,11 @@
+//! The hub's HTTP interface. Nothing here knows of the cache.
+
+mod answer;
+mod client;
+mod proxy;
+mod retry;
+mod url;
+
+pub(crate) use self::answer::{Answer, Entry, Metadata};
+pub(crate) use self::client::{Client, Server};
+pub(crate) use self::retry::{Backoff, Failure, Retry};
