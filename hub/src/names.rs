@@ -31,6 +31,11 @@ impl Name {
         let revision = utf8_percent_encode(revision, ESCAPED_IN_REVISION);
         format!("/{}/resolve/{revision}/{}", self.id, utf8_percent_encode(file, ESCAPED_IN_FILE))
     }
+
+    /// Where the server lists the files of `revision`.
+    pub(crate) fn listing_path(&self, revision: &str) -> String {
+        format!("/api/models/{}/revision/{}", self.id, utf8_percent_encode(revision, ESCAPED_IN_REVISION))
+    }
 }
 
 /// Whether a name is safe both in a path and in a URL.

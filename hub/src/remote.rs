@@ -9,7 +9,7 @@ use ureq::http::StatusCode;
 use crate::Hub;
 use crate::cache::Cache;
 use crate::download::Download;
-use crate::http::{Answer, Client, Entry, Failure, Metadata, Retry};
+use crate::http::{Answer, Client, Entry, Failure, Listing, Metadata, Retry};
 use crate::names::Name;
 
 /// Whether the caller can do without a file.
@@ -120,12 +120,22 @@ impl Remote {
     fn head(&self, revision: &str, file: &str) -> Result<Entry> {
         let mut retry = Retry::new(&self.hub, file);
         loop {
-            let answer = self.client().head(&self.name.url_path(revision, file));
-            match answer.and_then(Answer::into_entry) {
+            match self.head_once(revision, file) {
                 Ok(entry) => return Ok(entry),
                 Err(failure) => retry.wait_after(failure).map_err(|error| self.locate(file, error))?,
             }
         }
+    }
+
+    fn head_once(&self, revision: &str, file: &str) -> Result<Entry, Failure> {
+        let entry = self.client().head(&self.name.url_path(revision, file))?.into_entry()?;
+        // A mirror's 404 may name no commit. Its list of files does.
+        if matches!(entry, Entry::NotFound)
+            && let Some(listing) = Listing::read(self.client().get(&self.name.listing_path(revision), 0)?)?
+        {
+            return listing.explain_not_found(file);
+        }
+        Ok(entry)
     }
 
     fn download(&self, file: &str, metadata: &Metadata) -> Result<PathBuf> {
@@ -139,13 +149,13 @@ impl Remote {
 
     /// The content of `file` in `commit`, from `offset` on. The branch can move between any two requests.
     fn get(&self, file: &str, commit: &str, offset: u64) -> Result<Answer, Failure> {
-        for revision in [self.name.revision.as_str(), commit] {
-            let answer = self.client().get(&self.name.url_path(revision, file), offset)?;
-            if answer.commit().is_none_or(|served| served == commit) && answer.status() != StatusCode::NOT_FOUND {
-                return Ok(answer);
-            }
+        let get = |revision| self.client().get(&self.name.url_path(revision, file), offset);
+        let is_ours = |answer: &Answer| answer.commit().is_none_or(|served| served == commit);
+        let newest = get(&self.name.revision)?;
+        if is_ours(&newest) && newest.status() != StatusCode::NOT_FOUND {
+            return Ok(newest);
         }
-        Err(changed().into())
+        Some(get(commit)?).filter(is_ours).ok_or_else(|| changed().into())
     }
 
     fn client(&self) -> &Client {

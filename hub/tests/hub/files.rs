@@ -78,6 +78,29 @@ fn a_file_counts_as_absent_only_when_the_server_says_so() {
 }
 
 #[test]
+fn a_mirror_whose_404_names_no_commit_is_asked_for_its_list() {
+    let server = Server::start(|request| match request.path.as_str() {
+        "/api/models/owner/net/revision/main" => {
+            Reply::status(200).body(&format!(r#"{{"sha": "{OLD}", "siblings": [{{"rfilename": "withheld"}}]}}"#))
+        }
+        _ => Reply::status(404),
+    });
+    assert_eq!(server.open().get_optional("modules.json").unwrap(), None);
+    assert_error(server.open().get_optional("withheld"), "though it lists the file");
+    server.requests();
+    assert_eq!(server.open().get_optional("modules.json").unwrap(), None);
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn an_unexplained_404_is_not_remembered() {
+    let server = Server::start(|_| Reply::status(404));
+    server.put_in_cache("refs/main", OLD);
+    assert_eq!(server.open().get_optional("modules.json").unwrap(), None);
+    assert!(!server.in_cache(".no_exist").exists());
+}
+
+#[test]
 fn a_bad_index_is_refused_before_any_shard_is_fetched() {
     let cases = [
         (r#"{"weight_map": {"a": "1.safetensors", "b": "../x.safetensors"}}"#, "expected a path inside the model"),

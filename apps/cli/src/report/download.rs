@@ -1,5 +1,6 @@
 //! A line when a download starts, and a bar while it runs if standard error is a terminal.
 
+use std::env;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -8,7 +9,12 @@ use sinew_hub::{Hub, Progress};
 pub(crate) fn show_downloads(hub: Hub) -> Hub {
     let bar = Arc::new(Bar::default());
     let same_bar = bar.clone();
-    hub.on_download(move |line| same_bar.note(line)).on_progress(move |progress| bar.show(progress))
+    let hub = hub.on_download(move |line| same_bar.note(line));
+    let flag = env::var("HF_HUB_DISABLE_PROGRESS_BARS").unwrap_or_default().to_lowercase();
+    match flag.as_str() {
+        "1" | "on" | "true" | "yes" => hub,
+        _ => hub.on_progress(move |progress| bar.show(progress)),
+    }
 }
 
 /// It is empty between files.
