@@ -110,6 +110,26 @@ fn a_folder_gives_the_network_that_its_names_describe() {
 }
 
 #[test]
+fn labels_are_found_wherever_timm_saves_them() {
+    let cases = [
+        // keys at the top, keys in `pretrained_cfg`, labels
+        (json!({}), json!({"num_classes": 3, "label_names": ["cat", "dog", "owl"]}), ["cat", "dog", "owl"]),
+        (json!({}), json!({"label_names": {"1": "n1"}, "label_descriptions": {"n1": "dog"}}), ["0", "dog", "2"]),
+        (json!({"label_names": ["a", "b", "c"]}), json!({"label_names": ["cat", "dog", "owl"]}), ["a", "b", "c"]),
+        (json!({}), json!({"num_classes": 2, "label_names": ["of the", "old head"]}), ["0", "1", "2"]),
+    ];
+    let saved = folder(&config(), &SAMPLE.weights);
+    for (mut config, nested, labels) in cases {
+        config["architecture"] = json!("resnet18");
+        config["num_classes"] = json!(3);
+        config["model_args"] = json!({"in_chans": 3, "num_classes": 3, "global_pool": "avg"});
+        config["pretrained_cfg"] = nested;
+        fs::write(saved.path().join("config.json"), config.to_string()).unwrap();
+        assert_eq!(load(&saved).unwrap().labels, labels, "{config}");
+    }
+}
+
+#[test]
 fn weights_may_come_in_shards() {
     let (head, features): (BTreeMap<_, _>, _) =
         SAMPLE.tensors.clone().into_iter().partition(|(name, _)| name.starts_with("fc."));
@@ -152,6 +172,13 @@ fn a_config_that_cannot_be_followed_is_refused() {
         ("global_pool", json!("max"), "resnet18 with `global_pool` = \"max\""),
         ("num_classes", json!("3"), "invalid type: string \"3\", expected usize at line 1"),
         ("label_names", json!(["one"]), "1 names for 3 classes"),
+        ("label_names", json!({"cat": 0}), "the key \"cat\", which is no index of 3 classes"),
+        ("label_names", json!({"1": "a", "2": "b", "3": "c"}), "the key \"3\""),
+        ("label_names", json!("names.txt"), "must be a list, or a map from indices"),
+        ("model_args", json!({"global_pool": "max"}), "resnet18 with `global_pool` = \"max\""),
+        ("model_args", json!({"in_chans": 1}), "resnet18 with `in_chans` = 1"),
+        ("model_args", json!({"num_classes": 0}), "resnet18 with `num_classes` = 0"),
+        ("pretrained_cfg", json!({"hf_hub_filename": "other.safetensors"}), "only model.safetensors is read"),
         ("num_classes", json!(1u64 << 40), "past the limit"),
         ("pretrained_cfg", json!({"input_size": [1, 28, 28]}), "`input_size`: expected 3 channels"),
         ("pretrained_cfg", json!({"crop_pct": 0}), "`crop_pct`: expected a number from 0.1 to 1"),
@@ -159,6 +186,7 @@ fn a_config_that_cannot_be_followed_is_refused() {
     ];
     for (key, value, words) in cases {
         let mut config = config();
+        config["global_pool"] = json!("avg");
         config[key] = value;
         assert_error(load(folder(&config, b"")), words);
     }
