@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Pixel, RgbImage};
 use sinew_files::guard::expect_room;
 use sinew_registry::{Error, Result};
 
@@ -19,8 +19,9 @@ const LARGE_BYTES: u64 = 256 << 20;
 
 /// An upright picture with eight bits of red, green and blue.
 ///
-/// Grey and CMYK become RGB, 16 bits are rounded to 8, and an EXIF orientation is applied. As in timm, transparency
-/// and colour profiles are ignored.
+/// Grey and CMYK become RGB, 16 bits are rounded to 8, and an EXIF orientation is applied. Colours are taken as they
+/// are stored, without a profile or transparency, as timm takes them. A drawing in one colour that lies wholly in the
+/// transparency is laid on white, or on black if it is light.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Picture {
     rgb: Vec<u8>,
@@ -100,10 +101,28 @@ fn decode(bytes: &[u8]) -> Result<Picture> {
     let _turn = (needed > LARGE_BYTES).then(|| TURN.lock());
     expect_room(usize::try_from(needed).unwrap_or(usize::MAX))?;
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let mut image = DynamicImage::from(DynamicImage::from_decoder(decoder).map_err(broken)?.into_rgb8());
+    let mut image = DynamicImage::from(into_rgb(DynamicImage::from_decoder(decoder).map_err(broken)?));
     image.apply_orientation(orientation);
     let size = [image.height() as usize, image.width() as usize];
     Picture::from_rgb(image.into_bytes(), size)
+}
+
+/// Dropping the transparency, as timm does, would leave nothing of a sketch or an icon but a plain rectangle.
+fn into_rgb(image: DynamicImage) -> RgbImage {
+    if !image.has_alpha() {
+        return image.into_rgb8();
+    }
+    let image = image.into_rgba8();
+    let first = *image.get_pixel(0, 0);
+    let has_one_colour = image.pixels().all(|pixel| pixel.to_rgb() == first.to_rgb());
+    if !has_one_colour || image.pixels().all(|pixel| *pixel == first) {
+        return DynamicImage::from(image).into_rgb8();
+    }
+    let paper = if first.to_luma()[0] < 128 { 255 } else { 0 };
+    RgbImage::from_fn(image.width(), image.height(), |x, y| {
+        let alpha = u32::from(image.get_pixel(x, y)[3]);
+        first.to_rgb().map(|ink| ((u32::from(ink) * alpha + paper * (255 - alpha) + 127) / 255) as u8)
+    })
 }
 
 /// Whether a JPEG file's scan is followed by the end marker. The decoder would paint a missing part grey.

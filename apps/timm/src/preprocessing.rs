@@ -74,6 +74,12 @@ impl Preprocessing {
         Settings { input_size: [3, height, width], crop_pct: 1.0, ..Settings::default() }.try_into()
     }
 
+    /// The same steps for an input of `[height, width]`. A pretrained network needs its own mean and deviation at any
+    /// size.
+    pub fn with_size(&self, [height, width]: [usize; 2]) -> Result<Self> {
+        Settings { input_size: [3, height, width], ..self.0 }.try_into()
+    }
+
     /// The height and width of the model's input.
     pub fn size(&self) -> [usize; 2] {
         [self.0.input_size[1], self.0.input_size[2]]

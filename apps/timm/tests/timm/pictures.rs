@@ -2,7 +2,7 @@ use std::io::Cursor;
 
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
-use image::{DynamicImage, ImageEncoder, ImageFormat, RgbImage};
+use image::{DynamicImage, ImageEncoder, ImageFormat, RgbImage, RgbaImage};
 use sinew_registry::json;
 use sinew_registry::prelude::*;
 use sinew_timm::{Picture, Preprocessing};
@@ -57,6 +57,22 @@ fn every_form_gives_the_upright_rgb_picture() {
         assert_eq!(picture.size(), [16, 24], "{name}");
         let worst = picture.rgb().iter().zip(expected.to_rgb8().iter()).map(|(a, b)| a.abs_diff(*b)).max();
         assert!(worst <= Some(tolerance), "{name}: off by {worst:?}");
+    }
+}
+
+#[test]
+fn a_drawing_that_lies_in_the_transparency_is_kept() {
+    let cases = [
+        // the grey and the alpha of three pixels, and the grey that they become
+        ([0, 0, 0], [0, 55, 255], [255, 200, 0]),
+        ([255, 255, 255], [0, 55, 255], [0, 55, 255]),
+        ([10, 20, 30], [0, 55, 255], [10, 20, 30]),
+        ([10, 10, 10], [55, 55, 55], [10, 10, 10]),
+    ];
+    for (grey, alpha, expected) in cases {
+        let pixels = (0..3).flat_map(|x| [grey[x], grey[x], grey[x], alpha[x]]).collect();
+        let file = encoded(RgbaImage::from_raw(3, 1, pixels).unwrap(), ImageFormat::Png);
+        assert_eq!(Picture::read(&file[..]).unwrap().rgb(), expected.map(|grey| [grey; 3]).concat());
     }
 }
 
@@ -122,6 +138,16 @@ fn each_channel_is_normalized() {
     let x = preprocessing.apply(&[Picture::from_rgb(vec![255, 255, 255, 0, 0, 0], [1, 2]).unwrap()], cpu()).unwrap();
     assert_eq!((x.shape(), x.to_vec::<f32>().unwrap()), (&[1, 3, 1, 2][..], vec![1.0, 0.0, 1.0, -1.0, 0.0, -4.0]));
     assert_eq!(serde_json::from_value::<Preprocessing>(json!(preprocessing)).unwrap(), preprocessing);
+}
+
+#[test]
+fn another_size_keeps_the_normalization() {
+    let at = |side: usize| -> Preprocessing {
+        serde_json::from_value(json!({"input_size": [3, side, side], "mean": [0.5, 0.5, 0.5], "crop_pct": 0.9}))
+            .unwrap()
+    };
+    assert_eq!(at(224).with_size([64, 64]).unwrap(), at(64));
+    assert_error(at(224).with_size([0, 64]), "`input_size`");
 }
 
 #[test]
