@@ -4,9 +4,25 @@ use sinew_layers::Model;
 use sinew_ops_core::{Error, Result};
 
 use super::{Identity, Trainer};
+use crate::Dataset;
 use crate::checkpoint::Header;
 
 impl Trainer {
+    /// How a [`fit`](Self::fit) with these arguments differs from the run in the checkpoint's file, in words. It is
+    /// `None` if they are the same run, however many epochs each has, or if there is no file.
+    ///
+    /// It compares what resuming does, but loads nothing and asks no other rank.
+    pub fn checkpoint_differences(
+        &self,
+        model: &Model,
+        train: &dyn Dataset,
+        dev: Option<&dyn Dataset>,
+    ) -> Result<Option<String>> {
+        let Some(checkpoint) = &self.checkpoint else { return Ok(None) };
+        let Some((header, _)) = checkpoint.read()? else { return Ok(None) };
+        Ok(Identity::of(self, model, train, dev)?.differences(&header.identity, "in the checkpoint"))
+    }
+
     /// Only rank 0 reads the checkpoint, so the ranks need no file system in common.
     pub(super) fn start(&mut self, model: &mut Model, identity: &Identity) -> Result<()> {
         if self.ranks.size() == 1 {

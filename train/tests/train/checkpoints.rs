@@ -106,6 +106,18 @@ fn another_run_is_refused_with_what_differs() {
 }
 
 #[test]
+fn a_trainer_tells_whether_a_checkpoint_is_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    let differences =
+        |trainer: Trainer| trainer.checkpoint_differences(&normalized(0.2), &grid(30), Some(&grid(9))).unwrap();
+    assert_eq!(differences(trainer(&path).with_seed(1)), None);
+    run(&mut trainer(&path), usize::MAX).unwrap();
+    assert_eq!(differences(trainer(&path).with_epochs(1)), None);
+    assert_eq!(differences(trainer(&path).with_seed(1)).unwrap(), "the seed is 1 here, but 0 in the checkpoint");
+}
+
+#[test]
 fn only_a_whole_checkpoint_is_resumed_or_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run");
