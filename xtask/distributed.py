@@ -20,7 +20,7 @@ MPIRUN = ["mpirun", "--oversubscribe", "--allow-run-as-root", "--timeout", "900"
 
 def train(ranks, config, model, *settings):
     sets = [word for setting in settings for word in ("--set", setting)]
-    command = [*MPIRUN, "-n", str(ranks), sys.argv[1], "train", config, "--output", model, *sets]
+    command = [*MPIRUN, "-n", str(ranks), sys.argv[1], "train", config, "--output", model, "--overwrite", *sets]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

@@ -17,7 +17,7 @@ This crate is part of sinew, a neural-network library. [`sinew-registry`](https:
 it in one dependency. The licence is MIT or Apache-2.0, at your option.
 """
 # `sinew-registry` doesn't include these.
-APART = {"sinew-hub"}
+APART = {"sinew-data", "sinew-hub", "sinew-tasks"}
 FOOTER_APART = """
 This crate is part of sinew, a neural-network library. The licence is MIT or Apache-2.0, at your option.
 """

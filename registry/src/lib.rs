@@ -40,7 +40,6 @@ mod registry;
 mod resolve;
 mod saved;
 mod size;
-mod suggest;
 
 pub use argument::{Argument, Registered, Serde};
 pub use config::Config;
@@ -65,11 +64,9 @@ pub use sinew_ops_cuda as ops_cuda;
 pub use sinew_quant as quant;
 pub use sinew_train as train;
 pub use sinew_vision as vision;
-// Not public API: the `sinew` command words its hints the same way.
-#[doc(hidden)]
-pub use suggest::did_you_mean;
 
 use self::argument::Slot;
+use self::ops::did_you_mean;
 
 /// The names that most programs need. Layers stay in [`layers`], since theirs are common words.
 pub mod prelude {

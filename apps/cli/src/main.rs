@@ -4,17 +4,15 @@
 #![forbid(unsafe_code)]
 
 mod commands;
-mod data;
 mod launch;
-mod prepare;
+mod options;
 mod report;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use sinew_registry::ops::ErrorKind;
-use sinew_registry::{Registry, Result};
+use sinew_tasks::{Environment, ErrorKind, Hub, Result};
 
 use crate::commands::{completions, eval, init, inspect, predict, quantize, train};
 
@@ -62,15 +60,16 @@ fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, device }: Arguments) -> Result<()> {
-    let (mut registry, open) = (Registry::new(), || sinew_registry::device(&device));
-    sinew_timm::register(&mut registry, &prepare::hub());
+    report::show_log();
+    let environment = Environment::with_hub(report::show_downloads(Hub::from_env()));
+    let on_device = || sinew_registry::device(&device).map(|device| environment.clone().on(device));
     match command {
         Command::Init(arguments) => init::run(&arguments),
-        Command::Train(arguments) => train::run(&arguments, &registry, &device),
-        Command::Eval(arguments) => eval::run(&arguments, &registry, open()?),
-        Command::Predict(arguments) => predict::run(&arguments, &registry, open()?),
-        Command::Quantize(arguments) => quantize::run(&arguments, &registry, open()?),
-        Command::Inspect(arguments) => inspect::run(&arguments, &registry, open()?),
+        Command::Train(arguments) => train::run(&arguments, environment, &device),
+        Command::Eval(arguments) => eval::run(&arguments, &on_device()?),
+        Command::Predict(arguments) => predict::run(&arguments, &on_device()?),
+        Command::Quantize(arguments) => quantize::run(&arguments, &on_device()?),
+        Command::Inspect(arguments) => inspect::run(&arguments, &on_device()?),
         Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
     }
 }

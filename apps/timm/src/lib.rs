@@ -28,16 +28,13 @@
 
 mod card;
 mod layer;
-mod picture;
-mod preprocessing;
 mod pretrained;
-mod resample;
 mod weights;
 
-pub use layer::{preprocessing_of, register};
-pub use picture::{MAX_PIXELS, Picture};
-pub use preprocessing::Preprocessing;
+pub use layer::{forget_sources, preprocessing_of, register};
 pub use pretrained::Pretrained;
+#[doc(no_inline)]
+pub use sinew_data::images::{MAX_PIXELS, Picture, Preprocessing};
 #[doc(no_inline)]
 pub use sinew_hub::Hub;
 #[doc(no_inline)]

@@ -113,6 +113,22 @@ impl Config {
         names.try_fold(section, |value, name| value.get(name))
     }
 
+    /// Sets the value at a dotted path, creating its sections if need be. No variable is substituted.
+    pub fn set(&mut self, path: &str, value: Json) -> Result<()> {
+        let refuse = || Error::invalid(format!("cannot set `{path}`: expected a path like `section.key`"));
+        let (parents, key) = path.rsplit_once('.').ok_or_else(refuse)?;
+        if path.split('.').count() > MAX_DEPTH || !path.split('.').all(print::is_key) {
+            return Err(refuse());
+        }
+        let mut section = &mut self.sections;
+        for name in parents.split('.') {
+            section = section.entry(name).or_insert_with(|| Table::new().into()).as_object_mut().ok_or_else(refuse)?;
+        }
+        section.insert(key.to_owned(), value);
+        self.source.forget(path);
+        Ok(())
+    }
+
     /// Completes a top-level section of plain settings, creating it if need be. The keys of the object `defaults` are
     /// the only ones allowed in it, so that a misspelt setting is an error rather than ignored.
     pub fn fill_section(&mut self, name: &str, defaults: Json) -> Result<()> {
@@ -134,6 +150,11 @@ impl Config {
     /// Adds to `error` the file and line of the value or section at a dotted path.
     pub fn locate(&self, path: &str, error: Error) -> Error {
         self.source.locate(path, error)
+    }
+
+    /// Without any other section.
+    pub(crate) fn only(&self, name: &str) -> Self {
+        self.with_sections(self.sections.get(name).map(|section| (name.into(), section.clone())).into_iter().collect())
     }
 
     /// Other sections, with this config's file and lines.

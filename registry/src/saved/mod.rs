@@ -39,7 +39,8 @@ const MAX_META_BYTES: u64 = 64 << 20;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SavedModel {
-    /// A [filled](Registry::fill) config, whose `[model]` builds the layers.
+    /// A [filled](Registry::fill) config, whose `[model]` builds the layers. Only that section is saved, since the
+    /// others may hold local paths and private values.
     pub config: Config,
     /// The layers, with their parameters.
     pub model: Model,
@@ -100,7 +101,8 @@ impl SavedModel {
             let limit = MAX_META_BYTES >> 20;
             return Err(Error::invalid(format!("the labels and preprocessing are past the limit of {limit} MiB")));
         }
-        let (config, parameters) = (self.config.to_string(), self.model.to_bytes()?);
+        let config = self.config.only("model").to_string();
+        let parameters = self.model.to_bytes()?;
         let load_back = || registry.build::<Model>(&config.parse()?, "model")?.load_bytes(&parameters);
         load_back().map_err(|error| error.within("not saved, since the model would not load with its config"))?;
         let own = [(CONFIG, config.as_bytes()), (PARAMETERS, &parameters[..]), (META, meta_text.as_bytes())];

@@ -112,7 +112,12 @@ impl Header {
     }
 
     pub(crate) fn saved_run(&self) -> SavedRun {
-        SavedRun { epochs: self.history.len(), batches: self.position.batches, is_finished: self.is_finished }
+        SavedRun {
+            epochs: self.history.len(),
+            batches: self.position.batches,
+            is_finished: self.is_finished,
+            settings: self.identity.settings.clone(),
+        }
     }
 
     /// The run in `bytes`, whose header this is. Its model has the layers and the devices of `like`.

@@ -2,6 +2,7 @@
 
 mod format;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -43,6 +44,8 @@ pub struct SavedRun {
     pub batches: usize,
     /// Whether it had run out of epochs or of patience.
     pub is_finished: bool,
+    /// What it was given by [`with_setting`](crate::Trainer::with_setting). A long value is abridged.
+    pub settings: BTreeMap<String, String>,
 }
 
 impl Checkpoint {

@@ -69,8 +69,8 @@ impl Ranks {
         member.or_abort(calls).map(Some)
     }
 
-    /// The bytes of rank 0.
-    pub(crate) fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+    /// The bytes of rank 0. Every rank must call it, inside [`together`](Self::together).
+    pub fn broadcast(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         Ok(self.exchange(|collective| broadcast_bytes(collective, &bytes, 0))?.unwrap_or(bytes))
     }
 

@@ -19,7 +19,7 @@ const LONGEST_VALUE: usize = 60;
 #[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Identity {
     /// What the caller gave to [`Trainer::with_setting`].
-    settings: Facts,
+    pub(crate) settings: Facts,
     facts: Facts,
 }
 

@@ -8,9 +8,6 @@ mod targets;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../apps/timm/src/card.rs"]
 mod card;
-#[allow(dead_code, unused_imports)]
-#[path = "../../../apps/cli/src/data/mod.rs"]
-mod data;
 #[path = "../../../apps/spacy/src/msgpack.rs"]
 mod msgpack;
 #[path = "../../../apps/spacy/src/pattern/mod.rs"]
@@ -18,10 +15,6 @@ mod pattern;
 #[allow(dead_code)]
 #[path = "../../../apps/spacy/src/tokenizer/mod.rs"]
 mod tokenizer;
-
-mod report {
-    pub(crate) fn note(_: impl std::fmt::Display) {}
-}
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

@@ -31,6 +31,7 @@ pages! {
     hub: "docs/hub.md",
     layers: "docs/layers.md",
     losses: "docs/losses.md",
+    pipelines: "docs/pipelines.md",
     pretrained: "docs/pretrained.md",
     quantization: "docs/quantization.md",
     sequences: "docs/sequences.md",

@@ -14,7 +14,8 @@ pub(crate) fn check() -> Result<()> {
     let (packages, mut above) = (packages()?, BTreeSet::new());
     for row in table {
         let cells: Vec<&str> = row.trim_matches('|').split('|').map(str::trim).collect();
-        let (folder, listed) = (cells[0].trim_matches('`'), cells[cells.len() - 1]);
+        let folder = cells[0].split('`').nth(1).unwrap_or_default();
+        let listed = cells[cells.len() - 1];
         let package = packages.iter().find(|package| package.name.strip_prefix("sinew-") == Some(folder));
         let package = package.ok_or_else(|| Error::invalid(format_args!("there is no crate `{folder}`")))?;
         let (always, with_feature) = listed.split_once(';').unwrap_or((listed, ""));

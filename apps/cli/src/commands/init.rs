@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use sinew_registry::{Error, Result};
+use sinew_tasks::{Error, Result, printable};
 
 use crate::report;
 
@@ -62,7 +62,7 @@ pub(crate) fn run(Arguments { example, output }: &Arguments) -> Result<()> {
     for (name, contents) in example.files() {
         let path = output.join(name);
         create(&path, contents).map_err(|source| Error::io(&path, source))?;
-        report::result(report::printable(&path.to_string_lossy()))?;
+        report::result(printable(&path.to_string_lossy()))?;
     }
     report::note("The config's first lines say how to train it.");
     Ok(())

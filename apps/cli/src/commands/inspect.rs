@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use sinew_registry::prelude::*;
-use sinew_timm::Pretrained;
+use sinew_tasks::{Environment, Pipeline, Settings, Training, printable};
 
-use crate::prepare::{Corpus, Overrides, Predictor, Settings};
+use crate::options::Overrides;
 use crate::report;
 
 #[derive(clap::Args)]
@@ -17,13 +17,14 @@ pub(crate) struct Arguments {
     overrides: Overrides,
 }
 
-pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
-    let (model, labels) = if !Pretrained::is_source(&arguments.path) && !arguments.path.is_dir() {
-        from_config(Settings::read(&arguments.path, &arguments.overrides, registry)?, device)?
+pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
+    let is_model = arguments.path.is_dir() || arguments.path.to_string_lossy().starts_with("hf:");
+    let (model, labels) = if !is_model {
+        from_config(Settings::read(&arguments.path, &arguments.overrides.values, environment)?)?
     } else if !arguments.overrides.values.is_empty() {
         return Err(Error::invalid("--set changes a config, not a saved model"));
     } else {
-        let saved = Predictor::saved_model(&arguments.path, registry, device)?;
+        let saved = Pipeline::saved_model(&arguments.path, environment)?;
         (saved.model, saved.labels)
     };
     report::result(&model)?;
@@ -31,7 +32,7 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
         report::result(format_args!("\n{} parameters", model.param_count()))?;
     }
     if !labels.is_empty() {
-        let shown: Vec<_> = labels.iter().take(50).map(|label| report::printable(label)).collect();
+        let shown: Vec<_> = labels.iter().take(50).map(|label| printable(label)).collect();
         let more = if shown.len() < labels.len() { ", …" } else { "" };
         report::result(format_args!("{} labels: {}{more}", labels.len(), shown.join(", ")))?;
     }
@@ -39,14 +40,13 @@ pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) ->
 }
 
 /// Widths that the config leaves open come from its data. Without that, the tree is shown as far as it is known.
-fn from_config(mut settings: Settings, device: Device) -> Result<(Model, Vec<String>)> {
-    let mut model: Model = settings.get("model")?;
+fn from_config(settings: Settings) -> Result<(Model, Vec<String>)> {
     if settings.file("data.train")?.is_some_and(|path| path.exists()) {
-        let (mut corpus, _) = Corpus::read(&mut settings, &model)?;
-        corpus.initialize(&mut model, &settings, device)?;
-        return Ok((model, corpus.labels));
+        let training = Training::new(settings, None)?;
+        return Ok((training.model().clone(), training.labels().to_vec()));
     }
-    if let Err(error) = model.initialize(Init::new().device(device)) {
+    let mut model: Model = settings.get("model")?;
+    if let Err(error) = model.initialize(Init::new().device(settings.environment().device)) {
         report::note(format_args!("note: without the file that data.train names, not all sizes are known: {error}"));
     }
     Ok((model, Vec::new()))

@@ -3,12 +3,11 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use sinew_registry::prelude::*;
 use sinew_registry::quant::{Calibration, Quantizer};
+use sinew_tasks::{Environment, Error, Pipeline, Result};
 
-use crate::data::{DataFile, spread};
-use crate::prepare::Predictor;
-use crate::report::{self, Comparison};
+use crate::options::{Reading, Replacing};
+use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -35,42 +34,26 @@ pub(crate) struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    replacing: Replacing,
+    #[command(flatten)]
+    reading: Reading,
 }
 
-pub(crate) fn run(arguments: &Arguments, registry: &Registry, device: Device) -> Result<()> {
+pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let Arguments { model, output, samples, .. } = arguments;
     if output.canonicalize().is_ok_and(|output| model.canonicalize().is_ok_and(|model| model == output)) {
         return Err(Error::invalid("this would replace the f32 model; save elsewhere").within(output.display()));
     }
-    SavedModel::check_destination(output, &[])?;
-    let original = Predictor::saved_model(model, registry, device)?;
-    let float = Predictor::new(original.clone(), model)?;
-    let file = DataFile::open(&arguments.calibrate)?;
-    let examples = float.read_sample(&file, samples.get().saturating_mul(2))?;
-    if examples.len() == 0 {
-        return Err(file.error("there are no examples to calibrate on"));
-    }
-    let (seen, others) = split(examples.len(), samples.get());
-    report::note(format_args!("calibrating on {} examples", seen.len()));
-
     let calibration = arguments.percentile.map_or(Calibration::MinMax, Calibration::Percentile);
     let quantizer = Quantizer::new().calibration(calibration).per_channel(!arguments.per_tensor).keep(&arguments.keep);
-    let saved = original.quantize(&quantizer, float.batches(&examples, &seen).map(|batch| Ok(batch?.0)))?;
-    let int8 = Predictor::new(saved.clone(), output)?;
-
-    let held_out = !others.is_empty();
-    let comparison = Comparison::measure([&float, &int8], &examples, if held_out { &others } else { &seen }, held_out)?;
-    saved.save(output, registry)?;
-    match arguments.json {
-        true => report::result(comparison.to_json()?),
-        false => report::result(format_args!("{comparison}\nsaved to {}", output.display())),
+    let float = Pipeline::open_in(model, environment)?;
+    let source = arguments.reading.open(&arguments.calibrate)?;
+    let destination = arguments.replacing.destination(output.clone());
+    let (_, comparison) = float.quantize(&quantizer, source, samples.get(), destination)?;
+    if arguments.json {
+        report::result(serde_json::to_string(&comparison).map_err(Error::invalid)?)
+    } else {
+        report::result(format_args!("{comparison}\nsaved to {}", output.display()))
     }
-}
-
-/// At most `most` of `count` positions, and at most as many of the rest.
-fn split(count: usize, most: usize) -> (Vec<usize>, Vec<usize>) {
-    let mut rest: Vec<_> = (0..count).collect();
-    let seen = spread(&rest, most);
-    rest.retain(|index| seen.binary_search(index).is_err());
-    (seen, spread(&rest, most))
 }

@@ -1,24 +1,16 @@
-//! What the command shows and writes for people.
+//! What the command shows for people.
 
-mod comparison;
-mod curve;
 mod download;
-mod metrics;
 mod progress;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sinew_registry::ops::ErrorKind;
-use sinew_registry::{Error, Result};
+use sinew_tasks::{Error, Result, printable};
 
-pub(crate) use self::comparison::Comparison;
 pub(crate) use self::download::show_downloads;
-pub(crate) use self::metrics::{REPORTS, reports};
 pub(crate) use self::progress::{Progress, describe_score};
-
-const OUTPUT: &str = "standard output";
 
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
@@ -38,29 +30,37 @@ pub(crate) fn result(line: impl Display) -> Result<()> {
 }
 
 pub(crate) fn output_error(error: io::Error) -> Error {
-    Error::io(OUTPUT, error)
-}
-
-pub(crate) fn is_output_error(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Io { path, .. } if path.as_os_str() == OUTPUT)
+    Error::io("standard output", error)
 }
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub(crate) fn note(line: impl Display) {
     if !is_silent() {
         // One write, so that the lines of several processes don't mix.
-        let _ = io::stderr().write_all((printable(&line.to_string()) + "\n").as_bytes());
+        let _ = io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes());
     }
 }
 
-/// Text from a file, with anything that a terminal would act on spelt out.
-pub(crate) fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut shown, c| {
-        if c.is_control() {
-            shown.extend(c.escape_default())
-        } else {
-            shown.push(c)
+/// Shows what sinew's own crates log.
+pub(crate) fn show_log() {
+    struct Notes;
+
+    impl log::Log for Notes {
+        fn enabled(&self, about: &log::Metadata) -> bool {
+            about.target().starts_with("sinew")
         }
-        shown
-    })
+
+        fn log(&self, record: &log::Record) {
+            if self.enabled(record.metadata()) {
+                let kind = if record.level() == log::Level::Warn { "warning: " } else { "" };
+                note(format_args!("{kind}{}", record.args()));
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    if log::set_logger(&Notes).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
 }

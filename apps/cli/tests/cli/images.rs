@@ -44,7 +44,6 @@ fn a_folder_of_images_trains_a_model_that_stands_alone() {
     {
         assert!(notes.contains(words), "{notes}");
     }
-    assert_eq!(desk.run("eval model photos"), "accuracy 100.00% (20 of 20 images)\n");
 
     let line = desk.json("predict model photos/red/1.JPG").remove(0);
     assert_eq!((&line["top"][0]["index"], &line["top"][0]["label"]), (&1.into(), &"red".into()));
@@ -57,6 +56,22 @@ fn a_folder_of_images_trains_a_model_that_stands_alone() {
     let output = desk.command("predict model nothing.png photos/red --json").output().unwrap();
     assert_eq!((output.status.code(), String::from_utf8(output.stdout).unwrap().lines().count()), (Some(1), 10));
     assert!(String::from_utf8(output.stderr).unwrap().contains("2 of 12 inputs failed"));
+}
+
+#[test]
+fn a_score_counts_every_image() {
+    let desk = colours();
+    desk.run("train colours.cfg --output model");
+    assert_eq!(desk.run("eval model photos"), "accuracy 100.00% (20 of 20 images)\n");
+    for name in ["red/a.png", "red/b.jpg", "deep blue/c.png", "red/d.webp"] {
+        desk.write(&format!("photos/{name}"), "no image");
+    }
+    let output = desk.command("eval model photos --json").output().unwrap();
+    assert!(output.status.code() == Some(1) && output.stdout.is_empty());
+    assert!(String::from_utf8(output.stderr).unwrap().contains("photos: 4 of 24 files cannot be scored"));
+    assert!(desk.error("train colours.cfg --set data.dev=photos").contains("error: photos/deep blue/c.png: "));
+    desk.write("photos/green/0.png", "no image");
+    assert!(desk.error("train colours.cfg").contains("no image in \"green\" can be read"));
 }
 
 #[test]

@@ -7,11 +7,12 @@ fn a_quantized_model_works_with_every_command() {
         ("examples/data/digits.csv.gz", |score: &serde_json::Value| score["accuracy"].as_f64().unwrap());
     for aware in [false, true] {
         desk.run(&format!(
-            "train examples/digits.cfg -o f32 --set training.epochs=4 --set training.quantization_aware={aware}"
+            "train examples/digits.cfg -o f32 --overwrite --set training.epochs=4 --set training.quantization_aware={aware}"
         ));
         assert_eq!(desk.run("inspect f32").contains("fake_quant"), aware);
 
-        let report = &desk.json(&format!("quantize f32 --calibrate {digits} --output int8 --samples 300"))[0];
+        let report =
+            &desk.json(&format!("quantize f32 --calibrate {digits} --output int8 --samples 300 --overwrite"))[0];
         assert!(
             report["held_out"] == true && report["count"] == 300 && report["float_layers"] == serde_json::json!([])
         );
@@ -54,7 +55,10 @@ fn mistakes_get_a_message_and_change_nothing() {
         ("quantize f32 --calibrate pets.csv -o out --keep 3", "keeping `3`"),
         ("quantize f32 --calibrate pets.csv -o out --samples 0", "--samples"),
         ("quantize int8 --calibrate pets.csv -o out", "no dense, maxout or convolution layer in floats"),
-        ("train int8/config.cfg -o out --set data.train=pets.csv", "gets its weights by quantizing a trained model"),
+        (
+            "train int8/config.cfg -o out --set data.train=pets.csv --set data.label=kind",
+            "gets its weights by quantizing a trained model",
+        ),
     ];
     for (line, words) in cases {
         let message = desk.error(line);

@@ -56,29 +56,28 @@ fn idx(shape: [u32; 2]) -> Vec<u8> {
 #[test]
 fn data_files() {
     let desk = pets();
-    desk.write_padded("large.csv", b"1,a\n", 2 << 30);
     desk.write_padded("line.csv", b"1,a\n", 900 << 20);
-    desk.write_padded("line.conllu", b"#", 900 << 20);
+    desk.write_padded("line.conllu", b"# ", 900 << 20);
     desk.write("line.csv.gz", bomb(b"1,a\n", b'1'));
     desk.write("wide.csv", ",".repeat(1 << 20));
     desk.write("quote.csv", format!("1,a\n2,\"{}", ("b".repeat(1023) + "\n").repeat(17 << 10)));
     desk.write("declared-images.gz", bomb(&idx([1 << 31, 784]), 0));
+    desk.write("declared-labels.gz", bomb(&idx([1 << 31, 1]), 0));
+    desk.write("longer-labels", [&idx([2, 1])[..], &[0, 1]].concat());
+    desk.write_padded("absent-labels", &idx([1 << 20, 1]), 12 + (1 << 20));
     desk.write("longer-images.gz", bomb(&idx([2, 2]), 0));
     desk.write("absent-images", idx([1 << 20, 1 << 10]));
     desk.write("wide-images", idx([0, 1 << 30]));
-    desk.write_padded("many-images", &idx([1 << 24, 1]), 12 + (1 << 24));
     let cases = [
-        ("large.csv", "the data is past the limit of 1 GiB"),
         ("line.csv", "line.csv:2: the line is past the limit of 16 MiB"),
         ("line.conllu", "line.conllu:1: the line is past the limit of 16 MiB"),
         ("line.csv.gz", "line.csv.gz:2: the line is past the limit of 16 MiB"),
         ("wide.csv", "wide.csv:1: the row is past the limit of 1048576 cells"),
         ("quote.csv", "quote.csv:2: the row is past the limit of 16 MiB; is a closing quote missing?"),
-        ("declared-images.gz", "the declared shape [2147483648, 784] is past the limit of 1 GiB"),
+        ("declared-images.gz", "declared-images.gz: out of memory"),
         ("longer-images.gz", "needs 4 bytes, got more"),
         ("absent-images", "needs 1073741824 bytes, got 0"),
         ("wide-images", "past the limit of 1048576 values in an item"),
-        ("many-images", "many-images: out of memory"),
     ];
     for (name, expected) in cases {
         desk.refuses(&format!("train pets.cfg --set data.label=null --set data.train={name}"), expected);
@@ -109,7 +108,7 @@ fn configs() {
         (chain(r#"{"@layers": "Relu.v1", "nO": 1000000000}"#.into(), 2), "out of memory"),
         (chain(r#"{"@layers": "Relu.v1", "nO": 10000000000000}"#.into(), 2), "at most 2^40 elements"),
     ];
-    desk.write("pets.csv", format!("age,kind\n{}", "1,2\n".repeat(5)));
+    desk.write("pets.csv", format!("age,kind\n{}", "1,2.5\n".repeat(5)));
     for (config, expected) in cases {
         desk.write("large.cfg", config);
         desk.refuses("train large.cfg", expected);
@@ -191,8 +190,21 @@ fn images() {
     }
     desk.write_padded("photos/a/0.png", &png(1, 1), 2 << 30);
     desk.refuses("train a.cfg", "past the limit of 512 MiB");
-    for (count, expected) in [(100, "photos: out of memory"), (400, "past the limit of 341 at this size")] {
-        (0..count).for_each(|nth| desk.write(&format!("photos/a/{nth}.png"), ""));
-        desk.refuses("train a.cfg --set data.shape=[3,2048,2048]", expected);
-    }
+}
+
+#[test]
+fn prediction_streams_in_level_memory() {
+    let desk = pets();
+    let row = format!("12000,3,{}\n", "x".repeat(16 << 10));
+    let mut rows = GzEncoder::new(Vec::new(), Compression::fast());
+    rows.write_all(row.repeat(64).as_bytes()).unwrap();
+    let mut header = GzEncoder::new(Vec::new(), Compression::fast());
+    header.write_all(b"grams,age,note\n").unwrap();
+    // It unzips to 128 MiB, which is as much as the process may have in all.
+    desk.write("long.csv.gz", [header.finish().unwrap(), rows.finish().unwrap().repeat(128)].concat());
+    let sinew = desk.command("predict tests/fixtures/pets-v1 long.csv.gz --device cpu");
+    let mut capped = Command::new("sh");
+    capped.args(["-c", "ulimit -d 131072 && exec \"$@\"", "sh"]).arg(sinew.get_program()).args(sinew.get_args());
+    let output = capped.current_dir(&desk.0).env("SINEW_THREADS", "1").output().unwrap();
+    assert_eq!(crate::succeeded(output).lines().filter(|line| line.starts_with("dog")).count(), 64 * 128);
 }

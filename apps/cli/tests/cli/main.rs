@@ -1,5 +1,7 @@
 //! Runs the `sinew` binary as a user would.
 
+mod defaults;
+mod folders;
 #[cfg(target_os = "linux")]
 mod hub;
 mod images;

@@ -21,17 +21,17 @@ fn mistakes_in_training_are_named_and_leave_the_saved_model_alone() {
         ("pets.cfg --set training.batch_size=0", "`training.batch_size`: expected at least 1, got 0"),
         ("pets.cfg --set data.train=null", "name the training data"),
         ("pets.cfg --set data.train=bad.csv", "bad.csv:3: column \"grams\": expected a number, got \"heavy\""),
-        ("pets.cfg --set data.label=knid", "data.label: the header has no column `knid`; did you mean `kind`?"),
+        ("pets.cfg --set data.label=knid", "data.label: there is no column `knid`; did you mean `kind`?"),
         ("pets.cfg --set data.shape=[3]", "the sizes must multiply to 2"),
         ("pets.cfg --set model.@layers=Sofmax.v2", "did you mean `Softmax.v2`?"),
-        ("pets.cfg --set model.nO=1", "expected `nO` = 1, found 2 (the data asks for 2 classes)"),
-        ("pets.cfg --set model.nI=5", "expected `nI` = 5, found 2\n"),
+        ("pets.cfg --set model.nO=1", "expected `nO` = 1, found 2 (the data has 2 classes)"),
+        ("pets.cfg --set model.nI=5", "expected `nI` = 5, found 2"),
         ("models", "models: expected a config"),
         ("pets.cfg --set optimizer.learn_rate=1e38 --set data.standardize=false", "NaN"),
         ("pets.cfg --device tpu", "expected cpu, cuda or cuda:N"),
     ];
     for (arguments, expected) in cases {
-        let message = desk.error(&format!("train {arguments} --output models/pets"));
+        let message = desk.error(&format!("train {arguments} --output models/pets --overwrite"));
         assert!(message.contains(expected), "{arguments}: {message}");
     }
     assert!(desk.read("models/pets/model.safetensors") == before);
@@ -60,7 +60,7 @@ fn mistakes_in_using_a_model_are_named() {
     desk.write("numbered.csv", "3000,0,1");
     desk.write("empty.csv", "");
     let cases = [
-        ("inspect tests/../../spacy/tests/spacy/tiny", "this is a spaCy pipeline, which only `sinew predict` takes"),
+        ("inspect tests/../../spacy/tests/spacy/tiny", "this is a spaCy pipeline, which can only predict"),
         ("train pets.cfg --output pets.csv", "pets.csv: this is a file, but a model is saved as a folder"),
         ("eval . pets.csv", ".: expected a saved model"),
         (

@@ -35,10 +35,14 @@ fn three_ranks_print_once_and_score_as_one_does() {
 #[test]
 fn a_mistake_on_any_rank_is_reported_once() {
     let desk = pets();
-    desk.write("other.csv", String::from_utf8(desk.read("pets.csv")).unwrap().replace("3020,", "3021,"));
+    desk.write("other.csv", String::from_utf8(desk.read("pets.csv")).unwrap().replace("0,", "1,"));
     let cases = [
-        ("", "--set training.seed=1", "rank 1: the ranks disagree: `training.seed` is 1 here, but 0 on rank 0"),
-        ("", "--set data.train=other.csv", "rank 1: the ranks disagree: the training data is 32 examples"),
+        (
+            "",
+            "--set training.batch_size=9",
+            "rank 1: the ranks disagree: `training.batch_size` is 9 here, but 8 on rank 0",
+        ),
+        ("", "--set data.train=other.csv", "rank 1: the ranks disagree: `data.dev` is 8 examples"),
         ("", "--set data.train=absent.csv", "rank 1: absent.csv: "),
         ("--output pets.csv", "", "rank 0: pets.csv: "),
         ("--set training.epochs=0", "--set training.epochs=0", "override of `training.epochs`"),
@@ -51,7 +55,7 @@ fn a_mistake_on_any_rank_is_reported_once() {
             message.contains(&format!("error: {expected}")) && message.matches("error: ").count() == 1,
             "{message}"
         );
-        assert!(output.status.code() == Some(1) && !desk.path("models").exists(), "{message}");
+        assert!(output.status.code() == Some(1) && !desk.path("models/pets/meta.json").exists(), "{message}");
     }
 }
 

@@ -47,7 +47,7 @@ fn a_checkpoint_in_the_first_format_goes_on_for_more_epochs_with_data_that_has_m
     let resumed = desk.run("train pets.cfg --output old --resume --set data.train=moved.csv");
     assert!(resumed.starts_with("epoch 3/5"), "{resumed}");
     let scores = |log: &str| log.rsplit_once("): ").unwrap().1.to_owned();
-    assert_eq!(scores(&resumed), scores(&desk.run("train pets.cfg")));
+    assert_eq!(scores(&resumed), scores(&desk.run("train pets.cfg --set data.hold_out_every=5")));
     assert_eq!(String::from_utf8(desk.read("old/metrics.csv")).unwrap().lines().count(), 6);
 }
 
@@ -56,11 +56,11 @@ fn another_config_or_other_data_is_not_resumed() {
     let desk = pets();
     desk.run("train pets.cfg");
     let before = contents(&desk, "models/pets");
-    desk.write("other.csv", String::from_utf8(desk.read("pets.csv")).unwrap().replace("3020,", "3021,"));
+    desk.write("other.csv", String::from_utf8(desk.read("pets.csv")).unwrap().replace("0,", "1,"));
     let cases = [
         ("--set optimizer.learn_rate=0.2", "`optimizer.learn_rate` is 0.2 here, but 0.1 in the checkpoint"),
         ("--set data.standardize=false", "`data.standardize` is false here, but true in the checkpoint"),
-        ("--set data.train=other.csv", "the training data is 32 examples with the fingerprint"),
+        ("--set data.train=other.csv", "`data.train` is 32 examples with the fingerprint"),
         ("--set training.epochs=2", "it has 5 epochs, which is more than the 2 asked for"),
         ("--no-checkpoint", "cannot be used with"),
     ];

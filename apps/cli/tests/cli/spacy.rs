@@ -19,6 +19,8 @@ fn each_form_of_input_gives_a_line_for_each_text() {
         ("plain.txt", "Ada doesn't live in Zürich.\n\n".into()),
         ("windows.txt", "\u{feff}Ada doesn't live in Zürich.\r\n\r\n".into()),
         ("records.jsonl", records.into()),
+        ("records.ndjson", records.into()),
+        ("records", records.into()),
         ("records.jsonl.gz", zipped.finish().unwrap()),
     ];
     let expected = [
@@ -57,7 +59,7 @@ fn a_bad_line_is_named() {
     let cases: [(&str, &[u8], &str); 5] = [
         ("a.jsonl", b"{\"text\": \"fine\"}\n{\"body\": \"x\"}", "a.jsonl:2: missing field `text`"),
         ("b.jsonl", b"{\"text\": 3}", "b.jsonl:1: invalid type: integer `3`, expected a string at column 10"),
-        ("c.jsonl", b"[\"text\"]", "c.jsonl:1: expected a JSON object with a `text` field"),
+        ("c.jsonl", b"[\"text\"]", "c.jsonl:1: expected JSON Lines, with one object on each line"),
         ("d.txt", b"fine\nZ\xfcrich", "d.txt:2: this is not UTF-8 text"),
         ("e.txt", long.as_bytes(), "e.txt:2: the text has more than 1000000 characters"),
     ];

@@ -1,7 +1,6 @@
 use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
+use crate::defaults::digits;
 use crate::{Desk, pets, succeeded};
 
 #[test]
@@ -10,10 +9,7 @@ fn the_digits_example_reaches_95_percent_and_eval_agrees() {
     let log = desk.run("train examples/digits.cfg");
     assert_eq!(log.lines().filter(|line| line.starts_with("epoch")).count(), 50);
 
-    let mut digits = String::new();
-    let zipped = File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/data/digits.csv.gz")).unwrap();
-    flate2::read::GzDecoder::new(zipped).read_to_string(&mut digits).unwrap();
-    desk.write("held-out.csv", digits.lines().skip(4).step_by(5).collect::<Vec<_>>().join("\n"));
+    desk.write("held-out.csv", digits().into_iter().skip(4).step_by(5).collect::<Vec<_>>().join("\n"));
     let score = &desk.json("eval models/digits held-out.csv")[0];
     let accuracy = score["accuracy"].as_f64().unwrap();
     assert!(accuracy >= 0.95 && score["count"] == 359, "{score}");
@@ -31,7 +27,7 @@ fn one_seed_gives_one_folder_at_any_thread_count() {
     let train = |seed: u64, threads: &str| {
         // Layers this wide are shared between threads.
         let sizes = "--set training.epochs=1 --set training.batch_size=256 --set model.*.first.nO=1024";
-        let line = format!("train examples/digits.cfg --output out {sizes} --set training.seed={seed}");
+        let line = format!("train examples/digits.cfg --output out --overwrite {sizes} --set training.seed={seed}");
         succeeded(desk.command(&line).env("SINEW_THREADS", threads).output().unwrap());
         ["model.safetensors", "config.cfg", "meta.json", "metrics.csv", "curve.svg"]
             .map(|name| desk.read(&format!("out/{name}")))

@@ -25,6 +25,20 @@ fn the_tagger_example_learns_from_context() {
     desk.write("text", "the walk\n\nwe walk\n");
     assert_eq!(desk.run("predict models/tagger text"), "the/DET walk/NOUN\nwe/PRON walk/VERB\n");
     assert!(desk.error("eval models/tagger text").contains("expected CoNLL-U"));
+    desk.write("records.jsonl", "{\"text\": \"the walk\"}\n{\"words\": [\"we\", \"walk\"]}\n");
+    assert_eq!(desk.run("predict models/tagger records.jsonl"), desk.run("predict models/tagger text"));
+    assert!(desk.run("predict models/tagger records.jsonl --format text").starts_with("{\"text\":/"));
+}
+
+#[test]
+fn punctuation_tags_get_no_warning() {
+    let desk = Desk::new();
+    desk.write("bank.conllu", treebank().replace("DET", ".").replace("PRON", "..."));
+    let notes = desk.notes("train examples/tagger.cfg --set data.train=bank.conllu --set training.epochs=1");
+    assert!(
+        notes.contains("task: tagging of words; the label is column UPOS\n") && !notes.contains("alike"),
+        "{notes}"
+    );
 }
 
 #[test]

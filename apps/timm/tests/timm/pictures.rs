@@ -142,12 +142,12 @@ fn each_channel_is_normalized() {
 
 #[test]
 fn another_size_keeps_the_normalization() {
-    let at = |side: usize| -> Preprocessing {
-        serde_json::from_value(json!({"input_size": [3, side, side], "mean": [0.5, 0.5, 0.5], "crop_pct": 0.9}))
+    let at = |side: usize, crop: f64| -> Preprocessing {
+        serde_json::from_value(json!({"input_size": [3, side, side], "mean": [0.5, 0.5, 0.5], "crop_pct": crop}))
             .unwrap()
     };
-    assert_eq!(at(224).with_size([64, 64]).unwrap(), at(64));
-    assert_error(at(224).with_size([0, 64]), "`input_size`");
+    assert_eq!(at(224, 0.9).with_size([64, 64]).unwrap(), at(64, 1.0));
+    assert_error(at(224, 0.9).with_size([0, 64]), "`input_size`");
 }
 
 #[test]

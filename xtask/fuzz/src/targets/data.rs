@@ -1,11 +1,11 @@
-//! The command line's data files.
+//! Data files.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
-use sinew_registry::Result;
+use sinew_data::text::{TagColumn, read_sentences, read_texts};
+use sinew_data::{Classes, Decimal, Example, Examples, Input, ReadOptions, Result, Source, table};
 
 use super::{Target, pick};
-use crate::data::{Answers, Column, CsvOptions, DataFile, Examples, TagColumn, Texts, Wanted};
 use crate::scratch;
 use crate::seeds::{Seeds, picking, texts};
 
@@ -13,31 +13,45 @@ pub(super) const CSV: Target = Target { name: "csv", seeds: tables, run: csv };
 pub(super) const CONLLU: Target = Target { name: "conllu", seeds: sentences, run: conllu };
 pub(super) const IDX: Target = Target { name: "idx", seeds: arrays, run: idx };
 
-const WANTED: [Wanted; 3] = [Wanted::Classes, Wanted::Numbers, Wanted::Nothing];
+fn source(name: &str, bytes: &[u8], options: ReadOptions) -> Result<Source> {
+    Source::from_reader(name, Cursor::new(bytes.to_vec()), options)
+}
 
-/// Every example has its answers, and can be read to its end.
-fn check(examples: &Examples) {
-    let answered = examples.len().checked_sub(1).map_or(0, |last| examples.span(last).end);
-    match &examples.answers {
-        Answers::Unread => {}
-        Answers::Classes(labels) => assert_eq!(labels.ids.len(), answered),
-        Answers::Numbers(numbers) => assert_eq!(numbers.iter().filter(|number| number.is_finite()).count(), answered),
+/// Every example has its label if that is needed, and every number is finite.
+fn check(examples: Examples, needs_label: bool) -> Result<Vec<Example>> {
+    let examples = examples.read_all()?;
+    for example in &examples {
+        assert_eq!(example.label.is_some(), needs_label);
+        assert!(example.number().is_none_or(f64::is_finite));
+        match &example.input {
+            Input::Row(values) => assert!(values.iter().all(|value| value.is_finite())),
+            Input::Words(words) if needs_label => assert_eq!(example.classes().len(), words.len()),
+            _ => {}
+        }
     }
-    examples.fingerprint(&Vec::from_iter(0..examples.len()));
+    Ok(examples)
 }
 
 /// The first byte picks the settings. A zero byte parts the training data from a later file for the same model.
 fn csv(input: &[u8]) -> Result<()> {
-    let (choice, input) = pick(input, 81);
-    let column =
-        |kind: usize| [None, Some(Column::Position(0)), Some(Column::Name("kind".into()))].into_iter().nth(kind % 3)?;
-    let header = [None, Some(true), Some(false)][choice % 3];
-    let options = CsvOptions { header, label: column(choice / 3), ignore: Vec::from_iter(column(choice / 9)) };
+    let (choice, input) = pick(input, 162);
+    let column = |kind: usize| [None, Some("0"), Some("kind")][kind % 3].map(Into::into);
+    let mut options = ReadOptions::default();
+    options.header = [None, Some(true), Some(false)][choice % 3];
+    options.label = column(choice / 3);
+    options.ignore = Vec::from_iter(column(choice / 9));
+    options.decimal = [None, Some(Decimal::Comma), Some(Decimal::Point)][choice / 54];
+    let target = |classes| if choice / 27 % 2 == 0 { table::Target::Class(classes) } else { table::Target::Number };
     let (first, later) = super::halves(input);
-    let (examples, columns) = DataFile::open(&scratch("a.csv", first))?.first_rows(&options, WANTED[choice / 27])?;
-    check(&examples);
-    let later = DataFile::open(&scratch("b.csv", later))?;
-    WANTED.iter().flat_map(|&wanted| later.rows(&columns, wanted)).for_each(|examples| check(&examples));
+    let none = Classes::default();
+    let (mut columns, examples) = table::read_training(source("a.csv", first, options.clone())?, target(&none))?;
+    let examples = check(examples, true)?;
+    columns.learn_ranges(&examples);
+    let classes = Classes::of(&examples);
+    for (options, needs_label) in [(ReadOptions::default(), true), (ReadOptions::default(), false), (options, false)] {
+        let rows = table::read(source("b.csv", later, options)?, &columns, target(&classes), needs_label);
+        let _ = rows.and_then(|rows| check(rows, needs_label));
+    }
     Ok(())
 }
 
@@ -45,6 +59,8 @@ fn tables() -> Seeds {
     let tables = texts(&[
         "grams,kind,age\n4000,cat,1.5\n9000,\"dog, big\",3\n\0AGE,grams\n1,2\n",
         "\u{feff}Pets;;\r\n\r\ngrams;age;kind;\r\n 4000 ;1,5;cat;\r\n9,125; \"2\" ;3.0;\r\n\x001;2\n",
+        "# vet\n1.5  2 a\n3 4.250 b\n\x007,5\n",
+        "{\"a\": 1, \"y\": true}\n{\"y\": 0, \"a\": \"2\"}\n\0{\"a\": 3}\n",
         "0\t1\t2\t3\n1e3\t-2\t.5\t1\n\x001|2|3|4\n",
     ]);
     tables.iter().flat_map(|table| [0, 1, 6, 14, 27].map(|choice| picking(choice, table))).collect()
@@ -53,14 +69,11 @@ fn tables() -> Seeds {
 /// CoNLL-U by its name or its content, and the plain text and JSON Lines that are read in its place.
 fn conllu(input: &[u8]) -> Result<()> {
     let (choice, input) = pick(input, 3);
-    let path = scratch(["a.conllu", "a.txt", "a.jsonl"][choice], input);
-    if choice > 0 {
-        let mut texts = Texts::open(&path)?;
-        while texts.read_some(&mut Vec::new()).unwrap_or(false) {}
+    let open = || source(["a.conllu", "a.txt", "a.jsonl"][choice], input, ReadOptions::default());
+    let _ = read_texts(open()?).and_then(|texts| check(texts, false));
+    for tags in [None, Some(TagColumn::Upos), Some(TagColumn::Xpos)] {
+        let _ = read_sentences(open()?, tags).and_then(|sentences| check(sentences, tags.is_some()));
     }
-    let file = DataFile::open(&path)?;
-    let tags = [None, Some(TagColumn::Upos), Some(TagColumn::Xpos)];
-    tags.into_iter().flat_map(|tags| file.sentences(tags)).for_each(|examples| check(&examples));
     Ok(())
 }
 
@@ -77,12 +90,13 @@ fn idx(input: &[u8]) -> Result<()> {
     let (length, input) = pick(input, 256);
     let (labels, images) = input.split_at(length.min(input.len()));
     scratch("labels-idx1", labels);
-    let file = DataFile::open(&scratch("images-idx3", images))?;
     if !images.starts_with(&[0, 0]) && !images.starts_with(&[0x1f, 0x8b]) {
         return Ok(());
     }
-    check(&file.first_rows(&CsvOptions::default(), WANTED[input.len() % 3])?.0);
-    Ok(())
+    let source = Source::open(scratch("images-idx3", images), ReadOptions::default())?;
+    let none = Classes::default();
+    let target = if input.len() % 2 == 0 { table::Target::Class(&none) } else { table::Target::Number };
+    check(table::read_training(source, target)?.1, true).map(drop)
 }
 
 fn arrays() -> Seeds {

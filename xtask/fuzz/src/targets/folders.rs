@@ -1,12 +1,13 @@
 //! The JSON in models' folders, which serde parses and sinew checks.
 
 use serde::Deserialize;
+use sinew_data::table::{self, Columns};
+use sinew_data::{Classes, ReadOptions, Source};
 use sinew_registry::prelude::*;
 use sinew_timm::Picture;
 
 use super::{REGISTRY, Target, pick};
 use crate::card::Card;
-use crate::data::{Columns, DataFile, Wanted};
 use crate::scratch;
 use crate::seeds::{Seeds, file, picking};
 
@@ -45,8 +46,11 @@ fn meta(bytes: &[u8]) -> Result<()> {
     let saved = REGISTRY.with(|registry| SavedModel::load(path.parent().unwrap(), registry, cpu()))?;
     let columns = Columns::deserialize(&saved.preprocessing["columns"]).map_err(Error::invalid)?;
     if columns.fits(2) {
-        DataFile::open(&path.with_file_name("rows.csv"))?.rows(&columns, Wanted::Classes)?;
-        DataFile::open(&path.with_file_name("bare.csv"))?.rows(&columns, Wanted::Nothing)?;
+        let classes = Classes::new(saved.labels);
+        for (name, needs_label) in [("rows.csv", true), ("bare.csv", false)] {
+            let source = Source::open(path.with_file_name(name), ReadOptions::default())?;
+            table::read(source, &columns, table::Target::Class(&classes), needs_label)?.read_all()?;
+        }
     }
     Ok(())
 }

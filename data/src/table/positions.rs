@@ -1,0 +1,215 @@
+//! Matches a later file's columns by position, and looks in its first rows for signs that they have moved.
+
+use super::columns::describe;
+use super::header::is_label_name;
+use super::number::{Numbers, is_missing, rough_value};
+use super::sheet::Sheet;
+use super::{Target, Trained, quoted};
+
+/// With fewer rows than this, a value must be well outside a range to count as evidence.
+const FEW_ROWS: usize = 10;
+/// The most columns that are compared with each other, pair by pair.
+const MOST_COMPARED: usize = 64;
+
+pub(super) struct Positions<'a> {
+    sheet: &'a Sheet,
+    trained: Trained<'a>,
+    /// The file's columns, without those that the user said to ignore.
+    kept: Vec<usize>,
+    numbers: Numbers,
+}
+
+impl<'a> Positions<'a> {
+    pub(super) fn new(sheet: &'a Sheet, trained: Trained<'a>) -> Result<Self, String> {
+        let mut is_kept = vec![true; sheet.width()];
+        for column in &sheet.options.ignore {
+            is_kept[sheet.position(column, "--ignore")?] = false;
+        }
+        let kept = (0..sheet.width()).filter(|&at| is_kept[at]).collect();
+        Ok(Self { sheet, trained, kept, numbers: sheet.numbers() })
+    }
+
+    /// The inputs' positions and the label's, given the position that the user named for it, if any.
+    pub(super) fn find(&self, label: Option<usize>) -> Result<(Vec<usize>, Option<usize>), String> {
+        let Trained { columns, needs_label, .. } = self.trained;
+        if let Some(label) = label {
+            let rest: Vec<_> = self.kept.iter().copied().filter(|&at| at != label).collect();
+            return Ok((self.inputs_among(&rest)?, Some(label)));
+        }
+        if self.sheet.options.no_label && !needs_label {
+            return Ok((self.inputs_among(&self.kept)?, None));
+        }
+        self.expect_no_label_elsewhere()?;
+        if self.kept.len() == columns.count() {
+            let inputs: Vec<_> = columns.input_positions().into_iter().map(|at| self.kept[at]).collect();
+            let label = self.kept[columns.label()];
+            self.expect_known_labels(label)?;
+            self.expect_no_better_fit(&inputs, Some(label))?;
+            self.expect_no_swaps(&inputs, Some(label))?;
+            return Ok((inputs, Some(label)));
+        }
+        if needs_label {
+            let empty = if self.sheet.is_padded { " and an empty one" } else { "" };
+            return Err(format!("expected {} columns with the label, got {}{empty}", columns.count(), self.kept.len()));
+        }
+        let inputs = self.inputs_among(&self.kept)?;
+        self.expect_no_labels_among(&inputs)?;
+        self.expect_no_better_fit(&inputs, None)?;
+        self.expect_no_swaps(&inputs, None)?;
+        Ok((inputs, None))
+    }
+
+    /// Where the training data had no names, a header that has the label in another place may have moved the inputs too.
+    fn expect_no_label_elsewhere(&self) -> Result<(), String> {
+        let Some(names) = &self.sheet.names else { return Ok(()) };
+        let columns = self.trained.columns;
+        let usual = self.kept.get(columns.label()).filter(|_| self.kept.len() == columns.count());
+        // Without a column to spare, a `y` is a coordinate.
+        let is_label =
+            |&&at: &&usize| is_label_name(&names[at]) && (usual.is_some() || !names[at].eq_ignore_ascii_case("y"));
+        let Some(&named) = self.kept.iter().find(is_label).filter(|_| !usual.is_some_and(|usual| is_label(&usual)))
+        else {
+            return Ok(());
+        };
+        Err(format!(
+            "the label could be {:?}, or column {} as in the training data, which had no header; give --label with the \
+             one that is meant, if the inputs are in the same order",
+            names[named],
+            columns.label() + 1
+        ))
+    }
+
+    /// `rest` is the columns without the label. It may or may not have those that training ignored.
+    fn inputs_among(&self, rest: &[usize]) -> Result<Vec<usize>, String> {
+        let columns = self.trained.columns;
+        let positions = columns.input_positions();
+        if rest.len() == positions.len() {
+            Ok(rest.to_vec())
+        } else if rest.len() + 1 == columns.count() {
+            Ok(positions.into_iter().map(|at| rest[at - usize::from(at > columns.label())]).collect())
+        } else if rest.len() < self.kept.len() {
+            Err(format!("expected {} columns beside the label, got {}", columns.count() - 1, rest.len()))
+        } else {
+            let count = columns.count();
+            let hint = if rest.len() > count { "; --ignore leaves one out" } else { "" };
+            Err(format!(
+                "expected {count} columns with the label, or {} without it, got {}{hint}",
+                count - 1,
+                rest.len()
+            ))
+        }
+    }
+
+    /// A column that isn't read must hold labels, or it may be the last input, with a column such as an id in front.
+    fn expect_known_labels(&self, label: usize) -> Result<(), String> {
+        let is_named = self.sheet.names.as_ref().is_some_and(|names| is_label_name(&names[label]));
+        if is_named || self.trained.needs_label || matches!(self.trained.target, Target::Number) {
+            return Ok(());
+        }
+        let mut rows = self.sheet.sample().iter();
+        let Some(row) = rows.find(|row| !is_missing(row.cell(label)) && !self.could_be_label(row.cell(label))) else {
+            return Ok(());
+        };
+        Err(format!(
+            "these rows could be the inputs with their label, or the inputs with some other column, since {} in line {} \
+             is no label of this model; give --label {label} for the first, or --ignore with that column's position",
+            quoted(row.cell(label)),
+            row.line
+        ))
+    }
+
+    /// The input in the label's place must not be the label, with an input missing before it.
+    fn expect_no_labels_among(&self, inputs: &[usize]) -> Result<(), String> {
+        let Trained { columns, target, .. } = self.trained;
+        let place = self.kept[columns.label().min(self.kept.len() - 1)];
+        let range = inputs.iter().position(|&at| at == place).and_then(|input| columns.ranges.get(input));
+        let rows = self.sheet.sample();
+        let (Some(&range), true) = (range, inputs.len() > 1) else { return Ok(()) };
+        let is_outside = match target {
+            Target::Class(_) => self.count_outside(place, range) > 0,
+            // Any number could be a label, so it takes more to tell them from a few rows that extrapolate.
+            Target::Number => rows.len() >= FEW_ROWS && self.is_strange(place, range),
+        };
+        let labels = rows.iter().filter(|row| self.could_be_label(row.cell(place))).count();
+        let are_labels = if let Target::Number = target { 10 * labels >= 9 * rows.len() } else { labels == rows.len() };
+        if !is_outside || !are_labels {
+            return Ok(());
+        }
+        Err(format!(
+            "these rows could be the {} inputs, or lack one of them and have the label, since {} holds only labels and \
+             lies outside its range in training; give --no-label for the first, or add the missing column",
+            inputs.len(),
+            describe(&self.sheet.names, place)
+        ))
+    }
+
+    /// The first or the last columns must not be more like the training data's inputs than the chosen ones are.
+    fn expect_no_better_fit(&self, inputs: &[usize], label: Option<usize>) -> Result<(), String> {
+        let columns = self.trained.columns;
+        let strange = |inputs: &[usize]| self.strange(inputs).count();
+        let is_label_strange = label.zip(columns.label_range).is_some_and(|(at, range)| self.is_strange(at, range));
+        let own = strange(inputs) + usize::from(is_label_strange);
+        let others = [&self.kept[..inputs.len()], &self.kept[self.kept.len() - inputs.len()..]];
+        let Some(better) = others.into_iter().find(|&other| own > 0 && other != inputs && strange(other) < own) else {
+            return Ok(());
+        };
+        let first = confirmation(label);
+        Err(format!(
+            "these rows could have their columns where the training data did, or the inputs in columns {} to {}, whose \
+             values are more like those in training; give {first} for the first, or --label or --ignore with the \
+             position of the other column",
+            better[0] + 1,
+            better[better.len() - 1] + 1
+        ))
+    }
+
+    /// No two columns may be unlike their own input and like another that is missing its values.
+    fn expect_no_swaps(&self, inputs: &[usize], label: Option<usize>) -> Result<(), String> {
+        let strange: Vec<_> = self.strange(inputs).take(MOST_COMPARED).collect();
+        let fits_elsewhere = |&&(at, _): &&(usize, _)| strange.iter().any(|&(_, range)| !self.is_strange(at, range));
+        let mut moved = strange.iter().filter(fits_elsewhere).map(|&(at, _)| describe(&self.sheet.names, at));
+        let (Some(one), Some(other)) = (moved.next(), moved.next()) else { return Ok(()) };
+        Err(format!(
+            "these columns could be in the training data's order, or in another, since {one} and {other} have the \
+             values of other inputs; give {} for the first, or reorder them",
+            confirmation(label)
+        ))
+    }
+
+    /// The columns that are mostly outside their input's range, with that range.
+    fn strange(&self, inputs: &[usize]) -> impl Iterator<Item = (usize, [f64; 2])> {
+        let ranges = self.trained.columns.ranges.iter().copied();
+        inputs.iter().copied().zip(ranges).filter(|&(at, range)| self.is_strange(at, range))
+    }
+
+    fn is_strange(&self, at: usize, range: [f64; 2]) -> bool {
+        2 * self.count_outside(at, range) > self.sheet.sample().len()
+    }
+
+    fn could_be_label(&self, cell: &str) -> bool {
+        match self.trained.target {
+            Target::Class(classes) => {
+                let integer = self.numbers.integer(cell).map(|integer| integer.to_string());
+                classes.position(integer.as_deref().unwrap_or(cell)).is_some()
+            }
+            Target::Number => {
+                let range = self.trained.columns.label_range;
+                rough_value(cell).zip(range).is_some_and(|(value, [low, high])| (low..=high).contains(&value))
+            }
+        }
+    }
+
+    /// How many of the first rows have text, or a number outside the range, in a column.
+    fn count_outside(&self, at: usize, [low, high]: [f64; 2]) -> usize {
+        let rows = self.sheet.sample();
+        let margin = if rows.len() < FEW_ROWS { (high - low) / 10.0 } else { 0.0 };
+        let is_inside = |value: f64| (low - margin..=high + margin).contains(&value);
+        let is_outside = |cell: &&str| !is_missing(cell) && !self.numbers.rough_value(cell).is_some_and(is_inside);
+        rows.iter().map(|row| row.cell(at)).filter(is_outside).count()
+    }
+}
+
+/// The flag that says that the label is where it was expected.
+fn confirmation(label: Option<usize>) -> String {
+    label.map_or("--no-label".to_owned(), |label| format!("--label {label}"))
+}

@@ -1,0 +1,33 @@
+//! The tasks that sinew has, one in each file.
+
+mod classification;
+#[cfg(feature = "images")]
+mod images;
+mod regression;
+mod rows;
+mod tagging;
+
+use sinew_registry::{Registry, register};
+
+use crate::Task;
+
+pub(crate) const CLASSIFICATION: &str = "table_classification.v1";
+pub(crate) const REGRESSION: &str = "table_regression.v1";
+pub(crate) const TAGGING: &str = "tagging.v1";
+pub(crate) const IMAGES: &str = "image_classification.v1";
+
+pub(crate) fn register(registry: &mut Registry) {
+    register! { registry,
+        /// Gives a class to each row of numbers.
+        CLASSIFICATION() -> Box<dyn Task> { Ok(Box::<classification::Classification>::default()) }
+        /// Gives a number to each row of numbers.
+        REGRESSION() -> Box<dyn Task> { Ok(Box::<regression::Regression>::default()) }
+        /// Gives a tag to each word of a sentence.
+        TAGGING() -> Box<dyn Task> { Ok(Box::<tagging::Tagging>::default()) }
+    }
+    #[cfg(feature = "images")]
+    register! { registry,
+        /// Gives a class to each image.
+        IMAGES() -> Box<dyn Task> { Ok(Box::new(images::ImageClassification::new()?)) }
+    }
+}

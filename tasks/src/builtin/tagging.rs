@@ -1,0 +1,103 @@
+//! Gives a tag to each word of a sentence.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use sinew_data::text::{self, Feature, TagColumn};
+use sinew_data::{Classes, Example, Examples, Format, Input, Source};
+use sinew_registry::layers::FinalActivation;
+use sinew_registry::prelude::*;
+use sinew_registry::{Json, Serde};
+
+use crate::task::class_ids;
+use crate::{Answer, Outcomes, Output, Score, Settings, Tagged, Task};
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tagging {
+    tags: TagColumn,
+    /// With none, the model is given the words as strings.
+    features: Vec<Feature>,
+    #[serde(skip)]
+    is_from_json: bool,
+}
+
+impl Task for Tagging {
+    fn describe(&self) -> String {
+        let label = if self.is_from_json { "the key \"tags\"".to_owned() } else { format!("column {}", self.tags) };
+        format!("tagging of words; the label is {label}")
+    }
+
+    fn data_keys(&self) -> &[&str] {
+        &["label", "features"]
+    }
+
+    fn read_training(&mut self, source: Source, settings: &Settings, _: &Model) -> Result<Vec<Example>> {
+        self.is_from_json = source.format() == Format::JsonLines;
+        if self.is_from_json && settings.has("data.label") {
+            return Err(settings.error("data.label", "this is for CoNLL-U; a JSON record has its tags in `tags`"));
+        }
+        self.tags = settings.get::<Serde<Option<_>>>("data.label")?.0.unwrap_or_default();
+        self.features = settings.get::<Serde<_>>("data.features")?.0;
+        let mut sentences = text::read_sentences(source, Some(self.tags))?.read_all()?;
+        sentences.retain(|sentence| !sentence.classes().is_empty());
+        Ok(sentences)
+    }
+
+    fn read(&self, source: Source, _: &Classes, needs_label: bool) -> Result<Examples> {
+        text::read_sentences(source, needs_label.then_some(self.tags))
+    }
+
+    fn inputs(&self, examples: &[&Example], device: Device) -> Result<Value> {
+        let sentences = sentences(examples)?;
+        if self.features.is_empty() {
+            return Ok(Vec::from_iter(sentences.iter().map(|words| &words[..])).into());
+        }
+        let words = sentences.iter().flat_map(|words| words.iter());
+        let ids: Vec<_> = words.flat_map(|word| self.features.iter().map(|feature| feature.id(word))).collect();
+        let shape = [ids.len() / self.features.len(), self.features.len()];
+        let lengths: Vec<_> = sentences.iter().map(|words| words.len()).collect();
+        Ok(Tensor::from_vec(ids, shape, device)?.split(lengths, 0)?.into())
+    }
+
+    fn truths(&self, examples: &[&Example], classes: &Classes) -> Result<Value> {
+        let lengths: Vec<_> = examples.iter().map(|example| example.classes().len()).collect();
+        Ok(class_ids(examples, classes)?.split(lengths, 0)?.into())
+    }
+
+    fn default_loss(&self, _: Option<FinalActivation>) -> &str {
+        "SequenceCategoricalCrossentropy.v3"
+    }
+
+    fn decode(&self, examples: &[&Example], output: &Output) -> Result<Vec<Answer>> {
+        let sentences = sentences(examples)?;
+        let mut classes = output.best_classes(sentences.iter().map(|words| words.len()).sum())?.into_iter();
+        let answer = |words: Cow<[String]>| {
+            let tags = classes.by_ref().take(words.len()).map(|class| class.label).collect();
+            Answer::Tagged(Tagged { words: words.into_owned(), tags })
+        };
+        Ok(sentences.into_iter().map(answer).collect())
+    }
+
+    fn score(&self, outcomes: Outcomes, classes: &Classes) -> Result<Score> {
+        Score::accuracy(outcomes, classes, "words")
+    }
+
+    fn save(&self) -> Result<Json> {
+        serde_json::to_value(self).map_err(Error::invalid)
+    }
+
+    fn load(&mut self, state: Json, _: &Classes) -> Result<()> {
+        *self = Self::deserialize(state).map_err(Error::invalid)?;
+        Ok(())
+    }
+}
+
+fn sentences<'a>(examples: &[&'a Example]) -> Result<Vec<Cow<'a, [String]>>> {
+    let words = |example: &&'a Example| match &example.input {
+        Input::Words(words) => Ok(words.into()),
+        Input::Text(text) => Ok(text::split_words(text).into()),
+        other => Err(other.mismatch("a sentence")),
+    };
+    examples.iter().map(words).collect()
+}

@@ -1,0 +1,65 @@
+//! Takes raw rows, texts and images to answers, for every model that the `sinew` command trains or runs.
+//!
+//! A [`Pipeline`] is a model with all that it learnt about its input, such as the columns and their scaling. A
+//! [`Training`] makes one from a config, as `sinew train` does:
+//!
+//! ```
+//! use sinew_tasks::{Destination, Environment, Pipeline, Settings, Training};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # std::env::set_current_dir(&folder).unwrap();
+//! # let row = |i: usize| format!("{},{},{}\n", 3000 + i % 2 * 9000 + i * 10, i % 7, ["cat", "dog"][i % 2]);
+//! # std::fs::write("pets.csv", format!("grams,age,label\n{}", (0..40).map(row).collect::<String>())).unwrap();
+//! let config = r#"
+//! [data]
+//! train = "pets.csv"
+//! standardize = true
+//!
+//! [model]
+//! @layers = "Softmax.v2"
+//! "#;
+//! let settings = Settings::new(config.parse()?, &Environment::new())?;
+//! Training::new(settings, Destination::new("pets"))?.fit()?;
+//!
+//! let pets = Pipeline::open("pets")?;
+//! assert_eq!(pets.classify([("grams", 12_400.0), ("age", 3.0)])?.label, "dog");
+//! # Ok::<(), sinew_tasks::Error>(())
+//! ```
+//!
+//! A [`Task`] is what joins a kind of data to a model. One of your own needs no change to this crate.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `images` (default) | classifying images, and timm's models |
+//! | `spacy` (default) | spaCy's pipelines |
+//!
+//! This crate never prints. Its few warnings go to the `log` crate.
+#![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod answer;
+mod builtin;
+mod destination;
+mod environment;
+mod output;
+mod pipeline;
+mod score;
+mod settings;
+mod task;
+mod training;
+
+pub use answer::{Answer, Class, Ranking, Tagged, printable};
+pub use destination::Destination;
+pub use environment::Environment;
+pub use output::Output;
+pub use pipeline::{Answers, Comparison, Pipeline};
+pub use score::{Outcomes, Score};
+pub use settings::Settings;
+#[doc(no_inline)]
+pub use sinew_data::{self as data, Example, Input, ReadOptions, Source};
+#[doc(no_inline)]
+pub use sinew_hub::Hub;
+#[doc(no_inline)]
+pub use sinew_registry::{self as registry, Error, ErrorKind, Result};
+pub use task::Task;
+pub use training::{Trained, Training};

@@ -1,0 +1,228 @@
+//! A model with all that it takes to answer raw input.
+
+mod answers;
+mod comparison;
+mod network;
+mod quantize;
+
+use std::fmt::{self, Debug};
+use std::path::Path;
+
+use sinew_data::{Example, Examples, Input, ReadOptions, Source};
+use sinew_registry::prelude::*;
+
+pub use self::answers::Answers;
+pub use self::comparison::Comparison;
+pub(crate) use self::network::Network;
+use crate::{Answer, Class, Environment, Score, Tagged};
+
+/// A model that takes raw rows, texts or images. One pipeline serves any number of threads.
+///
+/// ```no_run
+/// use sinew_tasks::Pipeline;
+///
+/// let tagger = Pipeline::open("models/tagger")?;
+/// assert_eq!(tagger.tag("We walk")?.tags, ["PRON", "VERB"]);
+/// for answer in tagger.predict_file("sentences.txt")? {
+///     println!("{}", answer?); // As `sinew predict` prints it.
+/// }
+/// # Ok::<(), sinew_tasks::Error>(())
+/// ```
+pub struct Pipeline(Engine);
+
+enum Engine {
+    Network(Box<Network>),
+    #[cfg(feature = "spacy")]
+    Spacy(Box<sinew_spacy::Pipeline>),
+}
+
+impl Pipeline {
+    /// Opens a folder that training saved, a timm model or a spaCy pipeline, or `hf:OWNER/NAME`, on the CPU.
+    pub fn open(source: impl AsRef<Path>) -> Result<Self> {
+        Self::open_in(source, &Environment::new())
+    }
+
+    /// As [`open`](Self::open), on another device or with layers and tasks of your own.
+    pub fn open_in(source: impl AsRef<Path>, environment: &Environment) -> Result<Self> {
+        let source = source.as_ref();
+        #[cfg(feature = "spacy")]
+        if network::is_spacy(source) {
+            return Self::open_spacy(source, environment.device);
+        }
+        let saved = Self::saved_model(source, environment)?;
+        Self::from_saved(saved, environment).map_err(|error| error.within(source.display()))
+    }
+
+    /// The layers and labels at `source`, which need not have a task.
+    pub fn saved_model(source: impl AsRef<Path>, environment: &Environment) -> Result<SavedModel> {
+        network::load(source.as_ref(), environment)
+    }
+
+    /// A pipeline from a [saved model](Self::saved_model), which may have been changed since.
+    pub fn from_saved(saved: SavedModel, environment: &Environment) -> Result<Self> {
+        Network::restore(saved, &environment.registry).map(Self::from)
+    }
+
+    #[cfg(feature = "spacy")]
+    fn open_spacy(folder: &Path, device: Device) -> Result<Self> {
+        if device != cpu() {
+            return Err(Error::invalid(format!("spaCy pipelines run on the CPU, not on {device}")));
+        }
+        let pipeline = sinew_spacy::Pipeline::load(folder)?;
+        if !pipeline.skipped().is_empty() {
+            log::info!("note: these components are not run: {}", pipeline.skipped().join(", "));
+        }
+        Ok(Self(Engine::Spacy(pipeline.into())))
+    }
+
+    /// Saves a folder that [`open`](Self::open) and the command take. It replaces a model that is there.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let network = self.network()?;
+        network.saved.save(folder, &network.registry)
+    }
+
+    /// The layers, with their parameters. A spaCy pipeline has no single model, so there it is an error.
+    pub fn model(&self) -> Result<&Model> {
+        Ok(&self.network()?.saved.model)
+    }
+
+    /// The classes, in the order of the model's outputs.
+    pub fn labels(&self) -> &[String] {
+        self.network().map_or(&[], |network| network.classes.names())
+    }
+
+    /// The answer to one input. For many, [`predict_all`](Self::predict_all) is much faster.
+    pub fn predict(&self, input: impl Into<Input>) -> Result<Answer> {
+        let answers = self.answer(&[&Example::new(input, None)]);
+        answers.into_iter().next().unwrap_or_else(|| Err(Error::invalid("the task gave no answer")))
+    }
+
+    /// The answer to each input, in order, in batches and in level memory. A bad input has an error in its place.
+    pub fn predict_all<I: Into<Input>>(
+        &self,
+        inputs: impl IntoIterator<Item = I>,
+    ) -> impl Iterator<Item = Result<Answer>> {
+        let mut inputs = inputs.into_iter().map(|input| Example::new(input, None)).fuse();
+        let batches = std::iter::from_fn(move || {
+            let batch: Vec<_> = inputs.by_ref().take(self.batch_size(false)).collect();
+            (!batch.is_empty()).then(|| self.answer(&Vec::from_iter(&batch)))
+        });
+        batches.flatten()
+    }
+
+    /// The answer to each row, text or image of a file or folder, as it is read.
+    pub fn predict_file(&self, path: impl AsRef<Path>) -> Result<Answers<'_>> {
+        self.predict_source(Source::open(path, ReadOptions::default())?)
+    }
+
+    /// As [`predict_file`](Self::predict_file), for any stream or with options.
+    pub fn predict_source(&self, source: Source) -> Result<Answers<'_>> {
+        Ok(Answers::new(self, self.read(source, false)?, self.batch_size(false)))
+    }
+
+    /// The likeliest class of a row or an image.
+    pub fn classify(&self, input: impl Into<Input>) -> Result<Class> {
+        self.predict(input)?.class().cloned().ok_or_else(|| is_no("classifier"))
+    }
+
+    /// The number for a row.
+    pub fn regress(&self, input: impl Into<Input>) -> Result<f64> {
+        if let Answer::Number(number) = self.predict(input)? { Ok(number) } else { Err(is_no("regression")) }
+    }
+
+    /// The tag of each word, given the words or a text with spaces between them.
+    pub fn tag(&self, sentence: impl Into<Input>) -> Result<Tagged> {
+        if let Answer::Tagged(tagged) = self.predict(sentence)? { Ok(tagged) } else { Err(is_no("tagger")) }
+    }
+
+    /// A spaCy pipeline's tokens, tags and entities.
+    #[cfg(feature = "spacy")]
+    pub fn analyze(&self, text: &str) -> Result<sinew_spacy::Document> {
+        if let Answer::Document(document) = self.predict(text)? { Ok(document) } else { Err(is_no("spaCy pipeline")) }
+    }
+
+    /// Scores the model on labelled data. If any example cannot be read or answered, that is an error.
+    pub fn evaluate(&self, source: Source) -> Result<Score> {
+        let network = self.network()?;
+        let origin = source.origin().clone();
+        let mut answers = Answers::new(self, self.read(source, true)?, self.batch_size(true));
+        let mut count = 0;
+        let mut failures = Vec::new();
+        let outcomes = std::iter::from_fn(|| answers.next_outcome()).inspect(|_| count += 1);
+        let mut answered = outcomes.filter_map(|outcome| outcome.map_err(|error| failures.push(error)).ok());
+        let score = network.task.score(&mut answered, &network.classes);
+        // Only a folder has a count, since a file ends at its first error.
+        let is_folder = origin.path().is_some_and(Path::is_dir);
+        match failures.len() {
+            0 => score.map_err(|error| origin.blame(error)),
+            failed if is_folder => {
+                Err(origin.error(format!("{failed} of {count} files cannot be scored, such as {}", failures[0])))
+            }
+            _ => Err(failures.swap_remove(0)),
+        }
+    }
+
+    fn network(&self) -> Result<&Network> {
+        match &self.0 {
+            Engine::Network(network) => Ok(network),
+            #[cfg(feature = "spacy")]
+            Engine::Spacy(_) => Err(network::only_predicts()),
+        }
+    }
+
+    fn read(&self, source: Source, needs_label: bool) -> Result<Examples> {
+        match &self.0 {
+            Engine::Network(network) => network.task.read(source, &network.classes, needs_label),
+            #[cfg(feature = "spacy")]
+            Engine::Spacy(_) => sinew_data::text::read_texts(source),
+        }
+    }
+
+    fn batch_size(&self, is_scoring: bool) -> usize {
+        match &self.0 {
+            Engine::Network(network) if is_scoring => network.task.batch_size().max(1),
+            Engine::Network(network) => network.task.prediction_batch_size().max(1),
+            // It forms its own batches, by their length.
+            #[cfg(feature = "spacy")]
+            Engine::Spacy(_) => 4096 * sinew_registry::ops_cpu::threads(),
+        }
+    }
+
+    /// A result for each example. An error names the example's place.
+    fn answer(&self, examples: &[&Example]) -> Vec<Result<Answer>> {
+        let answers = match &self.0 {
+            Engine::Network(network) => network.answer_each(examples),
+            #[cfg(feature = "spacy")]
+            Engine::Spacy(pipeline) => analyze_each(pipeline, examples),
+        };
+        let blame = |(answer, example): (Result<_>, &&Example)| answer.map_err(|error| example.origin.blame(error));
+        answers.into_iter().zip(examples).map(blame).collect()
+    }
+}
+
+#[cfg(feature = "spacy")]
+fn analyze_each(pipeline: &sinew_spacy::Pipeline, examples: &[&Example]) -> Vec<Result<Answer>> {
+    let texts = examples.iter().map(|example| if let Input::Text(text) = &example.input { text.as_str() } else { "" });
+    let answer = |(document, example): (Result<_>, &&Example)| match &example.input {
+        Input::Text(_) => document.map(Answer::Document),
+        other => Err(other.mismatch("a text")),
+    };
+    pipeline.pipe(texts).zip(examples).map(answer).collect()
+}
+
+fn is_no(kind: &str) -> Error {
+    Error::invalid(format!("this model is no {kind}; `predict` gives the answer of any model"))
+}
+
+impl From<Network> for Pipeline {
+    fn from(network: Network) -> Self {
+        Self(Engine::Network(network.into()))
+    }
+}
+
+impl Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let task = self.network().map_or_else(|_| "a spaCy pipeline".into(), |network| network.task.describe());
+        f.debug_tuple("Pipeline").field(&task).finish()
+    }
+}

@@ -1,0 +1,65 @@
+//! The task and the loss of a config that leaves them out.
+
+use std::collections::HashSet;
+
+use sinew_data::{Example, Format, Source};
+use sinew_registry::layers::FinalActivation;
+use sinew_registry::prelude::*;
+
+use crate::builtin::{CLASSIFICATION, IMAGES, REGRESSION, TAGGING};
+use crate::{Settings, Task};
+
+/// So few different numbers could be classes, even if none is repeated.
+const FEW_LABELS: usize = 20;
+
+/// Whether nothing but the labels can tell classification from regression.
+pub(super) fn is_task_open(settings: &Settings, model: &Model) -> bool {
+    !settings.has("task.@tasks") && !settings.has("loss.@losses") && model.final_activation().is_none()
+}
+
+/// The kind of file decides and, for a table, the loss or else the model's last layer.
+pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) -> Result<Box<dyn Task>> {
+    let takes_classes = if settings.has("loss.@losses") {
+        settings.get::<Loss>("loss")?.is_categorical()
+    } else {
+        model.final_activation() == Some(FinalActivation::Softmax)
+    };
+    let name = match source.format() {
+        Format::Folder => IMAGES,
+        Format::Conllu => TAGGING,
+        _ if source.has_key("words")? => TAGGING,
+        _ if takes_classes => CLASSIFICATION,
+        _ => REGRESSION,
+    };
+    settings.set_default("task.@tasks", name)?;
+    let task: Box<dyn Task> = settings.get("task")?;
+    settings.expect_only_data_keys(task.data_keys())?;
+    settings.set_default("loss.@losses", task.default_loss(model.final_activation()))?;
+    Ok(task)
+}
+
+/// For an [open](is_task_open) task: labels that were read as quantities must not be what classes would be too.
+pub(super) fn expect_quantities(examples: &[Example], source: &sinew_data::Origin) -> Result<()> {
+    let Some(labels) = examples.iter().map(Example::number).collect::<Option<Vec<_>>>() else { return Ok(()) };
+    let distinct = HashSet::<u64>::from_iter(labels.iter().map(|label| label.to_bits())).len();
+    let are_whole = labels.iter().all(|label| label.fract() == 0.0);
+    if !are_whole || (distinct > FEW_LABELS && 2 * distinct > labels.len()) {
+        return Ok(());
+    }
+    Err(source.error(format!(
+        "the labels are {distinct} different whole numbers, which could be classes or quantities; say which task is \
+         meant with --set task.@tasks={CLASSIFICATION} or {REGRESSION}, or with a [loss]"
+    )))
+}
+
+pub(super) fn loss(settings: &Settings, has_classes: bool) -> Result<Loss> {
+    if let Some(key) = ["loss.missing_value", "loss.neg_prefix"].into_iter().find(|key| settings.has(key)) {
+        return Err(settings.error(key, "a task takes every label as a class; this setting needs `Trainer`"));
+    }
+    let loss: Loss = settings.get("loss")?;
+    match (has_classes, loss.is_categorical()) {
+        (true, false) => Err(settings.error("loss", "the labels are classes, which need a cross-entropy loss")),
+        (false, true) => Err(settings.error("loss", "this loss takes classes, but the labels are not")),
+        _ => Ok(loss),
+    }
+}
