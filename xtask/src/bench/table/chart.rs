@@ -1,6 +1,6 @@
 //! The speed-ups as bars on a logarithmic scale.
 
-use super::rows::{Row, geometric_mean};
+use super::rows::{Row, geometric_mean, median};
 use super::{escaped, short};
 
 const WIDTH: f64 = 820.0;
@@ -27,7 +27,8 @@ pub(super) fn draw(rows: &[Row]) -> String {
     let (low, high) = (values().fold(1.0, f64::min) * 0.9, values().fold(2.0, f64::max));
     let x = |value: f64| LEFT + (RIGHT - LEFT) * (value / low).ln() / (high / low).ln();
     let (bottom, mean) = (TOP + ROW * rows.len() as f64, short(geometric_mean(rows.iter().map(Row::speed_up))));
-    let title = format!("How many times as fast sinew is, on a CPU: {mean}× Python's best by the geometric mean");
+    let median = short(median(rows.iter().map(Row::speed_up)));
+    let title = format!("sinew's speed on a CPU over Python's best: median {median}×, geometric mean {mean}×");
 
     let mut parts = vec![
         format!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {}">"#, bottom + 36.0),

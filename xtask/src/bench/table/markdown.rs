@@ -1,8 +1,11 @@
 //! The table of results, between a summary and the peaks that it refers to.
 
-use super::rows::{Ours, Row, geometric_mean};
+use super::rows::{Ours, Row, geometric_mean, median};
 use super::{escaped, short};
 use crate::bench::Cost;
+
+/// A smaller speed-up than this is within the noise between runs.
+const TIE: f64 = 1.2;
 
 const HEAD: &str = "\
 | Workload | sinew, ms | Fastest in Python, ms | Speed-up | Target | candle, ms | burn, ms | Share of peak | AVX2, ms | AVX2, share |
@@ -16,15 +19,21 @@ pub(super) fn table(rows: &[Row]) -> String {
 
 fn summary(rows: &[Row]) -> String {
     let describe = |speed_ups: Vec<f64>| {
-        let (mean, worst) = (geometric_mean(speed_ups.iter().copied()), speed_ups.iter().copied().reduce(f64::min)?);
-        let (count, mean, worst) = (speed_ups.len(), short(mean), short(worst));
-        Some(format!("{mean} times as fast by the geometric mean of {count} workloads, and {worst} times on the worst"))
+        let all = || speed_ups.iter().copied();
+        let [median, mean, worst] = [median(all()), geometric_mean(all()), all().reduce(f64::min)?].map(short);
+        let count = speed_ups.len();
+        Some(format!(
+            "{median} times as fast on the median of {count} workloads, {mean} by their geometric mean, and {worst} on the worst"
+        ))
     };
+    let ties = rows.iter().filter(|row| (1.0 / TIE..TIE).contains(&row.speed_up()));
+    let ties: Vec<_> = ties.map(|row| format!("`{}`", row.workload.name)).collect();
     let short_of = rows.iter().filter(|row| row.speed_up() < row.target);
     let short_of: Vec<_> = short_of.map(|row| format!("`{}`", row.workload.name)).collect();
     let lines = [
         describe(rows.iter().map(Row::speed_up).collect())
             .map(|how| format!("Against the fastest Python library on each workload, sinew is\n{how}.")),
+        (!ties.is_empty()).then(|| format!("It only ties on {}.", ties.join(", "))),
         Some(match short_of.is_empty() {
             true => "Every workload meets its target.".into(),
             false => format!("Short of the target: {}.", short_of.join(", ")),
