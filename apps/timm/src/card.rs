@@ -111,8 +111,9 @@ pub(crate) fn resnet(architecture: &str) -> Result<ResNet> {
 impl Fields {
     /// The top's keys, and for those that it lacks, `pretrained_cfg`'s.
     fn or(self, mut nested: Self) -> Self {
-        // These labels are those of a head that has been replaced.
-        if self.num_classes.zip(nested.num_classes).is_some_and(|(now, before)| now != before) {
+        // Labels for another number of classes are those of a head that has been replaced.
+        let listed = nested.label_names.as_ref().and_then(Json::as_array).map(Vec::len);
+        if self.num_classes.zip(listed.or(nested.num_classes)).is_some_and(|(now, before)| now != before) {
             nested.label_names = None;
             nested.label_descriptions = None;
         }

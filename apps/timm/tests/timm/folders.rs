@@ -116,6 +116,7 @@ fn labels_are_found_wherever_timm_saves_them() {
         (json!({}), json!({"num_classes": 3, "label_names": ["cat", "dog", "owl"]}), ["cat", "dog", "owl"]),
         (json!({}), json!({"label_names": {"1": "n1"}, "label_descriptions": {"n1": "dog"}}), ["0", "dog", "2"]),
         (json!({"label_names": ["a", "b", "c"]}), json!({"label_names": ["cat", "dog", "owl"]}), ["a", "b", "c"]),
+        (json!({}), json!({"num_classes": 1000, "label_names": ["cat", "dog", "owl"]}), ["cat", "dog", "owl"]),
         (json!({}), json!({"num_classes": 2, "label_names": ["of the", "old head"]}), ["0", "1", "2"]),
     ];
     let saved = folder(&config(), &SAMPLE.weights);
