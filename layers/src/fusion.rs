@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use crate::kinds::Chain;
+use crate::layers::containers::List2Array;
+use crate::value::lengths_of;
 use crate::{Layer, Pass, Result, Value};
 
 #[derive(Clone, Copy)]
@@ -63,7 +65,7 @@ impl<'a> Pass<'a> {
     pub(crate) fn forward_after_first(&self, y: Value) -> Result<Value> {
         let mut steps = Steps::new();
         self.list_steps(&mut steps);
-        run(Cow::Owned(y), steps.into_iter().skip(1).collect(), &mut Following::default())
+        run(Cow::Owned(y), steps.into_iter().skip(1).collect(), &mut Following::default())?.dequantized()
     }
 
     fn list_steps<'s>(&self, steps: &mut Steps<'s>)
@@ -83,16 +85,35 @@ fn run<'s, 'f: 's>(mut value: Cow<Value>, mut steps: Steps<'s>, following: &mut 
     let offered = following.steps.len().min(LOOKAHEAD);
     steps.extend_from_slice(&following.steps[..offered]);
     let mut rest = Following { steps: &steps };
+    // The sequences that an earlier step has joined into one array.
+    let mut joined = None;
     while rest.steps.len() > offered {
         let step = rest.steps[0];
         rest.steps = &rest.steps[1..];
         value = Cow::Owned(match step {
-            Step::Layer(pass) => pass.blame(pass.model().layer.forward_fused(&value, &pass, &mut rest))?,
+            Step::Layer(pass) => {
+                let y = pass.blame(run_layer(&value, &pass.over(joined.as_ref().or(pass.lengths())), &mut rest))?;
+                if pass.model().downcast::<List2Array>().is_some() {
+                    joined = Some(lengths_of(value.list()?)?);
+                }
+                y
+            }
             Step::Add(addend) => {
-                addend.zip_with(&value, |a, b| a.add(b)).map_err(|error| error.within("cannot add"))?
+                let sum = floats(addend)?.zip_with(&*floats(&value)?, |a, b| a.add(b));
+                sum.map_err(|error| error.within("cannot add"))?
             }
         });
     }
     following.steps = &following.steps[offered - rest.steps.len()..];
     Ok(value.into_owned())
+}
+
+fn run_layer(x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
+    let layer = &pass.model().layer;
+    let x = if layer.takes_quantized() { Cow::Borrowed(x) } else { floats(x)? };
+    layer.forward_fused(&x, pass, following)
+}
+
+fn floats(x: &Value) -> Result<Cow<'_, Value>> {
+    Ok(if let Value::Quantized(x) = x { Cow::Owned(x.dequantize()?.into()) } else { Cow::Borrowed(x) })
 }

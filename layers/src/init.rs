@@ -35,7 +35,7 @@ impl Init {
         Self { x: Some(x.into()), ..self }
     }
 
-    /// A sample output, or a vector of class ids. It gives the output widths that are unset.
+    /// A sample output, or a vector of class ids. It gives the last layer its width, if that is unset.
     #[must_use]
     pub fn output(self, y: impl Into<Value>) -> Self {
         Self { y: Some(y.into()), ..self }
@@ -122,7 +122,7 @@ impl Init {
     /// What an initialized child of `model` makes of a sample, if there is one.
     pub fn predict(&mut self, model: &Model, index: usize, x: Option<&Value>) -> Result<Option<Value>> {
         let (child, mode) = (model.child(index)?, Mode::predict());
-        let run = Run::new(child, &mode, &[]);
+        let run = Run::on_sample(child, &mode);
         let result = x.map(|x| run.root().forward(x)).transpose();
         result.inspect_err(|_| self.failed_in = [vec![index], run.failed_in()].concat())
     }

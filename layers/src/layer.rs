@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{Following, Init, Model, Pass, Result, Value};
+use crate::{Attr, Following, Init, Model, Pass, Result, Value};
 
 /// What a layer computes. Its dimensions, settings, parameters and children live in its [`Model`], and its gradient
 /// follows from the ops that [`forward`](Self::forward) calls.
@@ -34,11 +34,14 @@ pub trait Layer: Any + Send + Sync {
     /// are drawn from their initializers.
     ///
     /// By default `nI` and `nO`, where the layer has them, are the widths of the sample input and output, and each
-    /// child is shown the input, and the output [if it needs it](Init::y_for).
+    /// child is shown the input, and the output [if it needs it](Init::y_for). Where there is an
+    /// [`output_child`](Self::output_child), no other is shown the output.
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
         init.infer_widths(model)?;
+        let output_child = self.output_child(model);
         for index in 0..model.children().len() {
-            init.child(model, index, init.x(), init.y_for(model.child(index)?))?;
+            let y = init.y_for(model.child(index)?).filter(|_| output_child.is_none_or(|last| last == index));
+            init.child(model, index, init.x(), y)?;
         }
         Ok(())
     }
@@ -46,6 +49,34 @@ pub trait Layer: Any + Send + Sync {
     /// Refuses dimensions and attributes that make no sense. It runs before initializing and after loading.
     fn check(&self, _model: &Model) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the output is as wide as the input, whatever that is. Only then can the layer before this one take its
+    /// width from the sample output.
+    ///
+    /// By default that holds unless the layer has an `nO` of its own, or a child that changes the width.
+    fn keeps_width(&self, model: &Model) -> bool {
+        let has_own_width = model.has_dim("nO") && self.output_child(model).is_none();
+        !has_own_width && model.children().iter().all(Model::keeps_width)
+    }
+
+    /// Not public API. A setting with its name, which sinew's files record although Thinc's have no attribute for it.
+    #[doc(hidden)]
+    fn built_with(&self) -> Option<(&'static str, Attr)> {
+        None
+    }
+
+    /// Not public API. Whether the layer would misread the `[steps, slots, …]` of a padded batch, or let its padding
+    /// reach other rows. `with_array` gives such a layer the real rows alone.
+    #[doc(hidden)]
+    fn needs_plain_rows(&self) -> bool {
+        false
+    }
+
+    /// Not public API. Whether the layer can be given a [`Quantized`](crate::Quantized) array. Others get its floats.
+    #[doc(hidden)]
+    fn takes_quantized(&self) -> bool {
+        false
     }
 
     /// Not public API. Like [`forward`](Self::forward), but may also do the work of the steps that come next, by taking

@@ -36,6 +36,7 @@ mod mode;
 mod model;
 mod pass;
 mod saved;
+mod setting;
 mod value;
 
 #[doc(no_inline)]
@@ -48,9 +49,6 @@ pub use {
 
 pub use self::attr::{Attr, AttrKey, FromAttr};
 pub use self::combinators::*;
-// Not public API: the int8 layers of `sinew-quant` fuse as the built-in ones do.
-#[doc(hidden)]
-pub use self::fusion::Following;
 pub use self::init::Init;
 pub use self::initializer::Initializer;
 pub use self::layer::{FinalActivation, Layer};
@@ -59,6 +57,9 @@ pub use self::mode::Mode;
 pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
 pub use self::pass::Pass;
 pub use self::value::{FromValue, Value};
+// Not public API: the int8 layers of `sinew-quant` fuse as the built-in ones do, and pass each other quantized arrays.
+#[doc(hidden)]
+pub use self::{fusion::Following, value::Quantized};
 
 // Not public API: `sinew-quant` and `sinew-train` tell the built-in layers from others of the same name.
 #[doc(hidden)]

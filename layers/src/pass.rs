@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::{fmt, ptr};
 
-use sinew_ops_core::{Device, Key, Tensor};
+use sinew_ops_core::{Device, Key, Lengths, Ragged, Tensor};
 
 use crate::{Error, FromAttr, Mode, Model, Result, Value};
 
@@ -16,6 +16,10 @@ pub(crate) struct Run<'a> {
     logits_from: Option<&'a Model>,
     keys_taken: Cell<u64>,
     new_state: RefCell<Vec<(usize, Tensor)>>,
+    /// Whether the caller has no way to receive `new_state`.
+    is_stateless: bool,
+    /// Whether this is a run on a sample, of whose output only the form is wanted.
+    is_sample: bool,
     /// The innermost layer that failed. It is only ever compared.
     culprit: Cell<*const Model>,
 }
@@ -23,12 +27,26 @@ pub(crate) struct Run<'a> {
 impl<'a> Run<'a> {
     pub(crate) fn new(model: &'a Model, mode: &'a Mode, substitutes: &'a [Option<Tensor>]) -> Self {
         let logits_from = mode.logits.then(|| model.output_layer());
-        let (keys_taken, new_state, culprit) = (Cell::new(0), RefCell::default(), Cell::new(ptr::null()));
-        Self { model, mode, substitutes, logits_from, keys_taken, new_state, culprit }
+        Self {
+            model,
+            mode,
+            substitutes,
+            logits_from,
+            keys_taken: Cell::new(0),
+            new_state: RefCell::default(),
+            is_stateless: false,
+            is_sample: false,
+            culprit: Cell::new(ptr::null()),
+        }
+    }
+
+    /// A run that tells the next layer what to expect.
+    pub(crate) fn on_sample(model: &'a Model, mode: &'a Mode) -> Self {
+        Self { is_sample: true, ..Self::new(model, mode, &[]) }
     }
 
     pub(crate) fn root(&self) -> Pass<'_> {
-        Pass { model: self.model, run: self, first_slot: 0 }
+        Pass { model: self.model, run: self, first_slot: 0, lengths: None }
     }
 
     /// The output, and the new values of the state by slot. An error names the layer that it came from.
@@ -41,6 +59,11 @@ impl<'a> Run<'a> {
             Ok(y) => Ok((y, self.new_state.into_inner())),
             Err(error) => Err(self.model.locate(&self.failed_in(), error)),
         }
+    }
+
+    /// The output alone. It is an error if training updates state, which would be lost.
+    pub(crate) fn finish_stateless(self, x: &Value) -> Result<Value> {
+        Ok(Self { is_stateless: true, ..self }.finish(x)?.0)
     }
 
     pub(crate) fn failed_in(&self) -> Vec<usize> {
@@ -56,6 +79,8 @@ pub struct Pass<'a> {
     run: &'a Run<'a>,
     /// Where this layer's slots start among the substitutes, if there are any.
     first_slot: usize,
+    /// The sequences that the rows of the layer's input form, if a layer further out has joined them.
+    lengths: Option<&'a Lengths>,
 }
 
 impl<'a> Pass<'a> {
@@ -87,14 +112,20 @@ impl<'a> Pass<'a> {
         updated.map_or_else(|| self.param(name).cloned(), Ok)
     }
 
-    /// Gives a piece of state a new value. `begin_update` stores it, and `apply_with_state` returns it. A
-    /// [frozen](Model::freeze) layer keeps the old one.
+    /// Gives a piece of state a new value. `begin_update` stores it, and `apply_with_state` returns it. Training in any
+    /// other way would lose it, and is an error. A [frozen](Model::freeze) layer keeps the old one.
     pub fn set_state(&self, name: &str, value: Tensor) -> Result<()> {
         let index = self.model.slot_index(name)?;
         if self.model.slots[index].trainable {
             return Err(Error::invalid(format!("`{name}` is a trainable parameter, not state")));
         }
         value.meta().expect_like("set_state", name, self.param(name)?.meta())?;
+        if self.run.is_stateless && self.is_training() {
+            return Err(Error::invalid(format!(
+                "training updates the state `{name}`, which this call would drop: \
+                 use `apply_with_state` or `begin_update`, or freeze the layer"
+            )));
+        }
         if !self.run.substitutes.is_empty() && !self.model.is_frozen() {
             self.run.new_state.borrow_mut().push((self.first_slot + index, value.stop_gradient()?));
         }
@@ -140,15 +171,42 @@ impl<'a> Pass<'a> {
         if rate != 0.0 && self.is_training() { x.dropout(rate, &self.key()?) } else { Ok(x.clone()) }
     }
 
+    /// The sequences that `rows` holds end to end, if the layer is inside one that joins them, such as
+    /// [`with_array`](crate::with_array). A layer that mixes rows must keep these apart.
+    pub fn sequences(&self, rows: &Tensor) -> Result<Option<Ragged>> {
+        let Some(lengths) = self.lengths else { return Ok(None) };
+        let changed = |error: Error| error.within("the rows are no longer those of the sequences that were joined");
+        Ragged::from_parts(rows.clone(), lengths.clone()).map(Some).map_err(changed)
+    }
+
+    /// This pass, for an input whose rows form sequences of these lengths.
+    pub(crate) fn over<'b>(&self, lengths: Option<&'b Lengths>) -> Pass<'b>
+    where
+        'a: 'b,
+    {
+        Pass { lengths, ..*self }
+    }
+
+    pub(crate) fn lengths(&self) -> Option<&'a Lengths> {
+        self.lengths
+    }
+
+    /// Not public API: whether only the form of the output is wanted, to initialize the next layer.
+    #[doc(hidden)]
+    pub fn is_sample(&self) -> bool {
+        self.run.is_sample
+    }
+
     /// The passes of the layer's children.
     pub fn children(&self) -> impl ExactSizeIterator<Item = Pass<'a>> + use<'a> {
-        let (run, mut next_slot) = (self.run, self.first_slot + self.model.slots.len());
+        let Self { run, lengths, .. } = *self;
+        let mut next_slot = self.first_slot + self.model.slots.len();
         self.model.children().iter().map(move |model| {
             let first_slot = next_slot;
             if !run.substitutes.is_empty() {
                 next_slot += model.slot_count();
             }
-            Pass { model, run, first_slot }
+            Pass { model, run, first_slot, lengths }
         })
     }
 
@@ -159,7 +217,7 @@ impl<'a> Pass<'a> {
 
     /// Runs the layer. A combinator calls this on its children's passes.
     pub fn forward(&self, x: &Value) -> Result<Value> {
-        self.blame(self.model.layer.forward(x, self))
+        self.blame(self.model.layer.forward(x, self).and_then(Value::dequantized))
     }
 
     /// Puts this layer's path on an error that no layer inside it caused. A layer that does the work of a

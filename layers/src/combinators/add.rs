@@ -30,6 +30,14 @@ impl Layer for Add {
         model.report_dim("nO", model.children().iter().find_map(|child| child.maybe_dim("nO")));
         Ok(())
     }
+
+    fn keeps_width(&self, model: &Model) -> bool {
+        model.children().iter().any(Model::keeps_width)
+    }
+
+    fn takes_quantized(&self) -> bool {
+        true
+    }
 }
 
 /// Gives every layer the input, and sums their outputs, which must have one shape.

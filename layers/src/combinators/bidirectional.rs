@@ -19,6 +19,10 @@ impl Layer for Bidirectional {
             init.child(model, index, init.x(), y)
         })
     }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        false
+    }
 }
 
 /// Runs a layer over sequences, and a copy with its own parameters over their reverses, and joins the columns.
@@ -31,5 +35,5 @@ pub fn bidirectional(layer: impl Into<Model>) -> Model {
 
 /// [`bidirectional`] with a layer of your choice for the reverses.
 pub fn bidirectional_with(forwards: impl Into<Model>, backwards: impl Into<Model>) -> Model {
-    Model::new("bidirectional", Bidirectional).with_child(forwards).with_child(backwards)
+    Model::built_in("bidirectional", Bidirectional, &[]).with_child(forwards).with_child(backwards)
 }

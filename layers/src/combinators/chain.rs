@@ -14,8 +14,10 @@ impl Layer for Chain {
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
         let mut x = init.x();
+        // The layers before the last one that chooses a width are hidden: the sample output says nothing about them.
+        let hidden = model.children().iter().rposition(|child| !child.keeps_width()).unwrap_or(0);
         for index in 0..model.children().len() {
-            init.child(model, index, x.clone(), init.y_for(model.child(index)?))?;
+            init.child(model, index, x.clone(), init.y_for(model.child(index)?).filter(|_| index >= hidden))?;
             x = init.predict(model, index, x.as_ref())?;
         }
         let (inputs, outputs) = widths(model.children());
@@ -35,11 +37,11 @@ fn widths(layers: &[Model]) -> (Option<usize>, Option<usize>) {
 
 /// Feeds each layer's output to the next: `chain((relu(32), softmax(None)))`.
 ///
-/// A sample output is shown to every child whose `nO` is unset, so give hidden layers their widths.
+/// A sample output gives its width to the last layer that has one to choose. A hidden layer without one is an error.
 pub fn chain(layers: impl Layers) -> Model {
     let layers = layers.into_models();
     let (inputs, outputs) = widths(&layers);
-    let mut model = Model::new("chain", Chain).with_dim("nO", outputs);
+    let mut model = Model::built_in("chain", Chain, &[]).with_dim("nO", outputs);
     if layers.first().is_some_and(|first| first.has_dim("nI")) {
         model = model.with_dim("nI", inputs);
     }

@@ -13,8 +13,9 @@ impl Layer for Concatenate {
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
+        // A sample output doesn't tell which of its columns are whose.
         for index in 0..model.children().len() {
-            init.child(model, index, init.x(), init.y_for(model.child(index)?))?;
+            init.child(model, index, init.x(), None)?;
         }
         model.report_dim("nI", model.child(0)?.maybe_dim("nI"));
         model.report_dim(
@@ -22,6 +23,10 @@ impl Layer for Concatenate {
             model.children().iter().try_fold(0, |sum: usize, child| sum.checked_add(child.maybe_dim("nO")?)),
         );
         Ok(())
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
     }
 }
 
@@ -36,7 +41,8 @@ pub(super) fn join_columns(parts: &[Value]) -> Result<Value> {
     })
 }
 
-/// Gives every layer the input, and joins the columns of their outputs, or the channels of images.
+/// Gives every layer the input, and joins the columns of their outputs, or the channels of images. Each
+/// layer needs its width given.
 pub fn concatenate(layers: impl Layers) -> Model {
     side_by_side("concatenate", Concatenate, layers.into_models())
 }

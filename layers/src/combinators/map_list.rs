@@ -7,7 +7,7 @@ struct MapList;
 
 impl Layer for MapList {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        let layer = pass.child(0)?;
+        let layer = pass.child(0)?.over(None);
         x.list()?.iter().map(|item| layer.forward(item)).collect::<Result<_>>().map(Value::List)
     }
 
@@ -22,5 +22,5 @@ impl Layer for MapList {
 
 /// Runs a layer on each item of a list in turn. For arrays, [`with_array`](crate::with_array) is faster.
 pub fn map_list(layer: impl Into<Model>) -> Model {
-    Model::new("map_list", MapList).with_child(layer)
+    Model::built_in("map_list", MapList, &[]).with_child(layer)
 }

@@ -5,7 +5,7 @@ mod bidirectional;
 pub(crate) mod chain;
 mod concatenate;
 mod map_list;
-mod noop;
+pub(crate) mod noop;
 pub(crate) mod residual;
 mod resizable;
 mod siamese;
@@ -84,14 +84,15 @@ tuples!(A B C D E F G H I J K L);
 
 /// A layer around one child, which has all of that child's dimensions.
 fn wrapper(name: &'static str, layer: impl Layer, child: Model) -> Model {
-    let mut model = Model::new(name, layer);
+    let mut model = Model::built_in(name, layer, &[]);
     model.dims = child.dims.clone();
     model.with_child(child)
 }
 
 /// A layer around one child, which has that child's `nO` and `nI` even if they will never be set.
 fn width_wrapper(name: &'static str, layer: impl Layer, child: Model) -> Model {
-    let model = Model::new(name, layer).with_dim("nO", child.maybe_dim("nO")).with_dim("nI", child.maybe_dim("nI"));
+    let model =
+        Model::built_in(name, layer, &[]).with_dim("nO", child.maybe_dim("nO")).with_dim("nI", child.maybe_dim("nI"));
     model.with_child(child)
 }
 
@@ -119,7 +120,7 @@ fn side_by_side<L: Layer>(name: &'static str, layer: L, mut children: Vec<Model>
         model.children.extend(children);
         return model;
     }
-    let mut model = Model::new(name, layer).with_dim("nO", None);
+    let mut model = Model::built_in(name, layer, &[]).with_dim("nO", None);
     if children.iter().all(|child| child.has_dim("nI")) {
         model = model.with_dim("nI", None);
     }

@@ -2,7 +2,7 @@
 
 use crate::{Init, Layer, Layers, Model, Pass, Result, Value};
 
-struct Noop;
+pub(crate) struct Noop;
 
 impl Layer for Noop {
     fn forward(&self, x: &Value, _: &Pass) -> Result<Value> {
@@ -12,11 +12,19 @@ impl Layer for Noop {
     fn init(&self, _: &mut Model, _: &mut Init) -> Result<()> {
         Ok(())
     }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        true
+    }
+
+    fn takes_quantized(&self) -> bool {
+        true
+    }
 }
 
 /// Returns its input.
 pub fn noop() -> Model {
-    Model::new("noop", Noop)
+    Model::built_in("noop", Noop, &[])
 }
 
 /// A [`noop`] that holds layers without running or initializing them, to switch part of a model off.

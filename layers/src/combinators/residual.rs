@@ -21,6 +21,14 @@ impl Layer for Residual {
         let y = init.x().or(init.y()).filter(|_| model.children[0].needs_output_width());
         init_wrapped(model, init, init.x(), y)
     }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        true
+    }
+
+    fn takes_quantized(&self) -> bool {
+        true
+    }
 }
 
 /// `x + layer(x)`, for any container. The layer must keep the shape, so an unset `nO` is the width of the input.

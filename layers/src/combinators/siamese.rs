@@ -29,6 +29,6 @@ impl Layer for Siamese {
 /// Runs `layer` on both halves of a pair, with one set of parameters, and gives the pair of results to `similarity`.
 pub fn siamese(layer: impl Into<Model>, similarity: impl Into<Model>) -> Model {
     let (layer, similarity) = (layer.into(), similarity.into());
-    let model = Model::new("siamese", Siamese).with_dim("nI", layer.maybe_dim("nI"));
+    let model = Model::built_in("siamese", Siamese, &[]).with_dim("nI", layer.maybe_dim("nI"));
     model.with_dim("nO", similarity.maybe_dim("nO")).with_child(layer).with_child(similarity)
 }

@@ -25,5 +25,8 @@ pub(super) fn item(y: Option<Value>, index: usize) -> Option<Value> {
 
 /// Gives every layer the input, and returns the tuple of their outputs.
 pub fn tuplify(layers: impl Layers) -> Model {
-    layers.into_models().into_iter().fold(Model::new("tuplify", Tuplify).with_dim("nI", None), Model::with_child)
+    layers
+        .into_models()
+        .into_iter()
+        .fold(Model::built_in("tuplify", Tuplify, &[]).with_dim("nI", None), Model::with_child)
 }

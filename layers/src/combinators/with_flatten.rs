@@ -1,5 +1,7 @@
 //! A layer for lists, over lists of lists.
 
+use sinew_ops_core::Lengths;
+
 use super::sample;
 use crate::{Error, Init, Layer, Model, Pass, Result, Value};
 
@@ -19,7 +21,7 @@ impl Layer for WithFlatten {
             return Ok(x.clone());
         }
         let (flat, counts) = flatten(x)?;
-        let y = pass.child(0)?.forward(&flat)?;
+        let y = pass.child(0)?.over(Some(&Lengths::new(&counts)?)).forward(&flat)?;
         if self.gives_rows {
             return y.array()?.split(counts, 0).map(Value::from);
         }
@@ -41,10 +43,11 @@ impl Layer for WithFlatten {
 
 /// Joins a list of lists into one for a layer that gives a list, and nests the results as the inputs were.
 pub fn with_flatten(layer: impl Into<Model>) -> Model {
-    Model::new("with_flatten", WithFlatten { gives_rows: false }).with_child(layer)
+    Model::built_in("with_flatten", WithFlatten { gives_rows: false }, &[]).with_child(layer)
 }
 
-/// [`with_flatten`] for a layer that gives a row for each item. The result is an array for each inner list.
+/// [`with_flatten`] for a layer that gives a row for each item. The result is an array for each inner list, and a
+/// window over the rows stays inside its list.
 pub fn with_flatten_v1(layer: impl Into<Model>) -> Model {
-    Model::new("with_flatten", WithFlatten { gives_rows: true }).with_child(layer)
+    Model::built_in("with_flatten", WithFlatten { gives_rows: true }, &[]).with_child(layer)
 }

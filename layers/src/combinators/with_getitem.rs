@@ -2,7 +2,10 @@
 
 use super::sample;
 use super::tuplify::item;
+use crate::setting::Setting;
 use crate::{Init, Layer, Model, Pass, Result, Value};
+
+const SETTINGS: &[Setting] = &[Setting::of::<usize>("idx")];
 
 struct WithGetItem;
 
@@ -29,5 +32,5 @@ impl Layer for WithGetItem {
 
 /// Runs a layer on one item of a tuple, and leaves the others as they are.
 pub fn with_getitem(index: usize, layer: impl Into<Model>) -> Model {
-    Model::new("with_getitem", WithGetItem).with_attr("idx", index).with_child(layer)
+    Model::built_in("with_getitem", WithGetItem, SETTINGS).with_attr("idx", index).with_child(layer)
 }

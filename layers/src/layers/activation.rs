@@ -2,7 +2,7 @@
 
 use sinew_ops_core::Tensor;
 
-use crate::{FinalActivation, Layer, Model, Pass, Result, Value};
+use crate::{Attr, FinalActivation, Layer, Model, Pass, Result, Value};
 
 /// The function that a [`dense`](crate::dense) layer ends in, or that [`activation`] applies alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,11 +105,16 @@ impl Layer for Activate {
     fn final_activation(&self) -> Option<FinalActivation> {
         self.0.as_final()
     }
+
+    fn built_with(&self) -> Option<(&'static str, Attr)> {
+        let Activation::ClippedLinear { slope, offset, min, max } = self.0 else { return None };
+        Some(("slope, offset, min, max", [slope, offset, min, max].into()))
+    }
 }
 
 /// Applies a function to each element of an array. It has no parameters.
 pub fn activation(function: Activation) -> Model {
-    Model::new(format!("{}_activation", function.name()), Activate(function))
+    Model::built_in(format!("{}_activation", function.name()), Activate(function), &[])
 }
 
 /// The sigmoid of each element.
@@ -119,5 +124,5 @@ pub fn sigmoid_activation() -> Model {
 
 /// Thinc's older name for [`sigmoid_activation`].
 pub fn logistic() -> Model {
-    Model::new("logistic", Activate(Activation::Sigmoid))
+    Model::built_in("logistic", Activate(Activation::Sigmoid), &[])
 }

@@ -1,6 +1,6 @@
 //! The options that dense layers share.
 
-use crate::{Initializer, Model, chain, dropout, layer_norm};
+use crate::{Initializer, Model, chain, dropout, layer_norm, layer_norm_with};
 
 /// A dense layer with options still to choose. Combinators take it as it is; [`build`](Self::build) gives the model.
 #[derive(Clone, Debug)]
@@ -8,13 +8,14 @@ use crate::{Initializer, Model, chain, dropout, layer_norm};
 pub struct DenseBuilder {
     model: Model,
     normalize: bool,
+    eps: Option<f64>,
     dropout: Option<f64>,
 }
 
 impl DenseBuilder {
     /// `model` has `nO`, `nI`, and the parameters `W` and `b` in that order.
     pub(super) fn new(model: Model) -> Self {
-        Self { model, normalize: false, dropout: None }
+        Self { model, normalize: false, eps: None, dropout: None }
     }
 
     /// The width of the input, `nI`. By default it is inferred.
@@ -37,6 +38,11 @@ impl DenseBuilder {
         Self { normalize, ..self }
     }
 
+    /// Follows the layer with a [`layer_norm_with`] this `eps`.
+    pub fn normalize_with(self, eps: f64) -> Self {
+        Self { normalize: true, eps: Some(eps), ..self }
+    }
+
     /// Follows the layer, and its normalization, with a [`dropout`].
     pub fn dropout(self, rate: impl Into<Option<f64>>) -> Self {
         Self { dropout: rate.into(), ..self }
@@ -46,7 +52,8 @@ impl DenseBuilder {
     pub fn build(self) -> Model {
         let (width, mut model) = (self.model.maybe_dim("nO"), self.model);
         if self.normalize {
-            model = chain((model, layer_norm(width)));
+            let norm = self.eps.map_or_else(|| layer_norm(width), |eps| layer_norm_with(width, eps));
+            model = chain((model, norm));
         }
         match self.dropout {
             Some(rate) => chain((model, dropout(rate))),

@@ -21,6 +21,6 @@ impl Layer for CauchySimilarity {
 
 /// Takes a pair of `[rows, width]` arrays, and gives the vector `1 / (1 + (a - b)² · W)`.
 pub fn cauchy_similarity(width: impl Into<Option<usize>>) -> Model {
-    let model = Model::new("cauchy_similarity", CauchySimilarity).with_dim("nI", width).with_dim("nO", 1);
+    let model = Model::built_in("cauchy_similarity", CauchySimilarity, &[]).with_dim("nI", width).with_dim("nO", 1);
     model.with_param("W", ["nI"], Initializer::constant(1.0))
 }

@@ -3,7 +3,15 @@
 use sinew_ops_core::Tensor;
 
 use super::expect_input_width;
+use crate::setting::Setting;
 use crate::{Activation, DenseBuilder, Error, FinalActivation, Initializer, Layer, Model, Pass, Result, Value};
+
+const CLIPPING: &[Setting] = &[
+    Setting::of::<f64>("slope"),
+    Setting::of::<f64>("offset"),
+    Setting::of::<f64>("min_val"),
+    Setting::of::<f64>("max_val"),
+];
 
 /// The layer that [`dense`] makes. It has `W` of shape `[nO, nI]` and `b` of `[nO]`.
 #[derive(Debug)]
@@ -62,11 +70,10 @@ pub fn dense(outputs: impl Into<Option<usize>>, activation: Activation) -> Dense
         Dish | Gelu | HardSwish | HardSwishMobilenet | Swish => Initializer::he_normal(),
         Identity | Relu | ClippedLinear { .. } | Mish | Tanh => Initializer::glorot_uniform(),
     };
-    let mut model = with_affine(Model::new(activation.name(), Dense(activation)), outputs.into(), weights);
+    let mut model = with_affine(Model::built_in(activation.name(), Dense(activation), &[]), outputs.into(), weights);
     if let ClippedLinear { slope, offset, min, max } = activation {
-        for (name, value) in [("slope", slope), ("offset", offset), ("min_val", min), ("max_val", max)] {
-            model.set_attr(name, value);
-        }
+        model = model.reading(CLIPPING).with_attr("slope", slope).with_attr("offset", offset);
+        model = model.with_attr("min_val", min).with_attr("max_val", max);
     }
     DenseBuilder::new(model)
 }

@@ -2,8 +2,13 @@
 
 use sinew_ops_core::Tensor;
 
-use super::{dropout_rate, expect_positive};
-use crate::{Error, Init, Initializer, Layer, Model, Pass, Result, Value, chain};
+use super::{DROPOUT_RATE, dropout_rate, expect_positive};
+use crate::setting::Setting;
+use crate::{Attr, Error, Init, Initializer, Layer, Model, Pass, Result, Value, chain};
+
+const SETTINGS: &[Setting] = &[DROPOUT_RATE];
+
+const HASH_SETTINGS: &[Setting] = &[DROPOUT_RATE, Setting::of::<Option<u32>>("seed")];
 
 struct Embed;
 
@@ -29,8 +34,7 @@ impl Layer for HashEmbed {
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
         let drawn = init.next_seed() as u32;
-        model.set_attr("seed", model.attr::<Option<u32>>("seed")?.unwrap_or(drawn));
-        Ok(())
+        model.set_attr("seed", model.attr::<Option<u32>>("seed")?.unwrap_or(drawn))
     }
 
     fn check(&self, model: &Model) -> Result<()> {
@@ -59,14 +63,17 @@ pub struct EmbedBuilder {
 
 /// Looks up a vector `width` wide for each id in `0..rows`. Any other id is an error.
 pub fn embed(width: impl Into<Option<usize>>, rows: impl Into<Option<usize>>) -> EmbedBuilder {
-    EmbedBuilder::new(Model::new("embed", Embed).with_dim("nO", width).with_dim("nV", rows))
+    EmbedBuilder::new(Model::built_in("embed", Embed, SETTINGS).with_dim("nO", width).with_dim("nV", rows))
 }
 
 /// Gives any id a vector: the sum of four of the table's `rows`, chosen by hashing. If `seed` is `None`, the hash's
 /// seed is drawn when the model is initialized.
 pub fn hash_embed(width: usize, rows: usize, seed: impl Into<Option<u32>>) -> EmbedBuilder {
-    let model = Model::new("hash_embed", HashEmbed).with_dim("nO", width).with_dim("nV", rows).with_dim("nI", None);
-    EmbedBuilder::new(model.with_attr("column", None::<isize>).with_attr("seed", seed.into()))
+    let model = Model::built_in("hash_embed", HashEmbed, HASH_SETTINGS)
+        .with_dim("nO", width)
+        .with_dim("nV", rows)
+        .with_dim("nI", None);
+    EmbedBuilder::new(model.with_label("column", None::<isize>).with_data_attr("seed", seed.into()))
 }
 
 impl EmbedBuilder {
@@ -90,7 +97,7 @@ impl EmbedBuilder {
     /// In training, drops out whole columns of the output.
     pub fn dropout(mut self, rate: impl Into<Option<f64>>) -> Self {
         if let Some(rate) = rate.into() {
-            self.model.set_attr("dropout_rate", rate);
+            self.model = self.model.with_attr("dropout_rate", rate);
         }
         self
     }
@@ -99,11 +106,11 @@ impl EmbedBuilder {
     pub fn build(self) -> Model {
         let Self { mut model, column } = self;
         if model.has_attr("column") {
-            model.set_attr("column", column);
+            model = model.with_label("column", column);
         }
         match column {
-            Some(column) => chain((take_column(column), model)).with_attr("column", column),
-            None => model.with_attr("column", column),
+            Some(column) => chain((take_column(column), model)).with_label("column", column),
+            None => model.with_label("column", column),
         }
     }
 }
@@ -114,9 +121,29 @@ impl From<EmbedBuilder> for Model {
     }
 }
 
+struct TakeColumn(isize);
+
+impl Layer for TakeColumn {
+    fn forward(&self, x: &Value, _: &Pass) -> Result<Value> {
+        x.map_array(|x| column_of(x, self.0))
+    }
+
+    fn built_with(&self) -> Option<(&'static str, Attr)> {
+        Some(("column", self.0.into()))
+    }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        false
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
+    }
+}
+
 /// One column of a matrix, as a vector. A negative one counts from the end.
 pub fn take_column(column: isize) -> Model {
-    Model::from_fn("take_column", move |x, _| x.map_array(|x| column_of(x, column)))
+    Model::built_in("take_column", TakeColumn(column), &[])
 }
 
 pub(crate) fn column_of(x: &Tensor, column: isize) -> Result<Tensor> {

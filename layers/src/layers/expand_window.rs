@@ -4,7 +4,10 @@ use sinew_ops_core::{Ragged, Tensor};
 
 use crate::combinators::with_array::WithArray;
 use crate::kinds::Maxout;
+use crate::setting::Setting;
 use crate::{Following, Layer, Model, Pass, Result, Value};
+
+const SETTINGS: &[Setting] = &[Setting::of::<usize>("window_size")];
 
 struct ExpandWindow;
 
@@ -12,7 +15,7 @@ impl Layer for ExpandWindow {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
         let window = pass.attr("window_size")?;
         match x {
-            Value::Array(x) => x.seq2col(window).map(Value::Array),
+            Value::Array(rows) => Ok(sequences(rows, pass)?.seq2col(window)?.data().into()),
             Value::Ragged(x) => x.seq2col(window).map(Value::Ragged),
             _ => Err(x.mismatch("an array or a ragged batch")),
         }
@@ -24,8 +27,7 @@ impl Layer for ExpandWindow {
         match x {
             Value::Array(rows) => {
                 if let Some((_, maxout)) = following.take_layer(|_: &Maxout, next| reads_windows(next, rows, window)) {
-                    let y = || rows.window_maxout(window, maxout.param("W")?, maxout.param("b")?);
-                    return maxout.blame(y()).map(Value::Array);
+                    return window_maxout(&sequences(rows, pass)?, window, &maxout);
                 }
             }
             Value::Ragged(batch) => {
@@ -33,13 +35,33 @@ impl Layer for ExpandWindow {
                     next.child(0).is_ok_and(|inner| reads_windows(&inner.first_step(), batch.data(), window))
                 };
                 if let Some((_, wrapper)) = following.take_layer(starts_with_maxout) {
-                    return wrapper.blame(ragged_maxout(batch, window, &wrapper.child(0)?));
+                    let inner = wrapper.child(0)?.over(Some(batch.lengths()));
+                    return wrapper.blame(ragged_maxout(batch, window, &inner));
                 }
             }
             _ => {}
         }
         self.forward(x, pass)
     }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        false
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
+    }
+}
+
+/// How many rows to either side the windows in `model` see, at most, when they are all stacked.
+pub(crate) fn reach(model: &Model) -> Result<usize> {
+    let own: usize = if model.downcast::<ExpandWindow>().is_some() { model.attr("window_size")? } else { 0 };
+    model.children().iter().try_fold(own, |sum, child| Ok(sum.saturating_add(reach(child)?)))
+}
+
+/// An array is one sequence, unless it was joined from several.
+fn sequences(rows: &Tensor, pass: &Pass) -> Result<Ragged> {
+    pass.sequences(rows)?.map_or_else(|| Ragged::new(rows.clone(), [rows.size(0)?]), Ok)
 }
 
 fn reads_windows(next: &Pass, rows: &Tensor, window: usize) -> bool {
@@ -48,16 +70,19 @@ fn reads_windows(next: &Pass, rows: &Tensor, window: usize) -> bool {
         && window.saturating_mul(2).saturating_add(1).saturating_mul(width) == inputs
 }
 
+fn window_maxout(batch: &Ragged, window: usize, maxout: &Pass) -> Result<Value> {
+    let y = || batch.window_maxout(window, maxout.param("W")?, maxout.param("b")?);
+    Ok(maxout.blame(y())?.data().into())
+}
+
 /// What `with_array(inner)` makes of the windows of `batch`, given that `inner` starts with a maxout.
 fn ragged_maxout(batch: &Ragged, window: usize, inner: &Pass) -> Result<Value> {
-    let maxout = inner.first_step();
-    let y = || batch.window_maxout(window, maxout.param("W")?, maxout.param("b")?);
-    let rows = inner.forward_after_first(maxout.blame(y())?.data().into())?;
+    let rows = inner.forward_after_first(window_maxout(batch, window, &inner.first_step())?)?;
     batch.with_data(rows.array()?.clone()).map(Value::Ragged)
 }
 
-/// Joins each row with the `size` rows on either side. Past the ends of an array, or of a sequence in a ragged batch,
-/// there are zeros.
+/// Joins each row with the `size` rows on either side. Past the ends of an array there are zeros, and so there are
+/// past the ends of each sequence, in a ragged batch or inside [`with_array`](crate::with_array).
 pub fn expand_window(size: usize) -> Model {
-    Model::new("expand_window", ExpandWindow).with_attr("window_size", size)
+    Model::built_in("expand_window", ExpandWindow, SETTINGS).with_attr("window_size", size)
 }

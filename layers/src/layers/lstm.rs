@@ -3,7 +3,7 @@
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 use sinew_ops_core::{Ragged, Tensor};
 
-use super::{dropout_rate, expect_input_width};
+use super::{DROPOUT_RATE, dropout_rate, expect_input_width};
 use crate::{Error, Init, Initializer, Layer, Model, Pass, Result, ShapeRule, Value};
 
 /// Far more levels than can be trained.
@@ -118,12 +118,12 @@ fn build(options: LstmBuilder) -> Model {
     let weights = options.weights.unwrap_or_else(Initializer::glorot_uniform);
     let length = |model: &Model| Ok(vec![Sizes::of(model)?.piece_lengths().into_iter().fold(0, usize::saturating_add)]);
     let states = |model: &Model| Sizes::of(model).map(|sizes| vec![2, sizes.depth, sizes.directions, sizes.units]);
-    Model::new("lstm", Lstm { weights, bias: options.bias.unwrap_or_else(Initializer::zeros) })
+    Model::built_in("lstm", Lstm { weights, bias: options.bias.unwrap_or_else(Initializer::zeros) }, &[DROPOUT_RATE])
         .with_dim("nO", options.outputs)
         .with_dim("nI", options.inputs)
         .with_dim("depth", options.depth)
         .with_dim("dirs", options.directions)
-        .with_attr("registry_name", "LSTM.v1")
+        .with_label("registry_name", "LSTM.v1")
         .with_attr("dropout_rate", options.dropout)
         .with_param("LSTM", ShapeRule::from_fn(length), Initializer::zeros())
         .with_param("HC0", ShapeRule::from_fn(states), Initializer::zeros())

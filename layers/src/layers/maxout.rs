@@ -30,7 +30,8 @@ impl Layer for Maxout {
 ///
 /// `W` is `[nO, nP, nI]` and `b` is `[nO, nP]`.
 pub fn maxout(outputs: impl Into<Option<usize>>, pieces: usize) -> DenseBuilder {
-    let model = Model::new("maxout", Maxout).with_dim("nO", outputs).with_dim("nI", None).with_dim("nP", pieces);
+    let model =
+        Model::built_in("maxout", Maxout, &[]).with_dim("nO", outputs).with_dim("nI", None).with_dim("nP", pieces);
     let model = model.with_param("W", ["nO", "nP", "nI"], Initializer::glorot_uniform());
     DenseBuilder::new(model.with_param("b", ["nO", "nP"], Initializer::zeros()))
 }

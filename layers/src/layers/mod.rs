@@ -3,12 +3,12 @@
 pub(crate) mod activation;
 mod builder;
 mod cauchy_similarity;
-mod containers;
+pub(crate) mod containers;
 pub(crate) mod dense;
 pub(crate) mod dropout;
 pub(crate) mod embed;
-mod expand_window;
-mod layer_norm;
+pub(crate) mod expand_window;
+pub(crate) mod layer_norm;
 pub(crate) mod lstm;
 pub(crate) mod maxout;
 mod multi_softmax;
@@ -34,7 +34,7 @@ pub use self::dense::{
 pub use self::dropout::dropout;
 pub use self::embed::{EmbedBuilder, embed, hash_embed, take_column};
 pub use self::expand_window::expand_window;
-pub use self::layer_norm::layer_norm;
+pub use self::layer_norm::{layer_norm, layer_norm_with};
 pub use self::lstm::{LstmBuilder, lstm};
 pub use self::maxout::maxout;
 pub use self::multi_softmax::multi_softmax;
@@ -50,7 +50,10 @@ pub use self::spatial::{
 };
 pub use self::strings2arrays::strings2arrays;
 pub use self::torch_lstm::torch_lstm;
+use crate::setting::Setting;
 use crate::{Error, Model, Pass, Result};
+
+const DROPOUT_RATE: Setting = Setting::of::<Option<f64>>("dropout_rate").or(|| 0.0.into());
 
 /// An error unless the last axis of `x` is the layer's `nI`.
 fn expect_input_width<'a>(x: &'a Tensor, pass: &Pass) -> Result<&'a Tensor> {
@@ -62,12 +65,18 @@ fn expect_input_width<'a>(x: &'a Tensor, pass: &Pass) -> Result<&'a Tensor> {
     }
 }
 
-/// The layer's `dropout_rate`, which is 0 if it has none.
 fn dropout_rate(model: &Model) -> Result<f64> {
-    let rate = if model.has_attr("dropout_rate") { model.attr("dropout_rate")? } else { None };
-    match rate.unwrap_or(0.0) {
+    match model.attr("dropout_rate")? {
         rate @ 0.0..=1.0 => Ok(rate),
         rate => Err(Error::argument(model.name(), "dropout", "a rate from 0 to 1", rate)),
+    }
+}
+
+/// What a normalization adds to the variance.
+fn eps(model: &Model) -> Result<f64> {
+    match model.attr::<f64>("eps")? {
+        eps if eps >= 0.0 && eps.is_finite() => Ok(eps),
+        eps => Err(Error::argument(model.name(), "eps", "a finite number that isn't negative", eps)),
     }
 }
 

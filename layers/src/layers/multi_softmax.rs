@@ -3,7 +3,10 @@
 use sinew_ops_core::Tensor;
 
 use super::dense::{affine, with_affine};
+use crate::setting::Setting;
 use crate::{Init, Initializer, Layer, Model, Pass, Result, Value};
+
+const SETTINGS: &[Setting] = &[Setting::of::<Vec<usize>>("nOs")];
 
 struct MultiSoftmax;
 
@@ -22,6 +25,7 @@ impl Layer for MultiSoftmax {
 /// Predicts several attributes at once: a softmax over each group of `classes`, side by side.
 pub fn multi_softmax(classes: &[usize], inputs: impl Into<Option<usize>>) -> Model {
     let total = classes.iter().fold(0, |total: usize, &count| total.saturating_add(count));
-    let model = with_affine(Model::new("multi_softmax", MultiSoftmax), Some(total), Initializer::zeros());
+    let model =
+        with_affine(Model::built_in("multi_softmax", MultiSoftmax, SETTINGS), Some(total), Initializer::zeros());
     model.with_dim("nI", inputs).with_attr("nOs", classes.to_vec())
 }

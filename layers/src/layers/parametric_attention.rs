@@ -8,7 +8,8 @@ impl Layer for ParametricAttention {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
         let (x, query) = (x.ragged()?, pass.param("Q")?);
         let rows = Value::from(x.data());
-        let keys = pass.children().try_fold(rows, |rows, transform| transform.forward(&rows))?;
+        let keys =
+            pass.over(Some(x.lengths())).children().try_fold(rows, |rows, transform| transform.forward(&rows))?;
         let attention = x.with_data(keys.array()?.linear(&query.unsqueeze(0)?, None)?)?.softmax_sequences()?;
         x.with_data(x.data().mul(attention.data())?).map(Value::Ragged)
     }
@@ -18,12 +19,16 @@ impl Layer for ParametricAttention {
         model.infer_dim("nO", init.input_width())?;
         (0..model.children().len()).try_for_each(|index| init.child(model, index, rows.clone(), rows.clone()))
     }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        true
+    }
 }
 
 /// Scales each row of a ragged batch by the softmax, over its sequence, of `row · Q`. Followed by
 /// [`reduce_sum`](crate::reduce_sum), it is attention pooling.
 pub fn parametric_attention(width: impl Into<Option<usize>>) -> Model {
-    let model = Model::new("parametric_attention", ParametricAttention).with_dim("nO", width);
+    let model = Model::built_in("parametric_attention", ParametricAttention, &[]).with_dim("nO", width);
     model.with_param("Q", ["nO"], Initializer::uniform(-0.1, 0.1))
 }
 

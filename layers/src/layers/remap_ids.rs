@@ -6,9 +6,15 @@ use std::sync::Arc;
 use sinew_ops_core::{DType, Tensor};
 
 use super::embed::column_of;
+use crate::setting::Setting;
 use crate::{Attr, AttrKey, Error, FromAttr, Layer, Model, Pass, Result, Value};
 
 type Table = Arc<BTreeMap<AttrKey, Attr>>;
+
+const TABLE: Setting = Setting::of::<Option<Table>>("mapping_table");
+const DEFAULT: Setting = Setting::of::<f64>("default");
+const COLUMN: Setting = Setting::of::<Option<isize>>("column").or(|| Attr::None);
+const DTYPE: Setting = Setting::of::<String>("dtype").or(|| "i".into());
 
 /// Holds the table if that is not an attribute. Thinc never saves that of `premap_ids`, and could not load one.
 struct RemapIds(Option<Table>);
@@ -17,7 +23,7 @@ impl Layer for RemapIds {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
         let model = pass.model();
         let (table, default) = (self.table(model)?, pass.attr::<Attr>("default")?);
-        let keys = keys_of(x, if model.has_attr("column") { pass.attr("column")? } else { None })?;
+        let keys = keys_of(x, pass.attr("column")?)?;
         let found = keys.iter().map(|key| key.as_ref().and_then(|key| table.get(key)).unwrap_or(&default));
         let shape = [keys.len(), 1];
         let ids = match dtype(model)? {
@@ -32,6 +38,14 @@ impl Layer for RemapIds {
 
     fn check(&self, model: &Model) -> Result<()> {
         dtype(model).map(drop)
+    }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        false
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
     }
 }
 
@@ -52,7 +66,7 @@ fn read<'a, T: FromAttr>(values: impl Iterator<Item = &'a Attr>) -> Result<Vec<T
 
 /// The attribute holds one of NumPy's names.
 fn dtype(model: &Model) -> Result<DType> {
-    let name: Arc<str> = if model.has_attr("dtype") { model.attr("dtype")? } else { return Ok(DType::I32) };
+    let name: Arc<str> = model.attr("dtype")?;
     Ok(match &*name {
         "i" | "int32" => DType::I32,
         "l" | "int64" => DType::I64,
@@ -114,13 +128,15 @@ pub fn remap_ids<K: Into<AttrKey>>(
     default: i64,
     column: impl Into<Option<isize>>,
 ) -> Model {
-    let model = Model::new("remap_ids", RemapIds(None)).with_attr("mapping_table", Attr::Map(table_of(table)));
+    let model = Model::built_in("remap_ids", RemapIds(None), &[TABLE, DEFAULT, COLUMN, DTYPE])
+        .with_data_attr("mapping_table", Attr::Map(table_of(table)));
     model.with_attr("default", default).with_attr("column", column.into())
 }
 
 /// [`remap_ids`] as in Thinc's first version: it has no column, and takes NumPy's name of the output's `dtype`.
 pub fn remap_ids_v1<K: Into<AttrKey>>(table: impl IntoIterator<Item = (K, i64)>, default: i64, dtype: &str) -> Model {
-    let model = Model::new("remap_ids", RemapIds(None)).with_attr("mapping_table", Attr::Map(table_of(table)));
+    let model = Model::built_in("remap_ids", RemapIds(None), &[TABLE, DEFAULT, COLUMN, DTYPE])
+        .with_data_attr("mapping_table", Attr::Map(table_of(table)));
     model.with_attr("dtype", dtype).with_attr("default", default)
 }
 
@@ -130,6 +146,6 @@ pub fn premap_ids<K: Into<AttrKey>>(
     default: i64,
     column: impl Into<Option<isize>>,
 ) -> Model {
-    let model = Model::new("premap_ids", RemapIds(Some(table_of(table))));
+    let model = Model::built_in("premap_ids", RemapIds(Some(table_of(table))), &[DEFAULT, COLUMN, DTYPE]);
     model.with_attr("default", default).with_attr("column", column.into())
 }

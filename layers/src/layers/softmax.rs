@@ -3,7 +3,10 @@
 use sinew_ops_core::Tensor;
 
 use super::dense::{affine, with_affine};
+use crate::setting::Setting;
 use crate::{Attr, DenseBuilder, Error, FinalActivation, Initializer, Layer, Model, Pass, Result, Value};
+
+const SETTINGS: &[Setting] = &[Setting::of::<f64>("softmax_temperature"), Setting::of::<bool>("softmax_normalize")];
 
 /// The layer that [`softmax`] makes. It has `W` of shape `[nO, nI]` and `b` of `[nO]`, and the attributes
 /// `softmax_temperature` and `softmax_normalize`.
@@ -46,7 +49,7 @@ fn temperature(model: &Model) -> Result<f64> {
 
 /// `softmax(x · Wᵀ + b)`: a probability for each of `classes`. The weights start at zero.
 pub fn softmax(classes: impl Into<Option<usize>>) -> SoftmaxBuilder {
-    let model = with_affine(Model::new("softmax", Softmax), classes.into(), Initializer::zeros());
+    let model = with_affine(Model::built_in("softmax", Softmax, SETTINGS), classes.into(), Initializer::zeros());
     SoftmaxBuilder(DenseBuilder::new(model)).normalize_outputs(true).temperature(1.0)
 }
 
@@ -101,7 +104,12 @@ struct SoftmaxActivation;
 
 impl Layer for SoftmaxActivation {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        x.map_array(|x| if pass.wants_logits() { Ok(x.clone()) } else { x.softmax(-1) })
+        x.map_array(|x| {
+            if x.rank() == 1 && pass.lengths().is_some() {
+                return Err(Error::invalid("expected rows of scores, got a vector that joins several sequences"));
+            }
+            if pass.wants_logits() { Ok(x.clone()) } else { x.softmax(-1) }
+        })
     }
 
     fn final_activation(&self) -> Option<FinalActivation> {
@@ -111,5 +119,5 @@ impl Layer for SoftmaxActivation {
 
 /// The softmax of each row. It has no parameters.
 pub fn softmax_activation() -> Model {
-    Model::new("softmax_activation", SoftmaxActivation)
+    Model::built_in("softmax_activation", SoftmaxActivation, &[])
 }

@@ -4,7 +4,10 @@ use sinew_ops_core::Lengths;
 use sinew_ops_core::sequence::{self, SparseIndexing};
 
 use super::expect_positive;
+use crate::setting::Setting;
 use crate::{Initializer, Layer, Model, Pass, Result, ShapeRule, Value};
+
+const SETTINGS: &[Setting] = &[Setting::of::<bool>("v1_indexing")];
 
 struct SparseLinear;
 
@@ -25,7 +28,8 @@ impl Layer for SparseLinear {
 /// the features' keys, their values, and the number of features in each example.
 pub fn sparse_linear(classes: impl Into<Option<usize>>, length: usize) -> Model {
     let weights = ShapeRule::from_fn(|model| Ok(vec![model.dim("nO")?.saturating_mul(model.dim("length")?)]));
-    let model = Model::new("sparse_linear", SparseLinear).with_dim("nO", classes).with_dim("length", length);
+    let model =
+        Model::built_in("sparse_linear", SparseLinear, SETTINGS).with_dim("nO", classes).with_dim("length", length);
     let model = model.with_param("W", weights, Initializer::zeros()).with_param("b", ["nO"], Initializer::zeros());
     model.with_attr("v1_indexing", false)
 }

@@ -10,7 +10,7 @@ use crate::{Model, Result, Value};
 pub fn strings2arrays() -> Model {
     // Thinc's hash passes through a signed 32-bit integer, and trained tables depend on that.
     let hash = |word: &Value| Ok(murmur::x86_32(word.text()?.as_bytes(), 0) as i32 as u64);
-    Model::from_fn("strings2arrays", move |x, pass| {
+    Model::built_in_fn("strings2arrays", move |x, pass| {
         let array = |words: &Value| {
             let ids = words.list()?.iter().map(hash).collect::<Result<Vec<_>>>()?;
             Tensor::from_vec(ids, [words.list()?.len(), 1], cpu())

@@ -3,7 +3,7 @@
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 
 use super::lstm::{MAX_DEPTH, Sizes, expect_depth};
-use super::{dropout_rate, expect_input_width};
+use super::{DROPOUT_RATE, dropout_rate, expect_input_width};
 use crate::{Init, Initializer, Layer, LstmBuilder, Model, Pass, Result, ShapeRule, Value, lstm, noop, with_padded};
 
 pub(crate) struct TorchLstm {
@@ -58,7 +58,7 @@ fn build(options: LstmBuilder) -> Model {
         ["weight_ih", "weight_hh", "bias_ih", "bias_hh"].map(|kind| format!("{kind}_l{}{suffix}", run / directions))
     };
     let names: Vec<_> = (0..depth.min(MAX_DEPTH) * directions).map(names_of).collect();
-    let model = Model::new("torch_lstm", TorchLstm { depth, directions, names: names.clone() });
+    let model = Model::built_in("torch_lstm", TorchLstm { depth, directions, names: names.clone() }, &[DROPOUT_RATE]);
     let mut model =
         model.with_dim("nO", options.outputs).with_dim("nI", options.inputs).with_attr("dropout_rate", options.dropout);
     for (run, names) in names.into_iter().enumerate() {

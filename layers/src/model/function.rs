@@ -47,10 +47,13 @@ impl Model {
         self.store("state", STATE, state)
     }
 
-    /// The output for `x` with `parameters` in place of the model's own. Updates to state are discarded.
+    /// The output for `x` with `parameters` in place of the model's own.
+    ///
+    /// It can't return new state. So training a layer that keeps some, such as a batch norm, is an error: use
+    /// [`apply_with_state`](Self::apply_with_state).
     pub fn apply<Y: FromValue>(&self, parameters: &[Tensor], x: impl Into<Value>, mode: &Mode) -> Result<Y> {
         let substitutes = self.spread("parameters", TRAINED, parameters)?;
-        output(Run::new(self, mode, &substitutes).finish(&x.into())?.0)
+        output(Run::new(self, mode, &substitutes).finish_stateless(&x.into())?)
     }
 
     /// Like [`apply`](Self::apply), but also takes the state, and returns it updated.

@@ -1,10 +1,11 @@
 //! A layer with everything that it owns.
 
+mod attrs;
 mod cast;
+mod dims;
 mod display;
 mod function;
 mod params;
-mod settings;
 mod tree;
 mod update;
 
@@ -17,12 +18,12 @@ use sinew_ops_cpu::cpu;
 
 pub use self::params::ShapeRule;
 pub(crate) use self::params::Slot;
-pub(crate) use self::settings::put;
 pub(crate) use self::tree::{join, path_of};
 pub use self::update::{Backprop, UpdateRule};
 use crate::combinators::with_cpu::WithCpu;
 use crate::layer::Function;
 use crate::pass::Run;
+use crate::setting::Setting;
 use crate::{Attr, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
 
 pub(crate) type Name = Cow<'static, str>;
@@ -39,6 +40,10 @@ pub struct Model {
     pub(crate) init: Option<Arc<InitFn>>,
     pub(crate) dims: Vec<(Name, Option<usize>)>,
     pub(crate) attrs: Vec<(Name, Attr)>,
+    /// The attributes that loading replaces.
+    pub(crate) data_attrs: Vec<Name>,
+    /// The attributes that a built-in layer reads. Another layer may read any.
+    pub(crate) settings: Option<&'static [Setting]>,
     /// Each leads down from this layer, by child number.
     pub(crate) refs: Vec<(Name, Option<Vec<usize>>)>,
     pub(crate) slots: Vec<Slot>,
@@ -57,6 +62,8 @@ impl Model {
             init: None,
             dims: Vec::new(),
             attrs: Vec::new(),
+            data_attrs: Vec::new(),
+            settings: None,
             refs: Vec::new(),
             slots: Vec::new(),
             children: Vec::new(),
@@ -74,6 +81,19 @@ impl Model {
         Self::new(name, Function(forward))
     }
 
+    /// A layer of this crate, which reads no attributes but `settings`.
+    pub(crate) fn built_in(name: impl Into<Name>, layer: impl Layer, settings: &'static [Setting]) -> Self {
+        Self { settings: Some(settings), ..Self::new(name, layer) }
+    }
+
+    /// A layer of this crate that is just a function, and reads no attributes.
+    pub(crate) fn built_in_fn(
+        name: &'static str,
+        forward: impl Fn(&Value, &Pass) -> Result<Value> + Send + Sync + 'static,
+    ) -> Self {
+        Self::built_in(name, Function(forward), &[])
+    }
+
     /// The kind of layer, such as `"maxout"`.
     pub fn name(&self) -> &str {
         &self.name
@@ -89,9 +109,10 @@ impl Model {
         self.predict_with(x, &Mode::predict())
     }
 
-    /// The output for `x` in any mode. Nothing is recorded, and updates to state are discarded.
+    /// The output for `x` in any mode. Nothing is recorded, so training a layer that keeps state, such as a batch
+    /// norm, is an error.
     pub fn predict_with<Y: FromValue>(&self, x: impl Into<Value>, mode: &Mode) -> Result<Y> {
-        output(Run::new(self, mode, &[]).finish(&x.into())?.0)
+        output(Run::new(self, mode, &[]).finish_stateless(&x.into())?)
     }
 
     /// The layer that computes this model's output, found through chains and wrappers such as `with_array`.
@@ -161,6 +182,17 @@ impl Model {
         let known = known.map(|name| &**name).collect::<Vec<_>>().join(", ");
         let known = if known.is_empty() { "none" } else { &known };
         Error::invalid(format!("{} has no {what} `{name}`; it has {known}", self.name))
+    }
+}
+
+fn find<'a, T>(entries: &'a [(Name, T)], name: &str) -> Option<&'a T> {
+    entries.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+}
+
+pub(crate) fn put<T>(entries: &mut Vec<(Name, T)>, name: Name, value: T) {
+    match entries.iter_mut().find(|(key, _)| *key == name) {
+        Some((_, old)) => *old = value,
+        None => entries.push((name, value)),
     }
 }
 

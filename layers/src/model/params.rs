@@ -161,6 +161,20 @@ impl Model {
         self.slots_mut().into_iter().for_each(|(slot, _)| (slot.value, slot.grad) = (None, None));
     }
 
+    /// An error unless each parameter that has a value has the shape that its rule gives.
+    pub(super) fn expect_shapes(&self) -> Result<()> {
+        for (name, value) in self.slots.iter().filter_map(|slot| Some((&slot.name, slot.value.as_ref()?))) {
+            let shape = self.param_shape(name)?;
+            if value.shape() != shape {
+                return Err(Error::invalid(format!(
+                    "`{name}` would need shape {shape:?}, but has {:?}",
+                    value.shape()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn draw_missing(&mut self, init: &mut Init) -> Result<()> {
         for index in 0..self.slots.len() {
             if let Slot { name, initializer, value: None, .. } = self.slots[index].clone() {

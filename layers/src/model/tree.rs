@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::{mem, ptr};
 
-use super::Model;
-use super::settings::{find, put};
+use super::{Model, find, put};
 use crate::{Error, Layers, Result};
 
 /// # The tree

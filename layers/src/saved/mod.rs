@@ -1,5 +1,6 @@
 //! Saving and loading: what sinew's own format and Thinc's have in common.
 
+mod agreement;
 mod attrs_json;
 mod msgpack;
 mod own;
@@ -24,9 +25,7 @@ impl Saved {
         for (name, value) in self.dims {
             value.map(|value| layer.set_dim(&name, value)).transpose()?;
         }
-        for (name, value) in self.attrs {
-            layer.set_attr(name, value);
-        }
+        layer.restore_attrs(self.attrs)?;
         for (name, route) in self.refs {
             put(&mut layer.refs, name.into(), route);
         }

@@ -8,12 +8,15 @@ use serde_json::Value as Json;
 use sinew_ops_core::Tensor;
 use sinew_ops_cpu::cpu;
 
+use super::agreement::expect_same;
 use super::{Saved, attrs_json};
+use crate::layers::layer_norm::{LayerNorm, own_eps};
 use crate::model::{join, path_of};
-use crate::{Error, Model, Result};
+use crate::{Attr, Error, Model, Result};
 
 const METADATA_KEY: &str = "sinew";
-const FORMAT_VERSION: u32 = 1;
+/// In version 2 a layer norm's `eps` has effect. A file that needs no more than version 1 says that.
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Description<L> {
@@ -28,6 +31,9 @@ struct Entry {
     children: usize,
     dims: BTreeMap<String, Option<usize>>,
     attrs: BTreeMap<String, Json>,
+    /// What [`Layer::built_with`](crate::Layer::built_with) gives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    built_with: Option<Json>,
     /// Whether each parameter has a value, and so a tensor in the file.
     params: BTreeMap<String, bool>,
 }
@@ -43,11 +49,12 @@ impl Entry {
                 .attrs()
                 .map(|(name, attr)| Ok((name.to_owned(), attrs_json::write(attr)?)))
                 .collect::<Result<_>>()?,
+            built_with: layer.layer.built_with().map(|(_, value)| attrs_json::write(&value)).transpose()?,
             params: layer.slots.iter().map(|slot| (slot.name.to_string(), slot.value.is_some())).collect(),
         })
     }
 
-    fn read(&self, layer: &Model, tensors: &BTreeMap<String, Tensor>) -> Result<Saved> {
+    fn read(&self, layer: &Model, version: u32, tensors: &BTreeMap<String, Tensor>) -> Result<Saved> {
         if self.name != layer.name() {
             return Err(Error::invalid(format!("expected {}, found {}", layer.name(), self.name)));
         }
@@ -58,41 +65,48 @@ impl Entry {
                 self.children
             )));
         }
+        if let (Some((name, own)), Some(saved)) = (layer.layer.built_with(), &self.built_with) {
+            expect_same(name, &own, &attrs_json::read(saved)?)?;
+        }
+        let attrs = self.attrs.iter().map(|(name, json)| Ok((name.clone(), attrs_json::read(json)?)));
+        let mut attrs = attrs.collect::<Result<Vec<_>>>()?;
+        if version == 1 && layer.downcast::<LayerNorm>().is_some() {
+            // The weights were trained without this `eps`, so it counts only if the model asks for it too.
+            attrs.retain(|(name, saved)| name != "eps" || layer.attr::<Attr>(name).is_ok_and(|own| own == *saved));
+        }
         let param = |(name, &present): (&String, &bool)| match tensors.get(&join(&self.path, name)) {
             None if present => Err(Error::invalid(format!("the parameter `{name}` is missing"))),
             value => Ok((name.clone(), value.cloned())),
         };
         Ok(Saved {
             dims: self.dims.clone().into_iter().collect(),
-            attrs: self
-                .attrs
-                .iter()
-                .map(|(name, json)| Ok((name.clone(), attrs_json::read(json)?)))
-                .collect::<Result<_>>()?,
+            attrs,
             refs: Vec::new(),
             params: self.params.iter().map(param).collect::<Result<_>>()?,
         })
     }
 }
 
-fn read_entries(bytes: &[u8]) -> Result<HashMap<String, Entry>> {
+fn read_description(bytes: &[u8]) -> Result<Description<HashMap<String, Entry>>> {
     let foreign = || Error::invalid("this safetensors file was not saved from a sinew model");
     let text = &sinew_files::safetensors_metadata(bytes, METADATA_KEY)?.ok_or_else(foreign)?;
     let broken = |cause| Error::invalid(format!("the description of the layers is damaged: {cause}"));
     let version = serde_json::from_str::<Description<serde::de::IgnoredAny>>(text).map_err(broken)?.format_version;
-    if version != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&version) {
         return Err(Error::invalid(format!(
-            "the file has format version {version}; this sinew reads {FORMAT_VERSION}"
+            "the file has format version {version}; this sinew reads 1 to {FORMAT_VERSION}"
         )));
     }
     let entries = serde_json::from_str::<Description<Vec<Entry>>>(text).map_err(broken)?.layers;
-    Ok(entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
+    let layers = entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
+    Ok(Description { format_version: version, layers })
 }
 
 /// # Saving
 ///
 /// A file holds dimensions, attributes and parameters, but no code. To load it, first build the same layers, from Rust
-/// or from a config. They need not be initialized. A file that doesn't fit is an error, and changes nothing.
+/// or from a config. They need not be initialized. A file that doesn't fit, in a width or in a
+/// [setting](Self#attributes), is an error, and changes nothing.
 impl Model {
     /// The model as a safetensors file, with each tensor under its path, such as `"1.0.W"`.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -101,19 +115,22 @@ impl Model {
             tensors.extend(layer.slots.iter().filter_map(|slot| Some((join(&path, &slot.name), slot.value.clone()?))));
             layers.push(Entry::new(path, layer)?);
         }
-        let description = serde_json::to_string(&Description { format_version: FORMAT_VERSION, layers });
+        let format_version = if self.walk().any(|(_, layer)| own_eps(layer).is_some()) { FORMAT_VERSION } else { 1 };
+        let description = serde_json::to_string(&Description { format_version, layers });
         sinew_files::to_safetensors_with(&tensors, METADATA_KEY, &description.map_err(Error::invalid)?)
     }
 
     /// Loads what [`to_bytes`](Self::to_bytes) wrote, onto the device that the model is on.
     pub fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        let (entries, tensors) = (read_entries(bytes)?, sinew_files::from_safetensors(bytes, cpu())?);
+        let Description { format_version, layers: entries } = read_description(bytes)?;
+        let tensors = sinew_files::from_safetensors(bytes, cpu())?;
         let routes = self.routes();
         self.restore(&routes, |position, layer| {
-            entries
-                .get(&path_of(&routes[position]))
-                .ok_or_else(|| Error::invalid("it is missing"))?
-                .read(layer, &tensors)
+            entries.get(&path_of(&routes[position])).ok_or_else(|| Error::invalid("it is missing"))?.read(
+                layer,
+                format_version,
+                &tensors,
+            )
         })
     }
 

@@ -4,6 +4,7 @@ use rmpv::{Value as Owned, ValueRef};
 
 use super::Saved;
 use super::msgpack::{self, field, list, map, named, size, unless_nil};
+use crate::layers::layer_norm::own_eps;
 use crate::layers::torch_lstm::TorchLstm;
 use crate::{Error, Model, Result};
 
@@ -11,6 +12,11 @@ const LISTS: [&str; 4] = ["nodes", "attrs", "params", "shims"];
 
 const PICKLED: &str = "Thinc saves a PyTorchLSTM, and any other framework's layer, as a pickle, \
                        which sinew neither reads nor writes";
+
+/// The kinds of layer that only a name tells apart, without underscores, as Thinc spells some of them.
+const NAMED_KINDS: &str = "linear relu clippedlinear dish gelu hardswish hardswishmobilenet mish sigmoid swish tanh \
+                           softmax multisoftmax embed hashembed reducesum reducemean reducemax reducefirst reducelast \
+                           maxpool2d avgpool2d conv2d convtranspose2d";
 
 /// # Thinc's format
 impl Model {
@@ -24,8 +30,8 @@ impl Model {
         msgpack::encode(&map(LISTS.into_iter().zip(lists.map(Owned::Array))))
     }
 
-    /// Loads what Thinc's `Model.to_bytes` or `to_disk` wrote. As in Thinc, saved attributes replace the model's, and
-    /// the layers' names are not compared. A file that doesn't fit is an error, and changes nothing.
+    /// Loads what Thinc's `Model.to_bytes` or `to_disk` wrote. A file that doesn't fit, in a width or in a
+    /// [setting](Self#attributes), is an error, and changes nothing.
     pub fn load_thinc_bytes(&mut self, bytes: &[u8]) -> Result<()> {
         let broken = |error: Error| error.within("not a whole Thinc model");
         let file = msgpack::decode(bytes).map_err(broken)?;
@@ -41,13 +47,33 @@ impl Model {
                 format!("the saved layer doesn't fit: expected {expected} layers inside, at all depths, found {found}");
             return Err(self.locate(&[], Error::invalid(misfit)));
         }
-        self.restore(&routes, |index, _| read_layer(std::array::from_fn(|list| &lists[list][index]), index, &routes))
+        self.restore(&routes, |index, layer| {
+            expect_kind(layer, &lists[0][index])?;
+            read_layer(std::array::from_fn(|list| &lists[list][index]), index, &routes)
+        })
+    }
+}
+
+/// Thinc names a combinator after its children, and users rename layers, so only a known name can be held against one.
+fn expect_kind(layer: &Model, node: &ValueRef) -> Result<()> {
+    let Ok(ValueRef::String(saved)) = field(node, "name") else { return Ok(()) };
+    let saved = saved.as_str().unwrap_or_default();
+    let known = |kind: &String| kind.ends_with("activation") || NAMED_KINDS.split(' ').any(|known| known == kind);
+    let kind = |name: &str| Some(name.replace('_', "")).filter(known);
+    match (kind(layer.name()), kind(saved)) {
+        (Some(own), Some(other)) if own != other => {
+            Err(Error::invalid(format!("expected {}, found {saved}", layer.name())))
+        }
+        _ => Ok(()),
     }
 }
 
 fn write_layer(layer: &Model, index: usize, routes: &[Vec<usize>]) -> Result<[Owned; 4]> {
     if layer.downcast::<TorchLstm>().is_some() {
         return Err(Error::invalid(PICKLED));
+    }
+    if let Some(eps) = own_eps(layer) {
+        return Err(Error::invalid(format!("Thinc would ignore `eps` = {eps:?}: its LayerNorm always adds 1e-8")));
     }
     let number = |value: Option<usize>| value.map_or(Owned::Nil, Owned::from);
     let target =

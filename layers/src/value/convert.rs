@@ -30,6 +30,10 @@ impl Tree for Value {
             Self::List(items) => Self::List(items.walk(walker)),
             Self::Tuple(items) => Self::Tuple(items.walk(walker)),
             Self::Text(text) => Self::Text(walker.fixed(text)),
+            Self::Quantized(x) => {
+                walker.fixed(&(x.scale.to_bits(), x.zero_point));
+                Self::Quantized(x.with_values(x.values.walk(walker)))
+            }
         }
     }
 }

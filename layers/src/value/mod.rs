@@ -1,6 +1,7 @@
 //! What layers pass to each other.
 
 mod convert;
+mod quantized;
 mod sequences;
 
 use std::fmt;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 use sinew_ops_core::{DType, Device, Padded, Ragged, Tensor};
 
 pub use self::convert::FromValue;
-pub(crate) use self::sequences::{list_of, tensors_of};
+pub use self::quantized::Quantized;
+pub(crate) use self::sequences::{lengths_of, list_of, tensors_of};
 use crate::{Error, Result};
 
 /// The input or output of a layer. Configs build models at run time, so this is checked then too.
@@ -31,6 +33,9 @@ pub enum Value {
     Tuple(Vec<Value>),
     /// A string.
     Text(Arc<str>),
+    /// Not public API, and never seen outside the built-in layers.
+    #[doc(hidden)]
+    Quantized(Quantized),
 }
 
 impl Value {
@@ -75,7 +80,7 @@ impl Value {
     pub fn width(&self) -> Option<usize> {
         let last = |x: &Tensor, leading: usize| x.shape().get(leading..)?.last().copied();
         match self {
-            Self::Array(x) => last(x, 1),
+            Self::Array(x) | Self::Quantized(Quantized { values: x, .. }) => last(x, 1),
             Self::Ragged(x) => last(x.data(), 1),
             Self::Padded(x) => last(x.data(), 2),
             Self::List(items) | Self::Tuple(items) => items.first()?.width(),
@@ -97,7 +102,7 @@ impl Value {
 
     fn list_tensors<'a>(&'a self, tensors: &mut Vec<&'a Tensor>) {
         match self {
-            Self::Array(x) => tensors.push(x),
+            Self::Array(x) | Self::Quantized(Quantized { values: x, .. }) => tensors.push(x),
             Self::Ragged(x) => tensors.push(x.data()),
             Self::Padded(x) => tensors.push(x.data()),
             Self::List(items) | Self::Tuple(items) => items.iter().for_each(|item| item.list_tensors(tensors)),
@@ -118,6 +123,7 @@ impl Value {
             Self::List(items) => Self::List(items.iter().map(|item| item.map_dyn(change)).collect::<Result<_>>()?),
             Self::Tuple(items) => Self::Tuple(items.iter().map(|item| item.map_dyn(change)).collect::<Result<_>>()?),
             Self::Text(_) => self.clone(),
+            Self::Quantized(x) => Self::Quantized(x.with_values(change(&x.values)?)),
         })
     }
 
@@ -190,6 +196,7 @@ impl fmt::Display for Value {
             Self::List(items) => write!(f, "a list of {}", items.len()),
             Self::Tuple(items) => write!(f, "a tuple of {}", items.len()),
             Self::Text(_) => f.write_str("a string"),
+            Self::Quantized(x) => write!(f, "a quantized array of shape {:?}", x.values.shape()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Moving between the three containers of a batch of sequences.
 
-use sinew_ops_core::{Padded, Ragged, Tensor};
+use sinew_ops_core::{Lengths, Padded, Ragged, Tensor};
 
 use super::Value;
 use crate::Result;
@@ -56,6 +56,11 @@ fn pad_like(sequences: &Ragged, like: &Padded) -> Result<Padded> {
 
 pub(crate) fn tensors_of(items: &[Value]) -> Result<Vec<&Tensor>> {
     items.iter().map(Value::array).collect()
+}
+
+/// The number of rows in each array of a list.
+pub(crate) fn lengths_of(items: &[Value]) -> Result<Lengths> {
+    Lengths::new(items.iter().map(|item| item.array()?.size(0)).collect::<Result<Vec<_>>>()?)
 }
 
 /// The sequences of any container, as a list.

@@ -1,14 +1,17 @@
 //! Tests of `sinew-layers` through its public API. Those of the registered names are in `sinew-registry`.
 
+mod attributes;
 mod errors;
 mod extending;
 mod feed_forward;
 mod initializers;
 mod model;
+mod neighbours;
 mod saved;
 mod sequences;
 mod spatial;
 mod transforms;
+mod widths;
 
 use sinew_layers::{Init, Model, Value};
 use sinew_ops_core::{DType, Key, Ragged, Tensor};

@@ -10,7 +10,7 @@ use crate::{assert_close, floats, key, noise, randomized};
 
 type Format = (&'static str, fn(&Model) -> Result<Vec<u8>>, fn(&mut Model, &[u8]) -> Result<()>);
 
-const FORMATS: [Format; 2] =
+pub(crate) const FORMATS: [Format; 2] =
     [("sinew", Model::to_bytes, Model::load_bytes), ("thinc", Model::to_thinc_bytes, Model::load_thinc_bytes)];
 
 /// Its hash seed and its input widths are known only once it is initialized or loaded.

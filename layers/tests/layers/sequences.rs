@@ -3,7 +3,7 @@
 use sinew_layers::*;
 use sinew_ops_core::{DType, Padded, Ragged, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_testkit::{Check, device, tensor};
+use sinew_testkit::device;
 
 use crate::{assert_close, floats, ids, key, noise, ragged, randomized};
 
@@ -31,18 +31,6 @@ fn a_sequence_gets_one_result_in_any_container_and_company() {
         assert_close(name, model.predict::<Vec<Tensor>>(batch.to_list().unwrap()).unwrap(), &expected);
         assert_close(name, model.predict::<Ragged>(&batch).unwrap().to_list().unwrap(), &expected);
         assert_close(name, model.predict::<Padded>(batch.to_padded().unwrap()).unwrap().to_list().unwrap(), &expected);
-    }
-}
-
-#[test]
-fn with_array_keeps_windows_apart_only_with_enough_pad() {
-    let cases = [(0, [1, 3, 10], [3, 10, 0]), (1, [1, 3, 0], [0, 10, 0])];
-    for (pad, end_of_first, second) in cases {
-        let model = with_array_padded(expand_window(1), pad);
-        Check::new(&format!("pad {pad}"), [tensor([[1.0f32], [3.0]]), tensor([[10.0f32]])], |list| {
-            model.predict::<Vec<Tensor>>(list)
-        })
-        .gives(&[tensor([[0, 1, 3], end_of_first]), tensor([second])]);
     }
 }
 

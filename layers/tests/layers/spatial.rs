@@ -58,8 +58,9 @@ fn a_network_has_derivatives_to_second_order() {
     let model =
         randomized(chain((reshape([1, 4, 4]), block, pools, adaptive_avg_pool2d([1, 2]), flatten(), linear(2))), &x);
     for mode in [Mode::train(key(0)), Mode::predict()] {
-        check_grads(|parameters: &Vec<Tensor>| model.apply::<Tensor>(parameters, &x, &mode), &model.parameters(), 2)
-            .unwrap();
+        let run =
+            |parameters: &Vec<Tensor>| Ok(model.apply_with_state::<Tensor>(parameters, &model.state(), &x, &mode)?.0);
+        check_grads(run, &model.parameters(), 2).unwrap();
     }
 }
 
@@ -76,6 +77,21 @@ fn only_training_moves_the_running_statistics() {
     model.freeze();
     drop(model.begin_update::<Tensor>(&x).unwrap());
     assert_eq!(statistics(&model), [1.0, 1.5]);
+}
+
+#[test]
+fn training_that_would_drop_the_statistics_is_an_error() {
+    let (x, training) = (Tensor::new([[99.0f32], [101.0]], device()).unwrap(), Mode::train(key(0)));
+    let mut model = batch_norm_with(None, 0.0, 1.0);
+    model.initialize(Init::new().input(&x)).unwrap();
+    let loss = |parameters: &Vec<Tensor>| model.apply::<Tensor>(parameters, &x, &training)?.sum(..);
+    sinew_testkit::assert_error(sinew_autodiff::grad(loss)(&model.parameters()), "use `apply_with_state`");
+    sinew_testkit::assert_error(model.predict_with::<Tensor>(&x, &training), "use `apply_with_state`");
+
+    let (_, state) = model.apply_with_state::<Tensor>(&model.parameters(), &model.state(), &x, &training).unwrap();
+    assert_eq!(state.iter().flat_map(floats).collect::<Vec<_>>(), [100.0, 2.0]);
+    model.freeze();
+    assert_eq!(floats(&model.apply(&[], &x, &training).unwrap()), [99.0, 101.0]);
 }
 
 #[test]

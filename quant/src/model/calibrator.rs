@@ -89,7 +89,7 @@ impl Calibrator {
             if let Some(norm) = &site.norm {
                 weights = weights.fold(self.model.at(norm)?)?;
             }
-            weights.store(&mut layer, &quantizations[site.input.edge()], self.per_channel)?;
+            weights.store(&mut layer, &quantizations[&site.input], self.per_channel)?;
         }
         Ok(layer)
     }

@@ -18,33 +18,20 @@ pub(super) enum Edge {
     After(String),
 }
 
-/// What an int8 layer is given.
-#[derive(Clone)]
-pub(super) enum Operand {
-    /// The bytes of an earlier int8 layer.
-    Bytes(Edge),
-    /// Floats, which it quantizes itself.
-    Floats(Edge),
-}
-
-impl Operand {
-    fn new(bytes: Option<Edge>, otherwise: Edge) -> Self {
-        bytes.map_or(Self::Floats(otherwise), Self::Bytes)
-    }
-
-    pub(super) fn edge(&self) -> &Edge {
-        let (Self::Bytes(edge) | Self::Floats(edge)) = self;
-        edge
-    }
-}
-
 pub(super) struct ProductSite {
     pub(super) affine: Affine,
     /// The path of the batch norm that folds into it.
     pub(super) norm: Option<String>,
-    pub(super) activation: Activation,
-    pub(super) input: Operand,
-    pub(super) residual: Option<Operand>,
+    pub(super) input: Edge,
+    pub(super) residual: Option<Edge>,
+    pub(super) closing: Closing,
+}
+
+/// What becomes of a product's sum.
+#[derive(Clone, Default)]
+pub(super) struct Closing {
+    /// The function of the activation layer that it absorbs.
+    pub(super) absorbed: Option<Activation>,
     /// `None` gives floats.
     pub(super) output: Option<Edge>,
 }
@@ -67,8 +54,8 @@ pub(super) enum Site {
 impl Site {
     pub(super) fn edges(&self) -> Vec<&Edge> {
         match self {
-            Self::Product(ProductSite { input, residual, output, .. }) => {
-                [input].into_iter().chain(residual).map(Operand::edge).chain(output).collect()
+            Self::Product(ProductSite { input, residual, closing, .. }) => {
+                [input].into_iter().chain(residual).chain(&closing.output).collect()
             }
             Self::Mean { input, output, .. } => vec![input, output],
             Self::Maximum { input } => vec![input],
@@ -92,9 +79,8 @@ enum Ending {
     BytesIfPossible,
     /// The sum of a join, which the run's last product computes.
     Sum {
-        residual: Operand,
-        activation: Activation,
-        output: Option<Edge>,
+        residual: Edge,
+        closing: Closing,
     },
 }
 
@@ -111,27 +97,21 @@ impl Sites {
                 (&Role::Product(affine), _) => {
                     let foldable = |role: &Role| matches!((affine, role), (Affine::Conv(_), Role::Norm));
                     let norm = self.fuse(&mut steps, foldable).map(|norm| norm.path.clone());
-                    let (residual, activation, output) = match (&ending, affine.activation()) {
-                        (Ending::Sum { residual, activation, output }, _) if steps.is_empty() => {
-                            (Some(residual.clone()), *activation, output.clone())
+                    let (residual, closing) = match (&ending, affine.activation()) {
+                        (Ending::Sum { residual, closing }, _) if steps.is_empty() => {
+                            (Some(residual.clone()), closing.clone())
                         }
-                        (_, Some(own)) => {
-                            let (activation, output) =
-                                self.close(&mut steps, norm.as_ref().unwrap_or(&path), own, at_end);
-                            (None, activation, output)
-                        }
-                        (_, None) => (None, Activation::Identity, None),
+                        (_, Some(own)) => (None, self.close(&mut steps, norm.as_ref().unwrap_or(&path), own, at_end)),
+                        (_, None) => (None, Closing::default()),
                     };
-                    let input = Operand::new(std::mem::replace(&mut bytes, output.clone()), before);
-                    self.0
-                        .push((path, Site::Product(ProductSite { affine, norm, activation, input, residual, output })));
+                    let input = std::mem::replace(&mut bytes, closing.output.clone()).unwrap_or(before);
+                    self.0.push((path, Site::Product(ProductSite { affine, norm, input, residual, closing })));
                 }
                 (Role::Join { main, shortcut }, _) => {
                     let floats = shortcut.last().map_or(before, |last| Edge::After(last.path.clone()));
-                    let residual =
-                        Operand::new(self.sequence(shortcut, bytes.clone(), Ending::BytesIfPossible), floats);
-                    let (activation, output) = self.close(&mut steps, &path, Activation::Identity, at_end);
-                    bytes = self.sequence(main, bytes, Ending::Sum { residual, activation, output });
+                    let residual = self.sequence(shortcut, bytes.clone(), Ending::BytesIfPossible).unwrap_or(floats);
+                    let closing = self.close(&mut steps, &path, Activation::Identity, at_end);
+                    bytes = self.sequence(main, bytes, Ending::Sum { residual, closing });
                 }
                 (Role::Pool(Pool::Max), Some(input)) => self.0.push((path, Site::Maximum { input })),
                 (&Role::Pool(pool), Some(input)) => {
@@ -145,14 +125,14 @@ impl Sites {
         bytes
     }
 
-    /// The activation and the output of a product whose work reaches as far as the layer at `last`.
-    fn close(&mut self, steps: &mut &[Step], last: &str, own: Activation, at_end: bool) -> (Activation, Option<Edge>) {
+    /// The closing of a product whose work reaches as far as the layer at `last`.
+    fn close(&mut self, steps: &mut &[Step], last: &str, own: Activation, at_end: bool) -> Closing {
         let next = self.fuse(steps, |role| own == Activation::Identity && matches!(role, Role::Activation(_)));
-        let (activation, last) = match next {
-            Some(Step { path, role: Role::Activation(activation) }) => (*activation, &path[..]),
-            _ => (own, last),
+        let (absorbed, last) = match next {
+            Some(Step { path, role: Role::Activation(activation) }) => (Some(*activation), &path[..]),
+            _ => (None, last),
         };
-        (activation, takes_bytes(steps, at_end).then(|| Edge::After(last.to_owned())))
+        Closing { absorbed, output: takes_bytes(steps, at_end).then(|| Edge::After(last.to_owned())) }
     }
 
     /// Takes the next step if `accept` agrees.

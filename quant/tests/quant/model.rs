@@ -112,6 +112,56 @@ fn converted_models_agree_with_their_floats_and_survive_saving() -> Result<()> {
 }
 
 #[test]
+fn any_part_gives_real_values_or_says_why_not() -> Result<()> {
+    for (untrained, shape, layers) in models() {
+        let x = noise(shape);
+        let model = trained(untrained, &x)?;
+        let int8 = Quantizer::new().convert(&model, [&x])?;
+        compare_parts(&int8, &model, &x, layers)?;
+        // Initializing runs each layer alone, as it must to put on a new head.
+        chain((int8, flatten(), linear(2))).initialize(Init::new().input(&x))?;
+    }
+    Ok(())
+}
+
+/// Runs `int8` and each layer inside it alone, on what its float twin gets.
+fn compare_parts(int8: &Model, float: &Model, x: &Tensor, layers: &str) -> Result<()> {
+    match int8.predict::<Tensor>(x) {
+        Ok(y) => {
+            let error = relative_error(&y, &float.predict(x)?)?;
+            assert!(y.dtype() == DType::F32 && error < 0.05, "{} in {layers}: {error}", int8.name());
+        }
+        refused => {
+            assert!(["int8_conv2d", "fused_batch_norm"].contains(&int8.name()), "{refused:?}");
+            assert_error(refused, "run only together");
+        }
+    }
+    let mut x = x.clone();
+    for (int8_child, float_child) in int8.children().iter().zip(float.children()) {
+        compare_parts(int8_child, float_child, &x, layers)?;
+        if float.name() == "chain" {
+            x = float_child.predict(&x)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn float_layers_put_after_an_int8_one_get_real_values() -> Result<()> {
+    let x = noise(&[40, 12]);
+    let model = trained(chain((linear(8), linear(3))), &x)?;
+    let mut int8 = Quantizer::new().convert(&model, [&x])?;
+    assert_error(int8.at_mut("0")?.set_attr("output_scale", 1.0), "doesn't read");
+    for head in [model.child(1)?.clone(), noop(), activation(Relu)] {
+        let mut float = model.clone();
+        float.replace("1", head.clone())?;
+        int8.replace("1", head)?;
+        assert!(relative_error(&int8.predict(&x)?, &float.predict(&x)?)? < 0.03);
+    }
+    Ok(())
+}
+
+#[test]
 fn kept_layers_stay_in_floats_and_are_listed() -> Result<()> {
     let x = noise(&[9, 6]);
     let model = trained(chain((relu(8), chain((relu(8), relu(8))), linear(4).normalize(true))), &x)?;

@@ -182,6 +182,23 @@ fn filled_configs_are_json_and_build_again() {
 }
 
 #[test]
+fn every_layer_refuses_an_attribute_that_it_does_not_read() {
+    let registry = Registry::new();
+    for (layer, ..) in cases() {
+        let mut model: Model = registry.build(&config(&layer), "model").unwrap();
+        for path in model.walk().map(|(path, _)| path).collect::<Vec<_>>() {
+            sinew_testkit::assert_error(model.at_mut(&path).unwrap().set_attr("unheard_of", 1), "doesn't read");
+        }
+    }
+}
+
+#[test]
+fn a_config_gives_a_layer_norm_its_eps() {
+    let model: Model = Registry::new().build(&config(&layer("LayerNorm.v1", json!({"eps": 1e-5}))), "model").unwrap();
+    assert_eq!(model.attr::<f64>("eps").unwrap(), 1e-5);
+}
+
+#[test]
 fn integer_keys_are_written_in_decimal() {
     let table = json!({"7": 1, "07": 2, "-7": 3, "18446744073709551615": 4});
     let model: Model =

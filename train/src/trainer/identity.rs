@@ -59,7 +59,10 @@ impl Identity {
 }
 
 fn differences(own: &Facts, other: &Facts, quote: &str, there: &str) -> Option<String> {
-    let names: BTreeSet<_> = own.keys().chain(other.keys()).filter(|&name| own.get(name) != other.get(name)).collect();
+    // A config's function may gain an argument that is null by default, which an earlier checkpoint lacks.
+    let value = |facts: &Facts, name: &str| facts.get(name).filter(|&value| value != "null").cloned();
+    let names = own.keys().chain(other.keys());
+    let names: BTreeSet<_> = names.filter(|&name| value(own, name) != value(other, name)).collect();
     let describe = |&name: &&String| {
         let [own, other] = [own, other].map(|facts| facts.get(name).map_or("absent", String::as_str));
         format!("{quote}{name}{quote} is {own} here, but {other} {there}")

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sinew_layers::{Model, Pass, Value, concatenate, hash_embed, list2ragged, maxout, ragged2list, with_array};
 use sinew_ops_core::{Error, Result, Tensor};
 
-use super::{Architecture, Input};
+use super::{Architecture, Input, with_saved_dropout};
 use crate::vocabulary::ATTRIBUTES;
 
 const NAME: &str = "spacy.MultiHashEmbed.v2";
@@ -31,7 +31,7 @@ pub(super) fn multi_hash_embed(width: usize, attrs: &[String], rows: &[usize], v
         .with_child(with_array(concatenate(tables.map(Model::from).collect::<Vec<_>>())))
         .with_child(with_array(mix))
         .with_child(ragged2list());
-    Ok(Architecture { model, input: Input::Features { reach: 0 } })
+    Ok(Architecture { model: with_saved_dropout(model), input: Input::Features { reach: 0 } })
 }
 
 /// Picks `attrs` out of matrices that have a column for each of [`ATTRIBUTES`].
@@ -41,10 +41,11 @@ fn extract_features(attrs: &[String]) -> Result<Model> {
         None => Err(Error::argument(NAME, "attrs", format_args!("some of {}", ATTRIBUTES.join(", ")), attr)),
     };
     let columns = attrs.iter().map(column).collect::<Result<Vec<_>>>()?;
-    Ok(Model::from_fn("extract_features", move |x, pass| {
+    let model = Model::from_fn("extract_features", move |x, pass| {
         let columns = Tensor::from_vec(columns.clone(), [columns.len()], pass.device())?;
         x.map(|features| features.take(&columns, 1))
-    }))
+    });
+    Ok(model.with_attr("columns", attrs.to_vec()))
 }
 
 /// Runs the children in turn, as a chain would, but on each distinct token once. That is about half of them.

@@ -120,7 +120,15 @@ fn window_encoder(width: usize, window: usize, pieces: usize, depth: usize) -> R
     let (span, reach) = (window.saturating_mul(2).saturating_add(1), window.saturating_mul(depth));
     let mix = maxout(width, pieces).inputs(width.saturating_mul(span)).normalize(true).dropout(0.0);
     let layers = clone(residual(chain((expand_window(window), mix))), depth).with_dim("nO", width);
-    Ok(Architecture { model: with_array_padded(layers, reach), input: Input::Features { reach } })
+    Ok(Architecture { model: with_saved_dropout(with_array_padded(layers, reach)), input: Input::Features { reach } })
+}
+
+/// spaCy sets the dropout rates as it trains, so the saved ones are not the architecture's.
+fn with_saved_dropout(mut model: Model) -> Model {
+    for child in model.children_mut() {
+        *child = with_saved_dropout(std::mem::replace(child, noop()));
+    }
+    if model.has_attr("dropout_rate") { model.with_data_attr("dropout_rate", 0.0) } else { model }
 }
 
 fn with_refs(mut model: Model, refs: &[(&'static str, &str)]) -> Result<Model> {

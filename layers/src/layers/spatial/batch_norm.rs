@@ -4,7 +4,11 @@ use sinew_ops_core::Tensor;
 use sinew_ops_core::spatial::Normalizer;
 
 use super::{expect_channels, input_channels, take_relu};
+use crate::layers::eps;
+use crate::setting::Setting;
 use crate::{Error, Following, Init, Initializer, Layer, Model, Pass, Result, Value};
+
+const SETTINGS: &[Setting] = &[Setting::of::<f64>("eps"), Setting::of::<f64>("momentum")];
 
 /// The layer that [`batch_norm`] makes. It has the gain `G` and the bias `b`, the state `mean` and `variance`, all of
 /// shape `[nI]`, and the attributes `eps` and `momentum`.
@@ -52,14 +56,20 @@ impl Layer for BatchNorm {
     }
 
     fn check(&self, model: &Model) -> Result<()> {
-        let (eps, momentum): (f64, f64) = (model.attr("eps")?, model.attr("momentum")?);
-        if !(eps >= 0.0 && eps.is_finite()) {
-            return Err(Error::argument(model.name(), "eps", "a finite number that isn't negative", eps));
-        }
+        eps(model)?;
+        let momentum: f64 = model.attr("momentum")?;
         if !(0.0..=1.0).contains(&momentum) {
             return Err(Error::argument(model.name(), "momentum", "a number from 0 to 1", momentum));
         }
         Ok(())
+    }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        true
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
     }
 }
 
@@ -74,7 +84,7 @@ pub fn batch_norm(channels: impl Into<Option<usize>>) -> Model {
 /// A [`batch_norm`] that adds `eps` to the variance, and gives each batch the share `momentum` in the statistics.
 pub fn batch_norm_with(channels: impl Into<Option<usize>>, eps: f64, momentum: f64) -> Model {
     let channels = channels.into();
-    Model::new("batch_norm", BatchNorm)
+    Model::built_in("batch_norm", BatchNorm, SETTINGS)
         .with_dim("nI", channels)
         .with_dim("nO", channels)
         .with_attr("eps", eps)

@@ -6,7 +6,17 @@ use sinew_ops_core::spatial::{ConvOptions, Epilogue, MAX_STEP, Pair};
 use super::batch_norm::BatchNorm;
 use super::{expect_channels, input_channels, pair, take_relu};
 use crate::layers::expect_positive;
+use crate::setting::Setting;
 use crate::{Error, Following, Init, Initializer, Layer, Model, Pass, Result, ShapeRule, Value};
+
+const SETTINGS: &[Setting] = &[
+    Setting::of::<Vec<usize>>("kernel_size"),
+    Setting::of::<Vec<usize>>("stride"),
+    Setting::of::<Vec<usize>>("padding"),
+    Setting::of::<Vec<usize>>("dilation"),
+    Setting::of::<usize>("groups"),
+    Setting::of::<Vec<usize>>("output_padding"),
+];
 
 /// The layers that [`conv1d`], [`conv2d`] and [`conv_transpose2d`] make. They have `W`, shaped as the op of the same
 /// name takes it, and `b` of shape `[nO]` unless they were built without.
@@ -93,7 +103,10 @@ impl Layer for Conv {
                 return Err(Error::argument(model.name(), name, "one number", steps));
             }
         }
-        let groups = self.options(model)?.groups;
+        let ConvOptions { groups, output_padding, .. } = self.options(model)?;
+        if *self != Self::Transposed && output_padding != [0; 2] {
+            return Err(Error::argument(model.name(), "output_padding", "0, unless it is transposed", output_padding));
+        }
         for dim in ["nO", "nI"] {
             expect_positive(model, dim)?;
             if let Some(channels) = model.maybe_dim(dim).filter(|channels| !channels.is_multiple_of(groups)) {
@@ -106,6 +119,10 @@ impl Layer for Conv {
             }
         }
         Ok(())
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
     }
 }
 
@@ -182,7 +199,7 @@ impl ConvBuilder {
             let fan_in = shape[1..].iter().fold(1usize, |fan_in, &size| fan_in.saturating_mul(size));
             weights.draw(key, &[shape[0], fan_in], dtype)?.reshape(shape)
         });
-        let model = Model::new(name, kind)
+        let model = Model::built_in(name, kind, SETTINGS)
             .with_dim("nO", self.outputs)
             .with_dim("nI", self.inputs)
             .with_attr("kernel_size", self.kernel_size.to_vec())

@@ -3,7 +3,15 @@
 use sinew_ops_core::spatial::{MAX_STEP, Pair, PoolOptions};
 
 use super::pair;
+use crate::setting::Setting;
 use crate::{Error, Layer, Model, Pass, Result, Value};
+
+const KERNEL_SIZE: Setting = Setting::of::<Vec<usize>>("kernel_size");
+const STRIDE: Setting = Setting::of::<Vec<usize>>("stride");
+const PADDING: Setting = Setting::of::<Vec<usize>>("padding");
+const CEIL_MODE: Setting = Setting::of::<bool>("ceil_mode");
+const COUNT_INCLUDE_PAD: Setting = Setting::of::<bool>("count_include_pad");
+const OUTPUT_SHAPE: Setting = Setting::of::<Vec<usize>>("output_shape");
 
 /// The layers that [`max_pool2d`], [`avg_pool2d`] and [`adaptive_avg_pool2d`] make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,13 +33,21 @@ impl Pool {
         Ok(options.count_include_pad(model.attr("count_include_pad")?))
     }
 
+    fn settings(self) -> &'static [Setting] {
+        match self {
+            Self::Max => &[KERNEL_SIZE, STRIDE, PADDING, CEIL_MODE],
+            Self::Average => &[KERNEL_SIZE, STRIDE, PADDING, CEIL_MODE, COUNT_INCLUDE_PAD],
+            Self::Adaptive => &[OUTPUT_SHAPE],
+        }
+    }
+
     fn sliding(self, name: &'static str, options: PoolOptions) -> Model {
-        Model::new(name, self)
+        Model::built_in(name, self, self.settings())
             .with_attr("kernel_size", options.kernel_size.to_vec())
             .with_attr("stride", options.stride.to_vec())
             .with_attr("padding", options.padding.to_vec())
             .with_attr("ceil_mode", options.ceil_mode)
-            .with_attr("count_include_pad", options.count_include_pad)
+            .with_label("count_include_pad", options.count_include_pad)
     }
 }
 
@@ -54,6 +70,14 @@ impl Layer for Pool {
             _ => Ok(()),
         }
     }
+
+    fn keeps_width(&self, _: &Model) -> bool {
+        false
+    }
+
+    fn needs_plain_rows(&self) -> bool {
+        true
+    }
 }
 
 /// The largest value in each window of each channel.
@@ -68,5 +92,6 @@ pub fn avg_pool2d(options: PoolOptions) -> Model {
 
 /// Averages images of any size down to `size`. A size of 1 gives the mean of each channel.
 pub fn adaptive_avg_pool2d(size: impl Pair) -> Model {
-    Model::new("adaptive_avg_pool2d", Pool::Adaptive).with_attr("output_shape", size.pair().to_vec())
+    Model::built_in("adaptive_avg_pool2d", Pool::Adaptive, Pool::Adaptive.settings())
+        .with_attr("output_shape", size.pair().to_vec())
 }

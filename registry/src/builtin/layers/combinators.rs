@@ -67,9 +67,10 @@ pub(super) fn register(registry: &mut Registry) {
         }
         /// Runs `layer` on both halves of a pair, and `similarity` on the results.
         "siamese.v1"(layer: Model, similarity: Model) -> Model { Ok(layers::siamese(layer, similarity)) }
-        /// Runs `layer` once for each distinct id in `column`.
+        /// Runs `layer` once for each distinct row of ids, in the order of `column`.
         "uniqued.v1"(layer: Model, column: isize = 0) -> Model { Ok(layers::uniqued(layer, column)) }
-        /// Runs `layer` on all the rows of a batch of sequences, with `pad` rows of zeros between those of a list.
+        /// Runs `layer` on all the rows of a batch, keeping its sequences apart.
+        /// Each sequence of a list gets `pad` rows of zeros on both sides.
         "with_array.v1"(layer: Model, pad: usize = 0) -> Model { Ok(layers::with_array_padded(layer, pad)) }
         /// Like `with_array.v1`, but shows `layer` a padded batch as a matrix.
         "with_array2d.v1"(layer: Model, pad: usize = 0) -> Model { Ok(layers::with_array2d_padded(layer, pad)) }

@@ -93,8 +93,10 @@ pub(super) fn register(registry: &mut Registry) {
             }
             Ok(layers::multi_softmax(&nOs, nI))
         }
-        /// Normalizes each row, then applies a learned gain and bias.
-        "LayerNorm.v1"(nI: Width = null) -> Model { Ok(layers::layer_norm(nI)) }
+        /// Normalizes each row, then applies a learned gain and bias. A null `eps` is Thinc's, 1e-8.
+        "LayerNorm.v1"(nI: Width = null, eps: Option<f64> = null) -> Model {
+            checked(eps.map_or_else(|| layers::layer_norm(nI), |eps| layers::layer_norm_with(nI, eps)))
+        }
         /// In training, zeroes each element with probability `rate`.
         "Dropout.v1"(rate: f64 = 0.0) -> Model { checked(layers::dropout(rate)) }
         /// The sigmoid of each element.

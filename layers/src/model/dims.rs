@@ -1,11 +1,11 @@
-//! Dimensions and attributes.
+//! Dimensions.
 
 use std::borrow::Cow;
 
-use super::{Model, Name};
-use crate::{Attr, Error, FromAttr, Result};
+use super::{Model, find, put};
+use crate::{Error, Result};
 
-/// # Dimensions and attributes
+/// # Dimensions
 ///
 /// The names are Thinc's: `nI` and `nO` are the widths of the input and the output.
 impl Model {
@@ -36,7 +36,7 @@ impl Model {
         find(&self.dims, name).ok_or_else(|| self.no_dim(name))?.ok_or_else(|| {
             let remedy = match name {
                 "nI" => ", or initialize with a sample input",
-                "nO" => ", or initialize with a sample output",
+                "nO" => ". A hidden layer needs its width given; only the last can take it from a sample output",
                 _ => "",
             };
             Error::invalid(format!("`{name}` is not known: set it{remedy}"))
@@ -78,61 +78,12 @@ impl Model {
         find(&self.dims, "nO").map_or_else(|| self.children.iter().any(Self::needs_output_width), Option::is_none)
     }
 
+    /// Whether this layer's output is as wide as its input, whatever that is.
+    pub(crate) fn keeps_width(&self) -> bool {
+        self.layer.keeps_width(self)
+    }
+
     fn no_dim(&self, name: &str) -> Error {
         self.lacks("dimension", name, self.dims.iter().map(|(name, _)| name))
-    }
-
-    /// Declares an attribute.
-    #[must_use]
-    pub fn with_attr(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Attr>) -> Self {
-        self.set_attr(name, value);
-        self
-    }
-
-    /// Each attribute.
-    pub fn attrs(&self) -> impl Iterator<Item = (&str, &Attr)> {
-        self.attrs.iter().map(|(name, value)| (&**name, value))
-    }
-
-    /// Whether the layer has such an attribute.
-    pub fn has_attr(&self, name: &str) -> bool {
-        find(&self.attrs, name).is_some()
-    }
-
-    /// An attribute, as a `T`.
-    pub fn attr<T: FromAttr>(&self, name: &str) -> Result<T> {
-        let known = self.attrs.iter().map(|(name, _)| name);
-        let attr = find(&self.attrs, name).ok_or_else(|| self.lacks("attribute", name, known))?;
-        T::from_attr(attr).ok_or_else(|| Error::argument(self.name(), name, T::EXPECTED, attr))
-    }
-
-    /// Sets or adds an attribute.
-    pub fn set_attr(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Attr>) {
-        put(&mut self.attrs, name.into(), value.into());
-    }
-
-    /// Sets `dropout_rate` in every layer that has one.
-    pub fn set_dropout_rate(&mut self, rate: f64) {
-        if self.has_attr("dropout_rate") {
-            self.set_attr("dropout_rate", rate);
-        }
-        self.children.iter_mut().for_each(|child| child.set_dropout_rate(rate));
-    }
-
-    /// Refuses senseless settings of this layer, such as a dropout rate above 1, without waiting for `initialize`.
-    pub fn check(&self) -> Result<()> {
-        self.layer.check(self)?;
-        self.children.iter().try_for_each(Self::check)
-    }
-}
-
-pub(super) fn find<'a, T>(entries: &'a [(Name, T)], name: &str) -> Option<&'a T> {
-    entries.iter().find(|(key, _)| key == name).map(|(_, value)| value)
-}
-
-pub(crate) fn put<T>(entries: &mut Vec<(Name, T)>, name: Name, value: T) {
-    match entries.iter_mut().find(|(key, _)| *key == name) {
-        Some((_, old)) => *old = value,
-        None => entries.push((name, value)),
     }
 }
