@@ -23,4 +23,4 @@ pub use compare::{assert_close, assert_error, difference, values};
 pub use device::{address, device, settled};
 pub use inputs::{Dice, integers, noise, positive, scattered, tensor};
 pub use on_cpu::on_cpu;
-pub use process::{CountingAllocator, in_own_process};
+pub use process::{CountingAllocator, in_own_process, resident_bytes, resident_peak};

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::process::Command;
 use std::sync::atomic::{AtomicIsize, Ordering};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 /// Runs `body` in a process in which no other test runs, with the given environment. Call it from the test's thread.
 #[track_caller]
@@ -24,6 +24,27 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
         .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(report.contains("ok. 1 passed"), "{report}{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// The bytes of this process that are in RAM, mapped files included. It is `None` where the system doesn't tell, and
+/// under an emulator, whose own memory would count.
+pub fn resident_bytes() -> Option<isize> {
+    memory_status("VmRSS:")
+}
+
+/// By how much `work` raised [`resident_bytes`] at its worst.
+pub fn resident_peak(work: impl FnOnce()) -> Option<isize> {
+    // This request makes the peak start afresh.
+    let before = resident_bytes().filter(|_| fs::write("/proc/self/clear_refs", "5").is_ok());
+    work();
+    Some(memory_status("VmHWM:")? - before?)
+}
+
+fn memory_status(key: &str) -> Option<isize> {
+    let status =
+        fs::read_to_string("/proc/self/status").ok().filter(|_| env::var_os("SINEW_TEST_EMULATOR").is_none())?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
+    Some(kilobytes.parse::<isize>().ok()? << 10)
 }
 
 /// An allocator that counts, for `#[global_allocator]`. Read it [in a process of its own](in_own_process).
