@@ -28,6 +28,7 @@ pub(crate) mod gemm;
 pub(crate) mod isa;
 pub mod math;
 mod memcheck;
+mod pace;
 pub(crate) mod pool;
 mod positions;
 pub(crate) mod strided;

@@ -1,6 +1,7 @@
 //! The thread pool. The caller works too, and never waits for a worker that hasn't started.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
@@ -10,10 +11,13 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::pace::{self, Demand, Pace};
 use crate::settings::SETTINGS;
 
-/// How long a worker stays awake without work. Waking one takes longer than many whole ops.
+/// How long a worker stays awake without work while demand is steady. Waking one takes longer than many whole ops.
 const WAKEFUL: Duration = Duration::from_micros(500);
+/// How long it does otherwise: enough for the next op of the same request.
+const BRIEFLY: Duration = Duration::from_micros(20);
 
 /// `Pool::state` holds the job's number, whether it is open to join, and how many workers are in it.
 const JOINED: u64 = (1 << 15) - 1;
@@ -26,6 +30,8 @@ struct Pool {
     state: AtomicU64,
     job: AtomicPtr<Job<'static>>,
     sleepers: AtomicUsize,
+    /// Whether the last job came from a thread with [`Demand::Steady`].
+    is_steady: AtomicBool,
 }
 
 static POOL: Pool = Pool {
@@ -33,6 +39,7 @@ static POOL: Pool = Pool {
     state: AtomicU64::new(0),
     job: AtomicPtr::new(std::ptr::null_mut()),
     sleepers: AtomicUsize::new(0),
+    is_steady: AtomicBool::new(false),
 };
 
 /// A worker that cannot be started is simply missing: the others take its share.
@@ -55,13 +62,14 @@ struct Share {
 }
 
 impl Job<'_> {
-    fn work(&self, seat: usize) {
+    fn work(&self, seat: usize, mut after_task: impl FnMut()) {
         let drain = || {
             for share in self.shares[seat..].iter().chain(&self.shares[..seat]) {
                 while share.next.load(Relaxed) < share.end {
                     let index = share.next.fetch_add(1, Relaxed);
                     if index < share.end {
                         (self.task)(index);
+                        after_task();
                     }
                 }
             }
@@ -77,24 +85,54 @@ pub(super) fn run(count: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
     if POOL.taken.swap(true, Acquire) {
         return (0..count).for_each(task);
     }
+    thread_local!(static PACE: Cell<Option<Pace>> = const { Cell::new(None) });
+    let start = Instant::now();
+    let mut pace = PACE.get().unwrap_or_else(|| Pace::new(start, pace::thread_cpu_time()));
+    let demand = pace.begin_job(start, pace::thread_cpu_time);
+
     let boundary = |seat: usize| (count * seat).div_ceil(threads);
     let share = |seat| Share { next: AtomicUsize::new(boundary(seat)), end: boundary(seat + 1) };
     let job = Job { task, shares: (0..threads).map(share).collect(), panic: Mutex::new(None) };
-    let workers = &*WORKERS;
+    POOL.is_steady.store(demand == Demand::Steady, Relaxed);
     POOL.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
     POOL.state.fetch_add(NEXT_JOB | OPEN, SeqCst);
-    if POOL.sleepers.load(SeqCst) > 0 {
-        workers.iter().take(threads - 1).for_each(Thread::unpark);
+    if demand == Demand::ShortJobs {
+        work_alone_if_short(&job, count, start);
+    } else {
+        wake(threads - 1);
+        job.work(0, || {});
     }
-    job.work(0);
     POOL.state.fetch_and(!OPEN, Relaxed);
     let mut patience = Patience::default();
     while POOL.state.load(Acquire) & JOINED != 0 {
         patience.wait();
     }
     POOL.taken.store(false, Release);
+
+    pace.end_job(start.elapsed());
+    PACE.set(Some(pace));
     if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
         panic::resume_unwind(payload);
+    }
+}
+
+/// Does the caller's part of a job, and lets the workers sleep until its tasks show that it is long.
+fn work_alone_if_short(job: &Job<'_>, count: usize, start: Instant) {
+    let mut done = 0;
+    let mut is_alone = true;
+    job.work(0, || {
+        done += 1;
+        if is_alone && pace::proves_long(start.elapsed(), done, count) {
+            is_alone = false;
+            wake(job.shares.len() - 1);
+        }
+    });
+}
+
+fn wake(count: usize) {
+    let workers = &*WORKERS;
+    if POOL.sleepers.load(SeqCst) > 0 {
+        workers.iter().take(count).for_each(Thread::unpark);
     }
 }
 
@@ -108,13 +146,13 @@ fn serve(seat: usize) {
                 // SAFETY: this worker joined while the job was open, and `run` keeps the job alive until it has left.
                 let job = unsafe { &*POOL.job.load(Relaxed) };
                 if seat < job.shares.len() {
-                    job.work(seat);
+                    job.work(seat, || {});
                     patience = Patience::default();
                 }
                 POOL.state.fetch_sub(1, Release);
                 served = state / NEXT_JOB;
             }
-        } else if patience.wait() > WAKEFUL {
+        } else if patience.wait() > stay_awake() {
             POOL.sleepers.fetch_add(1, SeqCst);
             if !invites(POOL.state.load(SeqCst), served) {
                 thread::park();
@@ -123,6 +161,10 @@ fn serve(seat: usize) {
             patience = Patience::default();
         }
     }
+}
+
+fn stay_awake() -> Duration {
+    if POOL.is_steady.load(Relaxed) { WAKEFUL } else { BRIEFLY }
 }
 
 /// Spins at first, then also offers the core to other threads, in case there are more threads than cores.
