@@ -14,11 +14,21 @@ const BYTES_PER_VALUE: usize = 160;
 
 /// Fails if so many bytes cannot be allocated now. No page of them is touched.
 pub fn expect_room(bytes: usize) -> Result<()> {
-    let mut room = Vec::<u8>::new();
-    room.try_reserve_exact(bytes).map_err(|_| Error::out_of_memory("cpu", bytes))?;
     // An allocation that is never used may be optimised away.
-    black_box(room);
+    black_box(room_for::<u8>(bytes)?);
     Ok(())
+}
+
+pub(crate) fn room_for<T>(len: usize) -> Result<Vec<T>> {
+    let mut room = Vec::new();
+    room.try_reserve_exact(len).map_err(|_| Error::out_of_memory("cpu", len.saturating_mul(size_of::<T>())))?;
+    Ok(room)
+}
+
+pub(crate) fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
+    let mut zeros = room_for(len)?;
+    zeros.resize(len, T::default());
+    Ok(zeros)
 }
 
 /// Fails if there is no room to parse this JSON, or JSON in one of its strings.

@@ -6,6 +6,7 @@ use std::path::Path;
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
 use crate::guard::expect_room;
+use crate::stream::Content;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
@@ -18,7 +19,7 @@ pub fn load_npy(path: impl AsRef<Path>, device: Device) -> Result<Tensor> {
 
 /// Writes a `.npy` file.
 pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
-    super::save(path.as_ref(), &to_npy(tensor)?)
+    lay_out(tensor)?.save(path.as_ref())
 }
 
 /// Reads the content of a `.npy` file.
@@ -59,6 +60,10 @@ pub fn from_npy(bytes: &[u8], device: Device) -> Result<Tensor> {
 
 /// The content of a `.npy` file.
 pub fn to_npy(tensor: &Tensor) -> Result<Vec<u8>> {
+    lay_out(tensor)?.to_bytes()
+}
+
+fn lay_out(tensor: &Tensor) -> Result<Content<'_>> {
     if tensor.rank() > MAX_RANK {
         return Err(Error::argument("to_npy", "tensor", format_args!("at most {MAX_RANK} axes"), tensor.rank()));
     }
@@ -76,9 +81,8 @@ pub fn to_npy(tensor: &Tensor) -> Result<Vec<u8>> {
     // The data starts at a multiple of 64 bytes, after ten fixed bytes and a header that ends in a newline.
     let width = (text.len() + 11).next_multiple_of(64) - 11;
     let header = format!("{text:width$}\n");
-    let data = tensor.to_le_bytes()?;
-    expect_room(data.len())?;
-    Ok([MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), &data].concat())
+    let header = [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes()].concat();
+    Ok(Content { header, tensors: vec![tensor] })
 }
 
 fn type_code(dtype: DType) -> String {

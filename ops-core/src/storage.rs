@@ -25,6 +25,14 @@ pub trait Memory: Any + Send + Sync {
     fn host_mut(&mut self) -> Option<SliceMut<'_>> {
         None
     }
+
+    /// Whether the elements are only lent, as by a mapped file. A write then goes to a copy, as if they were shared.
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
+    /// Says that the elements won't be read soon. Memory that can fetch them again, as from a file, frees its pages.
+    fn release_pages(&self) {}
 }
 
 impl<T: Element> Memory for Vec<T> {
@@ -73,7 +81,7 @@ impl Storage {
     }
 
     pub(crate) fn memory_mut(&mut self) -> Option<&mut dyn Memory> {
-        let block = Arc::get_mut(&mut self.0)?;
+        let block = Arc::get_mut(&mut self.0).filter(|block| !block.memory.is_read_only())?;
         block.attachments = Attachments::new();
         Some(&mut block.memory)
     }

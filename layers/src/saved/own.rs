@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use sinew_files::Archive;
 use sinew_ops_core::Tensor;
 use sinew_ops_cpu::cpu;
 
@@ -87,9 +88,9 @@ impl Entry {
     }
 }
 
-fn read_description(bytes: &[u8]) -> Result<Description<HashMap<String, Entry>>> {
+fn read_description(text: Option<&str>) -> Result<Description<HashMap<String, Entry>>> {
     let foreign = || Error::invalid("this safetensors file was not saved from a sinew model");
-    let text = &sinew_files::safetensors_metadata(bytes, METADATA_KEY)?.ok_or_else(foreign)?;
+    let text = text.ok_or_else(foreign)?;
     let broken = |cause| Error::invalid(format!("the description of the layers is damaged: {cause}"));
     let version = serde_json::from_str::<Description<serde::de::IgnoredAny>>(text).map_err(broken)?.format_version;
     if !(1..=FORMAT_VERSION).contains(&version) {
@@ -110,6 +111,39 @@ fn read_description(bytes: &[u8]) -> Result<Description<HashMap<String, Entry>>>
 impl Model {
     /// The model as a safetensors file, with each tensor under its path, such as `"1.0.W"`.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (description, tensors) = self.to_parts()?;
+        sinew_files::to_safetensors_with(&tensors, METADATA_KEY, &description)
+    }
+
+    /// Loads what [`to_bytes`](Self::to_bytes) wrote, onto the device that the model is on.
+    pub fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        let description = sinew_files::safetensors_metadata(bytes, METADATA_KEY)?;
+        self.load_parts(description.as_deref(), sinew_files::from_safetensors(bytes, cpu())?)
+    }
+
+    /// Writes what [`to_bytes`](Self::to_bytes) gives to a file, one tensor at a time. A file that is there is replaced
+    /// whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (description, tensors) = self.to_parts()?;
+        sinew_files::save_safetensors_with(path, &tensors, METADATA_KEY, &description)
+    }
+
+    /// Loads a file that [`save`](Self::save) wrote. On the CPU, large parameters are lent by an [`Archive`].
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let archive = Archive::open(&path)?;
+        let loaded = self.load_parts(archive.metadata(METADATA_KEY), archive.tensors(cpu())?);
+        loaded.map_err(|error| error.within(path.as_ref().display()))
+    }
+
+    /// Loads what saving `other` would write. On one device the two then share their parameters' memory, until either
+    /// changes them.
+    pub fn load_from(&mut self, other: &Self) -> Result<()> {
+        let (description, tensors) = other.to_parts()?;
+        self.load_parts(Some(&description), tensors)
+    }
+
+    /// The description of the layers, and the tensors by path.
+    fn to_parts(&self) -> Result<(String, BTreeMap<String, Tensor>)> {
         let (mut layers, mut tensors) = (Vec::new(), BTreeMap::new());
         for (path, layer) in self.walk() {
             tensors.extend(layer.slots.iter().filter_map(|slot| Some((join(&path, &slot.name), slot.value.clone()?))));
@@ -117,13 +151,11 @@ impl Model {
         }
         let format_version = if self.walk().any(|(_, layer)| own_eps(layer).is_some()) { FORMAT_VERSION } else { 1 };
         let description = serde_json::to_string(&Description { format_version, layers });
-        sinew_files::to_safetensors_with(&tensors, METADATA_KEY, &description.map_err(Error::invalid)?)
+        Ok((description.map_err(Error::invalid)?, tensors))
     }
 
-    /// Loads what [`to_bytes`](Self::to_bytes) wrote, onto the device that the model is on.
-    pub fn load_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        let Description { format_version, layers: entries } = read_description(bytes)?;
-        let tensors = sinew_files::from_safetensors(bytes, cpu())?;
+    fn load_parts(&mut self, description: Option<&str>, tensors: BTreeMap<String, Tensor>) -> Result<()> {
+        let Description { format_version, layers: entries } = read_description(description)?;
         let routes = self.routes();
         self.restore(&routes, |position, layer| {
             entries.get(&path_of(&routes[position])).ok_or_else(|| Error::invalid("it is missing"))?.read(
@@ -132,15 +164,5 @@ impl Model {
                 &tensors,
             )
         })
-    }
-
-    /// Writes [`to_bytes`](Self::to_bytes) to a file. One that is there is replaced whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        sinew_files::save(path.as_ref(), &self.to_bytes()?)
-    }
-
-    /// Loads a file that [`save`](Self::save) wrote.
-    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        sinew_files::load(path.as_ref(), |bytes| self.load_bytes(bytes))
     }
 }

@@ -143,7 +143,7 @@ impl Tensor {
         }
     }
 
-    /// The whole storage for writing, unless it is shared or traced.
+    /// The whole storage for writing, unless it is shared, read-only or traced.
     pub fn memory_mut(&mut self) -> Option<&mut dyn Memory> {
         match &mut Arc::get_mut(&mut self.0)?.body {
             Body::Stored(stored) => stored.storage.memory_mut(),

@@ -20,7 +20,7 @@ struct Entry<K, T> {
 /// `key` holds whatever else the result depends on.
 ///
 /// The first request gives `None`, and the caller does without or derives for itself. So a weight that changes after
-/// every use, as in training, never holds a second copy.
+/// every use, as in training, never holds a second copy. Nor does one in a mapped file, whose pages are released.
 pub fn derived_on_reuse<K, T>(weight: &Tensor, key: K, derive: impl FnOnce() -> Result<T>) -> Result<Option<Arc<T>>>
 where
     K: Any + PartialEq + Send,
@@ -39,6 +39,7 @@ where
     };
     if entry.value.is_none() {
         entry.value = Some(Arc::new(derive()?));
+        stored.storage.memory().release_pages();
     }
     Ok(entry.value.clone())
 }

@@ -5,7 +5,7 @@
 //! short. Swapping whole folders instead would take the user's own files along, and cannot be done on a mount point.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
@@ -50,11 +50,13 @@ impl<'a> Folder<'a> {
         Some(self.path.join(WRITTEN)).filter(|path| path.symlink_metadata().is_ok_and(|about| about.is_dir()))
     }
 
-    pub(super) fn replace(&self, files: &[(&str, &[u8])]) -> Result<()> {
+    /// Puts in place the files that `write` saves, and flushes, into the folder that it is given.
+    pub(super) fn replace(&self, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         self.move_up()?;
         let writing = self.path.join(WRITING);
-        let committed =
-            stage(&writing, files).and_then(|()| at(&writing, fs::rename(&writing, self.path.join(WRITTEN))));
+        let committed = make_empty(&writing)
+            .and_then(|()| write(&writing))
+            .and_then(|()| at(&writing, fs::rename(&writing, self.path.join(WRITTEN))));
         if committed.is_err() {
             let _ = fs::remove_dir_all(&writing);
         }
@@ -66,7 +68,7 @@ impl<'a> Folder<'a> {
     /// Fails if files cannot be written here.
     pub(super) fn probe(&self) -> Result<()> {
         let writing = self.path.join(WRITING);
-        stage(&writing, &[])?;
+        make_empty(&writing)?;
         at(&writing, fs::remove_dir(&writing))
     }
 
@@ -80,17 +82,11 @@ impl<'a> Folder<'a> {
     }
 }
 
-fn stage(writing: &Path, files: &[(&str, &[u8])]) -> Result<()> {
+fn make_empty(writing: &Path) -> Result<()> {
     if writing.exists() {
         at(writing, fs::remove_dir_all(writing))?;
     }
-    at(writing, fs::create_dir(writing))?;
-    for (name, bytes) in files {
-        let path = writing.join(name);
-        at(&path, File::create_new(&path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_all())))?;
-    }
-    let _ = File::open(writing).and_then(|folder| folder.sync_all());
-    Ok(())
+    at(writing, fs::create_dir(writing))
 }
 
 fn at<T>(path: &Path, result: io::Result<T>) -> Result<T> {

@@ -102,14 +102,20 @@ impl SavedModel {
             return Err(Error::invalid(format!("the labels and preprocessing are past the limit of {limit} MiB")));
         }
         let config = self.config.only("model").to_string();
-        let parameters = self.model.to_bytes()?;
-        let load_back = || registry.build::<Model>(&config.parse()?, "model")?.load_bytes(&parameters);
+        let load_back = || {
+            let mut rebuilt: Model = registry.build(&config.parse()?, "model")?;
+            rebuilt.to_device(self.model.device())?;
+            rebuilt.load_from(&self.model)
+        };
         load_back().map_err(|error| error.within("not saved, since the model would not load with its config"))?;
-        let own = [(CONFIG, config.as_bytes()), (PARAMETERS, &parameters[..]), (META, meta_text.as_bytes())];
+        let own = [(CONFIG, config.as_bytes()), (META, meta_text.as_bytes())];
 
         let folder = Folder::for_writing(folder.as_ref())?;
         let earlier = replaceable(&folder, &meta.files)?;
-        folder.replace(&[&own, extras].concat())?;
+        folder.replace(|staging| {
+            own.iter().chain(extras).try_for_each(|(name, bytes)| sinew_files::save(&staging.join(name), bytes))?;
+            self.model.save(staging.join(PARAMETERS))
+        })?;
         for stale in earlier.iter().filter(|name| is_plain_name(name) && !meta.files.contains(name)) {
             // The new model is whole without this.
             let _ = fs::remove_file(folder.path.join(stale));

@@ -6,6 +6,7 @@ mod cuda;
 mod functions;
 mod layers;
 mod losses;
+mod memory;
 #[cfg(feature = "quant")]
 mod quantized;
 #[cfg(feature = "quant")]

@@ -122,6 +122,7 @@ fn the_files_of_a_model() {
     let with_header = |header: &str, length: usize| [&(length as u64).to_le_bytes(), header.as_bytes()].concat();
     let whole = |header: String| with_header(&header, header.len());
     let tensor = |shape: &str| whole(format!(r#"{{"W":{{"dtype":"F32","shape":[{shape}],"data_offsets":[0,0]}}}}"#));
+    let large = r#"{"W":{"dtype":"U8","shape":[2147483648],"data_offsets":[0,2147483648]}}"#;
     let meta = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/pets-v1/meta.json")).unwrap();
     let mut wide: serde_json::Value = serde_json::from_str(&meta).unwrap();
     wide["preprocessing"]["columns"] = serde_json::json!({"count": 1u64 << 40, "label": 0, "ignored": []});
@@ -133,7 +134,8 @@ fn the_files_of_a_model() {
         (own, "model.safetensors", with_header("{}", 101_000_000), 101_000_008, "past the limit of 100 MB"),
         (own, "model.safetensors", tensor("1000000,1000000"), 0, "not a whole safetensors file"),
         (own, "model.safetensors", tensor(&"0,".repeat(8 << 20)), 0, "out of memory"),
-        (own, "model.safetensors", Vec::new(), 2 << 30, "out of memory"),
+        (own, "model.safetensors", Vec::new(), 2 << 30, "not a whole safetensors file"),
+        (own, "model.safetensors", whole(large.into()), (8 + large.len() as u64) + (2 << 30), "out of memory"),
         (own, "meta.json", Vec::new(), 2 << 30, "past the limit of 64 MiB"),
         (own, "meta.json", wide.to_string().into(), 0, "disagree"),
         (spacy, "tokenizer", Vec::new(), 2 << 30, "past the limit of 128 MiB"),
