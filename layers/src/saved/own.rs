@@ -12,7 +12,7 @@ use sinew_ops_cpu::cpu;
 use super::agreement::expect_same;
 use super::{Saved, attrs_json};
 use crate::layers::layer_norm::{LayerNorm, own_eps};
-use crate::model::{join, path_of};
+use crate::model::{join, path_of, put};
 use crate::{Attr, Error, Model, Result};
 
 const METADATA_KEY: &str = "sinew";
@@ -55,6 +55,16 @@ impl Entry {
         })
     }
 
+    fn attrs(&self, layer: &Model, version: u32) -> Result<Vec<(String, Attr)>> {
+        let attrs = self.attrs.iter().map(|(name, json)| Ok((name.clone(), attrs_json::read(json)?)));
+        let mut attrs = attrs.collect::<Result<Vec<_>>>()?;
+        if version == 1 && layer.downcast::<LayerNorm>().is_some() {
+            // The weights were trained without this `eps`, so it counts only if the model asks for it too.
+            attrs.retain(|(name, saved)| name != "eps" || layer.attr::<Attr>(name).is_ok_and(|own| own == *saved));
+        }
+        Ok(attrs)
+    }
+
     fn read(&self, layer: &Model, version: u32, tensors: &BTreeMap<String, Tensor>) -> Result<Saved> {
         if self.name != layer.name() {
             return Err(Error::invalid(format!("expected {}, found {}", layer.name(), self.name)));
@@ -69,19 +79,13 @@ impl Entry {
         if let (Some((name, own)), Some(saved)) = (layer.layer.built_with(), &self.built_with) {
             expect_same(name, &own, &attrs_json::read(saved)?)?;
         }
-        let attrs = self.attrs.iter().map(|(name, json)| Ok((name.clone(), attrs_json::read(json)?)));
-        let mut attrs = attrs.collect::<Result<Vec<_>>>()?;
-        if version == 1 && layer.downcast::<LayerNorm>().is_some() {
-            // The weights were trained without this `eps`, so it counts only if the model asks for it too.
-            attrs.retain(|(name, saved)| name != "eps" || layer.attr::<Attr>(name).is_ok_and(|own| own == *saved));
-        }
         let param = |(name, &present): (&String, &bool)| match tensors.get(&join(&self.path, name)) {
             None if present => Err(Error::invalid(format!("the parameter `{name}` is missing"))),
             value => Ok((name.clone(), value.cloned())),
         };
         Ok(Saved {
             dims: self.dims.clone().into_iter().collect(),
-            attrs,
+            attrs: self.attrs(layer, version)?,
             refs: Vec::new(),
             params: self.params.iter().map(param).collect::<Result<_>>()?,
         })
@@ -142,6 +146,25 @@ impl Model {
         self.load_parts(Some(&description), tensors)
     }
 
+    /// Gives each layer the settings that it has in a file, so that [`load`](Self::load) finds no difference in them.
+    pub fn adopt_settings(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let archive = Archive::open(&path)?;
+        let mut adopt = || {
+            let Description { format_version, layers: entries } = read_description(archive.metadata(METADATA_KEY))?;
+            for route in self.routes() {
+                let Some(entry) = entries.get(&path_of(&route)) else { continue };
+                let layer = self.follow_mut(&route);
+                for (name, value) in entry.attrs(layer, format_version)? {
+                    if layer.has_attr(&name) {
+                        put(&mut layer.attrs, name.into(), value);
+                    }
+                }
+            }
+            Ok(())
+        };
+        adopt().map_err(|error: Error| error.within(path.as_ref().display()))
+    }
+
     /// The description of the layers, and the tensors by path.
     fn to_parts(&self) -> Result<(String, BTreeMap<String, Tensor>)> {
         let (mut layers, mut tensors) = (Vec::new(), BTreeMap::new());
@@ -158,11 +181,8 @@ impl Model {
         let Description { format_version, layers: entries } = read_description(description)?;
         let routes = self.routes();
         self.restore(&routes, |position, layer| {
-            entries.get(&path_of(&routes[position])).ok_or_else(|| Error::invalid("it is missing"))?.read(
-                layer,
-                format_version,
-                &tensors,
-            )
+            let entry = entries.get(&path_of(&routes[position])).ok_or_else(|| Error::invalid("it is missing"))?;
+            entry.read(layer, format_version, &tensors)
         })
     }
 }

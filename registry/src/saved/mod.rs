@@ -17,7 +17,7 @@ const CONFIG: &str = "config.cfg";
 const PARAMETERS: &str = "model.safetensors";
 const META: &str = "meta.json";
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 const MAX_META_BYTES: u64 = 64 << 20;
 
 /// A trained model with the config that builds it, as kept in a folder.
@@ -73,11 +73,15 @@ impl SavedModel {
         if !folder.file(META).is_file() {
             return Err(Error::invalid(format!("expected a saved model: a folder with {META}")).within(path.display()));
         }
-        let Meta { labels, preprocessing, .. } = Meta::read(&folder.file(META))?;
+        let Meta { format_version, labels, preprocessing, .. } = Meta::read(&folder.file(META))?;
         [CONFIG, PARAMETERS].iter().try_for_each(|name| expect_regular(&folder.file(name)))?;
         let config = Config::read(folder.file(CONFIG))?;
         let mut model: Model = registry.build(&config, "model")?;
         model.to_device(device)?;
+        // Version 1 could be saved with settings, such as a dropout rate, that had changed since the config built them.
+        if format_version == 1 {
+            model.adopt_settings(folder.file(PARAMETERS))?;
+        }
         model.load(folder.file(PARAMETERS))?;
         Ok(Self { config, model, labels, preprocessing })
     }
@@ -142,8 +146,8 @@ impl Meta {
         load_json(path, MAX_META_BYTES, |text| {
             let json: Json = serde_json::from_slice(text).map_err(Error::invalid)?;
             match json.get("format_version") {
-                Some(version) if *version != FORMAT_VERSION => Err(Error::invalid(format!(
-                    "the format version is {version}, but this sinew reads version {FORMAT_VERSION}"
+                Some(version) if !(1..=FORMAT_VERSION).any(|known| *version == known) => Err(Error::invalid(format!(
+                    "the format version is {version}, but this sinew reads 1 to {FORMAT_VERSION}"
                 ))),
                 _ => serde_json::from_value(json).map_err(Error::invalid),
             }

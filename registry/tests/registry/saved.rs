@@ -89,7 +89,7 @@ fn a_failed_save_leaves_the_previous_model() {
 #[test]
 fn a_damaged_folder_names_the_file() {
     let cases = [
-        ("meta.json", r#"{"format_version": 2}"#, "meta.json: the format version is 2, but this sinew reads version 1"),
+        ("meta.json", r#"{"format_version": 3}"#, "meta.json: the format version is 3, but this sinew reads 1 to 2"),
         ("meta.json", "{", "meta.json: EOF"),
         ("config.cfg", "[model]\n@layers = \"Relu.v1\"", "model.safetensors: "),
         ("model.safetensors", "", "model.safetensors: "),
