@@ -24,6 +24,7 @@ mod jacobian;
 mod jit;
 mod reverse;
 mod run;
+mod structure;
 mod tree;
 mod vmap;
 

@@ -2,9 +2,12 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
 use std::hash::{BuildHasher, Hash};
 
 use sinew_ops_core::{DType, Error, Key, Padded, Ragged, Result, Tensor};
+
+use crate::structure::{Exact, Part, Printed, Structure};
 
 /// What a transformed function takes or returns: tensors, nested in tuples, arrays, `Vec`s, `Option`s, maps and your
 /// own types.
@@ -64,12 +67,22 @@ impl Walker {
         }
     }
 
-    /// Visits a value that is part of the tree's structure, and returns a copy.
-    pub fn fixed<T: Any + Clone + PartialEq + Send + Sync>(&mut self, value: &T) -> T {
-        if self.replacements.is_none() {
-            self.found.structure.0.push(Box::new(value.clone()));
-        }
+    /// Visits a value that is part of the tree's structure, and returns a copy. It is compared as a [`Fixed`] is.
+    pub fn fixed<T: Any + Clone + Debug + PartialEq + Send + Sync>(&mut self, value: &T) -> T {
+        self.note(|| Printed(value.clone()));
         value.clone()
+    }
+
+    /// [`fixed`](Self::fixed) for a value that `==` tells from all others.
+    fn exact<T: Any + Clone + Eq + Send + Sync>(&mut self, value: &T) -> T {
+        self.note(|| Exact(value.clone()));
+        value.clone()
+    }
+
+    fn note<P: Part>(&mut self, part: impl FnOnce() -> P) {
+        if self.replacements.is_none() {
+            self.found.structure.push(part());
+        }
     }
 }
 
@@ -78,25 +91,6 @@ impl Walker {
 pub(crate) struct Flat {
     pub(crate) leaves: Vec<Tensor>,
     pub(crate) structure: Structure,
-}
-
-#[derive(Default)]
-pub(crate) struct Structure(Vec<Box<dyn Comparable>>);
-
-trait Comparable: Any + Send + Sync {
-    fn equals(&self, other: &dyn Comparable) -> bool;
-}
-
-impl<T: Any + PartialEq + Send + Sync> Comparable for T {
-    fn equals(&self, other: &dyn Comparable) -> bool {
-        (other as &dyn Any).downcast_ref() == Some(self)
-    }
-}
-
-impl PartialEq for Structure {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(|(a, b)| (**a).equals(&**b))
-    }
 }
 
 pub(crate) fn flatten(tree: &impl Tree) -> Flat {
@@ -121,7 +115,7 @@ pub(crate) fn leaves_like<T: Tree>(op: &str, argument: &str, tree: &T, like: &T)
             found.leaves.len(),
         ));
     }
-    if found.structure != expected.structure {
+    if !found.structure.matches(&expected.structure) {
         let got = format_args!("other lengths, keys or fixed values");
         return Err(Error::argument(op, argument, "the structure of the value that it belongs to", got));
     }
@@ -154,11 +148,14 @@ pub fn map_leaves<T: Tree, const N: usize>(
     Ok(rebuild(trees[0], mapped.collect::<Result<_>>()?))
 }
 
-/// Makes any comparable value a static argument: `jit` compiles once for each value.
+/// Makes a value a static argument: `jit` compiles once for each value.
+///
+/// Two values are the same if they are equal and `Debug` prints them alike. So 0.0 is not -0.0, wherever it sits in
+/// the value, and NaN is NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fixed<T>(pub T);
 
-impl<T: Any + Clone + PartialEq + Send + Sync> Tree for Fixed<T> {
+impl<T: Any + Clone + Debug + PartialEq + Send + Sync> Tree for Fixed<T> {
     fn walk(&self, walker: &mut Walker) -> Self {
         walker.fixed(self)
     }
@@ -179,7 +176,7 @@ impl Tree for Key {
 /// The lengths are part of the structure. To `vmap` over batches that share them, map over their stacked data.
 impl Tree for Ragged {
     fn walk(&self, walker: &mut Walker) -> Self {
-        walker.fixed(self.lengths());
+        walker.exact(self.lengths());
         self.with_data_unchecked(walker.leaf(self.data()))
     }
 }
@@ -187,7 +184,7 @@ impl Tree for Ragged {
 /// The lengths and indices are part of the structure.
 impl Tree for Padded {
     fn walk(&self, walker: &mut Walker) -> Self {
-        walker.fixed(&(self.lengths().clone(), self.indices().to_vec()));
+        walker.exact(&(self.lengths().clone(), self.indices().to_vec()));
         self.with_data_unchecked(walker.leaf(self.data()))
     }
 }
@@ -196,7 +193,7 @@ macro_rules! fixed {
     ($($ty:ty),*) => {
         $(impl Tree for $ty {
             fn walk(&self, walker: &mut Walker) -> Self {
-                walker.fixed(self)
+                walker.exact(self)
             }
         })*
     };
@@ -237,7 +234,7 @@ impl<T: Tree, const N: usize> Tree for [T; N] {
 
 impl<T: Tree> Tree for Vec<T> {
     fn walk(&self, walker: &mut Walker) -> Self {
-        walker.fixed(&self.len());
+        walker.exact(&self.len());
         self.iter().map(|item| item.walk(walker)).collect()
     }
 
@@ -248,7 +245,7 @@ impl<T: Tree> Tree for Vec<T> {
 
 impl<T: Tree> Tree for Option<T> {
     fn walk(&self, walker: &mut Walker) -> Self {
-        walker.fixed(&self.is_some());
+        walker.exact(&self.is_some());
         self.as_ref().map(|item| item.walk(walker))
     }
 }
@@ -261,15 +258,15 @@ impl<T: Tree> Tree for Box<T> {
 
 impl<K: Any + Clone + Ord + Send + Sync, T: Tree> Tree for BTreeMap<K, T> {
     fn walk(&self, walker: &mut Walker) -> Self {
-        walker.fixed(&self.len());
-        self.iter().map(|(key, item)| (walker.fixed(key), item.walk(walker))).collect()
+        walker.exact(&self.len());
+        self.iter().map(|(key, item)| (walker.exact(key), item.walk(walker))).collect()
     }
 }
 
 impl<K: Any + Clone + Ord + Hash + Send + Sync, T: Tree, S: BuildHasher + Default> Tree for HashMap<K, T, S> {
     fn walk(&self, walker: &mut Walker) -> Self {
-        walker.fixed(&self.len());
+        walker.exact(&self.len());
         let sorted: BTreeMap<_, _> = self.iter().collect();
-        sorted.into_iter().map(|(key, item)| (walker.fixed(key), item.walk(walker))).collect()
+        sorted.into_iter().map(|(key, item)| (walker.exact(key), item.walk(walker))).collect()
     }
 }

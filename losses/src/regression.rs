@@ -9,12 +9,13 @@ use crate::checks::{expect_not_negative, label_for};
 /// `(pred - label)²` for each element.
 pub fn mse_loss(pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
     const OP: &str = "mse_loss";
-    static SQUARED: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| {
-        let error = pred - label;
-        [error * error]
-    });
-    let losses = SQUARED.apply([(&pred.widen()?).into(), (&label_for(OP, pred, label)?).into()])?;
-    reduction.apply(losses, pred)
+    static ERROR: Formula<2> = Formula::new(OP, ["pred", "label"], |[pred, label]| [pred - label]);
+    let errors = ERROR.apply([(&pred.widen()?).into(), (&label_for(OP, pred, label)?).into()])?;
+    match reduction {
+        // A square may overflow where the mean does not.
+        Reduction::Mean => errors.mean_square(..)?.cast(pred.dtype()),
+        _ => reduction.apply(errors.square()?, pred),
+    }
 }
 
 /// `|pred - label|` for each element. The derivative is 0 where they are equal.

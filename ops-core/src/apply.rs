@@ -89,6 +89,7 @@ fn innermost_trace<'a>(op: &dyn Primitive, inputs: &[&'a Tensor]) -> Result<Opti
 #[inline]
 fn evaluate(op: &dyn Primitive, inputs: &[&Tensor], outputs: Vec<Meta>) -> Result<Vec<Tensor>> {
     if outputs.iter().all(Meta::is_empty) {
+        op.check_values(inputs)?;
         return outputs.into_iter().map(Tensor::empty).collect();
     }
     let device = inputs.first().map_or(outputs[0].device, |input| input.device());

@@ -41,6 +41,9 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
+    /// Reports an entry of the integer tensor `index`, which isn't empty, that is outside `0..size`.
+    fn check_positions(&self, op: &'static str, argument: &'static str, index: &Tensor, size: usize) -> Result<()>;
+
     /// Computes the vjp of an op in one kernel, if there is one.
     fn run_backward(&self, _call: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {
         Ok(None)

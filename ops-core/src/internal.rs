@@ -32,6 +32,7 @@ pub mod primitives {
     pub use crate::ops::slice::{Pad, Window};
     pub use crate::ops::softmax::Softmax;
     pub use crate::ops::sort::ArgSort;
+    pub use crate::ops::squares::{Finish, Squares};
     pub use crate::ops::take::{IndexAdd, Take};
     pub use crate::sequence::embed::GatherAdd;
     pub use crate::sequence::hash::Murmur;

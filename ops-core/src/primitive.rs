@@ -92,6 +92,12 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
         Ok(None)
     }
 
+    /// Runs in place of a kernel when all outputs are empty, to report the bad values that a kernel would.
+    #[doc(hidden)]
+    fn check_values(&self, _inputs: &[&Tensor]) -> Result<()> {
+        Ok(())
+    }
+
     /// Computes the outputs with other ops.
     fn decompose(&self, _inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         Err(Error::unsupported(self.name(), "decomposition"))

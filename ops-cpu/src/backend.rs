@@ -6,6 +6,7 @@ use sinew_ops_core::extend::Derivatives;
 use sinew_ops_core::internal::{Backend, Program, Storage, Validated, ValidatedInPlace, ValidatedVjp};
 use sinew_ops_core::{Device, Error, Operand, Result, Tensor};
 
+use crate::toolkit::positions;
 use crate::{kernels, settings};
 
 /// The backend behind [`cpu`]. A primitive's own kernel asks `device.is::<Cpu>()`.
@@ -40,6 +41,10 @@ impl Backend for Cpu {
 
     fn run_directly(&self, program: &Program, operands: &[Operand<'_>]) -> Option<Tensor> {
         kernels::direct(program, operands)
+    }
+
+    fn check_positions(&self, op: &'static str, argument: &'static str, index: &Tensor, size: usize) -> Result<()> {
+        positions(op, argument, index, size).map(drop)
     }
 
     fn run_backward(&self, vjp: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {

@@ -109,6 +109,10 @@ impl Backend for Cuda {
         kernels::forward(lasting(self), call.op, call.inputs, call.outputs)
     }
 
+    fn check_positions(&self, op: &'static str, argument: &'static str, index: &Tensor, size: usize) -> Result<()> {
+        lasting(self).positions(op, argument, index, size).map(drop)
+    }
+
     fn run_backward(&self, vjp: &ValidatedVjp<'_>) -> Result<Option<Derivatives>> {
         kernels::backward(lasting(self), vjp.op, &vjp.call, vjp.cotangents, vjp.wanted)
     }

@@ -17,7 +17,8 @@ use sinew_ops_core::{Result, Tensor};
 pub(crate) use stage::stage;
 
 use self::repeat::Repeater;
-use crate::tree::{Flat, Structure, Tree, flatten, rebuild};
+use crate::structure::Structure;
+use crate::tree::{Flat, Tree, flatten, rebuild};
 
 /// How many signatures a jitted function remembers.
 const CAPACITY: usize = 64;
@@ -88,7 +89,9 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> Result<R>> Jit<A, R, F> {
         let Flat { leaves, structure } = flatten(argument);
         let metas = || leaves.iter().map(Tensor::meta);
         let mut cache = self.cache();
-        if let Some(found) = cache.iter().rposition(|known| metas().eq(&known.inputs) && known.structure == structure) {
+        if let Some(found) =
+            cache.iter().rposition(|known| metas().eq(&known.inputs) && known.structure.is_identical(&structure))
+        {
             let compiled = cache[found].clone();
             cache[found..].rotate_left(1);
             return Ok((compiled, leaves));

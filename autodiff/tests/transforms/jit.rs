@@ -175,3 +175,40 @@ fn a_long_program_is_cut_into_groups() -> Result<()> {
     assert!((10..300).contains(&jitted.graph(&x)?.ops().count()));
     Ok(())
 }
+
+#[test]
+fn the_two_zeros_are_two_signatures() -> Result<()> {
+    #[derive(Clone, Debug, PartialEq)]
+    struct Settings {
+        factors: Vec<f64>,
+    }
+    let plain = jit(|(x, Fixed(k)): &(Tensor, Fixed<f32>)| 1.0 / (x * *k)?);
+    let nested = jit(|(x, Fixed(settings)): &(Tensor, Fixed<Settings>)| 1.0 / (x * settings.factors[0])?);
+    for (k, want) in [(0.0, f32::INFINITY), (-0.0, f32::NEG_INFINITY), (0.0, f32::INFINITY)] {
+        assert_eq!(plain(&(tensor(1.0f32), Fixed(k)))?.item::<f32>()?, want);
+        assert_eq!(nested(&(tensor(1.0f32), Fixed(Settings { factors: vec![k.into()] })))?.item::<f32>()?, want);
+    }
+    Ok(())
+}
+
+#[test]
+fn nan_is_one_signature() -> Result<()> {
+    let jitted = Jit::new(|(x, Fixed(k)): &(Tensor, Fixed<f32>)| x * *k);
+    let argument = (tensor(1.0f32), Fixed(f32::NAN));
+    for _ in 0..2 {
+        assert!(jitted.call(&argument)?.item::<f32>()?.is_nan());
+    }
+    assert_eq!(jitted.cached(), 1);
+    jvp(|argument| jitted.call(argument), &argument, &argument).map(drop)
+}
+
+#[test]
+fn ops_that_differ_in_the_sign_of_a_zero_are_not_merged() -> Result<()> {
+    let inverses = |x: &Tensor| {
+        let of = |zero: f64| Tensor::concat(&[(x * zero)?, ((x * -0.0)? + zero)?, x.pad([(1, 0)], zero)?], 0);
+        1.0 / Tensor::stack(&[of(0.0)?, of(-0.0)?], 0)?
+    };
+    let (x, inf) = (tensor([1.0f32]), f32::INFINITY);
+    assert_close(&jit(inverses)(&x)?, &tensor([[inf, inf, inf, 1.0], [-inf, -inf, -inf, 1.0]]), 0.0);
+    Ok(())
+}

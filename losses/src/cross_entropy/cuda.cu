@@ -51,31 +51,38 @@ template <typename T> __global__ void check_ids(Rows<T> rows, Faults faults) {
 
 template <typename T> __global__ void loss(T* losses, Rows<T> rows, Faults faults) {
     const Row<T> row(rows);
-    T total = 0, mass = 0, gaps = 0;
+    Exponentials<T> powers;
+    Total<T> own_mass, own_gaps;
     FOR_SHARE(column, row.classes) {
         const T gap = row.largest - row.logits[column], target = row.target(column);
-        total += exp(-gap), mass += target;
+        powers.add(-gap), own_mass.add(target);
         // A class that is impossible in both distributions costs nothing.
-        if (target != 0) gaps += target * gap;
+        if (target != 0) own_gaps.add(target * gap);
     }
-    total = team_reduce<Sum>(total), mass = team_reduce<Sum>(mass), gaps = team_reduce<Sum>(gaps);
+    const T log_total = powers.log_total(), mass = team_reduce<Sum>(own_mass.sum), gaps = team_reduce<Sum>(own_gaps.sum);
     if (team_row() >= rows.count || threadIdx.x > 0) return;
     rows.check(team_row(), faults);
-    losses[team_row()] = row.classes > 0 ? gaps + mass * log(total) : 0;
+    losses[team_row()] = row.classes > 0 ? gaps + mass * log_total : 0;
 }
 
 // The cotangents of the losses lie `step` apart.
 template <typename T> __global__ void gradient(T* d_logits, Rows<T> rows, const T* d_losses, i64 step) {
     const Row<T> row(rows);
-    T total = 0, mass = 0;
-    FOR_SHARE(column, row.classes) total += exp(row.logits[column] - row.largest), mass += row.target(column);
-    total = team_reduce<Sum>(total), mass = team_reduce<Sum>(mass);
-    if (team_row() >= rows.count) return;
-    const T pull = d_losses[team_row() * step], share = (rows.ids ? 1 : mass) / total;
+    Total<T> own_total, own_mass, own_others;
+    FOR_SHARE(column, row.classes) own_total.add(exp(row.logits[column] - row.largest)), own_mass.add(row.target(column));
+    const T total = team_reduce<Sum>(own_total.sum), mass = team_reduce<Sum>(own_mass.sum);
+    const bool exists = team_row() < rows.count;
+    const T pull = exists ? d_losses[team_row() * step] : 0, share = (rows.ids ? 1 : mass) / total;
     T* to = d_logits + team_row() * rows.classes;
-    FOR_SHARE(column, rows.classes) {
-        to[column] = row.classes > 0 ? pull * (exp(row.logits[column] - row.largest) * share - row.target(column)) : 0;
+    i64 leader = -1;
+    FOR_SHARE(column, exists ? rows.classes : 0) {
+        const T power = row.classes > 0 ? exp(row.logits[column] - row.largest) : 0;
+        const T gradient = row.classes > 0 ? pull * (power * share - row.target(column)) : 0;
+        if (power > CONFIDENT * total) leader = column;
+        else to[column] = gradient, own_others.add(gradient);
     }
+    const T others = team_reduce<Sum>(own_others.sum);
+    if (leader >= 0) to[leader] = 0 - others;
 }
 
 // compiles: check_ids<f32>; loss<f32>; loss<f64>; gradient<f32>; gradient<f64>

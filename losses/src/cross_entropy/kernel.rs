@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sinew_ops_core::{Error, Result, Tensor};
-use sinew_ops_cpu::internal::exponentiate;
+use sinew_ops_cpu::internal::{CONFIDENT, balance, exponentiate, log_total};
 use sinew_ops_cpu::toolkit::{
     Buffer, Select, Simd, SimdBase, for_each_chunk, for_vectors, load, rows_per_task, splat, store, sum_vectors,
 };
@@ -109,7 +109,7 @@ impl<'a> Rows<'a> {
         }
         let x = self.row(self.logits, row);
         let (largest, total) = exponentiate(simd, x, None);
-        let log_total = total.ln();
+        let log_total = log_total(simd, x, largest, total);
         match self.labels {
             Labels::Ids(ids) => {
                 let own = if self.kept == 0.0 { 0.0 } else { self.kept * (largest - x[ids[row] as usize] + log_total) };
@@ -144,6 +144,7 @@ impl<'a> Rows<'a> {
             return gradient.fill(0.0);
         }
         let (_, total) = exponentiate(simd, self.row(self.logits, row), Some(gradient));
+        let leader = if total * CONFIDENT < 1.0 { gradient.iter().position(|&power| power > 0.5) } else { None };
         match self.labels {
             Labels::Ids(ids) => {
                 let (id, scale, shared) = (ids[row] as usize, d_loss / total, d_loss * self.shared);
@@ -174,6 +175,9 @@ impl<'a> Rows<'a> {
                     },
                 );
             }
+        }
+        if let Some(leader) = leader {
+            balance(simd, gradient, leader);
         }
     }
 }

@@ -4,10 +4,15 @@
 use std::ops::Range;
 
 use sinew_ops_core::{Result, Tensor};
-use sinew_ops_cpu::toolkit::{Buffer, Simd, SimdBase, for_each, for_vectors, load, math, rows_per_task, store};
+use sinew_ops_cpu::toolkit::{
+    Buffer, Select, Simd, SimdBase, for_each, for_vectors, load, math, rows_per_task, splat, store,
+};
 use sinew_ops_cpu::vectorize;
 
 use super::CrossEntropy;
+
+/// A pixel's classes are summed in order, which would make the sum of more than this many inaccurate.
+const MOST_CLASSES: usize = 256;
 
 /// The target of a class is `kept·label + shared`.
 pub(super) struct Planes<'a> {
@@ -25,7 +30,15 @@ impl<'a> Planes<'a> {
     pub(super) fn new(options: &CrossEntropy, pred: &'a Tensor, label: &'a Tensor) -> Option<Self> {
         let (classes, pixels) = (pred.shape()[1], pred.shape()[2..].iter().product());
         let (logits, ids, [kept, shared]) = (pred.as_slice().ok()?, label.as_slice().ok()?, options.shares(classes));
-        (pixels >= 16).then_some(Self { logits, ids, classes, pixels, ignored: options.ignore_index, kept, shared })
+        (pixels >= 16 && classes <= MOST_CLASSES).then_some(Self {
+            logits,
+            ids,
+            classes,
+            pixels,
+            ignored: options.ignore_index,
+            kept,
+            shared,
+        })
     }
 
     /// The pixels of a task, whose logits stay in the cache between passes.
@@ -59,7 +72,7 @@ impl<'a> Planes<'a> {
         for_each(self.tasks().zip(parts), |((image, pixels), losses)| {
             let [largest, mut logs] = vectorize!(simd => self.exponentiate(simd, image, &pixels, &mut []));
             vectorize!(simd => for_vectors(simd, logs.len(), #[inline(always)] |at| {
-                store(simd, math::log(simd, load(simd, &logs[at.clone()], 1.0)), &mut logs[at]);
+                store(simd, math::log1p(simd, load(simd, &logs[at.clone()], 0.0)), &mut logs[at]);
             }));
             losses.fill(0.0);
             for class in (0..self.classes).filter(|_| self.shared != 0.0) {
@@ -89,15 +102,20 @@ impl<'a> Planes<'a> {
         }
         for_each(tasks, |((image, pixels), mut planes)| {
             let d_losses = &d_losses[image * self.pixels..][pixels.clone()];
-            let [_, totals] = vectorize!(simd => self.exponentiate(simd, image, &pixels, &mut planes));
+            let [largest, excess] = vectorize!(simd => self.exponentiate(simd, image, &pixels, &mut planes));
             vectorize!(simd => for plane in &mut planes {
                 for_vectors(simd, plane.len(), #[inline(always)] |at| {
-                    let probability = load(simd, &plane[at.clone()], 0.0) / load(simd, &totals[at.clone()], 1.0);
+                    let probability = load(simd, &plane[at.clone()], 0.0) / (load(simd, &excess[at.clone()], 0.0) + 1.0);
                     store(simd, (probability - self.shared) * load(simd, &d_losses[at.clone()], 0.0), &mut plane[at]);
                 });
             });
             for (pixel, (id, d_loss)) in self.ids(image, &pixels).zip(d_losses).enumerate() {
                 match id {
+                    // The most likely class, whose probability may be too near 1 to subtract from.
+                    Some(id) if self.plane(image, id, &pixels)[pixel] == largest[pixel] => {
+                        let others = excess[pixel] / (excess[pixel] + 1.0);
+                        planes[id][pixel] = (self.shared * (self.classes - 1) as f32 - others) * d_loss;
+                    }
                     Some(id) => planes[id][pixel] -= self.kept * d_loss,
                     None => planes.iter_mut().for_each(|plane| plane[pixel] = 0.0),
                 }
@@ -106,7 +124,8 @@ impl<'a> Planes<'a> {
         Ok(gradient)
     }
 
-    /// Each pixel's largest logit, and its sum of `exp(x - largest)`. The `powers`, if there are any, get those terms.
+    /// Each pixel's largest logit, and by how much its sum of `exp(x - largest)` exceeds 1. The `powers`, if there are
+    /// any, get those terms.
     #[inline(always)]
     fn exponentiate<S: Simd>(
         &self,
@@ -115,7 +134,9 @@ impl<'a> Planes<'a> {
         pixels: &Range<usize>,
         powers: &mut [&mut [f32]],
     ) -> [Vec<f32>; 2] {
-        let (mut largest, mut totals) = (self.plane(image, 0, pixels).to_vec(), vec![0.0; pixels.len()]);
+        let mut largest = self.plane(image, 0, pixels).to_vec();
+        // The largest logits are counted apart, since small powers would be lost beside their 1.
+        let (mut ties, mut excess) = (vec![-1.0; pixels.len()], vec![0.0; pixels.len()]);
         for class in 1..self.classes {
             let x = self.plane(image, class, pixels);
             for_vectors(
@@ -135,15 +156,18 @@ impl<'a> Planes<'a> {
                 x.len(),
                 #[inline(always)]
                 |at| {
-                    let power =
-                        math::exp(simd, load(simd, &x[at.clone()], 0.0) - load(simd, &largest[at.clone()], 0.0));
-                    store(simd, load(simd, &totals[at.clone()], 0.0) + power, &mut totals[at.clone()]);
+                    let gap = load(simd, &x[at.clone()], 0.0) - load(simd, &largest[at.clone()], 0.0);
+                    let power = math::exp(simd, gap);
+                    let tie = gap.simd_eq(0.0).select(power, splat(simd, 0.0));
+                    store(simd, load(simd, &ties[at.clone()], 0.0) + tie, &mut ties[at.clone()]);
+                    store(simd, load(simd, &excess[at.clone()], 0.0) + (power - tie), &mut excess[at.clone()]);
                     if let Some(powers) = &mut powers {
                         store(simd, power, &mut powers[at]);
                     }
                 },
             );
         }
-        [largest, totals]
+        excess.iter_mut().zip(ties).for_each(|(excess, ties)| *excess += ties);
+        [largest, excess]
     }
 }

@@ -116,3 +116,45 @@ fn half_precision_rounds_only_the_reduced_loss() -> Result<()> {
     }
     Ok(())
 }
+
+/// As [`check`], in `f32` and for one loss, with each number held to a share of its own size.
+#[track_caller]
+fn check_relative(pred: Tensor, loss: impl Fn(&Tensor) -> Result<Tensor>, value: f64, gradient: Tensor) {
+    Check::new("f32", [pred.cast(DType::F32).unwrap()], |[x]| Ok([loss(x)?, grad(&loss)(x)?, jacfwd(&loss)(x)?]))
+        .gives_relative(&[tensor(value), gradient.clone(), gradient], 1e-5);
+}
+
+#[test]
+fn a_confident_and_right_prediction_keeps_its_loss_and_gradient() -> Result<()> {
+    let (tiny, sum) = ((-20f64).exp(), Reduction::Sum);
+    let (logits, gradient) = (tensor([[0.0, 20.0, 0.0]]), tensor([[tiny, -2.0 * tiny, tiny]]));
+    for label in [tensor([1]), tensor([[0.0f32, 1.0, 0.0]])] {
+        check_relative(logits.clone(), |x| cross_entropy(x, &label, sum), 2.0 * tiny, gradient.clone());
+    }
+    let pixels = |x: &Tensor| x.unsqueeze(2)?.broadcast_to([1, 3, 17])?.contiguous();
+    check_relative(pixels(&logits)?, |x| cross_entropy(x, &tensor([[1; 17]]), sum), 34.0 * tiny, pixels(&gradient)?);
+    let yes = tensor([1.0f32]);
+    check_relative(tensor([20.0]), |x| binary_cross_entropy_with_logits(x, &yes, sum), tiny, tensor([-tiny]));
+    let focal = |x: &Tensor| sigmoid_focal_loss(x, &yes, None, 2.0, sum);
+    check_relative(tensor([20.0]), focal, tiny.powi(3), tensor([-3.0 * tiny.powi(3)]));
+    Ok(())
+}
+
+#[test]
+fn a_mean_of_losses_that_overflow() {
+    let (pred, zeros, mean) = (tensor([2e19, 0.0, 0.0, 0.0]), tensor([0.0f32; 4]), Reduction::Mean);
+    check_relative(pred, |x| mse_loss(x, &zeros, mean), 1e38, tensor([1e19, 0.0, 0.0, 0.0]));
+    check_relative(tensor([3e38; 4]), |x| l1_loss(x, &zeros, mean), 3e38, tensor([0.25; 4]));
+    let hinge = |x: &Tensor| hinge_loss(x, &tensor([[1.0f32]; 2]), Norm::L2, mean);
+    check_relative(tensor([[-2e19], [2.0]]), hinge, 2e38, tensor([[-2e19], [0.0]]));
+}
+
+#[test]
+fn many_classes_for_each_pixel() -> Result<()> {
+    const CLASSES: usize = 20_000;
+    let logits = tensor([[[0.0f32]]]).pad([(0, 0), (0, CLASSES - 1), (0, 0)], -2.0)?.broadcast_to([1, CLASSES, 16])?;
+    let loss = cross_entropy(&logits.contiguous()?, &tensor([[0; 16]]), Reduction::Mean)?;
+    let want = ((CLASSES - 1) as f64 * (-2f64).exp()).ln_1p();
+    assert_eq!(difference(&loss, &tensor(want), 0.0, 1e-6), None);
+    Ok(())
+}

@@ -93,6 +93,8 @@ impl<'a> Expr<'a> {
         tanh Tanh,
         /// `1 / (1 + e⁻ˣ)`
         sigmoid Sigmoid,
+        #[doc(hidden)]
+        sigmoid_slope SigmoidSlope,
         /// `ln(1 + eˣ)`
         softplus Softplus,
         /// `x · tanh(ln(1 + eˣ))`
@@ -101,6 +103,8 @@ impl<'a> Expr<'a> {
         mish_slope MishSlope,
         /// The error function.
         erf Erf,
+        /// `1 - erf x`, accurate for large `x`.
+        erfc Erfc,
         /// Rounds down.
         floor Floor,
         /// Rounds up.
@@ -171,6 +175,16 @@ impl<'a> Expr<'a> {
     pub fn select(self, x: impl IntoExpr<'a>, y: impl IntoExpr<'a>) -> Self {
         let partner = x.as_expr().or(y.as_expr()).map_or_else(|| self.cast(DType::F32), |partner| partner.beside(self));
         self.builder.push(Step::Select(self.position, x.beside(partner).position, y.beside(partner).position))
+    }
+
+    /// A power of two that brings the square of a number of this size far inside the range of its dtype. Multiplying
+    /// by it is exact, and for ordinary sizes it is 1.
+    #[doc(hidden)]
+    pub fn range_factor(self) -> Self {
+        let exponents = if self.dtype() == DType::F64 { [400, -600, 600] } else { [40, -80, 90] };
+        let [limit, down, up] = exponents.map(|exponent| 2f64.powi(exponent));
+        let factor = self.lt(limit.recip()).select(self.constant(up), 1.0);
+        self.gt(limit).select(down, factor)
     }
 
     fn unary(self, op: Unary) -> Self {

@@ -61,6 +61,11 @@ impl<const N: usize, const M: usize> Formula<N, M> {
         apply_in_place(&map, &mut targets, &tensors_of(others).collect::<Tensors<'_>>())
     }
 
+    /// The primitive, which takes the tensors among `operands`.
+    pub(crate) fn to_map(&self, operands: [Operand<'_>; N]) -> Result<Map> {
+        Ok(bind(self.program(&operands)?, &operands))
+    }
+
     /// The program for the dtypes of `operands`, whose plain numbers it checks.
     #[inline(always)]
     fn program(&self, operands: &[Operand<'_>; N]) -> Result<&Arc<Program>> {

@@ -36,17 +36,26 @@ fn unary<'a>(op: Unary, x: Expr<'a>, y: Expr<'a>, d: Expr<'a>) -> Option<Expr<'a
         Unary::Sqrt => d / (y + y),
         Unary::Sin => d * x.cos(),
         Unary::Cos => -(d * x.sin()),
-        Unary::Tanh => d * (1.0 - y * y),
-        Unary::Sigmoid => d * (y * (1.0 - y)),
+        Unary::Tanh => d * tanh_slope(x),
+        Unary::Sigmoid => d * x.sigmoid_slope(),
+        Unary::SigmoidSlope => -(d * (y * (x * 0.5).tanh())),
         Unary::Softplus => d * x.sigmoid(),
         Unary::Mish => d * x.mish_slope(),
         Unary::MishSlope => {
-            let (sigmoid, gate) = (x.sigmoid(), x.softplus().tanh());
-            d * (sigmoid * (1.0 - gate * gate) * (x * (1.0 - sigmoid - sigmoid * gate * 2.0) + 2.0))
+            let (sigmoid, softplus) = (x.sigmoid(), x.softplus());
+            let bend = (-x).sigmoid() - sigmoid * softplus.tanh() * 2.0;
+            let slope = sigmoid * tanh_slope(softplus);
+            d * (slope * x * bend + slope * 2.0)
         }
         Unary::Erf => d * ((-(x * x)).exp() * FRAC_2_SQRT_PI),
+        Unary::Erfc => d * ((-(x * x)).exp() * -FRAC_2_SQRT_PI),
         Unary::Sign | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Not | Unary::Detach => return None,
     })
+}
+
+/// `1 - tanh² x`, which in that form is 0 as soon as `tanh` rounds to 1.
+fn tanh_slope(x: Expr<'_>) -> Expr<'_> {
+    (x + x).sigmoid_slope() * 4.0
 }
 
 fn by_left<'a>(op: Binary, x: Expr<'a>, y: Expr<'a>, d: Expr<'a>) -> Option<Expr<'a>> {

@@ -50,6 +50,8 @@ pub enum Unary {
     Tanh,
     /// `1 / (1 + e⁻ˣ)`
     Sigmoid,
+    /// The derivative of [`Sigmoid`](Self::Sigmoid)
+    SigmoidSlope,
     /// `ln(1 + eˣ)`
     Softplus,
     /// `x · tanh(ln(1 + eˣ))`
@@ -58,6 +60,8 @@ pub enum Unary {
     MishSlope,
     /// The error function
     Erf,
+    /// `1 - erf x`
+    Erfc,
     /// Rounds down
     Floor,
     /// Rounds up

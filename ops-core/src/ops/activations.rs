@@ -36,15 +36,22 @@ impl Tensor {
         /// `x * tanh(softplus(x))`
         fn mish(x) = x.mish();
         /// `x` times the normal distribution function of `x`.
-        fn gelu(x) = x * ((x * FRAC_1_SQRT_2).erf() * 0.5 + 0.5);
+        fn gelu(x) = x * ((x * -FRAC_1_SQRT_2).erfc() * 0.5);
         /// The approximation of [`gelu`](Self::gelu) by `tanh`.
-        fn gelu_approx(x) = x * ((x + x * x * x * 0.044715) * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)).sigmoid();
+        fn gelu_approx(x) = {
+            // The gate is 0 or 1 long before the limit, which keeps the square in the derivative finite.
+            let limited = x.max(-100.0).min(100.0);
+            let cubic = limited + limited * limited * limited * 0.044715;
+            x * (cubic * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)).sigmoid()
+        };
         /// `x * (1 + x / √(1 + x²)) / 2`
         fn dish(x) = {
-            // The limit keeps the square finite. In this form nothing cancels for a negative `x`.
-            let (limited, negative) = (clip(x, x.constant(-1e15), x.constant(1e15)), x.lt(0.0));
-            let root = (limited * limited + 1.0).sqrt();
-            let tail = limited / root * 0.5 / (root + negative.select(-limited, limited));
+            // In this form nothing cancels for a negative `x`. Far out, where the square would overflow, it is 1 / 4x.
+            let (far, negative) = (x.abs().gt(1e9), x.lt(0.0));
+            let near = far.select(0.0, x);
+            let root = (near * near + 1.0).sqrt();
+            let tail = near / root * 0.5 / (root + negative.select(-near, near));
+            let tail = far.select(0.25 / far.select(x, 1.0), tail);
             negative.select(tail, x - tail)
         };
     }

@@ -27,7 +27,7 @@ impl Tensor {
         self.scatter_as("scatter", false, index, values, axis.to_isize())
     }
 
-    /// Like [`scatter`](Self::scatter), but adds the values, in their order.
+    /// Like [`scatter`](Self::scatter), but adds the values.
     pub fn scatter_add(&self, index: &Self, values: &Self, axis: impl Index) -> Result<Self> {
         self.scatter_as("scatter_add", true, index, values, axis.to_isize())
     }
@@ -115,7 +115,7 @@ pub struct Scatter {
     name: &'static str,
     /// The axis that `index` holds positions of.
     pub axis: usize,
-    /// Whether values are added, in order. Otherwise the last one for a position stays.
+    /// Whether values are added. Otherwise the last one for a position stays.
     pub add: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use super::expect_axis;
 use crate::extend::{Meta, Primitive, apply, apply_one, arity};
-use crate::{Error, Keep, Result, Tensor};
+use crate::{Error, Result, Tensor};
 
 impl Tensor {
     /// `(x - mean) / √(variance + eps) * weight + bias` over the trailing axes, whose sizes `shape` gives.
@@ -58,9 +58,7 @@ impl Primitive for LayerNorm {
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         let [x, weight, bias] = arity(self, inputs)?;
-        let centred = (x - x.mean(Keep(-1)))?;
-        let deviation = centred.square()?.mean(Keep(-1))?.add(self.eps)?.sqrt()?;
-        Ok(vec![(centred / deviation * weight + bias)?])
+        Ok(vec![(x.standardize(&[x.rank() - 1], self.eps)? * weight + bias)?])
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {

@@ -23,6 +23,8 @@ mod reshape;
 pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod sort;
+pub(crate) mod squares;
+mod standardize;
 mod stop_gradient;
 pub(crate) mod take;
 mod transfer;

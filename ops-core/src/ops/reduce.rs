@@ -1,9 +1,9 @@
-//! Sums, extremes and moments along axes.
+//! Sums, means and extremes along axes.
 
 use super::{expect_axis, pull_first};
 use crate::axis::resolve_sorted;
 use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply, apply_one, arity};
-use crate::{Axes, DType, Error, Keep, Result, Tensor};
+use crate::{Axes, DType, Error, Result, Tensor};
 
 /// # Reductions
 ///
@@ -17,19 +17,7 @@ impl Tensor {
 
     /// The mean, which is NaN over an empty axis. Integers and masks give `f64`.
     pub fn mean(&self, axes: impl Axes) -> Result<Self> {
-        let count = self.count_along("mean", &axes)?;
-        self.as_float()?.sum(axes)?.div(count)?.cast(self.float_dtype())
-    }
-
-    /// The sum of squared distances from the mean, divided by their number less `correction`: 0 for the variance of a
-    /// population, 1 for the unbiased estimate from a sample.
-    pub fn variance(&self, axes: impl Axes, correction: usize) -> Result<Self> {
-        let (count, x) = (self.count_along("variance", &axes)?, self.as_float()?);
-        x.sub(&x.mean(Keep(&axes))?)?
-            .square()?
-            .sum(axes)?
-            .div(count.saturating_sub(correction))?
-            .cast(self.float_dtype())
+        self.as_float()?.reduce(Reducer::Mean, &axes)?.cast(self.float_dtype())
     }
 
     /// The largest element. NaN wins, ties share the derivative equally, and an empty axis is an error.
@@ -43,20 +31,15 @@ impl Tensor {
     }
 
     fn reduce(&self, reducer: Reducer, axes: &dyn Axes) -> Result<Self> {
-        let op = Reduce { reducer, axes: resolve_sorted(reducer.name(), axes, self.rank())?, keep: axes.keep() };
+        let op = Reduce::new(reducer.name(), reducer, axes, self.rank())?;
         if op.axes.is_empty() { Ok(self.clone()) } else { apply_one(&op, &[self]) }
     }
 
-    fn count_along(&self, op: &str, axes: &dyn Axes) -> Result<usize> {
-        Ok(resolve_sorted(op, axes, self.rank())?.iter().map(|&axis| self.shape()[axis]).product())
-    }
-
-    fn float_dtype(&self) -> DType {
+    pub(super) fn float_dtype(&self) -> DType {
         if self.dtype().is_float() { self.dtype() } else { DType::F64 }
     }
 
-    /// A sum may overflow `f16` where the mean does not.
-    fn as_float(&self) -> Result<Self> {
+    pub(super) fn as_float(&self) -> Result<Self> {
         self.cast(self.float_dtype().computed_in())
     }
 
@@ -78,6 +61,8 @@ fn sum_dtype(dtype: DType) -> DType {
 pub enum Reducer {
     /// Adds them.
     Sum,
+    /// Adds floats and divides by their number. The sum may leave their range.
+    Mean,
     /// Takes the largest, or NaN if there is one.
     Max,
     /// Takes the smallest, or NaN if there is one.
@@ -88,9 +73,14 @@ impl Reducer {
     fn name(self) -> &'static str {
         match self {
             Self::Sum => "sum",
+            Self::Mean => "mean",
             Self::Max => "max",
             Self::Min => "min",
         }
+    }
+
+    fn picks(self) -> bool {
+        matches!(self, Self::Max | Self::Min)
     }
 }
 
@@ -107,12 +97,26 @@ pub struct Reduce {
 }
 
 impl Reduce {
+    pub(super) fn new(op: &str, reducer: Reducer, axes: &dyn Axes, rank: usize) -> Result<Self> {
+        Ok(Self { reducer, axes: resolve_sorted(op, axes, rank)?, keep: axes.keep() })
+    }
+
     /// Combines all the elements of an input that has `rank` axes.
     pub fn all(reducer: Reducer, rank: usize) -> Self {
         Self { reducer, axes: (0..rank).collect(), keep: false }
     }
 
-    fn output_shape(&self, x: &[usize], keep: bool) -> Shape {
+    /// How many elements of an input of this shape each result combines.
+    pub fn count(&self, shape: &[usize]) -> usize {
+        self.axes.iter().map(|&axis| shape[axis]).product()
+    }
+
+    /// The same op for an input that has a further axis in front.
+    pub(super) fn batched(&self) -> Self {
+        Self { axes: self.axes.iter().map(|axis| axis + 1).collect(), ..self.clone() }
+    }
+
+    pub(super) fn output_shape(&self, x: &[usize], keep: bool) -> Shape {
         let size = |(axis, &size)| if self.axes.contains(&axis) { keep.then_some(1) } else { Some(size) };
         x.iter().enumerate().filter_map(size).collect()
     }
@@ -137,9 +141,12 @@ impl Primitive for Reduce {
 
     fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
         let [x] = arity(self, inputs)?;
+        if self.reducer == Reducer::Mean {
+            x.expect_float(self.name(), "x")?;
+        }
         for &axis in self.axes.iter() {
             expect_axis(self, axis, x)?;
-            if self.reducer != Reducer::Sum && x.shape[axis] == 0 {
+            if self.reducer.picks() && x.shape[axis] == 0 {
                 let expected = format_args!("at least one element along axis {axis}");
                 return Err(Error::argument(self.name(), "x", expected, format_args!("shape {:?}", x.shape)));
             }
@@ -149,8 +156,8 @@ impl Primitive for Reduce {
 
     fn jvp(&self, call: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
         pull_first(1, tangents, |dx| {
-            if self.reducer == Reducer::Sum {
-                return self.total(dx);
+            if !self.reducer.picks() {
+                return apply_one(self, &[dx]);
             }
             let (tied, count) = self.ties(call)?;
             self.total(&tied.select(&dx.widen()?, 0)?)?.div(&count)?.cast(dx.dtype())
@@ -161,8 +168,9 @@ impl Primitive for Reduce {
         let shape = call.inputs[0].shape();
         let kept = self.output_shape(shape, true);
         pull_first(1, cotangents, |dy| {
-            if self.reducer == Reducer::Sum {
-                return dy.reshape(kept)?.broadcast_to(shape);
+            if !self.reducer.picks() {
+                let share = if self.reducer == Reducer::Mean { &dy.div(self.count(shape))? } else { dy };
+                return share.reshape(kept)?.broadcast_to(shape);
             }
             let (tied, count) = self.ties(call)?;
             tied.select(&dy.widen()?.div(&count)?.cast(dy.dtype())?.reshape(kept)?, 0)
@@ -170,6 +178,6 @@ impl Primitive for Reduce {
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {
-        apply(&Self { axes: self.axes.iter().map(|axis| axis + 1).collect(), ..self.clone() }, inputs)
+        apply(&self.batched(), inputs)
     }
 }

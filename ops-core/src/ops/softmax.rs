@@ -1,6 +1,7 @@
 //! Softmax and its logarithm.
 
 use super::expect_axis;
+use crate::elementwise::Formula;
 use crate::extend::{Meta, Primitive, apply, apply_in_place, apply_one, arity, resolve_axis};
 use crate::{Index, Keep, Result, Tensor};
 
@@ -57,10 +58,18 @@ impl Primitive for Softmax {
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let shifted = (inputs[0] - inputs[0].stop_gradient()?.max(Keep(-1)))?;
-        let exp = shifted.exp()?;
-        let total = exp.sum(Keep(-1))?;
-        Ok(vec![if self.log { shifted - total.log() } else { exp / total }?])
+        // For a largest element this is 0, with the derivative of its power.
+        static LESSER: Formula<1> = Formula::new("log_softmax", ["x"], |[x]| [x.exp() - x.eq(0.0).cast(x.dtype())]);
+        // Derivatives pass through the maximum. Its own is then minus the sum of the others', in which nothing cancels.
+        let shifted = (inputs[0] - inputs[0].max(Keep(-1)))?;
+        if !self.log {
+            let powers = shifted.exp()?;
+            return Ok(vec![(&powers / powers.sum(Keep(-1)))?]);
+        }
+        // The total without its leading 1, beside which small powers would be lost.
+        let ties = shifted.eq(0)?.cast(shifted.dtype())?.sum(Keep(-1))?.sub(1)?;
+        let excess = (LESSER.apply([(&shifted).into()])?.sum(Keep(-1))? + ties)?;
+        Ok(vec![(shifted - excess.log1p())?])
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

@@ -15,7 +15,7 @@ impl Tensor {
         apply_one(&Take { axis: resolve_axis("take", axis, self.rank())? }, &[self, index])
     }
 
-    /// A copy with the slices of `values` added, in their order, where [`take`](Self::take) would read.
+    /// A copy with the slices of `values` added where [`take`](Self::take) would read.
     pub fn index_add(&self, index: &Self, values: &Self, axis: impl Index) -> Result<Self> {
         apply_one(&IndexAdd { axis: resolve_axis("index_add", axis, self.rank())? }, &[self, index, values])
     }
@@ -32,6 +32,11 @@ fn taken(op: &dyn Primitive, axis: usize, x: &Meta, index: &Meta) -> Result<Meta
     index.expect_integer(op.name(), "index")?;
     expect_positions(op, axis, x, index)?;
     Ok(x.with_shape(x.shape.splice(axis, &index.shape)))
+}
+
+/// For an op whose result is empty, so that no kernel follows `index`.
+pub(crate) fn check_positions(op: &dyn Primitive, argument: &'static str, index: &Tensor, size: usize) -> Result<()> {
+    if index.is_empty() { Ok(()) } else { index.device().backend().check_positions(op.name(), argument, index, size) }
 }
 
 /// `index` with one position for every element of the slices that it names.
@@ -58,6 +63,10 @@ impl Primitive for Take {
         Ok(vec![taken(self, self.axis, x, index)?])
     }
 
+    fn check_values(&self, inputs: &[&Tensor]) -> Result<()> {
+        check_positions(self, "index", inputs[1], inputs[0].shape()[self.axis])
+    }
+
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         let [x, index] = arity(self, inputs)?;
         let slices = x.gather(&per_element(self.axis, x, index)?, self.axis)?;
@@ -82,7 +91,7 @@ impl Primitive for Take {
     }
 }
 
-/// Takes `x`, `index` and `values`, and adds the values in order to a copy of `x` where a [`Take`] would read.
+/// Takes `x`, `index` and `values`, and adds the values to a copy of `x` where a [`Take`] would read.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IndexAdd {
@@ -99,6 +108,10 @@ impl Primitive for IndexAdd {
         let [x, index, values] = arity(self, inputs)?;
         values.expect_like(self.name(), "values", &taken(self, self.axis, x, index)?)?;
         Ok(vec![x.clone()])
+    }
+
+    fn check_values(&self, inputs: &[&Tensor]) -> Result<()> {
+        check_positions(self, "index", inputs[1], inputs[0].shape()[self.axis])
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {

@@ -1,4 +1,4 @@
-//! Products and norms under the names that Thinc gives them.
+//! Products under the names that Thinc gives them.
 
 use super::matrix;
 use crate::{Error, Result, Tensor};
@@ -27,14 +27,6 @@ impl Tensor {
             return Err(Error::argument("dot", "b", expected, format_args!("shape {:?}", b.shape())));
         }
         self.matmul(b)
-    }
-
-    /// The L2 norm of all elements. Its gradient at zero is zero.
-    pub fn norm(&self) -> Result<Self> {
-        self.meta().expect_float("norm", "x")?;
-        let squares = self.widen()?.square()?.sum(..)?;
-        let zero = squares.eq(0)?;
-        zero.select(0, &zero.select(1, &squares)?.sqrt()?)?.cast(self.dtype())
     }
 }
 

@@ -3,6 +3,7 @@
 use super::hash::Murmur;
 use super::matrix;
 use crate::extend::{Meta, Primitive, apply_one, arity};
+use crate::ops::take::check_positions;
 use crate::{Error, Result, Tensor};
 
 /// # Embeddings
@@ -28,7 +29,7 @@ impl Tensor {
     }
 }
 
-/// Takes a table and a matrix of ids, and sums the rows that each row of ids names, in their order.
+/// Takes a table and a matrix of ids, and sums the rows that each row of ids names.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct GatherAdd;
@@ -47,6 +48,10 @@ impl Primitive for GatherAdd {
             return Err(Error::argument(self.name(), "ids", "none, as the table is empty", ids));
         }
         Ok(vec![table.with_shape([count, width])])
+    }
+
+    fn check_values(&self, inputs: &[&Tensor]) -> Result<()> {
+        check_positions(self, "ids", inputs[1], inputs[0].shape()[0])
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {

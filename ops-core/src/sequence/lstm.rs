@@ -64,7 +64,8 @@ impl Ragged {
 /// Takes `x`, then for each direction the input weight, recurrent weight, bias, first hidden state and first cell.
 ///
 /// Gives the hidden states `[rows, directions * h]`. For a backward kernel it also gives the cells
-/// `[directions, rows, h]` and the activated gates `[directions, rows, 4h]`, in the weights' order.
+/// `[directions, rows, h]` and the gates `[directions, rows, 4h]`, in the weights' order. Those are not activated,
+/// since a gate that has rounded to 1 no longer tells its slope.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Lstm {
@@ -95,12 +96,12 @@ impl Lstm {
             [hidden.narrow(0, 0, 0)?, cell.narrow(0, 0, 0)?, projected.narrow(0, 0, 0)?].map(|x| vec![x]);
         let [i, f, g, o] = self.order.blocks();
         for (projected, &size) in projected.split(&sizes, 0)?.iter().zip(&sizes) {
-            let sums = (projected + hidden.narrow(0, 0, size)?.linear(recurrent, None))?.split_evenly(4, 1)?;
+            let sums = (projected + hidden.narrow(0, 0, size)?.linear(recurrent, None))?;
             let activate = |(block, sum): (usize, &Tensor)| if block == g { sum.tanh() } else { sum.sigmoid() };
-            let gates = sums.iter().enumerate().map(activate).collect::<Result<Vec<_>>>()?;
+            let gates = sums.split_evenly(4, 1)?.iter().enumerate().map(activate).collect::<Result<Vec<_>>>()?;
             cell = ((&gates[f] * cell.narrow(0, 0, size))? + &gates[i] * &gates[g])?;
             hidden = (&gates[o] * cell.tanh())?;
-            let step = [hidden.clone(), cell.clone(), Tensor::concat(&gates, 1)?];
+            let step = [hidden.clone(), cell.clone(), sums];
             histories.iter_mut().zip(step).for_each(|(history, state)| history.push(state));
         }
         let by_row = by_step.argsort(0)?;

@@ -1,6 +1,7 @@
 //! Softmax down sequences, and the gradients of softmax.
 
 use super::Ragged;
+use crate::elementwise::Formula;
 use crate::{Error, Index, Keep, Result, Tensor};
 
 impl Ragged {
@@ -8,7 +9,8 @@ impl Ragged {
     pub fn softmax_sequences(&self) -> Result<Self> {
         self.data().meta().expect_float("softmax_sequences", "x")?;
         let x = self.data().widen()?;
-        let scores = Self::from_parts(x.stop_gradient()?, self.lengths().filled()?)?;
+        // Derivatives pass through the maximum. Its own is then minus the sum of the others', in which nothing cancels.
+        let scores = Self::from_parts(x.clone(), self.lengths().filled()?)?;
         let (maxima, _) = scores.reduce_max()?;
         let exp = self.with_data((x - maxima.backprop_reduce_sum(scores.lengths())?.data())?.exp()?)?;
         self.with_data((exp.data() / exp.totals())?.cast(self.data().dtype())?)
@@ -22,9 +24,7 @@ impl Ragged {
             let expected = format!("lengths {:?}", self.lengths());
             return Err(Error::argument("backprop_softmax_sequences", "y", expected, y.lengths()));
         }
-        let y = y.data().widen()?;
-        let weighted = self.with_data((self.data().widen()? * &y)?)?;
-        self.with_data((weighted.data() - y * weighted.totals())?.cast(self.data().dtype())?)
+        self.with_data(pull_back(self.data(), y.data(), |terms| self.with_data(terms)?.totals())?)
     }
 
     /// For each row, the sum of its sequence.
@@ -38,7 +38,19 @@ impl Tensor {
     pub fn backprop_softmax(&self, y: &Self, axis: impl Index) -> Result<Self> {
         y.meta().expect_float("backprop_softmax", "y")?;
         y.meta().expect_like("backprop_softmax", "y", self.meta())?;
-        let (dy, y) = (self.widen()?, y.widen()?);
-        ((&dy - (&dy * &y)?.sum(Keep(axis.to_isize()))) * y)?.cast(self.dtype())
+        pull_back(self, y, |terms| terms.sum(Keep(axis.to_isize())))
     }
+}
+
+/// `y · (dy - Σ y·dy)`, where `totals` gives the sums.
+fn pull_back(dy: &Tensor, y: &Tensor, totals: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    // Where one probability is nearly 1, the sum is nearly its `dy`. Subtracting that from all `dy` first changes
+    // nothing if the probabilities sum to 1, and leaves nothing to cancel.
+    static OFFSET: Formula<3> = Formula::new("backprop_softmax", ["dy", "y", "mass"], |[dy, y, mass]| {
+        [(y.gt(0.99) & (mass - 1.0).abs().lt(1e-6)).select(dy.stop_gradient(), 0.0)]
+    });
+    let (wide, y) = (dy.widen()?, y.widen()?);
+    let offsets = OFFSET.apply([(&wide).into(), (&y).into(), (&totals(y.clone())?).into()])?;
+    let shifted = (wide - totals(offsets))?;
+    ((&shifted - totals((&shifted * &y)?))? * y)?.cast(dy.dtype())
 }

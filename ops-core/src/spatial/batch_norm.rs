@@ -179,8 +179,7 @@ impl Primitive for BatchNorm {
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         let [x, weight, bias] = arity(self, inputs)?;
         let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != 1).collect();
-        let mean = x.mean(&others[..])?;
-        let variance = (x - along_channels(&mean, x))?.square()?.mean(&others[..])?;
-        Ok(vec![normalize(x, [&mean, &variance, weight, bias], self.eps, self.relu)?, mean, variance])
+        let y = (x.standardize(&others, self.eps)? * along_channels(weight, x)? + along_channels(bias, x)?)?;
+        Ok(vec![if self.relu { y.relu()? } else { y }, x.mean(&others)?, x.variance(&others, 0)?])
     }
 }

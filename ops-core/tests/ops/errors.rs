@@ -2,8 +2,8 @@
 
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::internal::{Builder, Layout, Memory, Slice, SliceMut, Storage};
-use sinew_ops_core::{DType, ErrorKind, Key, Tensor};
-use sinew_testkit::{assert_error, device, noise, settled, tensor};
+use sinew_ops_core::{DType, ErrorKind, Key, Result, Tensor};
+use sinew_testkit::{Check, assert_error, device, noise, settled, tensor};
 
 #[test]
 fn errors_name_the_op_the_argument_and_both_sides() {
@@ -96,4 +96,15 @@ fn memory_that_overstates_its_size_is_not_followed() {
     let mut x = Tensor::from_storage(meta, storage, Layout::row_major(&[4])).unwrap();
     assert_error(x.neg(), "not in host memory");
     assert_error(x.add_in_place(1), "not in host memory");
+}
+
+#[test]
+fn a_bad_index_is_reported_though_the_result_is_empty() -> Result<()> {
+    let (table, index) = (noise(&[3, 0]), tensor([[1, 7]]));
+    let words = "entries in 0..3";
+    Check::new("take", [table.clone(), index.clone()], |[x, index]| x.take(index, 0)).fails_with(words);
+    Check::new("gather_add", [table.clone(), index.clone()], |[x, ids]| x.gather_add(ids)).fails_with(words);
+    assert_error(table.index_add(&index, &noise(&[1, 2, 0]), 0), words);
+    assert_eq!(table.take(&tensor([2]), 0)?.shape(), [1, 0]);
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod errors;
 mod half;
 mod megengine_meaning;
 mod memory;
+mod numbers;
 mod numpy_meaning;
 mod random;
 mod sequence_edge_cases;

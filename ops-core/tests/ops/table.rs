@@ -112,6 +112,7 @@ fn shapes_and_reductions() {
         ("sum of all", |x| x.square()?.sum(..)),
         ("mean", |x| x.mean(Keep(1))),
         ("variance", |x| x.variance(-1, 1)),
+        ("mean_square", |x| x.mean_square(-1)),
         ("max", |x| x.max([0, 1])),
         ("min", |x| x.min(Keep(2))),
         ("argmax", |x| x.argmax(1)),

@@ -3,10 +3,11 @@
 use sinew_ops_core::extend::{Meta, Primitive, Shape};
 use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{Gather, Scatter};
-use sinew_ops_core::{Element, Result, Tensor, with_dtype};
+use sinew_ops_core::{DType, Element, Result, Tensor, with_dtype};
 
 use super::copy::copy;
 use super::number::{Number, with_number};
+use super::totals::SHORT;
 use super::{Outputs, one};
 use crate::toolkit::strided::Runs;
 use crate::toolkit::{Buffer, for_each_chunk, positions, rows_per_task};
@@ -34,6 +35,10 @@ fn read<T: Element>(axis: usize, x: &Tensor, index: &Tensor) -> Result<Tensor> {
 
 pub(super) fn scatter(op: &Scatter, inputs: &[&Tensor], _: &[Meta]) -> Outputs {
     let index = positions(op.name(), "index", inputs[1], inputs[0].shape()[op.axis])?;
+    if op.add && inputs[0].dtype() == DType::F32 && index.shape()[op.axis] > SHORT {
+        let sums = write::<f64>(op, &inputs[0].cast(DType::F64)?, &index, &inputs[2].cast(DType::F64)?)?;
+        return one(sums.cast(DType::F32)?);
+    }
     one(with_number!(inputs[0].dtype(), T => write::<T>(op, inputs[0], &index, inputs[2])?))
 }
 

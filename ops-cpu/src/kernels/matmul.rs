@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar, ShapeBuilder};
-use sinew_ops_core::extend::Meta;
+use sinew_ops_core::extend::{Meta, apply_one};
 use sinew_ops_core::internal::primitives::MatMul;
 use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 
@@ -12,14 +12,30 @@ use super::{Outputs, one};
 use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
 use crate::toolkit::{Buffer, Isa, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
 
+/// A product adds up its passes over the inner axis in order, so a longer one is the sum of two halves.
+const LONGEST_SUM: usize = 1 << 16;
+
 pub(super) fn matmul(op: &MatMul, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (output, plain) = (&outputs[0], inputs.len() == 2 && !op.relu);
     match output.dtype {
+        DType::F32 if inputs[0].size(-1)? > LONGEST_SUM => {
+            if plain {
+                one(by_halves(op, inputs[0], inputs[1])?)
+            } else {
+                Ok(None)
+            }
+        }
         DType::F32 if !cfg!(feature = "openblas") => one(tiled(op, inputs, output)?),
         DType::F32 if plain => one(through_ndarray::<f32>(op, inputs, output)?),
         DType::F64 if plain => one(through_ndarray::<f64>(op, inputs, output)?),
         _ => Ok(None),
     }
+}
+
+fn by_halves(op: &MatMul, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let (inner, b_axis) = (a.size(-1)?, if op.transpose_b { -1 } else { -2 });
+    let part = |start: usize, len: usize| apply_one(op, &[&a.narrow(-1, start, len)?, &b.narrow(b_axis, start, len)?]);
+    part(0, inner / 2)? + part(inner / 2, inner - inner / 2)?
 }
 
 /// The matrices in the last two axes of a tensor.

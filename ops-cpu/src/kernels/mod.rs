@@ -8,6 +8,7 @@ mod fill;
 mod gather;
 mod layer_norm;
 mod matmul;
+mod moments;
 mod number;
 mod random;
 mod reduce;
@@ -15,7 +16,9 @@ mod sequence;
 mod softmax;
 mod sort;
 mod spatial;
+mod squares;
 mod take;
+mod totals;
 
 pub(crate) use elementwise::direct;
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
@@ -51,6 +54,7 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         Reduce => reduce::reduce,
         Scatter => gather::scatter,
         Softmax => softmax::forward,
+        Squares => squares::squares,
         Take => take::take,
         Threefry => random::threefry,
         GatherAdd => sequence::embed::forward,

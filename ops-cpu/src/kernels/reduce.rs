@@ -1,4 +1,4 @@
-//! Sums and extremes along axes.
+//! Sums, means and extremes along axes.
 //!
 //! Long axes are reduced in blocks, and the blocks' results again. Sizes alone fix the blocks, so the bits don't
 //! depend on the threads, and rounding errors grow as in pairwise summation.
@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use sinew_ops_core::extend::{Meta, Primitive, Shape};
 use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{MapReduce, Reduce, Reducer};
-use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_core::{DType, Result, Scalar, Tensor};
 use smallvec::SmallVec;
 
 use super::elementwise::{Runner, Target, allocate, leading_order};
@@ -33,7 +33,8 @@ type Consumer<'a, T> = &'a mut dyn FnMut(&[T]);
 pub(super) fn reduce(op: &Reduce, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (x, output) = (inputs[0], &outputs[0]);
     if x.is_empty() {
-        return one(Tensor::zeros(&output.shape, output.dtype, output.device)?);
+        let nothing = if op.reducer == Reducer::Mean { f64::NAN } else { 0.0 };
+        return one(Tensor::full(&output.shape, nothing, output.dtype, output.device)?);
     }
     // Working in the order of memory spares a transposed or channels-last input its copy.
     let order = memory_order(x.shape(), &x.stored()?.layout.strides);
@@ -67,7 +68,7 @@ pub(super) fn map_reduce(op: &MapReduce, inputs: &[&Tensor], outputs: &[Meta]) -
         let mut block = Buffer::new(range.len())?;
         let first = Target::from_slice(&mut block);
         let target = |output: usize| output.checked_sub(1).map_or(first, |other| targets[other].skip(range.start));
-        // SAFETY: a pass asks for each range of the array once, and the targets are new memory of the right dtypes.
+        // SAFETY: the ranges that a pass asks for don't overlap, and the targets are new memory of the right dtypes.
         unsafe { runner.run(range.clone(), target, mapped.len()) };
         consume(&block);
         Ok(())
@@ -98,8 +99,36 @@ fn from_slice<T: Sync>(elements: &[T]) -> impl Fn(Range<usize>, Consumer<'_, T>)
 }
 
 fn run_passes<T: Number>(reducer: Reducer, passes: &[Pass], supply: Supply<'_, T>) -> Result<Buffer<T>> {
+    if const { matches!(T::DTYPE, DType::F32 | DType::F64) } && reducer == Reducer::Mean {
+        return means(passes, supply);
+    }
     let first = passes[0].run(reducer, supply)?;
     passes[1..].iter().try_fold(first, |partial, pass| pass.run(reducer, &from_slice(&partial)))
+}
+
+/// A sum that isn't finite may have overflowed. It is then taken again, of elements that are scaled down.
+fn means<T: Number>(passes: &[Pass], supply: Supply<'_, T>) -> Result<Buffer<T>> {
+    let wide = |x: T| Into::<Scalar>::into(x).to_f64();
+    let count: usize = passes.iter().map(|pass| pass.count).product();
+    let mut means = run_passes(Reducer::Sum, passes, supply)?;
+    means.iter_mut().for_each(|sum| *sum = T::from_scalar((wide(*sum) / count as f64).into()));
+    if means.iter().all(|&mean| wide(mean).is_finite()) {
+        return Ok(means);
+    }
+    let shrink = (count.next_power_of_two() as f64).recip();
+    let scaled = |range: Range<usize>, consume: Consumer<'_, T>| {
+        let mut block = Buffer::new(range.len())?;
+        supply(range, &mut |elements| block.copy_from_slice(elements))?;
+        block.iter_mut().for_each(|x| *x = x.mul(T::from_scalar(shrink.into())));
+        consume(&block);
+        Ok(())
+    };
+    for (mean, &sum) in means.iter_mut().zip(run_passes(Reducer::Sum, passes, &scaled)?.iter()) {
+        if !wide(*mean).is_finite() {
+            *mean = T::from_scalar((wide(sum) / (count as f64 * shrink)).into());
+        }
+    }
+    Ok(means)
 }
 
 impl Pass {
@@ -136,7 +165,7 @@ impl Pass {
 #[inline(never)]
 pub(super) fn reduce_block<T: Number>(reducer: Reducer, rows: &[T], result: &mut [T]) {
     match reducer {
-        Reducer::Sum => widest!(T, fold(rows, result, T::add)),
+        Reducer::Sum | Reducer::Mean => widest!(T, fold(rows, result, T::add)),
         Reducer::Max => widest!(T, fold(rows, result, T::larger)),
         Reducer::Min => widest!(T, fold(rows, result, T::smaller)),
     }

@@ -5,9 +5,8 @@ use sinew_ops_core::internal::primitives::Softmax;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Outputs, one};
-use crate::toolkit::{
-    Buffer, Simd, SimdFloat, exponentiate, for_each_chunk, for_vectors, load, math, rows_per_task, store,
-};
+use crate::toolkit::exponentials::{CONFIDENT, balance, exponentiate, largest, log_total};
+use crate::toolkit::{Buffer, Simd, SimdFloat, for_each_chunk, for_vectors, load, math, rows_per_task, store};
 use crate::toolkit::{map_vectors, sum_vectors};
 use crate::vectorize;
 
@@ -44,7 +43,7 @@ fn normalize(op: &Softmax, x: &[f32], y: &mut [f32], width: usize) {
 fn normalize_row<S: Simd>(simd: S, log: bool, x: &[f32], y: &mut [f32]) {
     if log {
         let (largest, total) = exponentiate(simd, x, None);
-        let log_total = total.ln();
+        let log_total = log_total(simd, x, largest, total);
         return map_vectors(
             simd,
             x,
@@ -97,4 +96,10 @@ fn pull_row<S: Simd>(simd: S, log: bool, y: &[f32], dy: &[f32], dx: &mut [f32]) 
             store(simd, if log { math::exp(simd, y).mul_add(-total, dy) } else { y * (dy - total) }, &mut dx[at]);
         },
     );
+    let top = largest(simd, y);
+    if top > if log { CONFIDENT.ln() } else { CONFIDENT }
+        && let Some(leader) = y.iter().position(|&y| y == top)
+    {
+        balance(simd, dx, leader);
+    }
 }

@@ -5,7 +5,8 @@ use sinew_ops_core::internal::primitives::{IndexAdd, Take};
 use sinew_ops_core::{Element, Result, Tensor, with_dtype};
 
 use super::copy::copy;
-use super::number::{Number, widest, with_number};
+use super::number::{widest, with_number};
+use super::totals::{Crowds, Term, add_rows};
 use super::{Outputs, one};
 use crate::toolkit::strided::copy_run;
 use crate::toolkit::{Buffer, for_each_chunk, positions, rows_per_task};
@@ -39,25 +40,31 @@ pub(super) fn index_add(op: &IndexAdd, inputs: &[&Tensor], _: &[Meta]) -> Output
 }
 
 /// Each task owns some slices of the result and picks out the values for them, so their order is kept.
-fn add<T: Number>(axis: usize, x: &Tensor, entries: &[u64], values: &[T]) -> Result<Tensor> {
+fn add<T: Term>(axis: usize, x: &Tensor, entries: &[u64], values: &[T]) -> Result<Tensor> {
     let ((size, inner), mut result) = (sizes(x, axis), copy::<T>(x)?);
+    let crowds = Crowds::of(entries, size);
     let tasks =
         if inner < 16 && x.len() == size * inner { 1 } else { crate::threads().min(values.len() / rows_per_task(1)) };
     for_each_chunk(&mut result, (x.len() / inner).div_ceil(tasks.max(1)) * inner, |start, chunk| {
         let owned = start / inner..(start + chunk.len()) / inner;
         for slab in owned.start / size..owned.end.div_ceil(size) {
-            let slices = entries.iter().zip(values[slab * entries.len() * inner..].chunks_exact(inner));
+            let (values, first) = (&values[slab * entries.len() * inner..], slab * size);
+            let slices = entries.iter().zip(values.chunks_exact(inner));
             widest!(
                 T,
                 for (&entry, value) in slices.clone() {
-                    let target = slab * size + entry as usize;
-                    if owned.contains(&target) {
+                    let target = first + entry as usize;
+                    if owned.contains(&target) && !crowds.contains(entry as usize) {
                         for (to, &value) in chunk[target * inner - start..].iter_mut().zip(value) {
                             *to = to.add(value);
                         }
                     }
                 }
             );
+            for (entry, positions) in crowds.within(owned.start.saturating_sub(first)..owned.end - first) {
+                let sums = &mut chunk[(first + entry) * inner - start..][..inner];
+                add_rows(sums, &mut positions.iter().map(|position| &values[position * inner..]));
+            }
         }
     });
     result.into_tensor(x.shape())

@@ -1,7 +1,10 @@
 //! The part that softmax and cross-entropy share.
 
 use super::math::exp_of_bounded;
-use super::{Simd, SimdBase, for_vectors, lanes, load, prefetch, prefetch_to_write, splat, store, sum_vectors};
+use super::{Select, Simd, SimdBase, for_vectors, lanes, load, prefetch, prefetch_to_write, splat, store, sum_vectors};
+
+/// A row whose most likely class has more than this probability is confident. `1 - probability` cancels there.
+pub const CONFIDENT: f32 = 0.875;
 
 /// The largest of `x`, and the sum of the `powers` `exp(x - largest)`. A NaN reaches the sum, if not the maximum.
 ///
@@ -30,8 +33,39 @@ pub fn exponentiate<S: Simd>(simd: S, x: &[f32], powers: Option<&mut [f32]>) -> 
     (largest, total)
 }
 
+/// The logarithm of the `total` that [`exponentiate`] gave. A confident row is summed again without its leading 1.
 #[inline(always)]
-fn largest<S: Simd>(simd: S, x: &[f32]) -> f32 {
+pub fn log_total<S: Simd>(simd: S, x: &[f32], largest: f32, total: f32) -> f32 {
+    if total * CONFIDENT < 1.0 {
+        let others = sum_vectors(
+            simd,
+            x.len(),
+            #[inline(always)]
+            |at| {
+                let gap = load(simd, &x[at], f32::NEG_INFINITY) - largest;
+                gap.simd_lt(0.0).select(exp_of_bounded(simd, gap), splat(simd, 0.0))
+            },
+        );
+        return others.ln_1p();
+    }
+    total.ln()
+}
+
+/// Mends the gradient of a confident row's `leader`. The gradients of logits sum to zero, and the others' are accurate.
+#[inline(always)]
+pub fn balance<S: Simd>(simd: S, gradient: &mut [f32], leader: usize) {
+    gradient[leader] = 0.0;
+    let others = sum_vectors(
+        simd,
+        gradient.len(),
+        #[inline(always)]
+        |at| load(simd, &gradient[at], 0.0),
+    );
+    gradient[leader] -= others;
+}
+
+#[inline(always)]
+pub(crate) fn largest<S: Simd>(simd: S, x: &[f32]) -> f32 {
     let (mut maxima, mut rest) = ([splat(simd, f32::NEG_INFINITY); 4], x);
     while let Some((vectors, after)) = rest.split_at_checked(maxima.len() * lanes::<S>()) {
         for (maximum, vector) in maxima.iter_mut().zip(vectors.chunks_exact(lanes::<S>())) {

@@ -47,6 +47,19 @@ const ERF: [f32; 7] =
 /// ln erfc(1 + t)
 const LOG_ERFC: [f32; 7] =
     [-1.849_605_6, -2.638_963, -0.843_166_05, -0.041_306_872, 0.009_569_948, -0.001_604_117_3, 1.333_544_4e-4];
+/// erfc(x)·exp(x²) / (1 - s), in s = x / (x + 2)
+const SCALED_ERFC: [f32; 10] = [
+    1.0,
+    -1.256_758_3,
+    0.486_480_8,
+    0.211_778_04,
+    -0.099_918_45,
+    -0.089_127_78,
+    -0.014_570_898,
+    0.028_155_087,
+    0.043_340_75,
+    -0.027_342_211,
+];
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; N]) -> S::f32s {
@@ -165,10 +178,25 @@ fn mend_large_angles(x: &[f32], y: &mut [f32], quarters: u32) {
 /// The hyperbolic tangent.
 #[inline(always)]
 pub fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let size = x.abs();
+    tanh_from_tail(simd, x, splat(simd, 2.0) / (exp(simd, size + size) + 1.0))
+}
+
+/// [`tanh`] and its derivative, which stays accurate where the value has rounded to 1.
+#[inline(always)]
+pub(crate) fn tanh_with_slope<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
+    let decay = exp_of_bounded(simd, x.abs() * -2.0);
+    let share = splat(simd, 2.0) / (decay + 1.0);
+    let tail = decay * share;
+    (tanh_from_tail(simd, x, tail), tail * share)
+}
+
+/// `tail` is `1 - tanh |x|`.
+#[inline(always)]
+fn tanh_from_tail<S: Simd>(simd: S, x: S::f32s, tail: S::f32s) -> S::f32s {
     let (size, square) = (x.abs(), x * x);
     let small = (size * square).mul_add(polynomial(simd, square, TANH), size);
-    let large = splat(simd, 1.0) - splat(simd, 2.0) / (exp(simd, size + size) + 1.0);
-    size.simd_lt(0.625).select(small, large).copysign(x)
+    size.simd_lt(0.625).select(small, splat(simd, 1.0) - tail).copysign(x)
 }
 
 /// `1 / (1 + e⁻ˣ)`
@@ -176,6 +204,15 @@ pub fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 pub fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let decay = exp(simd, -x.abs());
     x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
+}
+
+/// [`sigmoid`] and its derivative, which stays accurate where the value has rounded to 1.
+#[inline(always)]
+pub(crate) fn sigmoid_with_slope<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
+    let decay = exp_of_bounded(simd, -x.abs());
+    let larger = splat(simd, 1.0) / (decay + 1.0);
+    let smaller = decay * larger;
+    (x.simd_lt(0.0).select(smaller, larger), smaller * larger)
 }
 
 /// `ln(1 + eˣ)`
@@ -191,4 +228,13 @@ pub fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let small = size.mul_add(polynomial(simd, size * size, ERF), size);
     let large = splat(simd, 1.0) - exp(simd, polynomial(simd, size - 1.0, LOG_ERFC));
     size.simd_lt(1.0).select(small, large).copysign(x)
+}
+
+/// `1 - erf x`. Its error grows with `x²`, to a hundred-thousandth of the result where that is about to underflow.
+#[inline(always)]
+pub(crate) fn erfc<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let size = at_most::<S>(x.abs(), splat(simd, 10.5));
+    let share = splat(simd, 2.0) / (size + 2.0);
+    let tail = share * polynomial(simd, size * share * 0.5, SCALED_ERFC) * exp_of_bounded(simd, -(size * size));
+    x.simd_lt(0.0).select(splat(simd, 2.0) - tail, tail)
 }

@@ -39,7 +39,6 @@ mod workers;
 
 pub use buffer::Buffer;
 pub use derived::derived_on_reuse;
-pub(crate) use exponentials::exponentiate;
 pub use fearless_simd::prelude::*;
 pub(crate) use isa::Isa;
 pub use positions::positions;

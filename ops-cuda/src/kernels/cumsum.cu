@@ -7,13 +7,13 @@ template <typename T>
 __global__ void scan(T* y, T* totals, const T* before, const T* x, i64 threads, i64 count, i64 inner, i64 run, i64 runs, bool reverse) {
     FOR_EACH(i, threads) {
         const i64 start = i / inner % runs * run, line = i / inner / runs * count * inner + i % inner;
-        T total = before && start > 0 ? before[i - inner] : T(0);
+        Total<T> total = {before && start > 0 ? before[i - inner] : T(0)};
         for (i64 nth = start; nth < min(start + run, count); ++nth) {
             const i64 at = line + (reverse ? count - 1 - nth : nth) * inner;
-            total = Sum::of(total, x[at]);
-            if (y) y[at] = total;
+            total.add(x[at]);
+            if (y) y[at] = total.sum;
         }
-        if (totals) totals[i] = total;
+        if (totals) totals[i] = total.sum;
     }
 }
 

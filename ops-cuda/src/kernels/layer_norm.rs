@@ -11,6 +11,9 @@ use crate::toolkit::Source;
 
 static SOURCE: Source = Source::new("layer_norm.cu", include_str!("layer_norm.cu"));
 
+/// About the most rows that a team adds up in order.
+const LONGEST_SUM: usize = 512;
+
 pub(super) fn forward(op: &LayerNorm, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let Some((teams, rows, width)) = rows_of(inputs[0]) else { return Ok(None) };
     let (x, weight, bias) = (inputs[0].contiguous()?, inputs[1].contiguous()?, inputs[2].contiguous()?);
@@ -30,8 +33,9 @@ pub(super) fn backward(
 ) -> Result<Option<Derivatives>> {
     let ([Some(dy)], Some((teams, rows, width))) = (cotangents, rows_of(&call.inputs[0])) else { return Ok(None) };
     let (x, weight, dy) = (call.inputs[0].contiguous()?, call.inputs[1].contiguous()?, dy.contiguous()?);
-    // The kernel's registers leave room for two blocks on a multiprocessor.
-    let (teams, dx) = (teams.at_most(2 * gpu.multiprocessors), gpu.empty(x.meta())?);
+    // The kernel's registers leave room for two blocks on a multiprocessor. More keep each team's sums short.
+    let blocks = (2 * gpu.multiprocessors).max(rows / LONGEST_SUM);
+    let (teams, dx) = (teams.at_most(blocks), gpu.empty(x.meta())?);
     let sums = gpu.empty(&Meta::new([teams.count(), 2, width], x.dtype().computed_in(), x.device()))?;
     let kernel = gpu.kernel(&SOURCE, format_args!("layer_norm_gradient<{}, {}>", x.dtype(), teams.held()))?;
     // SAFETY: all are contiguous, `dx` and `sums` are new, and `sums` has two rows for each team.

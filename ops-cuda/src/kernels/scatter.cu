@@ -59,11 +59,11 @@ template <typename T> __global__ void add_spills(T* y, const T* spills, const i6
         const auto spilled = [&](i64 run) { return run > 0 && targets[run * all.run - 1] == target; };
         if (!spilled(run) || spilled(run - 1)) continue;
         T& to = y[(slab * all.size + target) * all.inner + column];
-        T total = to;
+        Total<T> total = {to};
         for (i64 later = run; later < all.runs && targets[later * all.run] == target; ++later) {
-            total = plus(total, spills[i + (later - run) * all.inner]);
+            total.add(spills[i + (later - run) * all.inner]);
         }
-        to = total;
+        to = total.sum;
     }
 }
 

@@ -15,6 +15,8 @@ static SOURCE: Source = Source::new("scatter.cu", include_str!("scatter.cu"));
 
 /// How many values one thread takes in turn.
 const RUN: usize = 32;
+/// A thread that has a whole line adds at most this many values plainly.
+const LONGEST_SUM: usize = 128;
 
 pub(super) fn index_add(op: &IndexAdd, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     if outputs[0].dtype.is_half() {
@@ -39,7 +41,7 @@ pub(super) fn scatter(op: &Scatter, gpu: Gpu, inputs: &[&Tensor], outputs: &[Met
         return one(y);
     }
     let (positions, values) = (gpu.positions(op.name(), "index", inputs[1], size)?, inputs[2].contiguous()?);
-    if count <= RUN.max(lines / 16) {
+    if count <= RUN.max(lines / 16) && (!op.add || count <= LONGEST_SUM) {
         let kernel = gpu.kernel(&SOURCE, format_args!("scatter_lines<{}>", y.dtype()))?;
         // SAFETY: `y` is new, the positions are in range, and they and the values are [outer, count, inner].
         unsafe { launch!(kernel, Grid::for_each(lines), &y, &positions, &values, lines, size, count, inner, op.add)? };

@@ -10,14 +10,16 @@ __global__ void __launch_bounds__(256) softmax(T* y, const T* x, i64 rows, int w
     FOR_HELD(slot, column, HELD, width) held[slot] = widen(x[first + column]);
     FOR_HELD(slot, column, HELD, width) top = fmax(top, held[slot]);
     top = team_reduce<Max>(top);
-    FOR_HELD(slot, column, HELD, width) {
-        const W power = exp(held[slot] - top);
-        held[slot] = logarithm ? held[slot] - top : power;
-        total += power;
+    if (logarithm) {
+        Exponentials<W> powers;
+        FOR_HELD(slot, column, HELD, width) powers.add(held[slot] - top);
+        const W shift = powers.log_total();
+        FOR_HELD(slot, column, HELD, width) y[first + column] = narrow<T>((held[slot] - top) - shift);
+        return;
     }
-    total = team_reduce<Sum>(total);
-    const W scale = logarithm ? W(1) : 1 / total, shift = logarithm ? log(total) : W(0);
-    FOR_HELD(slot, column, HELD, width) y[first + column] = narrow<T>(held[slot] * scale - shift);
+    FOR_HELD(slot, column, HELD, width) held[slot] = exp(held[slot] - top), total += held[slot];
+    const W scale = 1 / team_reduce<Sum>(total);
+    FOR_HELD(slot, column, HELD, width) y[first + column] = narrow<T>(held[slot] * scale);
 }
 
 template <typename T, int HELD>
@@ -29,10 +31,14 @@ __global__ void __launch_bounds__(256) softmax_gradient(T* dx, const T* y, const
     FOR_HELD(slot, column, HELD, width) value[slot] = widen(y[first + column]), pull[slot] = widen(dy[first + column]);
     FOR_HELD(slot, column, HELD, width) total += logarithm ? pull[slot] : pull[slot] * value[slot];
     total = team_reduce<Sum>(total);
+    W others = 0;
     FOR_HELD(slot, column, HELD, width) {
-        const W gradient = logarithm ? pull[slot] - exp(value[slot]) * total : value[slot] * (pull[slot] - total);
-        dx[first + column] = narrow<T>(gradient);
+        if (logarithm) value[slot] = exp(value[slot]);
+        pull[slot] = logarithm ? pull[slot] - value[slot] * total : value[slot] * (pull[slot] - total);
+        if (!(value[slot] > CONFIDENT)) others += pull[slot];
     }
+    others = team_reduce<Sum>(others);
+    FOR_HELD(slot, column, HELD, width) dx[first + column] = narrow<T>(value[slot] > CONFIDENT ? 0 - others : pull[slot]);
 }
 
 // compiles: softmax<f32, 16>; softmax<f16, 4>; softmax<f64, 32>; softmax_gradient<f32, 16>; softmax_gradient<bf16, 32>

@@ -74,6 +74,21 @@ struct Min {
     template <typename T> static T of(T a, T b) { return b < a || b != b ? b : a; }
 };
 
+// A sum of many terms in turn. For floats it is Kahan's, whose error doesn't grow with their number.
+template <typename T> struct Total {
+    T sum = T(0), surplus = T(0);
+
+    void add(T term) {
+        if constexpr (is_float<T>) {
+            const T before = sum, corrected = term - surplus;
+            sum += corrected;
+            surplus = isfinite(sum) ? (sum - before) - corrected : T(0);
+        } else {
+            sum = Sum::of(sum, term);
+        }
+    }
+};
+
 // `N` elements that are moved by one instruction. Their address must be a multiple of their size.
 template <typename T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };
 
@@ -102,6 +117,24 @@ template <typename How, typename T> inline T team_reduce(T value) {
     for (int warp = 1; warp < warps; ++warp) value = How::of(value, of_warp[first + warp]);
     return value;
 }
+
+// A team's sum of `exp(x - largest)`. The ones of the largest are counted apart, or small powers would be lost.
+template <typename T> struct Exponentials {
+    T ties = 0;
+    Total<T> lesser;
+
+    void add(T gap) {
+        if (gap == 0) ++ties;
+        else lesser.add(exp(gap));
+    }
+
+    // Every thread of the block must call it.
+    T log_total() const { return log1p((team_reduce<Sum>(ties) - 1) + team_reduce<Sum>(lesser.sum)); }
+};
+
+// A class with more than this probability leads its row, and `1 - probability` cancels. Since the gradients of a row's
+// logits sum to zero, the leader's is taken from the others'.
+constexpr f32 CONFIDENT = 0.875f;
 
 // Combines the values along y of a `Grid::columns`, for the threads whose y is 0. Every thread must call it.
 template <typename How, typename T> inline T column_reduce(T value) {

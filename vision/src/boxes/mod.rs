@@ -16,17 +16,31 @@ pub(crate) const FINITE: &str = "finite coordinates";
 /// Both have one float dtype, which is that of the result, and both have derivatives. A box without area overlaps
 /// nothing, not even itself. A coordinate that isn't finite is an error that names the row.
 pub fn box_iou(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    static IOU: Formula<8> =
-        Formula::new(OP, ["a", "a", "a", "a", "b", "b", "b", "b"], |[ax1, ay1, ax2, ay2, bx1, by1, bx2, by2]| {
-            let shared = (ax2.min(bx2) - ax1.max(bx1)).relu() * (ay2.min(by2) - ay1.max(by1)).relu();
-            let union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared;
-            [shared / shared.gt(0.0).select(union, 1.0)]
-        });
+    static IOU: Formula<10> = Formula::new(OP, ["a", "a", "a", "a", "a", "b", "b", "b", "b", "b"], |all| {
+        let [ax1, ay1, ax2, ay2, a_factor, bx1, by1, bx2, by2, b_factor] = all;
+        // The factor of the larger box keeps the areas in range.
+        let factor = a_factor.min(b_factor);
+        let area = |width, height| (factor * width) * (factor * height);
+        let shared = area((ax2.min(bx2) - ax1.max(bx1)).relu(), (ay2.min(by2) - ay1.max(by1)).relu());
+        let union = area(ax2 - ax1, ay2 - ay1) + area(bx2 - bx1, by2 - by1) - shared;
+        [shared / shared.gt(0.0).select(union, 1.0)]
+    });
     a.meta().expect_float(OP, "a")?;
     b.meta().expect_like(OP, "b", &a.meta().with_shape(b.shape()))?;
-    let (a, b) = (checked(OP, "a", a)?.t()?.unsqueeze(2)?, checked(OP, "b", b)?.t()?.contiguous()?);
-    let coordinates = [a.unstack(0)?, b.unstack(0)?].concat();
-    IOU.apply(std::array::from_fn(|position| (&coordinates[position]).into()))
+    let rows = with_factor(&checked(OP, "a", a)?.t()?.unsqueeze(2)?)?;
+    let columns = with_factor(&checked(OP, "b", b)?.t()?.contiguous()?)?;
+    let operands = [rows, columns].concat();
+    IOU.apply(std::array::from_fn(|position| (&operands[position]).into()))?.cast(a.dtype())
+}
+
+/// The four coordinates along the first axis, and then a power of two that brings each box's area into range.
+fn with_factor(coordinates: &Tensor) -> Result<Vec<Tensor>> {
+    static FACTOR: Formula<4> = Formula::new(OP, ["x1", "y1", "x2", "y2"], |[x1, y1, x2, y2]| {
+        [(x2 - x1).abs().max((y2 - y1).abs()).range_factor()]
+    });
+    let mut parts = coordinates.widen()?.unstack(0)?;
+    parts.push(FACTOR.apply(std::array::from_fn(|position| (&parts[position]).into()))?.stop_gradient()?);
+    Ok(parts)
 }
 
 /// `boxes` itself, or an error unless it is `[n, 4]` and finite.

@@ -23,9 +23,14 @@ template <typename T> struct Box {
         const T width = min(corners.at[2], other.corners.at[2]) - max(corners.at[0], other.corners.at[0]);
         const T height = min(corners.at[3], other.corners.at[3]) - max(corners.at[1], other.corners.at[1]);
         if (!(width > 0 && height > 0) || group != other.group) return false;
-        const T shared = times(width, height);
-        return shared / (area + other.area - shared) > threshold;
+        const T shared = times(width, height), both = area + other.area - shared;
+        if (same<T, f64> || (shared > T(1e-30) && both < T(1e30))) return shared / both > threshold;
+        // The areas may have left the range of f32.
+        const f64 wide = f64(width) * height;
+        return wide / (wide_area() + other.wide_area() - wide) > threshold;
     }
+
+    f64 wide_area() const { return (f64(corners.at[2]) - corners.at[0]) * (f64(corners.at[3]) - corners.at[1]); }
 };
 
 // Negates the scores, so that a stable sort ranks them, and clears the state.

@@ -72,12 +72,17 @@ fn suppress(
     }
     let order = ranking(op, &scores.cast(DType::F64)?.to_vec()?)?;
     let classes = classes.map_or_else(|| Ok(vec![0; order.len()]), |classes| classes.to_vec())?;
-    let kept = match wide {
-        true => survivors::<f64>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
+    let kept = match wide || !areas_fit_f32(&boxes.to_vec()?) {
+        true => survivors::<f64>(&boxes.cast(DType::F64)?.to_vec()?, &order, &classes, iou_thresh, limit),
         false => survivors::<f32>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
     };
     let count = kept.len();
     Tensor::from_vec(kept, [count], boxes.device())
+}
+
+fn areas_fit_f32(corners: &[f32]) -> bool {
+    let fits = |side: f32| side <= 0.0 || (1e-15..1e15).contains(&side);
+    corners.as_chunks().0.iter().all(|[x1, y1, x2, y2]| fits(x2 - x1) && fits(y2 - y1))
 }
 
 fn bad_score(op: &str, row: usize) -> Error {

@@ -69,6 +69,16 @@ impl Primitive for Pool {
         run(self, inputs, &outputs[0]).map(Some)
     }
 
+    /// The rois of images without channels are tried on images of one pixel.
+    fn check_values(&self, inputs: &[&Tensor]) -> Result<()> {
+        let (rois, images) = (inputs[1], self.images[0]);
+        if rois.is_empty() || self.step == Step::Spread {
+            return Ok(());
+        }
+        let grid = Grid { output_shape: [1, 1], ..self.grid };
+        grid.pool(&Tensor::zeros([images, 1, 1, 1], rois.dtype(), rois.device())?, rois).map(drop)
+    }
+
     fn jvp(&self, call: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
         let step = if self.step == Step::Spread { Step::Spread } else { Step::Read };
         Ok(first_of(call.outputs.len(), self.repeat(step, &tangents[0], call)?))

@@ -123,3 +123,15 @@ fn views_of_one_table_serve_as_boxes_and_scores() -> Result<()> {
     assert_eq!(array::box_iou(boxes.slice(s![..1, ..]), boxes)?, array![[1.0, 0.75, 0.0]]);
     Ok(())
 }
+
+#[test]
+fn boxes_whose_areas_leave_the_range() -> Result<()> {
+    for unit in [1e20, 1e-24] {
+        let boxes = squares([(0.0, 4.0 * unit), (0.0, 2.0 * unit)]);
+        assert_close(&box_iou(&boxes, &boxes)?, &tensor([[1.0, 0.25], [0.25, 1.0]]), 1e-6);
+        for (threshold, kept) in [(0.2, &[0][..]), (0.3, &[0, 1])] {
+            assert_eq!(nms(&boxes, &tensor([0.9f32, 0.8]), threshold, None)?.to_vec::<i64>()?, kept);
+        }
+    }
+    Ok(())
+}

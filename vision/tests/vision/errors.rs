@@ -122,3 +122,9 @@ fn wrong_boxes() {
     ];
     rows.into_iter().for_each(|(result, words)| assert_error(result, words));
 }
+
+#[test]
+fn a_bad_roi_is_reported_though_the_images_have_no_channels() {
+    let rois = tensor([[2.0f32, 0.0, 0.0, 1.0, 1.0]]);
+    assert_error(roi_align(&noise(&[2, 0, 3, 3]), &rois, &RoiAlign::new(2)), "a whole image index in 0..2");
+}

@@ -4,7 +4,7 @@ use sinew_autodiff::{jit, jvp, vjp, vmap};
 use sinew_ops_core::{Result, Tensor};
 
 use crate::check::{Check, Row, compare, each};
-use crate::settled;
+use crate::{difference, settled};
 
 /// Unlike [`run`](Check::run), these change no input, so they suit kinks, ties, NaN and any dtype.
 impl<const N: usize> Check<'_, N> {
@@ -20,6 +20,19 @@ impl<const N: usize> Check<'_, N> {
         for (how, got) in self.row.every_way() {
             if let Err(error) = compare(how, got, want, tolerance) {
                 panic!("{}: {error}", self.row.name);
+            }
+        }
+    }
+
+    /// [`gives`](Self::gives) within a share of each expected number, however small that is.
+    #[track_caller]
+    pub fn gives_relative(self, want: &[Tensor], tolerance: f64) {
+        for (how, got) in self.row.every_way() {
+            let name = &self.row.name;
+            let got = got.unwrap_or_else(|error| panic!("{name}: {how}: {error}"));
+            assert_eq!(got.len(), want.len(), "{name}: {how}");
+            for (position, (got, want)) in got.iter().zip(want).enumerate() {
+                assert_eq!(difference(got, want, 0.0, tolerance), None, "{name}: {how}: result {position}");
             }
         }
     }

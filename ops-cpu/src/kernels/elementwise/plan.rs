@@ -107,7 +107,8 @@ fn cost(step: Step) -> usize {
     use sinew_ops_core::internal::{Binary, Unary::*};
     match step {
         Step::Input(_) | Step::Constant(_) => 0,
-        Step::Unary(Exp | Log | Log1p | Sin | Cos | Tanh | Sigmoid | Softplus | Mish | MishSlope | Erf, _) => 4,
+        Step::Unary(Exp | Log | Log1p | Sin | Cos | Erf | Erfc, _) => 4,
+        Step::Unary(Tanh | Sigmoid | SigmoidSlope | Softplus | Mish | MishSlope, _) => 4,
         Step::Binary(Binary::Pow | Binary::FloorDiv | Binary::Rem, ..) => 16,
         _ => 1,
     }

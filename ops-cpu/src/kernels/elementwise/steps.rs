@@ -110,10 +110,12 @@ fn single(step: Step) -> Option<Kernel> {
         Step::Unary(Unary::Cos, _) => vector_kernel!(|simd, x| math::cos(simd, x)),
         Step::Unary(Unary::Tanh, _) => vector_kernel!(|simd, x| math::tanh(simd, x)),
         Step::Unary(Unary::Sigmoid, _) => vector_kernel!(|simd, x| math::sigmoid(simd, x)),
+        Step::Unary(Unary::SigmoidSlope, _) => vector_kernel!(|simd, x| math::sigmoid_with_slope(simd, x).1),
         Step::Unary(Unary::Softplus, _) => vector_kernel!(|simd, x| math::softplus(simd, x)),
         Step::Unary(Unary::Mish, _) => vector_kernel!(|simd, x| mish::value(simd, x)),
         Step::Unary(Unary::MishSlope, _) => vector_kernel!(|simd, x| mish::slope(simd, x)),
         Step::Unary(Unary::Erf, _) => vector_kernel!(|simd, x| math::erf(simd, x)),
+        Step::Unary(Unary::Erfc, _) => vector_kernel!(|simd, x| math::erfc(simd, x)),
         Step::Unary(Unary::Sqrt, _) => vector_kernel!(|simd, x| x.sqrt()),
         Step::Unary(Unary::Floor, _) => vector_kernel!(|simd, x| x.floor()),
         Step::Unary(Unary::Ceil, _) => vector_kernel!(|simd, x| x.ceil()),
@@ -133,10 +135,15 @@ fn double(step: Step) -> Option<Kernel> {
         Step::Unary(Unary::Cos, _) => scalar_kernel!(|x: f64| x.cos()),
         Step::Unary(Unary::Tanh, _) => scalar_kernel!(|x: f64| x.tanh()),
         Step::Unary(Unary::Sigmoid, _) => scalar_kernel!(|x: f64| x.smaller(0.0).exp() / (1.0 + (-x.abs()).exp())),
+        Step::Unary(Unary::SigmoidSlope, _) => scalar_kernel!(|x: f64| {
+            let decay = (-x.abs()).exp();
+            decay / (1.0 + decay).powi(2)
+        }),
         Step::Unary(Unary::Softplus, _) => scalar_kernel!(|x: f64| x.larger(0.0) + (-x.abs()).exp().ln_1p()),
         Step::Unary(Unary::Mish, _) => scalar_kernel!(|x: f64| x * mish::gate_f64(x)),
         Step::Unary(Unary::MishSlope, _) => scalar_kernel!(|x: f64| mish::slope_f64(x)),
         Step::Unary(Unary::Erf, _) => scalar_kernel!(|x: f64| libm::erf(x)),
+        Step::Unary(Unary::Erfc, _) => scalar_kernel!(|x: f64| libm::erfc(x)),
         Step::Unary(Unary::Sqrt, _) => kernel!(f64, |x: f64| x.sqrt()),
         Step::Unary(Unary::Floor, _) => scalar_kernel!(|x: f64| x.floor()),
         Step::Unary(Unary::Ceil, _) => scalar_kernel!(|x: f64| x.ceil()),

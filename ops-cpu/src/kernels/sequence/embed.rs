@@ -5,6 +5,7 @@ use sinew_ops_core::internal::primitives::GatherAdd;
 use sinew_ops_core::{Result, Tensor};
 
 use super::{add_to, serves};
+use crate::kernels::totals::{Crowds, SHORT, add_rows};
 use crate::kernels::{Outputs, one};
 use crate::toolkit::{Buffer, for_each_chunk, for_vectors, load, positions, prefetch_all, rows_per_task};
 use crate::toolkit::{splat, store};
@@ -23,6 +24,13 @@ pub(crate) fn forward(_: &GatherAdd, inputs: &[&Tensor], outputs: &[Meta]) -> Ou
     let mut y = Buffer::<f32>::new(outputs[0].len())?;
     for_each_chunk(&mut y, rows_per_task(width * count) * width, |start, y| {
         let (ids, ahead) = (&ids[start / width * count..], AHEAD.div_ceil(width * count) * count);
+        if count > SHORT {
+            y.fill(0.0);
+            for (y, ids) in y.chunks_exact_mut(width).zip(ids.chunks_exact(count)) {
+                add_rows(y, &mut ids.iter().map(|&id| &table[id as usize * width..]));
+            }
+            return;
+        }
         vectorize!(simd => for (y, first) in y.chunks_exact_mut(width).zip((0..).step_by(count)) {
             for &id in ids.iter().skip(first + ahead).take(count) {
                 prefetch_all(&table[id as usize * width..][..width.min(AHEAD)]);
@@ -56,6 +64,7 @@ pub(crate) fn backward(
     // Each task owns a part of the table and gets its uses in order, so any row sums its terms in their order.
     let shift = rows_per_task(width).ilog2();
     let (ends, uses) = sort_by_part(ids.as_slice()?, count, shift, rows.div_ceil(1 << shift));
+    let crowds = Crowds::of(ids.as_slice()?, rows);
     let mut gradient = Buffer::<f32>::new(table.len())?;
     for_each_chunk(&mut gradient, width << shift, |start, part| {
         let nth = (start / width) >> shift;
@@ -65,8 +74,14 @@ pub(crate) fn backward(
             if let Some([_, row]) = uses.get(position + ahead) {
                 prefetch_all(&dy[row * strides[0]..][..width.min(AHEAD)]);
             }
-            add_to(simd, &mut part[id * width - start..][..width], &dy[row * strides[0]..]);
+            if !crowds.contains(id) {
+                add_to(simd, &mut part[id * width - start..][..width], &dy[row * strides[0]..]);
+            }
         });
+        for (id, positions) in crowds.within(start / width..(start + part.len()) / width) {
+            let sums = &mut part[id * width - start..][..width];
+            add_rows(sums, &mut positions.iter().map(|position| &dy[position / count * strides[0]..]));
+        }
     });
     Ok(Some(vec![Some(gradient.into_tensor(table.shape())?), None]))
 }

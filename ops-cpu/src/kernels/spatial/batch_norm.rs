@@ -8,6 +8,7 @@ use sinew_ops_core::{DType, Result, Tensor};
 
 use super::images::{channels_last, into_images};
 use crate::kernels::Outputs;
+use crate::kernels::moments::{Moments, are_reliable};
 use crate::toolkit::math::at_least;
 use crate::toolkit::{Buffer, Select, Simd, SimdBase, SimdFloat, for_each_chunk, for_vectors, load, splat, store};
 use crate::{cpu, vectorize};
@@ -31,6 +32,11 @@ impl Lines {
 
     fn block(self) -> usize {
         LINES * self.width
+    }
+
+    /// Where the values of a channel lie.
+    fn cells(self, channel: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+        (channel..self.len).step_by(self.channels)
     }
 
     /// A number per channel, for each place in a line.
@@ -102,15 +108,26 @@ pub(crate) fn forward(op: &BatchNorm, inputs: &[&Tensor], _: &[Meta]) -> Outputs
     let moments =
         lines.measure(|block, means, squares| vectorize!(simd => moments(simd, &x[block], means, squares)))?;
     let count = (lines.len / lines.channels) as f64;
-    let mean: Vec<_> = lines.total(&moments, |_, n, mean, _| n * mean).iter().map(|sum| sum / count).collect();
+    let mut mean: Vec<_> = lines.total(&moments, |_, n, mean, _| n * mean).iter().map(|sum| sum / count).collect();
     let squares = lines.total(&moments, |c, n, part, squares| squares + n * (part - mean[c]) * (part - mean[c]));
-    let variance: Vec<_> = squares.iter().map(|squares| squares / count).collect();
+    let mut variance: Vec<_> = squares.iter().map(|squares| squares / count).collect();
 
     let (centre, bias) = (lines.repeat(|c| mean[c] as f32), lines.repeat(|c| bias[c]));
     let scale = lines.repeat(|c| (f64::from(weight[c]) / (variance[c] + op.eps).sqrt()) as f32);
     let floor = if op.relu { 0.0 } else { f32::NEG_INFINITY };
-    let y =
+    let mut y =
         lines.map(|start, y| vectorize!(simd => normalize(simd, &x[start..], [&centre, &scale, &bias], floor, y)))?;
+    for c in 0..lines.channels {
+        if are_reliable(mean[c] as f32, variance[c] as f32, op.eps as f32) {
+            continue;
+        }
+        let moments = Moments::of(lines.cells(c).map(|at| x[at]), op.eps);
+        (mean[c], variance[c]) = (moments.mean, moments.variance);
+        for at in lines.cells(c) {
+            let value = (moments.normalize(x[at]) * f64::from(weight[c]) + f64::from(bias[c])) as f32;
+            y[at] = if value < floor { floor } else { value };
+        }
+    }
     Ok(Some(vec![into_images(y, images.shape())?.reshape(inputs[0].shape())?, vector(mean)?, vector(variance)?]))
 }
 
@@ -120,7 +137,7 @@ fn moments<S: Simd>(simd: S, x: &[f32], means: &mut [f32], squares: &mut [f32]) 
     let width = means.len();
     means.fill(0.0);
     squares.fill(0.0);
-    // Welford's update needs one pass, and stays accurate when the mean is far from zero.
+    // Welford's update needs only one pass.
     for (seen, line) in x.chunks(width).enumerate() {
         let share = (seen as f32 + 1.0).recip();
         for_vectors(
@@ -165,6 +182,12 @@ struct Pull<'a> {
 }
 
 impl Pull<'_> {
+    /// One input, and its gradient before the ReLU.
+    fn pair(&self, at: usize) -> (f32, f64) {
+        let is_cut = self.rectified.is_some_and(|y| y[at] <= 0.0);
+        (self.x[at], if is_cut { 0.0 } else { self.dy[at].into() })
+    }
+
     /// The centred input, and the gradient before the ReLU, at the places `at` of the line from `start`.
     #[inline(always)]
     fn read<S: Simd>(&self, simd: S, start: usize, at: Range<usize>) -> [S::f32s; 2] {
@@ -219,20 +242,31 @@ pub(crate) fn backward(
     let (x, dy, y) = (as_images(&call.inputs[0])?, as_images(dy)?, as_images(&call.outputs[0])?);
     let (weight, mean, lines) = (call.inputs[1].to_vec::<f32>()?, call.outputs[1].to_vec::<f32>()?, Lines::new(&x));
     let inverse_deviation = |&variance: &f32| (f64::from(variance) + op.eps).sqrt().recip();
-    let inverse: Vec<_> = call.outputs[2].to_vec::<f32>()?.iter().map(inverse_deviation).collect();
+    let variance = call.outputs[2].to_vec::<f32>()?;
+    let inverse: Vec<_> = variance.iter().map(inverse_deviation).collect();
     let rectified = op.relu.then(|| elements(&y)).transpose()?;
     let pull = Pull { x: elements(&x)?, dy: elements(&dy)?, rectified, mean: lines.repeat(|c| mean[c]) };
 
     let sums = lines.measure(|block, pulls, moments| vectorize!(simd => pull.sum(simd, block, pulls, moments)))?;
-    let (d_bias, d_weight) = (lines.total(&sums, |_, _, d, _| d), lines.total(&sums, |c, _, _, d| d * inverse[c]));
+    let (d_bias, mut d_weight) = (lines.total(&sums, |_, _, d, _| d), lines.total(&sums, |c, _, _, d| d * inverse[c]));
     let d_x = || {
         let count = (lines.len / lines.channels) as f64;
         let mean_pull = lines.repeat(|c| (d_bias[c] / count) as f32);
         let slope = lines.repeat(|c| (d_weight[c] * inverse[c] / count) as f32);
         let scale = lines.repeat(|c| (f64::from(weight[c]) * inverse[c]) as f32);
-        let dx =
-            lines.map(|start, dx| vectorize!(simd => pull.spread(simd, start, [&mean_pull, &slope, &scale], dx)))?;
-        into_images(dx, x.shape())?.reshape(call.inputs[0].shape())
+        lines.map(|start, dx| vectorize!(simd => pull.spread(simd, start, [&mean_pull, &slope, &scale], dx)))
     };
-    Ok(Some(vec![wanted[0].then(d_x).transpose()?, Some(vector(d_weight)?), Some(vector(d_bias)?)]))
+    let mut dx = wanted[0].then(d_x).transpose()?;
+    for c in (0..lines.channels).filter(|&c| !are_reliable(mean[c], variance[c], op.eps as f32)) {
+        let moments = Moments::of(lines.cells(c).map(|at| pull.x[at]), op.eps);
+        let pullback = moments.pullback(lines.cells(c).map(|at| pull.pair(at)));
+        d_weight[c] = pullback.moment;
+        let Some(dx) = &mut dx else { continue };
+        for at in lines.cells(c) {
+            let (x, d) = pull.pair(at);
+            dx[at] = (pullback.gradient(x, d) * f64::from(weight[c])) as f32;
+        }
+    }
+    let dx = dx.map(|dx| into_images(dx, x.shape())?.reshape(call.inputs[0].shape())).transpose()?;
+    Ok(Some(vec![dx, Some(vector(d_weight)?), Some(vector(d_bias)?)]))
 }

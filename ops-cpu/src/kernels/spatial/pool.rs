@@ -7,6 +7,7 @@ use sinew_ops_core::internal::primitives::{Pool2d, PoolSpan};
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::images::{Images, channels_last, for_each_row, into_images};
+use crate::kernels::totals::{SHORT, add_rows};
 use crate::kernels::{Outputs, one};
 use crate::toolkit::{Buffer, Select, Simd, SimdBase, for_each, for_vectors, load, rows_per_task, splat, store};
 use crate::vectorize;
@@ -22,11 +23,23 @@ pub(crate) fn forward(op: &Pool2d, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
     let (x, shape) = (channels_last(inputs[0])?, &outputs[0].shape);
     let ([rows, columns], x, mut y) = (spans(op, x.shape(), shape), Images::of(&x)?, Buffer::new(outputs[0].len())?);
     let cost = rows[0].inside.len() * columns[0].inside.len();
+    let is_long = rows[0].inside.len().max(columns[0].inside.len()) > SHORT;
     for_each_row(&mut y, rows.len(), columns.len() * x.channels, cost, &|image, row, y| match op {
         Pool2d::Max(_) => vectorize!(simd => pool_row::<_, true>(simd, x, image, &rows[row], &columns, y)),
+        _ if is_long => average_long_windows(x, image, &rows[row], &columns, y),
         _ => vectorize!(simd => pool_row::<_, false>(simd, x, image, &rows[row], &columns, y)),
     });
     one(into_images(y, shape)?)
+}
+
+fn average_long_windows(x: Images<'_>, image: usize, rows: &PoolSpan, columns: &[PoolSpan], y: &mut [f32]) {
+    y.fill(0.0);
+    for (columns, y) in columns.iter().zip(y.chunks_exact_mut(x.channels)) {
+        let window = columns.inside.start * x.channels..columns.inside.end * x.channels;
+        let pixels = |row| x.row(image, row)[window.clone()].chunks_exact(x.channels);
+        add_rows(y, &mut rows.inside.clone().flat_map(pixels));
+        y.iter_mut().for_each(|sum| *sum /= (rows.cells * columns.cells) as f32);
+    }
 }
 
 /// Where the vectors of the channels `at` lie in the given `columns` of a row.
@@ -81,6 +94,12 @@ pub(crate) fn backward(
     let ([Some(dy)], DType::F32) = (cotangents, call.inputs[0].dtype()) else { return Ok(None) };
     let (shape, dy) = (call.inputs[0].shape(), channels_last(dy)?);
     let ([rows, columns], dy) = (spans(op, shape, dy.shape()), Images::of(&dy)?);
+    // The decomposition keeps a pixel's sum accurate, however many windows hold it.
+    let overlap =
+        |spans: &[PoolSpan], side: usize| spans.iter().map(|span| span.inside.len()).sum::<usize>().div_ceil(side);
+    if overlap(&rows, shape[2]) * overlap(&columns, shape[3]) > 2 * SHORT {
+        return Ok(None);
+    }
     let values = match op {
         Pool2d::Max(_) => Some([channels_last(&call.inputs[0])?, channels_last(&call.outputs[0])?]),
         _ => None,

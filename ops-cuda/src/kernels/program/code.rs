@@ -112,10 +112,12 @@ mod tests {
                 values.extend([x / y, x.pow(y), x.exp(), x.log(), x.log1p(), x.sqrt(), x.sin(), x.cos(), x.tanh()]);
                 values.extend([
                     x.sigmoid(),
+                    x.sigmoid_slope(),
                     x.softplus(),
                     x.mish(),
                     x.mish_slope(),
                     x.erf(),
+                    x.erfc(),
                     x.floor(),
                     x.ceil(),
                     x.round(),

@@ -7,6 +7,11 @@ template <typename Kept, typename Reduced> struct Both {
     __forceinline__ auto offset(int operand) const { return kept.offset(operand) + reduced.offset(operand); }
 };
 
+// The sum for a mean, which is taken in f64 so that it stays in range.
+struct Mean : Sum {};
+template <typename How, typename T> struct Accumulator { using Type = T; };
+template <typename T> struct Accumulator<Mean, T> { using Type = f64; };
+
 // Reduces the program's first output. `lanes` threads share each result, and so does each block along y, which writes
 // its own row of results. Neighbouring threads are lanes of one result if `lanes_first`, and else have one each.
 template <typename How, typename Index, int KEPT, int REDUCED>
@@ -21,12 +26,12 @@ __global__ void __launch_bounds__(256) reduce(
         using Reduced = Cursor<Index, Program::COUNT, REDUCED>;
         return widen(Program::run<1>(operands, Both<decltype(kept), Reduced>{kept, {reduced_walk, position}}).at[0]);
     };
-    using T = decltype(element(0));
+    using T = typename Accumulator<How, decltype(element(0))>::Type;
     T total = How::template identity<T>();
     if (result < results) {
         #pragma unroll 4
         for (Index position = blockIdx.y * lanes + lane; position < count; position += gridDim.y * lanes) {
-            total = How::of(total, element(position));
+            total = How::of(total, T(element(position)));
         }
     }
     __shared__ T totals[256];

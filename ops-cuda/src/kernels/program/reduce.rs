@@ -1,9 +1,10 @@
-//! Sums and extremes of a program's first output. Sizes alone fix the order, so the bits are the same in every run.
+//! Sums, means and extremes of a program's first output. Sizes alone fix the order, so the bits are the same in every run.
 
+use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Meta, Primitive, Shape};
 use sinew_ops_core::internal::Layout;
 use sinew_ops_core::internal::primitives::{Map, MapReduce, Reduce, Reducer};
-use sinew_ops_core::{Result, Tensor};
+use sinew_ops_core::{DType, Operand, Result, Tensor};
 
 use super::code::{Code, identity};
 use super::walk::{Place, Walk, dense_layout, index_type, leading_order, operands};
@@ -20,7 +21,8 @@ const PER_THREAD: usize = 32;
 pub(crate) fn reduce(op: &Reduce, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (x, output) = (inputs[0], &outputs[0]);
     if x.is_empty() {
-        return one(Tensor::zeros(&output.shape, output.dtype, output.device)?);
+        let nothing = if op.reducer == Reducer::Mean { f64::NAN } else { 0.0 };
+        return one(Tensor::full(&output.shape, nothing, output.dtype, output.device)?);
     }
     run(gpu, identity(x.dtype())?, op.reducer, &op.axes, inputs, x.shape(), outputs).map(Some)
 }
@@ -68,7 +70,9 @@ fn run(
     let lanes_first = order.iter().rfind(|&&axis| shape[axis] > 1).is_some_and(|axis| axes.contains(axis));
     let (results, count) = (outputs[0].len(), axes.iter().map(|&axis| shape[axis]).product());
     let Split { lanes, results_per_block, parts } = Split::new(results, count, lanes_first);
-    let totals = gpu.empty(&outputs[0].with_shape([parts, results]).with_dtype(outputs[0].dtype.computed_in()))?;
+    let (is_mean, dtype) = (reducer == Reducer::Mean, outputs[0].dtype);
+    let accumulator = if is_mean { DType::F64 } else { dtype.computed_in() };
+    let totals = gpu.empty(&outputs[0].with_shape([parts, results]).with_dtype(accumulator))?;
     let kept_shape = axes.iter().fold(Shape::from(shape), |kept, &axis| kept.with(axis, 1));
 
     let (mut places, mut tensors) = (Place::inputs(gpu, map, inputs, shape)?, Vec::with_capacity(outputs.len()));
@@ -92,9 +96,18 @@ fn run(
         1 => totals,
         _ => {
             let joined = totals.meta().with_shape([results]);
+            let reducer = if is_mean { Reducer::Sum } else { reducer };
             run(gpu, identity(joined.dtype)?, reducer, &[0], &[&totals], totals.shape(), &[joined])?.remove(0)
         }
     };
-    tensors.insert(0, total.reshape(&outputs[0].shape)?.cast(outputs[0].dtype)?);
+    let total = total.reshape(&outputs[0].shape)?;
+    tensors.insert(0, if is_mean { mean(&total, count, dtype)? } else { total.cast(dtype)? });
     Ok(tensors)
+}
+
+fn mean(sum: &Tensor, count: usize, dtype: DType) -> Result<Tensor> {
+    // The last number only carries the dtype.
+    static MEAN: Formula<3> =
+        Formula::new("mean", ["sum", "count", "like"], |[sum, count, like]| [(sum / count).cast(like.dtype())]);
+    MEAN.apply([sum.into(), count.into(), Operand::Typed(0.into(), dtype)])
 }

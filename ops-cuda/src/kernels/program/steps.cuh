@@ -69,6 +69,7 @@ STEP Sin(T x) { return sin(x); }
 STEP Cos(T x) { return cos(x); }
 STEP Tanh(T x) { return tanh(x); }
 STEP Erf(T x) { return erf(x); }
+STEP Erfc(T x) { return erfc(x); }
 STEP Floor(T x) { return floor(x); }
 STEP Ceil(T x) { return ceil(x); }
 STEP Round(T x) { return rint(x); }
@@ -76,6 +77,10 @@ STEP Softplus(T x) { return Relu(x) + log1p(exp(-Abs(x))); }
 STEP Sigmoid(T x) {
     const T small = exp(-Abs(x));
     return (x < 0 ? small : T(1)) / (1 + small);
+}
+STEP SigmoidSlope(T x) {
+    const T small = exp(-Abs(x));
+    return small / ((1 + small) * (1 + small));
 }
 
 // With n = eˣ(eˣ + 2), Mish's gate is n / (n + 2). By 20 it has rounded to 1, and n² is still finite.

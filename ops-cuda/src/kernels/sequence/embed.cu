@@ -5,9 +5,9 @@ template <typename T> __global__ void gather_add(T* y, const T* table, const i64
     const i64 row = team_row();
     if (row >= rows) return;
     FOR_SHARE(column, width) {
-        Wide<T> total = 0;
-        for (i64 term = 0; term < terms; ++term) total += widen(table[ids[row * terms + term] * width + column]);
-        y[row * width + column] = narrow<T>(total);
+        Total<Wide<T>> total;
+        for (i64 term = 0; term < terms; ++term) total.add(widen(table[ids[row * terms + term] * width + column]));
+        y[row * width + column] = narrow<T>(total.sum);
     }
 }
 

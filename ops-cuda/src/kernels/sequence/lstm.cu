@@ -13,7 +13,7 @@ template <typename T> struct Level {
     i64 gate[4];
     const T* first_hidden[2];
     const T* first_cell[2];
-    // The op's three outputs.
+    // The op's three outputs. The gates are not activated.
     T* hidden;
     T* cells;
     T* gates;
@@ -97,6 +97,13 @@ __global__ void pack(
 
 template <typename T> inline T sigmoid(T x) { return 1 / (1 + exp(-x)); }
 
+// Unlike y * (1 - y), these stay accurate where the value y has rounded to 1.
+template <typename T> inline T sigmoid_slope(T x) {
+    const T small = exp(-fabs(x));
+    return small / ((1 + small) * (1 + small));
+}
+template <typename T> inline T tanh_slope(T x) { return 4 * sigmoid_slope(2 * x); }
+
 // `projected` holds the products of the inputs, with the bias.
 template <typename T>
 __global__ void __launch_bounds__(256) unroll(
@@ -116,11 +123,10 @@ __global__ void __launch_bounds__(256) unroll(
 #pragma unroll
             for (int at = 0; at < 4; ++at) {
                 const T sum = gates.at[at] + projected.of[blockIdx.z][row * 4 * units + level.gate[at] + unit];
+                level.gates_at(row)[level.gate[at] + unit] = sum;
                 gates.at[at] = at == 2 ? tanh(sum) : sigmoid(sum);
             }
             const T state = gates.at[1] * cell[unit] + gates.at[0] * gates.at[2];
-#pragma unroll
-            for (int at = 0; at < 4; ++at) level.gates_at(row)[level.gate[at] + unit] = gates.at[at];
             level.cell_at(row)[unit] = state;
             level.hidden_at(row)[unit] = gates.at[3] * tanh(state);
         }
@@ -167,17 +173,17 @@ __global__ void __launch_bounds__(256) roll_back(
                 const T* gates = level.gates_at(row) + unit;
                 const T i = gates[level.gate[0]], f = gates[level.gate[1]];
                 const T g = gates[level.gate[2]], o = gates[level.gate[3]];
-                const T squashed = tanh(level.cell_at(row)[unit]);
+                const T state = level.cell_at(row)[unit];
                 const T cell = (step > 0 ? level.cell_at(last) : level.first_cell[blockIdx.z])[unit];
                 const T hidden = (step > 0 ? level.hidden_at(last) : level.first_hidden[blockIdx.z])[unit];
                 d_hidden += d.hidden[(row * gridDim.z + blockIdx.z) * units + unit];
-                d_cell += d_hidden * o * (1 - squashed * squashed);
+                d_cell += d_hidden * sigmoid(o) * tanh_slope(state);
                 T* sums = d_sums(row) + unit;
-                sums[level.gate[0]] = d_cell * g * i * (1 - i);
-                sums[level.gate[1]] = d_cell * cell * f * (1 - f);
-                sums[level.gate[2]] = d_cell * i * (1 - g * g);
-                sums[level.gate[3]] = d_hidden * squashed * o * (1 - o);
-                d_states[units + unit] = d_cell * f;
+                sums[level.gate[0]] = d_cell * tanh(g) * sigmoid_slope(i);
+                sums[level.gate[1]] = d_cell * cell * sigmoid_slope(f);
+                sums[level.gate[2]] = d_cell * sigmoid(i) * tanh_slope(g);
+                sums[level.gate[3]] = d_hidden * tanh(state) * sigmoid_slope(o);
+                d_states[units + unit] = d_cell * sigmoid(f);
                 d.earlier[(blockIdx.z * level.rows + row) * units + unit] = hidden;
             }
         }

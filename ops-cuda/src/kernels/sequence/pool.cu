@@ -11,9 +11,9 @@ inline i64 own_column() { return blockIdx.x * i64(blockDim.x) + threadIdx.x; }
 template <typename T> __global__ void sum(T* y, const T* x, const i64* offsets, i64 sequences, i64 width) {
     const i64 column = own_column();
     FOR_SEQUENCES(sequence, sequences) {
-        Wide<T> total = 0;
-        if (column < width) FOR_ROWS(row, sequence) total = Sum::of(total, widen(x[row * width + column]));
-        total = column_reduce<Sum>(total);
+        Total<Wide<T>> own;
+        if (column < width) FOR_ROWS(row, sequence) own.add(widen(x[row * width + column]));
+        const Wide<T> total = column_reduce<Sum>(own.sum);
         if (column < width && threadIdx.y == 0) y[sequence * width + column] = narrow<T>(total);
     }
 }

@@ -1,4 +1,5 @@
 //! Batch normalization in training: one pass to measure and one to apply, in each direction and in either format.
+//! The sums are wider than the values, so `f64` takes the decomposition.
 
 use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Shape};
@@ -17,7 +18,7 @@ const BLOCKS: usize = 1024;
 /// A block measures at least this many values.
 const PER_BLOCK: usize = 4096;
 
-/// Sums two terms over each channel of `x` with the kernel `measure`, and hands the totals to the kernel `conclude`.
+/// Sums four terms over each channel of `x` with the kernel `measure`, and hands the totals to the kernel `conclude`.
 ///
 /// # Safety
 /// Each kernel comes with its own last arguments. Images among them are like `x`, which is in `format`, vectors are
@@ -33,9 +34,9 @@ unsafe fn per_channel(
     // A warp reads neighbours, be they channels or pixels.
     let side_by_side = if inner == 1 { channels.min(32) } else { 1 };
     let parts = (BLOCKS / channels.div_ceil(side_by_side)).min(count * side_by_side / PER_BLOCK).max(1);
-    let sums = gpu.empty(&Meta::new([channels, parts, 2], DType::F64, x.device()))?;
+    let sums = gpu.empty(&Meta::new([channels, parts, 4], DType::F64, x.device()))?;
     let (images, index) = ([channels, inner, count].map(|size| size as u64), if x.len() < 1 << 31 { 32 } else { 64 });
-    // SAFETY: `sums` is new and has a pair for each channel of each block along y. The caller vouches for the rest.
+    // SAFETY: `sums` is new and has four numbers for each channel of each block along y. The caller vouches for the rest.
     unsafe {
         gpu.kernel(&SOURCE, format_args!("{}<{dtype}, u{index}>", measure.0))?.launch(
             Grid::columns(channels, side_by_side, count.div_ceil(4)).repeated(parts),
@@ -57,24 +58,31 @@ fn wide(x: Expr<'_>) -> Expr<'_> {
     x.cast(x.dtype().computed_in())
 }
 
+/// `(x - mean) * scale`. Half of the difference is always finite.
+fn scaled_distance<'a>(x: Expr<'a>, mean: Expr<'a>, scale: Expr<'a>) -> Expr<'a> {
+    (wide(x) * 0.5 - mean * 0.5) * scale * 2.0
+}
+
 pub(crate) fn forward(op: &BatchNorm, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
-    const ARGUMENTS: [&str; 4] = ["x", "mean", "scale", "bias"];
-    fn affine([x, mean, scale, bias]: [Expr<'_>; 4]) -> Expr<'_> {
-        (wide(x) - mean) * scale + wide(bias)
+    const ARGUMENTS: [&str; 4] = ["x", "mean", "scale", "shift"];
+    fn affine([x, mean, scale, shift]: [Expr<'_>; 4]) -> Expr<'_> {
+        scaled_distance(x, mean, scale) + shift
     }
     static PLAIN: Formula<4> = Formula::new(OP, ARGUMENTS, |all| [affine(all).cast(all[0].dtype())]);
     static RELU: Formula<4> = Formula::new(OP, ARGUMENTS, |all| [affine(all).relu().cast(all[0].dtype())]);
-    if inputs[0].is_empty() {
+    if inputs[0].is_empty() || inputs[0].dtype() == DType::F64 {
         return Ok(None);
     }
     let format = Format::of(inputs[0])?;
-    let (x, weight) = (&format.arrange(gpu, inputs[0])?, &inputs[1].contiguous()?);
-    let (mean, variance, scale) = (gpu.empty(&outputs[1])?, gpu.empty(&outputs[1])?, gpu.empty(&outputs[1])?);
-    let conclude = [x.into(), weight.into(), op.eps.into(), (&mean).into(), (&variance).into(), (&scale).into()];
-    // SAFETY: the three vectors are new.
+    let (x, weight, bias) = (&format.arrange(gpu, inputs[0])?, &inputs[1].contiguous()?, &inputs[2].contiguous()?);
+    let vector = || gpu.empty(&outputs[1]);
+    let [mean, variance, scale, shift] = [vector()?, vector()?, vector()?, vector()?];
+    let results = [&mean, &variance, &scale, &shift].map(Into::into);
+    let conclude = [[x.into(), weight.into(), bias.into(), op.eps.into()], results].concat();
+    // SAFETY: the four vectors are new.
     unsafe { per_channel(gpu, x, format, [("measure_values", &[x.into()]), ("statistics", &conclude)])? };
-    let [center, scale, bias] = [&mean, &scale, inputs[2]].map(|vector| along_channels(vector, x));
-    let y = if op.relu { &RELU } else { &PLAIN }.apply([x, &center?, &scale?, &bias?].map(Into::into))?;
+    let [center, scale, shift] = [&mean, &scale, &shift].map(|vector| along_channels(vector, x));
+    let y = if op.relu { &RELU } else { &PLAIN }.apply([x, &center?, &scale?, &shift?].map(Into::into))?;
     Ok(Some(vec![y, mean, variance]))
 }
 
@@ -85,28 +93,33 @@ pub(crate) fn backward(
     cotangents: &[Option<Tensor>],
     wanted: &[bool],
 ) -> Result<Option<Derivatives>> {
-    static D_X: Formula<7> =
-        Formula::new(OP, ["x", "y", "dy", "mean", "scale", "tilt", "shift"], |[x, y, dy, mean, scale, tilt, shift]| {
-            [(wide(y).le(0.0).select(0.0, wide(dy)) * scale - (wide(x) - mean) * tilt - shift).cast(x.dtype())]
-        });
-    let ([x, weight, _], [y, mean, variance], [Some(dy), None, None]) = (call.inputs, call.outputs, cotangents) else {
+    const ARGUMENTS: [&str; 8] = ["x", "y", "dy", "mean", "inverse", "tilt", "shift", "scale"];
+    static D_X: Formula<8> = Formula::new(OP, ARGUMENTS, |[x, y, dy, mean, inverse, tilt, shift, scale]| {
+        let pull = wide(y).le(0.0).select(0.0, wide(dy));
+        [((pull - scaled_distance(x, mean, inverse) * tilt - shift) * scale).cast(x.dtype())]
+    });
+    let ([x, weight, _], [y, mean, _], [Some(dy), None, None]) = (call.inputs, call.outputs, cotangents) else {
         return Ok(None);
     };
+    if x.dtype() == DType::F64 {
+        return Ok(None);
+    }
     let format = Format::of(x)?;
     let (x, dy) = (&format.arrange(gpu, x)?, &format.arrange(gpu, dy)?);
     let y = op.relu.then(|| format.arrange(gpu, y)).transpose()?;
-    let (weight, mean, variance) = (&weight.contiguous()?, &mean.contiguous()?, &variance.contiguous()?);
+    let weight = &weight.contiguous()?;
     let (d_weight, d_bias) = (gpu.empty(weight.meta())?, gpu.empty(weight.meta())?);
-    let factors = &gpu.empty(&mean.meta().with_shape([3, mean.len()]))?;
-    let measure = [x.into(), y.as_ref().into(), dy.into(), mean.into()];
-    let conclude =
-        [variance.into(), weight.into(), op.eps.into(), (&d_weight).into(), (&d_bias).into(), factors.into()];
+    let factors = &gpu.empty(&mean.meta().with_shape([5, mean.len()]))?;
+    let measure = [x.into(), y.as_ref().into(), dy.into()];
+    let conclude = [x.into(), weight.into(), op.eps.into(), (&d_weight).into(), (&d_bias).into(), factors.into()];
     // SAFETY: the two gradients and the factors are new.
     unsafe { per_channel(gpu, x, format, [("measure_pulls", &measure), ("gradients", &conclude)])? };
     let dx = wanted[0].then(|| {
-        let [scale, tilt, shift] = [0, 1, 2].map(|row| along_channels(&factors.at(0, row)?, x));
-        let (y, mean) = (y.as_ref().map_or(1.0.into(), Into::into), &along_channels(mean, x)?);
-        D_X.apply([x.into(), y, dy.into(), mean.into(), (&scale?).into(), (&tilt?).into(), (&shift?).into()])
+        let factor = |row: usize| along_channels(&factors.at(0, row)?, x);
+        let factors = [factor(0)?, factor(1)?, factor(2)?, factor(3)?, factor(4)?];
+        let [mean, inverse, tilt, shift, scale] = factors.each_ref().map(Into::into);
+        let y = y.as_ref().map_or(1.0.into(), Into::into);
+        D_X.apply([x.into(), y, dy.into(), mean, inverse, tilt, shift, scale])
     });
     Ok(Some(vec![dx.transpose()?, Some(d_weight), Some(d_bias)]))
 }

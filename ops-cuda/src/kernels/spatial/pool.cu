@@ -55,17 +55,18 @@ __global__ void pool(T* y, Index* which, const T* x, i64 count, Axis down, Axis 
     FOR_EACH(i, count) {
         const Pixel<Index> at(i, down.count, across.count, depth);
         const Span<Index> rows(down, at.row), columns(across, at.column);
-        Wide<T> result = 0;
+        Total<Wide<T>> total;
+        Wide<T> best = 0;
         Index winner = -1;
         for (Index row = rows.start; row < rows.end; ++row) {
             for (Index column = columns.start; column < columns.end; ++column) {
                 const Index from = at.other(row, column, down.side, across.side, depth);
                 const Wide<T> value = widen(x[from]);
-                if (!MAX) result += value;
-                else if (winner < 0 || (result == result && !(value <= result))) result = value, winner = from;
+                if (!MAX) total.add(value);
+                else if (winner < 0 || (best == best && !(value <= best))) best = value, winner = from;
             }
         }
-        if (y) y[i] = narrow<T>(MAX ? result : result / (Wide<T>(rows.cells) * columns.cells));
+        if (y) y[i] = narrow<T>(MAX ? best : total.sum / (Wide<T>(rows.cells) * columns.cells));
         if (which) which[i] = winner;
     }
 }
@@ -76,16 +77,16 @@ __global__ void collect(T* dx, const Index* which, const T* dy, i64 count, Axis 
     FOR_EACH(i, count) {
         const Pixel<Index> at(i, down.side, across.side, depth);
         const Holders<Index> rows(down, at.row), columns(across, at.column);
-        Wide<T> total = 0;
+        Total<Wide<T>> total;
         for (Index row = rows.start; row < rows.end; ++row) {
             for (Index column = columns.start; column < columns.end; ++column) {
                 const Index from = at.other(row, column, down.count, across.count, depth);
                 const Wide<T> cells = Wide<T>(Span<Index>(down, row).cells) * Span<Index>(across, column).cells;
-                if (!MAX) total += widen(dy[from]) / cells;
-                else if (which[from] == i) total += widen(dy[from]);
+                if (!MAX) total.add(widen(dy[from]) / cells);
+                else if (which[from] == i) total.add(widen(dy[from]));
             }
         }
-        dx[i] = narrow<T>(total);
+        dx[i] = narrow<T>(total.sum);
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sinew_ops_core::sequence::GateOrder;
 
-use crate::toolkit::math::{sigmoid, tanh};
+use crate::toolkit::math::{sigmoid, sigmoid_with_slope, tanh, tanh_with_slope};
 use crate::toolkit::{Simd, SimdFloat, for_vectors, load, splat, store};
 
 pub(super) struct Cell {
@@ -25,7 +25,7 @@ impl Cell {
         Self { units, starts: order.blocks().map(|block| block * units) }
     }
 
-    /// Adds `recurrent` to `gates` and activates them, then advances `cell` and `hidden`.
+    /// Adds `recurrent` to `gates`, then advances `cell` and `hidden`.
     #[inline(always)]
     pub(super) fn step<S: Simd>(
         &self,
@@ -41,10 +41,11 @@ impl Cell {
             #[inline(always)]
             |at| {
                 let (x, h) = (self.load(simd, gates, &at), self.load(simd, recurrent, &at));
-                let (i, f) = (sigmoid(simd, x[0] + h[0]), sigmoid(simd, x[1] + h[1]));
-                let (g, o) = (tanh(simd, x[2] + h[2]), sigmoid(simd, x[3] + h[3]));
+                let sums = [x[0] + h[0], x[1] + h[1], x[2] + h[2], x[3] + h[3]];
+                let (i, f) = (sigmoid(simd, sums[0]), sigmoid(simd, sums[1]));
+                let (g, o) = (tanh(simd, sums[2]), sigmoid(simd, sums[3]));
                 let c = f.mul_add(load(simd, &cell[at.clone()], 0.0), i * g);
-                self.store(simd, [i, f, g, o], gates, &at);
+                self.store(simd, sums, gates, &at);
                 store(simd, c, &mut cell[at.clone()]);
                 store(simd, o * tanh(simd, c), &mut hidden[at]);
             },
@@ -62,19 +63,22 @@ impl Cell {
         d_cell: &mut [f32],
         d_gates: &mut [f32],
     ) {
-        let one = splat(simd, 1.0);
         for_vectors(
             simd,
             self.units,
             #[inline(always)]
             |at| {
-                let [i, f, g, o] = self.load(simd, saved.gates, &at);
+                let sums = self.load(simd, saved.gates, &at);
+                let (i, i_slope) = sigmoid_with_slope(simd, sums[0]);
+                let (f, f_slope) = sigmoid_with_slope(simd, sums[1]);
+                let (g, g_slope) = tanh_with_slope(simd, sums[2]);
+                let (o, o_slope) = sigmoid_with_slope(simd, sums[3]);
                 let before = load(simd, &saved.cell_before[at.clone()], 0.0);
-                let squashed = tanh(simd, load(simd, &saved.cell[at.clone()], 0.0));
+                let (squashed, cell_slope) = tanh_with_slope(simd, load(simd, &saved.cell[at.clone()], 0.0));
                 let dh = load(simd, &d_hidden[0][at.clone()], 0.0) + load(simd, &d_hidden[1][at.clone()], 0.0);
-                let dc = (dh * o).mul_add(one - squashed * squashed, load(simd, &d_cell[at.clone()], 0.0));
-                let (di, df) = (dc * g * i * (one - i), dc * before * f * (one - f));
-                self.store(simd, [di, df, dc * i * (one - g * g), dh * squashed * o * (one - o)], d_gates, &at);
+                let dc = (dh * o).mul_add(cell_slope, load(simd, &d_cell[at.clone()], 0.0));
+                let d_sums = [dc * g * i_slope, dc * before * f_slope, dc * i * g_slope, dh * squashed * o_slope];
+                self.store(simd, d_sums, d_gates, &at);
                 store(simd, dc * f, &mut d_cell[at]);
             },
         );

@@ -106,7 +106,7 @@ struct Run<'a, 'y> {
     lengths: &'a Lengths,
     y: &'a mut [&'y mut [f32]],
     cells: &'a mut [f32],
-    /// The products of the inputs, which become the activated gates.
+    /// The products of the inputs, to which the steps add those of the hidden states.
     gates: &'a mut [f32],
 }
 

@@ -54,7 +54,7 @@ pub(crate) fn backward(
     let d_x = || input_gradient::compute(&winners, weight.contiguous()?.as_slice()?)?.into_tensor(x.shape());
     let mut gradients = vec![wanted[0].then(d_x).transpose()?, None, None];
     if wanted[1] || wanted[2] {
-        let [d_weight, d_bias] = weight_gradient::compute(&winners, x.contiguous()?.as_slice()?)?;
+        let [d_weight, d_bias] = weight_gradient::compute(&winners, x.contiguous()?.as_slice()?, 0..winners.rows)?;
         gradients[1] = wanted[1].then(|| d_weight.into_tensor(weight.shape())).transpose()?;
         gradients[2] = wanted[2].then(|| d_bias.into_tensor([units, pieces])).transpose()?;
     }

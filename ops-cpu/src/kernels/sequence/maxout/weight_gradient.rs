@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use sinew_ops_core::Result;
 
+use super::super::add_to;
 use super::gradients::{Winners, load_line, store_line};
 use crate::toolkit::{Buffer, Select, Simd, SimdBase, SimdFloat, SimdMask, lanes, load, rows_per_task, splat};
 use crate::toolkit::{prefetch_all, store, transpose, try_for_each};
@@ -21,8 +22,24 @@ const ROWS: usize = u64::BITS as usize;
 /// The most columns of a block.
 const COLUMNS: usize = 128;
 
-pub(super) fn compute(winners: &Winners<'_>, x: &[f32]) -> Result<[Buffer<f32>; 2]> {
-    let &Winners { rows, width, units, pieces, lanes, .. } = winners;
+/// The most rows that are summed in order.
+const LONGEST_SUM: usize = 32 * ROWS;
+
+/// What `rows` give to the gradients of the weight and the bias.
+pub(super) fn compute(winners: &Winners<'_>, x: &[f32], rows: Range<usize>) -> Result<[Buffer<f32>; 2]> {
+    if rows.len() <= LONGEST_SUM {
+        return sum_in_order(winners, x, rows);
+    }
+    let middle = rows.start + (rows.len() / 2).next_multiple_of(LONGEST_SUM);
+    let mut sums = compute(winners, x, rows.start..middle)?;
+    for (sums, later) in sums.iter_mut().zip(compute(winners, x, middle..rows.end)?) {
+        vectorize!(simd => add_to(simd, sums, &later));
+    }
+    Ok(sums)
+}
+
+fn sum_in_order(winners: &Winners<'_>, x: &[f32], rows: Range<usize>) -> Result<[Buffer<f32>; 2]> {
+    let &Winners { width, units, pieces, lanes, .. } = winners;
     let (span, row_vectors) = (winners.neighbours.span(), width.div_ceil(lanes));
     // Only AVX-512 has registers for two lines of more than 6 vectors. A pass costs about one vector beside its own.
     let choices = if lanes == 16 { &[4, 6, 9, 12][..] } else { &[4, 6] };
@@ -32,11 +49,11 @@ pub(super) fn compute(winners: &Winners<'_>, x: &[f32]) -> Result<[Buffer<f32>; 
 
     let unit_len = pieces * span * width;
     let tasks = (units * unit_len).div_ceil(SUMS_PER_TASK).next_multiple_of(crate::threads());
-    let units_each = units.div_ceil(tasks).max(rows_per_task(rows * span * row_vectors)).next_multiple_of(2);
+    let units_each = units.div_ceil(tasks).max(rows_per_task(rows.len() * span * row_vectors)).next_multiple_of(2);
     let (mut d_weight, mut d_bias) = (Buffer::new(units * unit_len)?, Buffer::new(units * pieces)?);
     let parts = d_weight.chunks_mut(units_each * unit_len).zip(d_bias.chunks_mut(units_each * pieces));
     try_for_each(parts.zip((0..units).step_by(units_each)), |((d_weight, d_bias), first)| {
-        let task = Task { winners, x, units: first..units.min(first + units_each), band };
+        let task = Task { winners, x, rows: rows.clone(), units: first..units.min(first + units_each), band };
         match vectors {
             4 => vectorize!(simd => task.run::<_, 4>(simd, d_weight, d_bias)),
             6 => vectorize!(simd => task.run::<_, 6>(simd, d_weight, d_bias)),
@@ -50,6 +67,7 @@ pub(super) fn compute(winners: &Winners<'_>, x: &[f32]) -> Result<[Buffer<f32>; 
 struct Task<'a> {
     winners: &'a Winners<'a>,
     x: &'a [f32],
+    rows: Range<usize>,
     units: Range<usize>,
     /// How many vectors of each row a block holds.
     band: usize,
@@ -59,7 +77,7 @@ impl Task<'_> {
     /// Writes the lines of the task's units, `N` vectors in each pass.
     #[inline(always)]
     fn run<S: Simd, const N: usize>(&self, simd: S, d_weight: &mut [f32], d_bias: &mut [f32]) -> Result<()> {
-        let (&Winners { rows, width, pieces, .. }, span) = (self.winners, self.winners.neighbours.span());
+        let (&Winners { width, pieces, .. }, span) = (self.winners, self.winners.neighbours.span());
         let lines = self.units.len().next_multiple_of(2) * pieces;
         let (pass_len, band_len) = (N * lanes::<S>(), self.band * lanes::<S>());
         let passes = (span * self.band).div_ceil(N);
@@ -68,8 +86,8 @@ impl Task<'_> {
         let (mut wins, mut block) = (Wins::new(self.units.len(), pieces)?, Vec::new());
         let rows_per_pair = (2 * ROWS).div_ceil(self.units.len());
         d_bias.fill(0.0);
-        for first in (0..rows).step_by(ROWS) {
-            let rows = first..rows.min(first + ROWS);
+        for first in self.rows.clone().step_by(ROWS) {
+            let rows = first..self.rows.end.min(first + ROWS);
             wins.find(self.winners, rows.clone(), self.units.start, d_bias);
             for (band, sums) in sums.chunks_exact_mut(passes * lines * pass_len).enumerate() {
                 let starts = self.gather(simd, rows.clone(), band * band_len, &mut block);
