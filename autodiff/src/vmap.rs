@@ -131,7 +131,7 @@ impl Batch {
         self.identity.tracer(batch.meta().with_shape(&batch.shape()[1..]), 0, Some(batch), None)
     }
 
-    /// Serves an op that has neither a batching rule nor a decomposition.
+    /// Runs an op on each example in turn.
     fn one_by_one(
         &self,
         op: &dyn Primitive,
@@ -167,6 +167,12 @@ impl Trace for Batch {
         let mapped: Vec<bool> = inputs.iter().map(|input| self.scope().tracer(input).is_some()).collect();
         let batches = match if_supported(op, op.batch(&values, &mapped))? {
             Some(batches) => batches,
+            // A decomposition of an empty result would drop the indices before anything has checked them.
+            None if outputs.iter().all(Meta::is_empty)
+                && inputs.iter().any(|x| x.dtype().is_integer() && !x.is_empty()) =>
+            {
+                self.one_by_one(op, &values, &mapped, &outputs)?
+            }
             None => match if_supported(op, decompose(op, inputs))? {
                 Some(results) => return Ok(results),
                 None => self.one_by_one(op, &values, &mapped, &outputs)?,

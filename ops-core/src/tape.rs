@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::extend::{Call, Derivatives, Meta, Primitive, apply};
 use crate::internal::{Scope, Trace, Tracer};
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// Records the ops on the tensors that it watches, until it is finished or dropped.
 pub struct Recorder {
@@ -157,15 +157,15 @@ impl Ends {
         for node in nodes {
             node.borrow().pull(&mut totals)?;
         }
-        Ok(self.inputs.iter().map(|id| totals[(*id)?].take()).collect())
+        self.inputs.iter().map(|id| id.map_or(Ok(None), |id| take(&mut totals[id]))).collect()
     }
 }
 
 impl Node {
-    fn pull(&self, totals: &mut [Option<Tensor>]) -> Result<()> {
+    fn pull(&self, totals: &mut [Option<Total>]) -> Result<()> {
         let (inputs, outputs) = self.tensors.split_at(self.input_ids.len());
         let cotangents: SmallVec<[_; 2]> =
-            totals[self.first_output_id..][..outputs.len()].iter_mut().map(Option::take).collect();
+            totals[self.first_output_id..][..outputs.len()].iter_mut().map(take).collect::<Result<_>>()?;
         if cotangents.iter().all(Option::is_none) {
             return Ok(());
         }
@@ -187,10 +187,22 @@ impl Node {
     }
 }
 
-fn accumulate(total: &mut Option<Tensor>, term: Tensor) -> Result<()> {
+/// The gradient of one value so far. It is summed in `f32` if the value is in half precision, whose sums soon stall.
+#[derive(Clone)]
+struct Total {
+    sum: Tensor,
+    dtype: DType,
+}
+
+fn accumulate(total: &mut Option<Total>, term: Tensor) -> Result<()> {
     match total {
-        Some(total) => total.add_in_place(&term)?,
-        None => *total = Some(term),
+        Some(Total { sum, dtype }) if dtype.is_half() => *sum = sum.widen()?.add(&term.widen()?)?,
+        Some(Total { sum, .. }) => sum.add_in_place(&term)?,
+        None => *total = Some(Total { dtype: term.dtype(), sum: term }),
     }
     Ok(())
+}
+
+fn take(total: &mut Option<Total>) -> Result<Option<Tensor>> {
+    total.take().map(|Total { sum, dtype }| if dtype.is_half() { sum.cast(dtype) } else { Ok(sum) }).transpose()
 }

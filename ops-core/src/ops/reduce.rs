@@ -61,7 +61,7 @@ fn sum_dtype(dtype: DType) -> DType {
 pub enum Reducer {
     /// Adds them.
     Sum,
-    /// Adds floats and divides by their number. The sum may leave their range.
+    /// Adds floats and divides by their number. The mean is right even where the sum overflows.
     Mean,
     /// Takes the largest, or NaN if there is one.
     Max,

@@ -47,7 +47,7 @@ fn pull_back(dy: &Tensor, y: &Tensor, totals: impl Fn(Tensor) -> Result<Tensor>)
     // Where one probability is nearly 1, the sum is nearly its `dy`. Subtracting that from all `dy` first changes
     // nothing if the probabilities sum to 1, and leaves nothing to cancel.
     static OFFSET: Formula<3> = Formula::new("backprop_softmax", ["dy", "y", "mass"], |[dy, y, mass]| {
-        [(y.gt(0.99) & (mass - 1.0).abs().lt(1e-6)).select(dy.stop_gradient(), 0.0)]
+        [(y.gt(0.99) & (mass - 1.0).abs().lt(1e-5)).select(dy.stop_gradient(), 0.0)]
     });
     let (wide, y) = (dy.widen()?, y.widen()?);
     let offsets = OFFSET.apply([(&wide).into(), (&y).into(), (&totals(y.clone())?).into()])?;

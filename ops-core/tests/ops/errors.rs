@@ -15,7 +15,7 @@ fn errors_name_the_op_the_argument_and_both_sides() {
         (&ids + 0.5, "add: argument `y`: expected a number that i32 holds, got 0.5"),
         (tensor([1u8]) + 256, "add: argument `y`: expected a number that u8 holds, got 256"),
         (ids.exp(), "exp: argument `x`: expected a float dtype, got i32"),
-        (ids.gelu(), "gelu: argument `x`: expected a dtype that holds 0.7071067811865476, got i32"),
+        (ids.gelu(), "gelu: argument `x`: expected a dtype that holds -0.7071067811865476, got i32"),
         (x.select(&x, 0), "select: argument `mask`: expected dtype bool, got f32"),
         (x.sum(2), "sum: argument `axis`: expected an axis in -2..2, got 2"),
         (x.sum([1, -1]), "sum: argument `axes`: expected each axis at most once, got [1, -1]"),

@@ -202,7 +202,7 @@ fn tanh_from_tail<S: Simd>(simd: S, x: S::f32s, tail: S::f32s) -> S::f32s {
 /// `1 / (1 + e⁻ˣ)`
 #[inline(always)]
 pub fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let decay = exp(simd, -x.abs());
+    let decay = exp_of_bounded(simd, -x.abs());
     x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
 }
 

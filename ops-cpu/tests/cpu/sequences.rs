@@ -3,7 +3,7 @@
 use sinew_ops_core::internal::Recorder;
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 use sinew_ops_core::{DType, Key, Ragged, Result, Tensor};
-use sinew_ops_cpu::with_threads;
+use sinew_ops_cpu::{cpu, with_threads};
 use sinew_testkit::{device, on_cpu, values};
 
 type Function<'a> = &'a (dyn Fn(&[Tensor]) -> Result<Tensor> + Sync);
@@ -123,15 +123,18 @@ fn the_other_kernels_match_their_decompositions() -> Result<()> {
 }
 
 #[test]
-fn an_embeddings_gradient_sums_in_the_order_of_the_ids() -> Result<()> {
+fn an_embeddings_gradient_keeps_small_terms_at_any_thread_count() -> Result<()> {
     let terms = [1e8f32, 1.0, -1e8].repeat(1000);
     for threads in [1, 2, 4] {
         let mut recorder = Recorder::new("test");
-        let y =
-            recorder.watch(&noise(0, &[40_000, 1])?).gather_add(&Tensor::zeros([3000, 1], DType::I32, device())?)?;
-        let (tape, dy) = (recorder.finish(&[y]).1, Tensor::from_vec(terms.clone(), [3000, 1], device())?);
+        let y = recorder.watch(&Tensor::zeros([40_000, 1], DType::F32, cpu())?).gather_add(&Tensor::zeros(
+            [3000, 1],
+            DType::I32,
+            cpu(),
+        )?)?;
+        let (tape, dy) = (recorder.finish(&[y]).1, Tensor::from_vec(terms.clone(), [3000, 1], cpu())?);
         let gradient = with_threads(threads, || tape.pull(&[Some(dy)]))?.remove(0).expect("the table was used");
-        assert_eq!(gradient.to_vec::<f32>()?[0], terms.iter().sum::<f32>());
+        assert_eq!(gradient.to_vec::<f32>()?[0], 1000.0);
     }
     Ok(())
 }

@@ -23,6 +23,7 @@ fn no_op_is_forgotten() {
         "ceil_mode",
         "concrete",
         "count_include_pad",
+        "finish",
         "from_parts",
         "groups",
         "indices",
@@ -34,6 +35,7 @@ fn no_op_is_forgotten() {
         "size_at_t",
         "span",
         "spans",
+        "sums",
         "with_data_unchecked",
         "within",
     ];

@@ -96,6 +96,10 @@ fn reductions() {
                 let correction = d.count(&[0, 1, 2]);
                 reduce(d, reduction!(x.variance(correction)), false, as_float, &|line, _| variance(line, correction))
             }),
+            ("mean_square", |d| {
+                let naive = |line: &[f64], _| mean(&line.iter().map(|x| x * x).collect::<Vec<_>>());
+                reduce(d, reduction!(x.mean_square()), false, as_float, &naive)
+            }),
             ("max", |d| reduce(d, reduction!(x.max()), true, |same| same, &|line, _| largest(line))),
             ("min", |d| reduce(d, reduction!(x.min()), true, |same| same, &|line, _| -largest(&negated(line)))),
             ("argmax", |d| {

@@ -1,6 +1,6 @@
 //! Sums of many equal terms, whose rounding errors all point the same way.
 
-use sinew_autodiff::vjp;
+use sinew_autodiff::{grad, vjp};
 use sinew_ops_core::spatial::PoolOptions;
 use sinew_ops_core::{DType, Ragged, Result, Tensor};
 use sinew_ops_cpu::{cpu, with_threads};
@@ -62,6 +62,13 @@ fn many_terms_for_one_target() -> Result<()> {
         ("a layer norm's bias", pulled(|bias| x.layer_norm([2], None, Some(bias), 1e-5), &tenths(&[2])?)?),
     ];
     rows.iter().for_each(|(name, got)| assert_all(name, got, 10_000.0, 5e-6));
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_a_half_that_is_used_many_times() -> Result<()> {
+    let uses = |x: &Tensor| Tensor::stack(&(0..1000).map(|_| x.neg()).collect::<Result<Vec<_>>>()?, 0)?.sum(..);
+    assert_all("bf16", &grad(uses)(&tensor(1.0f32).cast(DType::BF16)?)?, -1000.0, 0.0);
     Ok(())
 }
 
