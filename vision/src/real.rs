@@ -2,8 +2,18 @@
 
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
-use sinew_ops_core::{Element, Scalar};
+use sinew_ops_core::extend::{Primitive, apply_one};
+use sinew_ops_core::{DType, Element, Result, Scalar, Tensor};
 use sinew_ops_cpu::internal;
+
+/// Kernels add their terms in order. An op with more than about this many for one result runs in `f64`.
+pub(crate) const LONGEST_SUM: usize = 1024;
+
+/// Runs an op of one output with its first input in `f64`.
+pub(crate) fn in_f64(op: &dyn Primitive, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    let wide = inputs[0].cast(DType::F64)?;
+    Ok(vec![apply_one(op, &[&[&wide], &inputs[1..]].concat())?.cast(inputs[0].dtype())?])
+}
 
 /// `f32` or `f64`. Kernels work on arrays of these, which `vectorize!` compiles to vectors. They never fuse a
 /// multiplication with an addition, so every instruction set gives the same bits.

@@ -4,7 +4,8 @@ use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply, apply_on
 use sinew_ops_core::{DType, Error, Result, Tensor};
 use sinew_ops_cpu::Cpu;
 
-use super::{Grid, kernel};
+use super::{Grid, Pooling, kernel};
+use crate::real::{LONGEST_SUM, in_f64};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Pool {
@@ -26,6 +27,16 @@ pub(super) enum Step {
 }
 
 impl Pool {
+    /// About how many terms the longest sum may have: the pixels along a bin, or the rois of an image.
+    fn longest_sum(&self, rois: usize) -> usize {
+        let ([images, height, width], [rows, columns]) = (self.images, self.grid.output_shape);
+        match (self.step, self.grid.mode) {
+            (Step::Spread, _) => rois / images.max(1),
+            (_, Pooling::Average) => (height / rows).max(width / columns),
+            _ => 1,
+        }
+    }
+
     /// Applies a linear step to `values`, with the rois and choices of an earlier call.
     fn repeat(&self, step: Step, values: &Option<Tensor>, call: &Call<'_>) -> Result<Option<Tensor>> {
         let Some(values) = values else { return Ok(None) };
@@ -55,6 +66,9 @@ impl Primitive for Pool {
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let Meta { device, dtype, shape, .. } = &outputs[0];
+        if *dtype != DType::F64 && self.longest_sum(inputs[1].shape()[0]) > LONGEST_SUM {
+            return in_f64(self, inputs).map(Some);
+        }
         #[cfg(feature = "cuda")]
         if let Some(gpu) = sinew_ops_cuda::Cuda::of(*device) {
             return super::cuda::run(self, gpu, inputs, &outputs[0]).map(Some);

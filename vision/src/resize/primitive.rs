@@ -1,11 +1,11 @@
 //! Resizing as a linear op, whose gradient is the same op with its filters transposed.
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply_one, arity};
-use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_core::{DType, Device, Result, Tensor};
 use sinew_ops_cpu::Cpu;
 
 use super::{Filter, Interpolation, OP, kernel};
-use crate::real::Real;
+use crate::real::{LONGEST_SUM, Real, in_f64};
 use crate::taps::Samples;
 
 /// Takes images `[n, c, h, w]` and filters both sides.
@@ -23,6 +23,16 @@ impl Resample {
 
     pub(super) fn side(&self, filter: &Filter) -> usize {
         if self.transposed { filter.from } else { filter.to }
+    }
+
+    /// About how many terms the longest sum has. The CPU sums each side alone.
+    fn longest_sum(&self, device: Device) -> usize {
+        let [down, across] = [self.rows, self.columns].map(|filter| match (self.transposed, filter.antialias) {
+            (true, _) => filter.to.div_ceil(filter.from),
+            (false, true) => filter.from.div_ceil(filter.to),
+            (false, false) => 1,
+        });
+        if device.is::<Cpu>() { down.max(across) } else { down * across }
     }
 
     /// Filters the last axis with plain ops.
@@ -53,6 +63,9 @@ impl Primitive for Resample {
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+        if inputs[0].dtype() != DType::F64 && self.longest_sum(inputs[0].device()) > LONGEST_SUM {
+            return in_f64(self, inputs).map(Some);
+        }
         #[cfg(feature = "cuda")]
         if let Some(gpu) = sinew_ops_cuda::Cuda::of(inputs[0].device()) {
             return super::cuda::resample(self, gpu, inputs[0], &outputs[0]).map(|y| Some(vec![y]));

@@ -139,3 +139,14 @@ fn the_first_tie_or_nan_is_the_maximum() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_bin_of_many_pixels_and_a_pixel_in_many_rois() -> Result<()> {
+    let tenths = |shape: [usize; 4]| Tensor::full(shape, 0.1, DType::F32, device());
+    let (average, whole) = (RoiPooling::new(1).mode(Average), tensor([[0.0f32, 0.0, 0.0, 19_999.0, 0.0]]));
+    assert_close(&roi_pooling(&tenths([1, 1, 1, 20_000])?, &whole, &average)?, &tenths([1; 4])?, 1e-7);
+    let rois = Tensor::zeros([5000, 5], DType::F32, device())?;
+    let (_, pullback) = vjp(|x| roi_pooling(x, &rois, &average), &tenths([1; 4])?)?;
+    assert_close(&pullback.call(&tenths([5000, 1, 1, 1])?)?, &tensor([[[[500.0]]]]), 1e-6);
+    Ok(())
+}

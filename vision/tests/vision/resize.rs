@@ -126,3 +126,12 @@ fn nearest_resizes_masks_and_labels() -> Result<()> {
     assert_eq!(interpolate(&tensor([[[[true, false]]]]), &resize)?.to_vec::<bool>()?, [true, true, false, false]);
     Ok(())
 }
+
+#[test]
+fn a_sample_of_many_pixels() -> Result<()> {
+    let tenths = |len: usize| Tensor::full([1, 1, 1, len], 0.1, DType::F32, device());
+    assert_close(&interpolate(&tenths(50_000)?, &Resize::size([1, 1]).antialias(true))?, &tenths(1)?, 1e-7);
+    let (_, pullback) = vjp(|x| interpolate(x, &Resize::size([1, 50_000]).mode(Nearest)), &tenths(1)?)?;
+    assert_close(&pullback.call(&tenths(50_000)?)?, &tensor([[[[5000.0]]]]), 1e-6);
+    Ok(())
+}
