@@ -17,8 +17,10 @@ pub trait Dataset {
     /// [`Loss`](crate::Loss) moves them, once it has checked their labels.
     fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)>;
 
-    /// A hash of the examples, by which other data is noticed on another rank or in a resumed run. Without one, only
-    /// their number is compared.
+    /// A hash of the examples, by which other data is noticed on another rank or in a resumed run.
+    ///
+    /// Without one, a trainer hashes the first 256 examples and as many from all over the rest. It reads them twice,
+    /// and leaves out the inputs or the truths if they are random, as augmented images are.
     fn fingerprint(&self) -> Result<Option<u64>> {
         Ok(None)
     }

@@ -3,14 +3,14 @@
 use sinew_layers::{Mode, Model, Value};
 use sinew_ops_core::{Error, Result};
 
-use crate::loss::as_number;
+use crate::loss::{Tally, as_number};
 use crate::{Dataset, Loss, Ranks, minibatches};
 
 /// How well a model does on a dataset.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Evaluation {
-    /// The mean loss of an example.
+    /// The mean over all of [what the loss counts](Loss::with_count) or, if it is a sum, over the examples.
     pub loss: f64,
     /// For a [categorical](Loss::is_categorical) loss, the share of labelled rows whose best guess is right.
     pub accuracy: Option<f64>,
@@ -41,19 +41,21 @@ impl Loss {
         if count == 0 {
             return Err(Error::invalid("there are no examples to evaluate on"));
         }
-        let (loss, mode) = self.for_model(model, Mode::predict());
+        let (loss, mode) = self.tried_on(model, data).for_model(model, Mode::predict());
         let batches = minibatches(count, batch_size, None)?;
-        let mut scores = vec![[0.0; 3]; batches.len()];
+        let mut scores = vec![[0.0; 4]; batches.len()];
         for (indices, score) in batches.iter().zip(&mut scores).skip(ranks.rank()).step_by(ranks.size()) {
             let (x, truths) = data.batch(indices, model.device())?;
             let guesses: Value = model.predict_with(x, &mode)?;
-            let total = loss.total(as_number(&loss.value(&guesses, &truths)?)?, indices.len());
+            let value = as_number(&loss.value(&guesses, &truths)?)?;
+            let Tally { total, count } = loss.tally(value, loss.count(&guesses, &truths, indices.len())?);
             let (correct, labelled) =
                 loss.classes.as_ref().map_or(Ok((0, 0)), |classes| classes.count_correct(&guesses, &truths))?;
-            *score = [total, correct as f64, labelled as f64];
+            *score = [total, count, correct as f64, labelled as f64];
         }
         let scores = ranks.sum(scores.concat())?;
-        let [total, correct, labelled] = [0, 1, 2].map(|first| scores[first..].iter().step_by(3).sum::<f64>());
-        Ok(Evaluation { loss: total / count as f64, accuracy: (labelled > 0.0).then(|| correct / labelled) })
+        let [total, count, correct, labelled] =
+            [0, 1, 2, 3].map(|first| scores[first..].iter().step_by(4).sum::<f64>());
+        Ok(Evaluation { loss: Tally { total, count }.mean(), accuracy: (labelled > 0.0).then(|| correct / labelled) })
     }
 }

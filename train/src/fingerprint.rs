@@ -1,8 +1,10 @@
 //! Hashes that tell whether two processes hold the same data. Checkpoints keep them, so they must never change.
 
-use sinew_layers::Value;
+use sinew_layers::{Model, Value};
 use sinew_ops_core::sequence::murmur::hash64a;
 use sinew_ops_core::{Result, Tensor};
+
+use crate::checkpoint::named_tensors;
 
 /// A large tensor is hashed this many elements at a time, or a row if that is more, so that it is never copied whole.
 const PIECE: usize = 1 << 20;
@@ -32,6 +34,11 @@ pub(crate) fn hash_value(value: &Value, hash: u64) -> Result<u64> {
         }
         _ => value.tensors().into_iter().try_fold(hash, |hash, x| hash_tensor(x, hash)),
     }
+}
+
+/// The hash of the parameters and the state.
+pub(crate) fn hash_model(model: &Model) -> Result<u64> {
+    named_tensors(model).filter_map(|(_, tensor)| tensor).try_fold(0, |hash, tensor| hash_tensor(tensor, hash))
 }
 
 fn hash_sizes(sizes: &[usize], hash: u64) -> u64 {

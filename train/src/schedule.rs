@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use sinew_ops_core::sequence::murmur::hash64a;
 use sinew_ops_core::{Error, Result};
 
 /// A number for each step of training, such as a learning rate.
@@ -124,6 +125,13 @@ impl Schedule {
             return at(0);
         }
         format!("[{}] at steps 0, 1, 10, 100…", values.join(", "))
+    }
+
+    /// A hash of the rounded values at each of the first 10,000 steps, and then at every 0.1% up to a million.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let later = std::iter::successors(Some(10_000), |step| Some(step + step / 1000));
+        let steps = (0..10_000).chain(later.take_while(|&step| step < 1_000_000));
+        hash64a(&Vec::from_iter(steps.flat_map(|step| (self.at(step) as f32).to_le_bytes())), 0)
     }
 }
 

@@ -51,6 +51,7 @@ pub struct Model {
     device: Option<Device>,
     frozen: bool,
     pub(crate) dropout_seed: u64,
+    lineage: Option<u64>,
 }
 
 impl Model {
@@ -70,6 +71,7 @@ impl Model {
             device: None,
             frozen: false,
             dropout_seed: 0,
+            lineage: None,
         }
     }
 

@@ -158,6 +158,7 @@ impl Model {
 
     /// Forgets the parameters of this layer and all inside it, so that `initialize` draws new ones.
     pub fn reset(&mut self) {
+        self.lineage = None;
         self.slots_mut().into_iter().for_each(|(slot, _)| (slot.value, slot.grad) = (None, None));
     }
 

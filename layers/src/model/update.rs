@@ -1,6 +1,7 @@
 //! A training step: forward, backward, update.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use sinew_ops_core::internal::{Recorder, Tape};
 use sinew_ops_core::{Key, Tensor};
@@ -13,8 +14,14 @@ use crate::{Error, FromValue, Mode, Result, Value};
 /// How [`Model::finish_update`] moves a parameter. Optimizers implement it, and so do closures of the same signature.
 pub trait UpdateRule {
     /// Changes `weights` in place. `id` tells the parameters of one model apart: it counts all of them depth first,
-    /// frozen or not, so it is the same in every run. Keep one optimizer for each model.
+    /// frozen or not, so it is the same in every run.
     fn update(&mut self, id: usize, weights: &mut Tensor, gradient: &Tensor) -> Result<()>;
+
+    /// Learns the [lineage](Model::lineage) of the model whose updates follow, and may refuse it.
+    #[doc(hidden)]
+    fn attach(&mut self, _lineage: u64) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl<F: FnMut(usize, &mut Tensor, &Tensor) -> Result<()>> UpdateRule for F {
@@ -71,12 +78,20 @@ impl Model {
 
     /// Hands each trained parameter that has a gradient to `rule`, and clears the gradient.
     pub fn finish_update(&mut self, rule: &mut (impl UpdateRule + ?Sized)) -> Result<()> {
+        rule.attach(self.lineage())?;
         for (id, (slot, trained)) in self.slots_mut().into_iter().enumerate() {
             if let (Some(weights), Some(gradient), true) = (&mut slot.value, slot.grad.take(), trained) {
                 rule.update(id, weights, &gradient)?;
             }
         }
         Ok(())
+    }
+
+    /// A number by which an optimizer knows its model. It is given at the first call, and later clones share it.
+    #[doc(hidden)]
+    pub fn lineage(&mut self) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        *self.lineage.get_or_insert_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Forgets every gradient.

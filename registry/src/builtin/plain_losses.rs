@@ -78,7 +78,9 @@ fn arrays(reduction: Reduction, function: impl Function) -> impl Fn(&Value, &Val
 }
 
 fn over_arrays(reduction: Reduction, function: impl Function) -> Loss {
-    Loss::from_fn(arrays(reduction, function)).with_sum(reduction == Reduction::Sum)
+    let loss = Loss::from_fn(arrays(reduction, function)).with_sum(reduction == Reduction::Sum);
+    // Those that first sum over axis 1 divide by a fixed part of this.
+    loss.with_count(|guesses, _| Ok(guesses.array()?.len()))
 }
 
 /// A loss that always takes logits, whether or not the model goes on to apply `activation`.

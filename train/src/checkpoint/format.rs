@@ -12,12 +12,13 @@ use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cpu::cpu;
 
 use super::SavedRun;
-use crate::optimizer::{Memory, State};
+use crate::optimizer::{Memory, State, state_meta};
 use crate::trainer::{Identity, Position, Progress};
 use crate::{Epoch, Evaluation};
 
 const METADATA_KEY: &str = "sinew-checkpoint";
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 lacks master weights, scaled mean squares, the identity's samples and the position's count.
+const FORMAT_VERSION: u32 = 2;
 /// No run is this long, and counting on from here cannot overflow.
 const MAX_STEPS: u64 = 1 << 53;
 
@@ -63,6 +64,7 @@ impl Header {
                 put("mean", &name, state.moments.as_ref().map(|[mean, _]| mean));
                 put("mean_square", &name, state.moments.as_ref().map(|[_, mean_square]| mean_square));
                 put("average", &name, state.average.as_ref());
+                put("master", &name, state.master.as_ref());
                 updates.insert(name, state.updates);
             }
         }
@@ -98,8 +100,8 @@ impl Header {
         let text =
             text.map_err(|cause| cause.within("this is not a checkpoint, or is damaged"))?.ok_or_else(foreign)?;
         let version = serde_json::from_str::<Version>(&text).map_err(damaged)?.format_version;
-        if version != FORMAT_VERSION {
-            let message = format!("the format version is {version}, but this sinew reads version {FORMAT_VERSION}");
+        if !(1..=FORMAT_VERSION).contains(&version) {
+            let message = format!("the format version is {version}, but this sinew reads 1 to {FORMAT_VERSION}");
             return Err(Error::invalid(message));
         }
         let header: Self = serde_json::from_str(&text).map_err(damaged)?;
@@ -123,15 +125,17 @@ impl Header {
     /// The run in `bytes`, whose header this is. Its model has the layers and the devices of `like`.
     pub(crate) fn decode(&self, bytes: &[u8], like: &Model) -> Result<(Model, Memory, Progress)> {
         let tensors = sinew_files::from_safetensors(bytes, cpu())?;
-        let mut memory = Memory { steps: self.steps, states: BTreeMap::new() };
+        let mut memory = Memory { steps: self.steps, ..Memory::default() };
         for (id, (name, value)) in named_tensors(like).enumerate() {
             let Some((&updates, value)) = self.updates.get(&name).zip(value) else { continue };
-            let like = value.meta().with_dtype(value.dtype().computed_in());
+            let like = state_meta(value);
             let has = |part: &str| tensors.contains_key(&format!("{part}/{name}"));
             let get = |part: &str| fitting(&tensors, part, &name, &like);
             let moments = if has("mean") { Some([get("mean")?, get("mean_square")?]) } else { None };
             let average = has("average").then(|| get("average")).transpose()?;
-            memory.states.insert(id, State { updates, moments, average });
+            let has_master = value.dtype().is_half() && has("master");
+            let master = has_master.then(|| get("master")).transpose()?;
+            memory.states.insert(id, State { updates, moments, average, master });
         }
         let epoch = |(number, scores): (usize, &Scores)| {
             let dev = scores.dev_loss.map(|loss| Evaluation { loss, accuracy: scores.dev_accuracy });

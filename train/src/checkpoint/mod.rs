@@ -32,6 +32,8 @@ pub struct Checkpoint {
     interval: Duration,
     pub(crate) resume: bool,
     last_save: Option<Instant>,
+    /// If the file is that of an earlier `fit` of this trainer, the hashes of the model before and after that.
+    pub(crate) own_models: Vec<u64>,
 }
 
 /// How far the run in a [`Checkpoint`] had come.
@@ -52,7 +54,13 @@ impl Checkpoint {
     /// Saves to this file after each epoch, and every five minutes within one. An epoch that ends within a second of
     /// the last save is skipped, unless it is the last. The folder is created if need be.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), interval: Duration::from_secs(300), resume: false, last_save: None }
+        Self {
+            path: path.into(),
+            interval: Duration::from_secs(300),
+            resume: false,
+            last_save: None,
+            own_models: Vec::new(),
+        }
     }
 
     /// The time between saves within an epoch. With zero, every step is saved.
@@ -89,6 +97,10 @@ impl Checkpoint {
                 Ok(Some((Header::read(&bytes).map_err(|cause| refuse(cause).within(self.path.display()))?, bytes)))
             }
         }
+    }
+
+    pub(crate) fn has_saved(&self) -> bool {
+        self.last_save.is_some()
     }
 
     /// `start` is when this process took up the epoch.

@@ -7,6 +7,7 @@ use sinew_losses::{CrossEntropy, Reduction};
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::{Error, Result, Tensor};
 
+use super::count::rows;
 use super::targets::{Batch, Label, Targets};
 use super::{Loss, mean_if};
 use crate::trainer::abridged;
@@ -224,6 +225,7 @@ impl From<CategoricalCrossentropy> for Loss {
         let mut loss = Self::from_fn(move |guesses, truths| plain.of_probabilities(guesses, truths))
             .with_logits(FinalActivation::Softmax, move |logits, truths| fused.of_logits(logits, truths))
             .with_sum(!settings.normalize)
+            .with_count(rows)
             .named(settings.describe());
         if settings.over_sequences {
             loss = loss.with_count(|guesses, _| match guesses {

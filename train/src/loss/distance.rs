@@ -1,8 +1,10 @@
 //! Thinc's losses between two matrices.
 
 use sinew_layers::Value;
-use sinew_ops_core::{Error, Result, Tensor};
+use sinew_ops_core::elementwise::Formula;
+use sinew_ops_core::{Error, Keep, Result, Tensor};
 
+use super::count::rows;
 use super::{Loss, mean_if};
 
 /// The settings of a [`Loss`], which it converts into: half the squared distance between each row and its truth.
@@ -26,11 +28,17 @@ impl L2Distance {
 
 impl From<L2Distance> for Loss {
     fn from(L2Distance { is_sum }: L2Distance) -> Self {
+        // Weighted before it is squared, no term is larger than the result.
+        static TERM: Formula<3> =
+            Formula::new("L2Distance", ["guesses", "truths", "weight"], |[guess, truth, weight]| {
+                [(guess - truth) * weight * (guess - truth)]
+            });
         let function = move |guesses: &Value, truths: &Value| {
             let (guesses, truths) = matrices("L2Distance", guesses, truths)?;
-            mean_if(!is_sum, guesses.sub(truths)?.square()?.sum(..)?.mul(0.5)?, guesses.shape()[0])
+            let weight = if is_sum { 0.5 } else { 0.5 / guesses.shape()[0].max(1) as f64 };
+            TERM.apply([guesses.into(), truths.into(), weight.into()])?.sum(..)
         };
-        Self::from_fn(function).with_sum(is_sum).named("L2Distance")
+        Self::from_fn(function).with_sum(is_sum).with_count(rows).named("L2Distance")
     }
 }
 
@@ -64,17 +72,31 @@ impl From<CosineDistance> for Loss {
     fn from(CosineDistance { is_sum, ignore_zeros }: CosineDistance) -> Self {
         let function = move |guesses: &Value, truths: &Value| {
             let (guesses, truths) = matrices("CosineDistance", guesses, truths)?;
-            // The offset gives a zero vector a direction.
-            let (a, b) = (guesses.add(1e-8)?, truths.add(1e-8)?);
-            let norm = |x: &Tensor| x.square()?.sum(1)?.sqrt();
-            let mut distances = a.mul(&b)?.sum(1)?.div(&norm(&a)?.mul(&norm(&b)?)?)?.neg()?.add(1.0)?;
+            // This is one minus the cosine, without cancelling where that is near one.
+            let mut distances = directions(guesses)?.sub(&directions(truths)?)?.square()?.sum(1)?.mul(0.5)?;
             if ignore_zeros {
                 distances = truths.ne(0.0)?.any(1)?.select(&distances, 0.0)?;
             }
             mean_if(!is_sum, distances.sum(..)?, guesses.shape()[0])
         };
-        Self::from_fn(function).with_sum(is_sum).named(format!("CosineDistance(ignore_zeros = {ignore_zeros})"))
+        Self::from_fn(function)
+            .with_sum(is_sum)
+            .with_count(rows)
+            .named(format!("CosineDistance(ignore_zeros = {ignore_zeros})"))
     }
+}
+
+/// Each row divided by its norm.
+fn directions(x: &Tensor) -> Result<Tensor> {
+    // As in Thinc, this offset gives a row of zeros a direction.
+    static SCALED: Formula<2> = Formula::new("CosineDistance", ["x", "largest"], |[x, largest]| {
+        let offset = largest.eq(0.0).select(x.constant(1e-8), 0.0);
+        [(x + offset) / (largest + offset)]
+    });
+    // In units of a row's largest element, its squares neither overflow nor all vanish.
+    let largest = x.stop_gradient()?.abs()?.max(Keep(1))?;
+    let scaled = SCALED.apply([x.into(), (&largest).into()])?;
+    scaled.div(&scaled.square()?.sum(Keep(1))?.sqrt()?)
 }
 
 fn matrices<'a>(name: &str, guesses: &'a Value, truths: &'a Value) -> Result<(&'a Tensor, &'a Tensor)> {

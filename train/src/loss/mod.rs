@@ -1,5 +1,6 @@
 //! Losses as values that a config can name and a trainer can hold.
 
+mod count;
 mod crossentropy;
 mod distance;
 mod targets;
@@ -11,6 +12,7 @@ use sinew_layers::{FinalActivation, FromValue, Mode, Model, Value};
 use sinew_ops_core::internal::Recorder;
 use sinew_ops_core::{DType, Error, Key, Result, Tensor};
 
+pub(crate) use self::count::Tally;
 pub use self::crossentropy::{CategoricalCrossentropy, MissingValue};
 pub use self::distance::{CosineDistance, L2Distance};
 
@@ -37,14 +39,17 @@ pub struct Loss {
     pub(crate) classes: Option<Arc<CategoricalCrossentropy>>,
     pub(crate) is_sum: bool,
     count: Option<Arc<Count>>,
+    /// Without a count, whether it is reported as a mean over examples or over the elements of the guesses.
+    seems_over_examples: bool,
     /// Whether the function itself brings the truths to the device of the guesses.
     moves_truths: bool,
-    /// Which loss this is, with its settings.
-    name: Arc<str>,
+    /// Which loss this is, with its settings, if it is built in.
+    name: Option<Arc<str>>,
 }
 
 impl Loss {
-    /// Any function of the guesses and the truths that gives a scalar. It is taken to be a mean over the examples.
+    /// Any function of the guesses and the truths that gives a scalar. It is taken to be a mean, and
+    /// [`with_count`](Self::with_count) says over what.
     pub fn from_fn(function: impl Fn(&Value, &Value) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         Self {
             function: Arc::new(function),
@@ -52,8 +57,9 @@ impl Loss {
             classes: None,
             is_sum: false,
             count: None,
+            seems_over_examples: false,
             moves_truths: false,
-            name: "a function".into(),
+            name: None,
         }
     }
 
@@ -74,11 +80,12 @@ impl Loss {
         Self { is_sum, ..self }
     }
 
-    /// Says what the function's mean divides by, given the guesses and the truths. Each of several
-    /// [ranks](crate::Ranks) weighs its share of a batch by that.
+    /// Says what the function's mean divides by, given the guesses and the truths: the number of words that have a
+    /// label, for one. Batches are weighted by that in reported losses, and so are the shares of [ranks](crate::Ranks).
     ///
-    /// By default it is the number of elements if the guesses are an array, and the number of examples otherwise. A
-    /// mean over the words of a ragged batch, for one, needs this.
+    /// Without it, a trial on a few examples decides between their number and that of the guesses' elements for the
+    /// reports. Ranks then exchange their guesses and truths to take the loss of the whole batch, and it is an error
+    /// unless those are arrays of rows.
     #[must_use]
     pub fn with_count(self, count: impl Fn(&Value, &Value) -> Result<usize> + Send + Sync + 'static) -> Self {
         Self { count: Some(Arc::new(count)), ..self }
@@ -125,28 +132,29 @@ impl Loss {
         truths: impl Into<Value>,
         key: Key,
     ) -> Result<Tensor> {
-        Ok(self.backward_counting(model, x.into(), &truths.into(), key)?.0)
+        self.backward_then(model, x.into(), &truths.into(), key, |value, _| Ok(value))
     }
 
-    /// As [`backward`](Self::backward), with the [count](Self::with_count) unless it is that of the examples.
-    pub(crate) fn backward_counting(
+    /// As [`backward`](Self::backward), but gives what `finish` makes of the loss and the guesses.
+    pub(crate) fn backward_then<T>(
         &self,
         model: &mut Model,
         x: Value,
         truths: &Value,
         key: Key,
-    ) -> Result<(Tensor, Option<usize>)> {
-        let (loss, mode) = self.for_model(model, Mode::train(key).without_input_gradient());
+        finish: impl FnOnce(Tensor, &Value) -> Result<T>,
+    ) -> Result<T> {
+        let (loss, mode) = self.for_training(model, key);
         let (guesses, backprop) = model.begin_update_with::<Value>(x, &mode)?;
         let (value, gradient) = loss.differentiate(&guesses, truths)?;
-        let count = match (&self.count, &guesses) {
-            (Some(count), _) => Some(count(&guesses, truths)?),
-            (None, Value::Array(guesses)) if guesses.rank() > 0 => Some(guesses.len()),
-            (None, _) => None,
-        };
+        let result = finish(value, &guesses)?;
         drop(guesses);
         backprop.accumulate(gradient)?;
-        Ok((value, count))
+        Ok(result)
+    }
+
+    pub(crate) fn for_training(&self, model: &Model, key: Key) -> (Self, Mode) {
+        self.for_model(model, Mode::train(key).without_input_gradient())
     }
 
     /// The form of the loss that suits `model`, and the mode that gives its guesses.
@@ -157,17 +165,18 @@ impl Loss {
         }
     }
 
-    /// The sum over a batch of `examples`, given the batch's loss.
-    pub(crate) fn total(&self, loss: f64, examples: usize) -> f64 {
-        if self.is_sum { loss } else { loss * examples as f64 }
+    pub(crate) fn describe(&self) -> String {
+        let name = self.name.as_deref().unwrap_or("a function");
+        format!("the {} of {name}", if self.is_sum { "sum" } else { "mean" })
     }
 
-    pub(crate) fn describe(&self) -> String {
-        format!("the {} of {}", if self.is_sum { "sum" } else { "mean" }, self.name)
+    /// Whether [`describe`](Self::describe) tells it from every other loss.
+    pub(crate) fn is_named(&self) -> bool {
+        self.name.is_some()
     }
 
     fn named(self, name: impl Into<Arc<str>>) -> Self {
-        Self { name: name.into(), ..self }
+        Self { name: Some(name.into()), ..self }
     }
 
     /// A sum over a batch soon overflows `f16`, so the function gets half-precision values as `f32`.

@@ -7,11 +7,13 @@ use std::ops::{Add, Div, Mul, Sub};
 use sinew_ops_core::elementwise::{Expr, Formula};
 use sinew_ops_core::{DType, Operand, Result, Tensor};
 use sinew_ops_cpu::internal::{prefetch, prefetch_to_write};
-use sinew_ops_cpu::toolkit::{Simd, SimdFloat, for_each, for_vectors, load, rows_per_task, splat, store};
+use sinew_ops_cpu::toolkit::{
+    Select, Simd, SimdBase, SimdFloat, SimdMask, for_each, for_vectors, load, rows_per_task, splat, store,
+};
 use sinew_ops_cpu::{Cpu, vectorize};
 
 use super::State;
-use super::kernels::{number_beside, zeros_beside};
+use super::state::zeros_beside;
 
 /// The numbers of one update, in this order:
 ///
@@ -29,27 +31,55 @@ trait Arithmetic: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
 
 impl<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T> + Div<Output = T>> Arithmetic for T {}
 
-/// The new weights, moments and average, given the clipped gradient.
+/// A power of two that makes the square of any number fit `dtype`.
+///
+/// A mean square that is too large is stored as minus itself times the square of this. No other is negative.
+pub(super) fn shrink(dtype: DType) -> f64 {
+    0.5f64.powi(if dtype == DType::F64 { 514 } else { 66 })
+}
+
+/// The new mean square as it is stored, and its root, for any `v` and `g`.
+///
+/// `if_below([a, b], x, y)` is `x` where `a < b`, and else `y`.
 #[inline(always)]
-fn step<T: Arithmetic>(
-    [w, m, v, average]: [T; 4],
+fn mean_square_of_any_size<T: Arithmetic>(
+    v: T,
     g: T,
-    numbers: Numbers<T>,
-    floors: [T; 2],
+    [.., beta2, rest2, _, _, _]: Numbers<T>,
+    [zero, infinity, floor, shrink, grow]: [T; 5],
     sqrt: impl Fn(T) -> T,
-) -> [T; 4] {
-    let [keep, rate, beta1, rest1, beta2, rest2, root, eps, pull] = numbers;
-    let m = m * beta1 + g * rest1 + floors[0] - floors[0];
-    let v = v * beta2 + g * g * rest2 + floors[1] - floors[1];
-    let w = w * keep - m / (sqrt(v) * root + eps) * rate;
-    [w, m, v, average + (w - average) * pull]
+    if_below: impl Fn([T; 2], T, T) -> T,
+) -> [T; 2] {
+    let decayed = v * beta2;
+    let was_scaled = [v, zero];
+    let plain = if_below(was_scaled, (zero - decayed) * grow * grow, decayed) + g * g * rest2 + floor - floor;
+    let fits = [plain, infinity];
+    // Ordinary numbers would become subnormal.
+    let shrink = if_below(fits, zero, shrink);
+    let scaled = if_below(was_scaled, zero - decayed, decayed * shrink * shrink) + (g * shrink) * (g * shrink) * rest2;
+    let root = sqrt(if_below(fits, plain, scaled));
+    [if_below(fits, plain, zero - scaled), if_below(fits, root, root * grow)]
+}
+
+/// The constants of [`mean_square_of_any_size`].
+fn bounds(dtype: DType) -> [f64; 5] {
+    [0.0, f64::INFINITY, FLOORS[1], shrink(dtype), 1.0 / shrink(dtype)]
+}
+
+/// The new weights, mean and average, given the clipped gradient and the new root mean square.
+#[inline(always)]
+fn step<T: Arithmetic>([w, m, average]: [T; 3], g: T, rms: T, numbers: Numbers<T>, floor: T) -> [T; 3] {
+    let [keep, rate, beta1, rest1, _, _, root, eps, pull] = numbers;
+    let m = m * beta1 + g * rest1 + floor - floor;
+    let w = w * keep - m / (rms * root + eps) * rate;
+    [w, m, average + (w - average) * pull]
 }
 
 pub(super) fn update(
     weights: &mut Tensor,
     state: &mut State,
     gradient: &Tensor,
-    clip: Option<&Tensor>,
+    clip: f64,
     numbers: Numbers<f64>,
 ) -> Result<()> {
     let [m, v] = match &mut state.moments {
@@ -60,12 +90,10 @@ pub(super) fn update(
     if weights.device().is::<Cpu>() && weights.dtype() == DType::F32 && is_plain(weights) && is_plain(gradient) {
         let average = state.average.as_mut().map(Tensor::as_slice_mut).transpose()?;
         let targets = [weights.as_slice_mut()?, m.as_slice_mut()?, v.as_slice_mut()?, average.unwrap_or_default()];
-        on_cpu(targets, gradient.as_slice()?, clip.map_or(Ok(1.0), Tensor::item)?, numbers.map(|x| x as f32));
+        on_cpu(targets, gradient.as_slice()?, clip as f32, numbers.map(|x| x as f32));
         return Ok(());
     }
-    let number = number_beside(weights);
-    let tensors = [gradient.into(), clip.map_or(number(1.0), Operand::from)];
-    let operands: Vec<_> = tensors.into_iter().chain(numbers.map(number)).collect();
+    let operands: Vec<_> = [gradient.into(), clip.into()].into_iter().chain(numbers.map(Operand::from)).collect();
     match &mut state.average {
         Some(average) => AVERAGED.update([weights, m, v, average], &operands),
         None => PLAIN.update([weights, m, v], &operands),
@@ -93,16 +121,18 @@ static AVERAGED: Formula<15, 4> = Formula::new(
     |[w, m, v, average, g, clip, numbers @ ..]| as_formula([w, m, v, average], g, clip, numbers),
 );
 
-/// The weights and their gradient may be in half precision, while all else is `f32`.
 fn as_formula<'a>(
     [w, m, v, average]: [Expr<'a>; 4],
     g: Expr<'a>,
     clip: Expr<'a>,
     numbers: Numbers<Expr<'a>>,
 ) -> [Expr<'a>; 4] {
-    let (old, floors) = ([w.cast(m.dtype()), m, v, average], FLOORS.map(|floor| m.constant(floor)));
-    let [moved, m, v, average] = step(old, g.cast(m.dtype()) * clip, numbers, floors, Expr::sqrt);
-    [moved.cast(w.dtype()), m, v, average]
+    let g = g * clip;
+    let bounds = bounds(v.dtype()).map(|bound| v.constant(bound));
+    let if_below = |[a, b]: [Expr<'a>; 2], x: Expr<'a>, y: Expr<'a>| a.lt(b).select(x, y);
+    let [v, rms] = mean_square_of_any_size(v, g, numbers, bounds, Expr::sqrt, if_below);
+    let [w, m, average] = step([w, m, average], g, rms, numbers, m.constant(FLOORS[0]));
+    [w, m, v, average]
 }
 
 /// How many elements ahead of their use the kernel asks for its streams. The processor's own guess stops at each page.
@@ -122,7 +152,11 @@ fn on_vectors<S: Simd>(simd: S, [w, m, v, average]: [&mut [f32]; 4], g: &[f32], 
     for (vector, number) in splats.iter_mut().zip(numbers) {
         *vector = splat(simd, number);
     }
-    let floors = [splat(simd, FLOORS[0] as f32), splat(simd, FLOORS[1] as f32)];
+    let floor = splat(simd, FLOORS[0] as f32);
+    let mut limits = [floor; 5];
+    for (vector, bound) in limits.iter_mut().zip(bounds(DType::F32)) {
+        *vector = splat(simd, bound as f32);
+    }
     let (w, m, v) = (&mut w[..g.len()], &mut m[..g.len()], &mut v[..g.len()]);
     for_vectors(
         simd,
@@ -139,21 +173,37 @@ fn on_vectors<S: Simd>(simd: S, [w, m, v, average]: [&mut [f32]; 4], g: &[f32], 
                 Some(average) => load(simd, average, 0.0),
                 None => g,
             };
-            let old = [load(simd, w, 0.0), load(simd, m, 0.0), load(simd, v, 0.0), old_average];
-            let new = step(
-                old,
-                g,
-                splats,
-                floors,
-                #[inline(always)]
-                |x: S::f32s| x.sqrt(),
-            );
-            store(simd, new[0], w);
-            store(simd, new[1], m);
-            store(simd, new[2], v);
+            let [new_v, rms] = mean_square::<S>(load(simd, v, 0.0), g, splats, limits);
+            let [new_w, new_m, new_average] =
+                step([load(simd, w, 0.0), load(simd, m, 0.0), old_average], g, rms, splats, floor);
+            store(simd, new_w, w);
+            store(simd, new_m, m);
+            store(simd, new_v, v);
             if let Some(average) = average {
-                store(simd, new[3], average);
+                store(simd, new_average, average);
             }
         },
     );
+}
+
+/// [`mean_square_of_any_size`], with a short cut for a vector of ordinary numbers.
+#[inline(always)]
+fn mean_square<S: Simd>(v: S::f32s, g: S::f32s, numbers: Numbers<S::f32s>, bounds: [S::f32s; 5]) -> [S::f32s; 2] {
+    let [.., beta2, rest2, _, _, _] = numbers;
+    let [zero, _, floor, ..] = bounds;
+    let plain = v * beta2 + g * g * rest2 + floor - floor;
+    // Zero times infinity is NaN, so one comparison asks whether `v` is plain and the result fits.
+    if v.simd_ge(plain * zero).all_true() {
+        return [plain, plain.sqrt()];
+    }
+    mean_square_of_any_size(
+        v,
+        g,
+        numbers,
+        bounds,
+        #[inline(always)]
+        |x: S::f32s| x.sqrt(),
+        #[inline(always)]
+        |[a, b]: [S::f32s; 2], x, y| a.simd_lt(b).select(x, y),
+    )
 }

@@ -4,13 +4,13 @@
 
 #![allow(unsafe_code)]
 
-use sinew_layers::Model;
+use sinew_layers::{Model, UpdateRule};
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cuda::toolkit::{Grid, Source};
 use sinew_ops_cuda::{Cuda, launch};
 
-use super::kernels::zeros_beside;
+use super::state::zeros_beside;
 use super::step::Settings;
 use super::{Method, Optimizer, State};
 
@@ -35,6 +35,7 @@ pub(super) fn card_for(weights: &Tensor, gradient: &Tensor) -> Option<&'static C
 /// Updates the parameters that are on the model's GPU, and takes their gradients.
 pub(super) fn step(optimizer: &mut Optimizer, model: &mut Model) -> Result<()> {
     let Some(gpu) = Cuda::of(model.device()) else { return Ok(()) };
+    optimizer.attach(model.lineage())?;
     let (settings, mut taken) = (optimizer.settings()?, Vec::new());
     for (id, weights, gradient) in model.parameters_mut() {
         let is_ours = |gradient: &mut Tensor| card_for(weights, gradient).is_some_and(|card| std::ptr::eq(card, gpu));
@@ -57,7 +58,7 @@ pub(super) fn step(optimizer: &mut Optimizer, model: &mut Model) -> Result<()> {
 /// There are 1 to [`PER_LAUNCH`] jobs, of one dtype, and [`Optimizer::state_for`] has checked each.
 pub(super) fn update(gpu: &'static Cuda, settings: &Settings, jobs: &mut [Job<'_>]) -> Result<()> {
     let shared = [settings.l2_penalty, settings.grad_clip, settings.keep(), settings.beta1, settings.beta2];
-    let (mut table, mut blocks) = ([[0; 12]; PER_LAUNCH], 0);
+    let (mut table, mut blocks) = ([[0; 13]; PER_LAUNCH], 0);
     for (row, job) in table.iter_mut().zip(&mut *jobs) {
         let (count, (addresses, numbers)) = (job.weights.len(), job.prepare(gpu, settings)?);
         let own_blocks = count.div_ceil(4 * THREADS).min(MOST_BLOCKS);
@@ -67,11 +68,11 @@ pub(super) fn update(gpu: &'static Cuda, settings: &Settings, jobs: &mut [Job<'_
     }
     let (step, dtype) = ([&shared.map(f64::to_bits), table.as_flattened()].concat(), jobs[0].weights.dtype());
     let kernel = |name| gpu.kernel(&SOURCE, format_args!("{name}<{dtype}>"));
-    let squares = Meta::new([blocks], dtype.computed_in(), gpu.device());
+    let squares = Meta::new([blocks, 3], dtype.computed_in(), gpu.device());
     let squares = (settings.grad_clip != 0.0).then(|| gpu.empty(&squares)).transpose()?;
     let grid = Grid::new([blocks, 1, 1], [THREADS, 1, 1]);
     // SAFETY: the jobs hold their tensors, which are contiguous and of one length, and nothing shares those that are
-    // written. `squares` is new, and has an element for each block.
+    // written. `squares` is new, and has three elements for each block.
     unsafe {
         if let Some(squares) = &squares {
             launch!(kernel("measure")?, grid, squares, &step[..])?;
@@ -84,18 +85,22 @@ pub(super) fn update(gpu: &'static Cuda, settings: &Settings, jobs: &mut [Job<'_
 
 impl Job<'_> {
     /// The addresses and the numbers of the kernel's `Parameter`.
-    fn prepare(&mut self, gpu: &Cuda, settings: &Settings) -> Result<([u64; 5], [f64; 4])> {
+    fn prepare(&mut self, gpu: &Cuda, settings: &Settings) -> Result<([u64; 6], [f64; 4])> {
         let Self { state, weights, gradient } = self;
-        settings.start_average(state, weights)?;
+        state.keep_average(settings.use_averages, weights)?;
+        if weights.dtype().is_half() && state.master.is_none() {
+            state.master = Some(weights.widen()?);
+        }
         if settings.method != Method::Sgd && state.moments.is_none() {
             state.moments = Some([zeros_beside(weights)?, zeros_beside(weights)?]);
         }
         *gradient = gradient.contiguous()?;
-        let mut addresses = [writable(gpu, weights)?, gpu.address(gradient)?, 0, 0, 0];
+        let mut addresses = [writable(gpu, weights)?, gpu.address(gradient)?, 0, 0, 0, 0];
         if let Some([m, v]) = state.moments.as_mut().filter(|_| settings.method != Method::Sgd) {
             (addresses[2], addresses[3]) = (writable(gpu, m)?, writable(gpu, v)?);
         }
         addresses[4] = state.average.as_mut().map_or(Ok(0), |average| writable(gpu, average))?;
+        addresses[5] = state.master.as_mut().map_or(Ok(0), |master| writable(gpu, master))?;
         Ok((addresses, settings.numbers(state)))
     }
 }

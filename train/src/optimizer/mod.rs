@@ -1,24 +1,26 @@
 //! SGD, Adam and RAdam, with Thinc's definitions and defaults.
 
 mod adam;
+mod clip;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod kernels;
+mod state;
 mod step;
 
 use std::collections::BTreeMap;
 
 use sinew_layers::{Model, UpdateRule};
-use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{Error, Result, Tensor};
 
+pub(crate) use self::state::{State, state_meta};
 use crate::Schedule;
 
-/// Moves parameters against their gradients, each in one pass and in place. Keep one optimizer for each model.
+/// Moves the parameters of one model against their gradients, in place.
 ///
 /// Every setting is a number or a [`Schedule`]. By default each gradient is clipped to a norm of 1 and
-/// [averages](Self::with_averages) are kept, as in Thinc. For `f16` and `bf16` parameters, the moments and the
-/// averages are `f32`.
+/// [averages](Self::with_averages) are kept, as in Thinc. For `f16` and `bf16` parameters, it updates `f32` master
+/// copies and rounds those, and its moments and averages are `f32` too.
 ///
 /// ```
 /// use sinew_train::{Optimizer, Tensor, UpdateRule};
@@ -49,6 +51,8 @@ pub(crate) struct Memory {
     /// The position in the schedules.
     pub(crate) steps: u64,
     pub(crate) states: BTreeMap<usize, State>,
+    /// The [lineage](Model::lineage) of the model that the states are about, once one has been seen.
+    pub(crate) model: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,14 +60,6 @@ enum Method {
     Sgd,
     Adam,
     RAdam,
-}
-
-/// What is remembered about one parameter.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct State {
-    pub(crate) updates: u64,
-    pub(crate) moments: Option<[Tensor; 2]>,
-    pub(crate) average: Option<Tensor>,
 }
 
 impl Optimizer {
@@ -134,6 +130,8 @@ impl Optimizer {
     }
 
     /// Updates each parameter of `model` that has a gradient, and moves the schedules on.
+    ///
+    /// It is an error if the optimizer holds the moments or averages of another model.
     pub fn step(&mut self, model: &mut Model) -> Result<()> {
         #[cfg(feature = "cuda")]
         cuda::step(self, model)?;
@@ -163,15 +161,22 @@ impl Optimizer {
     }
 
     /// The moving average of the parameter with this [id](UpdateRule::update), if one is kept.
-    pub fn average(&self, id: usize) -> Option<&Tensor> {
+    pub fn average(&self, id: usize) -> Result<Option<Tensor>> {
+        self.memory.states.get(&id).map_or(Ok(None), State::unbiased_average)
+    }
+
+    /// The average as Thinc holds it, with its bias towards zero.
+    #[doc(hidden)]
+    pub fn biased_average(&self, id: usize) -> Option<&Tensor> {
         self.memory.states.get(&id)?.average.as_ref()
     }
 
     /// A copy of `model` with the averages, where there are any, in place of its parameters.
     pub fn averaged(&self, model: &Model) -> Result<Model> {
         let mut averaged = model.clone();
+        self.expect_model(averaged.lineage())?;
         for (id, weights, _) in averaged.parameters_mut() {
-            if let Some(average) = self.average(id) {
+            if let Some(average) = self.average(id)? {
                 average.meta().expect_like("averaged", "model", &state_meta(weights))?;
                 *weights = average.cast(weights.dtype())?;
             }
@@ -179,19 +184,37 @@ impl Optimizer {
         Ok(averaged)
     }
 
-    /// Each setting's name and value.
-    pub(crate) fn describe(&self) -> impl Iterator<Item = (&'static str, String)> {
+    /// Whether nothing is remembered of a model with another lineage.
+    pub(crate) fn suits(&self, lineage: u64) -> bool {
+        self.memory.model.is_none_or(|known| known == lineage)
+            || self.memory.states.values().all(|state| state.tensors().next().is_none())
+    }
+
+    fn expect_model(&self, lineage: u64) -> Result<()> {
+        if self.suits(lineage) {
+            return Ok(());
+        }
+        let message = "this optimizer holds the state of another model; give each model an optimizer of its own";
+        Err(Error::invalid(message).within(self.method.name()))
+    }
+
+    /// The settings that may change from step to step, by name.
+    pub(crate) fn schedules(&self) -> [(&'static str, &Schedule); 6] {
         let l2 = if self.l2_is_weight_decay { "weight decay" } else { "L2 penalty" };
-        let schedules = [
+        [
             ("learn_rate", &self.learn_rate),
             ("beta1", &self.beta1),
             ("beta2", &self.beta2),
             ("eps", &self.eps),
             (l2, &self.l2),
             ("grad_clip", &self.grad_clip),
-        ];
+        ]
+    }
+
+    /// Each setting's name and value.
+    pub(crate) fn describe(&self) -> impl Iterator<Item = (&'static str, String)> {
         let plain = [("method", self.method.name().to_owned()), ("use_averages", self.use_averages.to_string())];
-        schedules.map(|(name, schedule)| (name, schedule.describe())).into_iter().chain(plain)
+        self.schedules().map(|(name, schedule)| (name, schedule.describe())).into_iter().chain(plain)
     }
 
     /// What is remembered about parameter `id`, if the weights and their gradient suit it.
@@ -200,8 +223,7 @@ impl Optimizer {
         weights.meta().expect_float(name, "weights")?;
         gradient.meta().expect_like(name, "gradient", weights.meta())?;
         let state = self.memory.states.entry(id).or_default();
-        let mut remembered = state.average.iter().chain(state.moments.iter().flatten());
-        if let Some(earlier) = remembered.find(|earlier| *earlier.meta() != like) {
+        if let Some(earlier) = state.tensors().find(|earlier| *earlier.meta() != like) {
             let expected = format_args!("{}, which parameter {id} was at its last update", earlier.meta());
             return Err(Error::argument(name, "weights", expected, weights.meta()));
         }
@@ -218,11 +240,12 @@ impl UpdateRule for Optimizer {
         }
         settings.apply(state, weights, gradient)
     }
-}
 
-/// What the moments and the average of a parameter are like.
-pub(crate) fn state_meta(weights: &Tensor) -> Meta {
-    weights.meta().with_dtype(weights.dtype().computed_in())
+    fn attach(&mut self, lineage: u64) -> Result<()> {
+        self.expect_model(lineage)?;
+        self.memory.model = Some(lineage);
+        Ok(())
+    }
 }
 
 impl Method {

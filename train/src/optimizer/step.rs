@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use sinew_ops_core::{Error, Operand, Result, Tensor};
+use sinew_ops_core::{Error, Result, Tensor};
 
+use super::clip::clip;
+use super::state::pull;
 use super::{Method, Optimizer, State, adam, kernels};
 use crate::Schedule;
 
@@ -17,7 +19,7 @@ pub(super) struct Settings {
     weight_decay: f64,
     pub(super) l2_penalty: f64,
     pub(super) grad_clip: f64,
-    use_averages: bool,
+    pub(super) use_averages: bool,
 }
 
 impl Optimizer {
@@ -52,32 +54,34 @@ impl Optimizer {
 
 impl Settings {
     pub(super) fn apply(&self, state: &mut State, weights: &mut Tensor, gradient: &Tensor) -> Result<()> {
-        let penalised =
-            (self.l2_penalty != 0.0).then(|| kernels::penalise(gradient, weights, self.l2_penalty)).transpose()?;
-        let gradient = penalised.as_ref().unwrap_or(gradient);
-        let clip = (self.grad_clip != 0.0).then(|| kernels::clip_factor(gradient, self.grad_clip)).transpose()?;
-        self.start_average(state, weights)?;
-        let (keep, [rate, root, eps, pull]) = (self.keep(), self.numbers(state));
+        if !weights.dtype().is_half() {
+            return self.apply_wide(state, weights, gradient.clone());
+        }
+        let mut master = state.take_master(weights)?;
+        self.apply_wide(state, &mut master, gradient.widen()?)?;
+        state.put_master(master, weights)
+    }
+
+    /// The weights are `f32` or `f64`.
+    fn apply_wide(&self, state: &mut State, weights: &mut Tensor, mut gradient: Tensor) -> Result<()> {
+        if self.l2_penalty != 0.0 {
+            gradient = kernels::PENALISE.apply([(&gradient).into(), (&*weights).into(), self.l2_penalty.into()])?;
+        }
+        let (gradient, factor) = clip(gradient, self.grad_clip)?;
+        state.keep_average(self.use_averages, weights)?;
+        let keep = self.keep();
+        let [rate, root, eps, pull] = self.numbers(state);
         if self.method == Method::Sgd {
-            let number = kernels::number_beside(weights);
-            let clip = clip.as_ref().map_or(number(1.0), Operand::from);
-            let operands = [gradient.into(), clip, number(keep), number(rate), number(pull)];
+            let operands = [(&gradient).into(), factor.into(), keep.into(), rate.into(), pull.into()];
             match &mut state.average {
                 Some(average) => kernels::SGD_AVERAGED.update([weights, average], &operands)?,
                 None => kernels::SGD.update([weights], &operands[..4])?,
             }
         } else {
             let numbers = [keep, rate, self.beta1, 1.0 - self.beta1, self.beta2, 1.0 - self.beta2, root, eps, pull];
-            adam::update(weights, state, gradient, clip.as_ref(), numbers)?;
+            adam::update(weights, state, &gradient, factor, numbers)?;
         }
         state.updates += 1;
-        Ok(())
-    }
-
-    pub(super) fn start_average(&self, state: &mut State, weights: &Tensor) -> Result<()> {
-        if self.use_averages && state.average.is_none() {
-            state.average = Some(kernels::zeros_beside(weights)?);
-        }
         Ok(())
     }
 
@@ -91,7 +95,7 @@ impl Settings {
         let t = (state.updates + 1) as f64;
         let (gain, adaptive) = self.gain(t);
         let (root, eps) = if adaptive { (1.0, self.eps) } else { (0.0, 1.0) };
-        [self.keep() * self.learn_rate * gain, root, eps, 1.0 - ((1.0 + t) / (10.0 + t)).min(0.9999)]
+        [self.keep() * self.learn_rate * gain, root, eps, pull(t)]
     }
 
     /// What multiplies the learning rate at update `t`, and whether the step is divided by the root mean square.

@@ -8,6 +8,7 @@ mod mpi;
 mod nccl;
 mod ranks;
 mod step;
+mod whole_batch;
 
 pub use self::collective::Collective;
 #[cfg(feature = "mpi")]

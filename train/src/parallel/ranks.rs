@@ -74,6 +74,14 @@ impl Ranks {
         Ok(self.exchange(|collective| broadcast_bytes(collective, &bytes, 0))?.unwrap_or(bytes))
     }
 
+    /// The bytes of each rank.
+    pub(super) fn all_gather(&self, bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        let gather = |collective: &dyn Collective| {
+            (0..self.size()).map(|root| broadcast_bytes(collective, &bytes, root)).collect()
+        };
+        Ok(self.exchange(gather)?.unwrap_or_else(|| vec![bytes]))
+    }
+
     /// The sum of each number over the ranks.
     pub(crate) fn sum(&self, numbers: Vec<f64>) -> Result<Vec<f64>> {
         Ok(self.exchange(|collective| sum_numbers(collective, &numbers))?.unwrap_or(numbers))

@@ -7,21 +7,20 @@ use super::buckets::weighted_sums;
 use super::ranks::sum_numbers;
 use super::{Collective, Ranks};
 use crate::batching::needs_two;
-use crate::loss::as_number;
+use crate::loss::{Tally, as_number};
 use crate::{Dataset, Loss};
 
 /// What one rank found in its share.
-#[derive(Default)]
 struct Share {
     examples: usize,
-    loss: f64,
-    /// What the loss is a mean over, or `None` if it is a sum.
-    count: Option<usize>,
+    tally: Tally,
+    /// Whether its gradients are those of a mean over the tally's count. Otherwise the shares' just add up.
+    is_mean: bool,
 }
 
 impl Ranks {
     /// Leaves every rank's `model` with the gradients and the state that follow from all of `batch`, and returns the
-    /// batch's loss.
+    /// batch's tally.
     pub(crate) fn backward(
         &self,
         loss: &Loss,
@@ -29,25 +28,22 @@ impl Ranks {
         data: &dyn Dataset,
         batch: &[usize],
         key: Key,
-    ) -> Result<f64> {
+    ) -> Result<Tally> {
         if self.size() == 1 {
-            let (x, truths) = data.batch(batch, model.device())?;
-            return as_number(&loss.backward(model, x, truths, key)?);
+            return backward_alone(loss, model, data, batch, key);
         }
-        let (indices, old_state) = (self.share_of(batch, model), model.state());
-        let mut share = Share { count: (!loss.is_sum).then_some(0), ..Share::default() };
-        if !indices.is_empty() {
-            let (x, truths) = data.batch(indices, model.device())?;
-            let (value, count) = loss.backward_counting(model, x, &truths, key.fold_in(self.rank() as u64)?)?;
-            let count = share.count.map(|_| count.unwrap_or(indices.len()));
-            share = Share { examples: indices.len(), loss: as_number(&value)?, count };
-        }
-        // The mean of nothing may be NaN, which no weight would cancel.
-        if share.count == Some(0) {
-            share.loss = 0.0;
-            model.clear_grads();
-        }
-        Ok(self.exchange(|collective| combine(collective, model, &old_state, &share))?.unwrap_or(share.loss))
+        let indices = self.share_of(batch, model);
+        let old_state = model.state();
+        let key = key.fold_in(self.rank() as u64)?;
+        let tally = if !loss.is_additive() {
+            self.backward_whole_batch(loss, model, data, indices, batch.len(), key)?
+        } else if indices.is_empty() {
+            Tally::default()
+        } else {
+            backward_alone(loss, model, data, indices, key)?
+        };
+        let share = Share { examples: indices.len(), tally, is_mean: loss.is_additive() && !loss.is_sum };
+        Ok(self.exchange(|collective| combine(collective, model, &old_state, &share))?.unwrap_or(tally))
     }
 
     /// Shares differ by one example at most, except that the last ranks get none of a batch that is too small.
@@ -59,17 +55,30 @@ impl Ranks {
     }
 }
 
-fn combine(collective: &dyn Collective, model: &mut Model, old_state: &[Tensor], share: &Share) -> Result<f64> {
+fn backward_alone(loss: &Loss, model: &mut Model, data: &dyn Dataset, batch: &[usize], key: Key) -> Result<Tally> {
+    let (x, truths) = data.batch(batch, model.device())?;
+    let (value, count) = loss.backward_then(model, x, &truths, key, |value, guesses| {
+        Ok((value, loss.count(guesses, &truths, batch.len())?))
+    })?;
+    let value = as_number(&value)?;
+    // The mean of nothing may be NaN, and so may its gradients.
+    if count == 0 && !value.is_finite() {
+        model.clear_grads();
+    }
+    Ok(loss.tally(value, count))
+}
+
+fn combine(collective: &dyn Collective, model: &mut Model, old_state: &[Tensor], share: &Share) -> Result<Tally> {
     // A layer that ran on one rank may not have run on another, so they first agree on what there is to sum.
     let mut state = model.state();
     let is_new = state.iter().zip(old_state).map(|(new, old)| new.identity() != old.identity());
     let votes: Vec<_> = is_new.map(|is_new| if is_new { share.examples as f64 } else { 0.0 }).collect();
-    let count = share.count.unwrap_or(1) as f64;
-    let mut numbers = [&[share.loss * count, count], &votes[..]].concat();
+    let mut numbers = [&[share.tally.total, share.tally.count], &votes[..]].concat();
     numbers.extend(model.parameters_mut().map(|(_, _, gradient)| f64::from(gradient.is_some())));
     let sums = sum_numbers(collective, &numbers)?;
     let (all_votes, gradient_counts) = sums[2..].split_at(votes.len());
-    let divisor = if share.count.is_some() { sums[1].max(1.0) } else { 1.0 };
+    let whole = Tally { total: sums[0], count: sums[1] };
+    let weight = if share.is_mean { share.tally.count / whole.count.max(1.0) } else { 1.0 };
 
     let mut gradients = Vec::new();
     for ((_, weights, gradient), _) in model.parameters_mut().zip(gradient_counts).filter(|(_, ranks)| **ranks > 0.0) {
@@ -78,7 +87,7 @@ fn combine(collective: &dyn Collective, model: &mut Model, old_state: &[Tensor],
             none => none.insert(weights.zeros_like()?),
         });
     }
-    weighted_sums(collective, gradients, count / divisor)?;
+    weighted_sums(collective, gradients, weight)?;
 
     // State becomes the mean of the ranks that changed it. Integers have no mean, so they are those of rank 0.
     let mut floats = Vec::new();
@@ -92,5 +101,5 @@ fn combine(collective: &dyn Collective, model: &mut Model, old_state: &[Tensor],
     }
     weighted_sums(collective, floats, 1.0)?;
     model.set_state(&state)?;
-    Ok(sums[0] / divisor)
+    Ok(whole)
 }

@@ -8,6 +8,7 @@ use sinew_ops_core::Result;
 use sinew_ops_core::sequence::murmur::hash64a;
 
 use super::Trainer;
+use super::samples::Samples;
 use crate::Dataset;
 
 /// The most differences that a message lists.
@@ -21,26 +22,38 @@ pub(crate) struct Identity {
     /// What the caller gave to [`Trainer::with_setting`].
     pub(crate) settings: Facts,
     facts: Facts,
+    #[serde(default)]
+    samples: Samples,
 }
 
 type Facts = BTreeMap<String, String>;
 
 impl Identity {
     pub(super) fn of(trainer: &Trainer, model: &Model, train: &dyn Dataset, dev: Option<&dyn Dataset>) -> Result<Self> {
+        let mut samples = Samples::of_settings(trainer, model, train);
+        let mut describe_data = |name: &str, data: &dyn Dataset| -> Result<String> {
+            let count = data.count()?;
+            match data.fingerprint()? {
+                Some(fingerprint) => Ok(format!("{count} examples with the fingerprint {fingerprint:016x}")),
+                None => samples.add_data(name, data, model.device()).map(|()| format!("{count} examples")),
+            }
+        };
+        let train = describe_data("the training data", train)?;
+        let dev = dev.map_or(Ok("none".to_owned()), |dev| describe_data("the held-out data", dev))?;
         let mut facts = vec![
             ("the seed".to_owned(), trainer.seed.to_string()),
             ("the batch size".to_owned(), trainer.batch_size.describe()),
             ("the held-out batch size".to_owned(), trainer.dev_batch_size.to_string()),
             ("the loss".to_owned(), trainer.loss.describe()),
-            ("the training data".to_owned(), describe_data(train)?),
-            ("the held-out data".to_owned(), dev.map_or(Ok("none".to_owned()), describe_data)?),
+            ("the training data".to_owned(), train),
+            ("the held-out data".to_owned(), dev),
         ];
         facts.extend(trainer.optimizer.describe().map(|(name, value)| (format!("the optimizer's {name}"), value)));
         for (path, layer) in model.walk() {
             let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
             facts.push((name, describe_layer(layer)));
         }
-        Ok(Self { settings: trainer.settings.clone(), facts: facts.into_iter().collect() })
+        Ok(Self { settings: trainer.settings.clone(), facts: facts.into_iter().collect(), samples })
     }
 
     /// With when the run stops. That may change when it is resumed, but not from rank to rank.
@@ -48,13 +61,14 @@ impl Identity {
         let mut facts = self.facts.clone();
         facts.insert("the number of epochs".to_owned(), trainer.epochs.to_string());
         facts.insert("the patience".to_owned(), trainer.patience.map_or("none".to_owned(), |count| count.to_string()));
-        Self { settings: self.settings.clone(), facts }
+        Self { facts, ..self.clone() }
     }
 
     /// How this differs from `other`, which is found `there`. The caller's own names explain it best, if they do.
     pub(super) fn differences(&self, other: &Self, there: &str) -> Option<String> {
         differences(&self.settings, &other.settings, "`", there)
             .or_else(|| differences(&self.facts, &other.facts, "", there))
+            .or_else(|| self.samples.difference(&other.samples, there))
     }
 }
 
@@ -70,11 +84,6 @@ fn differences(own: &Facts, other: &Facts, quote: &str, there: &str) -> Option<S
     let mut parts: Vec<_> = names.iter().take(LISTED).map(describe).collect();
     parts.extend(names.len().checked_sub(LISTED + 1).map(|more| format!("and {} more", more + 1)));
     (!parts.is_empty()).then(|| parts.join("; "))
-}
-
-fn describe_data(data: &dyn Dataset) -> Result<String> {
-    let fingerprint = data.fingerprint()?.map(|fingerprint| format!(" with the fingerprint {fingerprint:016x}"));
-    Ok(format!("{} examples{}", data.count()?, fingerprint.unwrap_or_default()))
 }
 
 fn describe_layer(layer: &Model) -> String {

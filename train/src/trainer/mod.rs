@@ -3,6 +3,7 @@
 mod identity;
 mod progress;
 mod run;
+mod samples;
 mod start;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,8 @@ pub(crate) use self::identity::{Identity, abridged};
 pub use self::progress::{Epoch, Event};
 pub(crate) use self::progress::{Position, Progress};
 use self::run::Run;
+use crate::fingerprint::hash_model;
+use crate::optimizer::Memory;
 use crate::{Checkpoint, Dataset, Loss, Optimizer, Ranks, Schedule};
 
 /// Trains a model on shuffled batches, evaluates it after each epoch, and keeps the best.
@@ -34,6 +37,8 @@ pub struct Trainer {
     checkpoint: Option<Checkpoint>,
     ranks: Ranks,
     progress: Progress,
+    /// Whether what the optimizer remembers is from an earlier run.
+    has_run: bool,
 }
 
 impl Trainer {
@@ -51,6 +56,7 @@ impl Trainer {
             checkpoint: None,
             ranks: Ranks::default(),
             progress: Progress::default(),
+            has_run: false,
         }
     }
 
@@ -88,6 +94,8 @@ impl Trainer {
     ///
     /// A resumed run ends with the same bytes as one that never stopped. It must have the same layers, optimizer, loss,
     /// seed, batch sizes and data; the epochs, the patience, the device and the number of ranks may change.
+    ///
+    /// Once this trainer has finished the run in the file, a `fit` of another model or on other data replaces it.
     #[must_use]
     pub fn with_checkpoint(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         Self { checkpoint: checkpoint.into(), ..self }
@@ -110,12 +118,12 @@ impl Trainer {
         self
     }
 
-    /// The epochs that have ended.
+    /// The epochs of the latest run that have ended.
     pub fn history(&self) -> &[Epoch] {
         &self.progress.history
     }
 
-    /// The optimizer, with what it has learnt.
+    /// The optimizer, with what it has learnt in the latest run.
     pub fn optimizer(&self) -> &Optimizer {
         &self.optimizer
     }
@@ -125,6 +133,9 @@ impl Trainer {
     /// The best has the highest accuracy on `dev` and then the lowest loss; without `dev` it is the last. If the
     /// optimizer keeps averages, they are what is scored and kept. A loss that is not finite stops training with an
     /// error. After any error, too, the model is that of the best epoch, if one had ended.
+    ///
+    /// Each call is a new run from the model's present parameters, with no history and with the optimizer and its
+    /// schedules at their start. Only a [checkpoint](Self::with_checkpoint) carries a run on.
     pub fn fit(&mut self, model: &mut Model, train: &dyn Dataset, dev: Option<&dyn Dataset>) -> Result<Epoch> {
         self.fit_with(model, train, dev, |_| Ok(()))
     }
@@ -137,6 +148,7 @@ impl Trainer {
         dev: Option<&dyn Dataset>,
         mut observe: impl FnMut(Event) -> Result<()>,
     ) -> Result<Epoch> {
+        self.progress = Progress::default();
         let outcome = self.ranks.clone().together(|| self.run(model, train, dev, &mut observe));
         if let Some((_, best)) = &self.progress.best {
             *model = best.clone();
@@ -156,7 +168,7 @@ impl Trainer {
         if self.dev_batch_size == 0 {
             return Err(Error::argument("fit", "dev_batch_size", "at least 1", 0));
         }
-        self.optimizer.check()
+        Ok(())
     }
 
     fn run(
@@ -168,15 +180,27 @@ impl Trainer {
     ) -> Result<()> {
         self.check(train, dev)?;
         model.clear_grads();
-        self.progress.position = Position::default();
-        let mut saving = None;
-        // A fingerprint takes a pass over the data, so it is left out where nothing would be compared with it.
-        if self.checkpoint.is_some() || self.ranks.size() > 1 {
-            let identity = Identity::of(self, model, train, dev)?;
-            self.start(model, &identity)?;
-            saving = self.checkpoint.clone().filter(|_| self.ranks.rank() == 0).zip(Some(identity));
+        // The first run may go on with an optimizer that has been training this very model.
+        let lineage = model.lineage();
+        if std::mem::replace(&mut self.has_run, true) || !self.optimizer.suits(lineage) {
+            self.optimizer.memory = Memory::default();
         }
-        Run { trainer: self, model, train, dev, observe, saving }.finish()
+        self.optimizer.check()?;
+        self.loss = self.loss.tried_on(model, train);
+        // A fingerprint takes a pass over the data, so it is left out where nothing would be compared with it.
+        if self.checkpoint.is_none() && self.ranks.size() == 1 {
+            return Run { trainer: self, model, train, dev, observe, saving: None }.finish();
+        }
+
+        let identity = Identity::of(self, model, train, dev)?;
+        let given = hash_model(model)?;
+        let is_resumed = self.start(model, &identity, given)?;
+        let saving = self.checkpoint.clone().filter(|_| self.ranks.rank() == 0).zip(Some(identity));
+        let mut run = Run { trainer: self, model, train, dev, observe, saving };
+        let outcome = run.finish();
+        let has_saved = run.saving.is_some_and(|(checkpoint, _)| checkpoint.has_saved());
+        let noted = if is_resumed || has_saved { self.note_own_run(model, given, is_resumed) } else { Ok(()) };
+        outcome.and(noted)
     }
 
     fn is_finished(&self) -> bool {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use sinew_layers::Model;
 
 use crate::Evaluation;
+use crate::loss::Tally;
 
 /// What one pass over the training data achieved.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +14,7 @@ use crate::Evaluation;
 pub struct Epoch {
     /// The epoch's number, from 1.
     pub number: usize,
-    /// The mean loss of a training example, with dropout, as the epoch went.
+    /// The [mean loss](Evaluation::loss) on the training data, with dropout, as the epoch went.
     pub loss: f64,
     /// The score on the held-out data, if there is any.
     pub dev: Option<Evaluation>,
@@ -57,8 +58,30 @@ pub(crate) struct Progress {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Position {
     pub(crate) batches: usize,
-    /// The sum of the losses of their examples.
-    pub(super) total_loss: f64,
+    /// The sum of the losses of what they count.
+    total_loss: f64,
+    /// That count. Version 1 of the checkpoint lacks it, as its sum is over the examples.
+    count: Option<f64>,
+}
+
+impl Position {
+    /// The position after a batch of `examples` with this tally, when `seen` examples came before it.
+    pub(super) fn after(self, tally: Tally, examples: usize, seen: usize) -> Self {
+        let earlier = self.count.map(|count| Tally { total: self.total_loss, count }).unwrap_or_else(|| {
+            let per_example = tally.count / examples as f64;
+            Tally { total: self.total_loss * per_example, count: seen as f64 * per_example }
+        });
+        Self {
+            batches: self.batches + 1,
+            total_loss: earlier.total + tally.total,
+            count: Some(earlier.count + tally.count),
+        }
+    }
+
+    /// The mean loss of the `seen` examples.
+    pub(super) fn mean_loss(self, seen: usize) -> f64 {
+        Tally { total: self.total_loss, count: self.count.unwrap_or(seen as f64) }.mean()
+    }
 }
 
 impl Progress {

@@ -8,8 +8,7 @@ use sinew_ops_cpu::cpu;
 
 use super::{Epoch, Event, Identity, Trainer};
 use crate::batching::{absorb_leftover, needs_two};
-use crate::checkpoint::named_tensors;
-use crate::fingerprint::hash_tensor;
+use crate::fingerprint::hash_model;
 use crate::{Checkpoint, Dataset, Evaluation, minibatches};
 
 /// The streams that are drawn from the seed.
@@ -28,7 +27,7 @@ pub(super) struct Run<'a> {
 }
 
 impl Run<'_> {
-    pub(super) fn finish(mut self) -> Result<()> {
+    pub(super) fn finish(&mut self) -> Result<()> {
         while !self.trainer.is_finished() {
             let (number, start) = (self.trainer.history().len() + 1, Instant::now());
             let loss = self.train_epoch(number, start)?;
@@ -55,21 +54,22 @@ impl Run<'_> {
             absorb_leftover(&mut batches);
         }
         let mut seen: usize = batches.iter().take(done).map(Vec::len).sum();
-        for (number, batch) in (1..).zip(&batches).skip(done) {
+        for batch in batches.iter().skip(done) {
             let Trainer { loss, optimizer, ranks, progress, .. } = &mut *self.trainer;
-            let value = ranks.backward(loss, self.model, self.train, batch, dropout.fold_in(optimizer.steps())?)?;
-            let total = progress.position.total_loss + loss.total(value, batch.len());
-            if !total.is_finite() {
+            let tally = ranks.backward(loss, self.model, self.train, batch, dropout.fold_in(optimizer.steps())?)?;
+            let position = progress.position.after(tally, batch.len(), seen);
+            seen += batch.len();
+            let loss = position.mean_loss(seen);
+            if !loss.is_finite() {
                 self.model.clear_grads();
-                return Err(diverged(format!("the loss became {total} at batch {number} of epoch {epoch}")));
+                return Err(diverged(format!("the loss became {loss} at batch {} of epoch {epoch}", position.batches)));
             }
             optimizer.step(self.model)?;
-            (progress.position.batches, progress.position.total_loss) = (number, total);
-            seen += batch.len();
+            progress.position = position;
             self.save_if(|checkpoint| checkpoint.is_due_after_step(start))?;
-            (self.observe)(Event::Step { epoch, seen, loss: total / seen as f64 })?;
+            (self.observe)(Event::Step { epoch, seen, loss })?;
         }
-        Ok(self.trainer.progress.position.total_loss / seen as f64)
+        Ok(self.trainer.progress.position.mean_loss(seen))
     }
 
     fn score(&self, candidate: &Model, epoch: usize) -> Result<Option<Evaluation>> {
@@ -92,8 +92,7 @@ impl Run<'_> {
 
     /// Each rank updates its own copy, so nothing else would notice if they drifted apart.
     fn expect_identical_ranks(&self, epoch: usize) -> Result<()> {
-        let mut tensors = named_tensors(self.model).filter_map(|(_, tensor)| tensor);
-        let own = tensors.try_fold(0, |hash, tensor| hash_tensor(tensor, hash))?.to_le_bytes();
+        let own = hash_model(self.model)?.to_le_bytes();
         if self.trainer.ranks.broadcast(own.into())? == own {
             return Ok(());
         }

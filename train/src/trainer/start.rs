@@ -1,11 +1,12 @@
 //! Brings every rank to the point that the run starts from.
 
-use sinew_layers::Model;
+use sinew_layers::{Model, UpdateRule};
 use sinew_ops_core::{Error, Result};
 
 use super::{Identity, Trainer};
 use crate::Dataset;
 use crate::checkpoint::Header;
+use crate::fingerprint::hash_model;
 
 impl Trainer {
     /// How a [`fit`](Self::fit) with these arguments differs from the run in the checkpoint's file, in words. It is
@@ -23,19 +24,32 @@ impl Trainer {
         Ok(Identity::of(self, model, train, dev)?.differences(&header.identity, "in the checkpoint"))
     }
 
+    /// Says whether this rank has resumed from its file. `given` is the hash of `model`.
+    ///
     /// Only rank 0 reads the checkpoint, so the ranks need no file system in common.
-    pub(super) fn start(&mut self, model: &mut Model, identity: &Identity) -> Result<()> {
+    pub(super) fn start(&mut self, model: &mut Model, identity: &Identity, given: u64) -> Result<bool> {
         if self.ranks.size() == 1 {
-            return self.resume(model, identity);
+            return self.resume(model, identity, given);
         }
         self.expect_agreement(&identity.with_end(self))?;
-        let mut bytes = Vec::new();
         if self.ranks.rank() == 0 {
-            self.resume(model, identity)?;
-            bytes = self.encode(model, identity)?;
+            let is_resumed = self.resume(model, identity, given)?;
+            self.ranks.broadcast(self.encode(model, identity)?)?;
+            return Ok(is_resumed);
         }
-        let bytes = self.ranks.broadcast(bytes)?;
-        if self.ranks.rank() == 0 { Ok(()) } else { self.restore(model, &Header::read(&bytes)?, &bytes) }
+        let bytes = self.ranks.broadcast(Vec::new())?;
+        self.restore(model, &Header::read(&bytes)?, &bytes).map(|()| false)
+    }
+
+    /// Remembers which models the run in the file is about, so that a later `fit` loads it into no other.
+    pub(super) fn note_own_run(&mut self, model: &Model, given: u64, is_resumed: bool) -> Result<()> {
+        let Some(checkpoint) = &mut self.checkpoint else { return Ok(()) };
+        if !is_resumed {
+            checkpoint.own_models.clear();
+        }
+        checkpoint.own_models.push(given);
+        checkpoint.own_models.push(hash_model(self.progress.best.as_ref().map_or(model, |(_, best)| best))?);
+        Ok(())
     }
 
     pub(super) fn encode(&self, model: &Model, identity: &Identity) -> Result<Vec<u8>> {
@@ -51,19 +65,31 @@ impl Trainer {
     }
 
     /// The file is read even for a new run, to be sure that it may be replaced.
-    fn resume(&mut self, model: &mut Model, identity: &Identity) -> Result<()> {
-        let Some(checkpoint) = &self.checkpoint else { return Ok(()) };
-        let Some((header, bytes)) = checkpoint.read()?.filter(|_| checkpoint.resume) else { return Ok(()) };
-        let (place, done) = (checkpoint.path().display().to_string(), header.saved_run().epochs);
-        let surplus = || format!("it has {done} epochs, which is more than the {} asked for", self.epochs);
-        match identity.differences(&header.identity, "in the checkpoint").or((done > self.epochs).then(surplus)) {
+    fn resume(&mut self, model: &mut Model, identity: &Identity, given: u64) -> Result<bool> {
+        let Some(checkpoint) = &self.checkpoint else { return Ok(false) };
+        let Some((header, bytes)) = checkpoint.read()?.filter(|_| checkpoint.resume) else { return Ok(false) };
+        let saved = header.saved_run();
+        let is_own = !checkpoint.own_models.is_empty();
+        let mut obstacle = identity.differences(&header.identity, "in the checkpoint");
+        if is_own && !checkpoint.own_models.contains(&given) {
+            obstacle.get_or_insert_with(|| "it holds the unfinished run of another model".to_owned());
+        }
+        if is_own && saved.is_finished && obstacle.is_some() {
+            return Ok(false);
+        }
+        if saved.epochs > self.epochs {
+            let surplus = format!("it has {} epochs, which is more than the {} asked for", saved.epochs, self.epochs);
+            obstacle.get_or_insert(surplus);
+        }
+        let place = checkpoint.path().display().to_string();
+        match obstacle {
             Some(obstacle) => Err(Error::invalid(format!("cannot resume: {obstacle}")).within(place)),
-            None => self.restore(model, &header, &bytes).map_err(|error| error.within(place)),
+            None => self.restore(model, &header, &bytes).map(|()| true).map_err(|error| error.within(place)),
         }
     }
 
     fn restore(&mut self, model: &mut Model, header: &Header, bytes: &[u8]) -> Result<()> {
         (*model, self.optimizer.memory, self.progress) = header.decode(bytes, model)?;
-        Ok(())
+        self.optimizer.attach(model.lineage())
     }
 }

@@ -19,7 +19,7 @@ fn steps(d: &mut Draw, new: fn(f64) -> Optimizer, direction: Direction) {
     let mut first = d.any_array(0..=5, FLOATS);
     d.spoil_one(&mut first, &[f64::NAN]);
     let gradients: Vec<_> = (0..d.pick(&[1, 2, 6])).map(|_| d.array(&first.shape, first.dtype)).collect();
-    // Half-precision weights are rounded at each step, and a near tie may go either way.
+    // Rounding errors add up over the steps.
     d.loosen(gradients.len() as f64);
 
     let mut weights = d.view(&first);
@@ -28,9 +28,10 @@ fn steps(d: &mut Draw, new: fn(f64) -> Optimizer, direction: Direction) {
     if let Some(shared) = shared {
         assert_eq!(shared.to_le_bytes().unwrap(), first.tensor().to_le_bytes().unwrap(), "a shared tensor changed");
     }
-    let average = optimizer.average(3).map(|average| average.cast(first.dtype).unwrap());
+    let average = optimizer.average(3).unwrap().map(|average| average.cast(first.dtype).unwrap());
     d.expect_all(result.map(|()| [weights].into_iter().chain(average).collect()), &|| {
         let (mut weights, mut average) = (first.clone(), first.map(|_| 0.0));
+        let mut coverage = 0.0;
         let mut moments = vec![[0.0; 2]; first.data.len()];
         for (gradient, step) in gradients.iter().zip(1..) {
             assert_eq!(gradient.shape, first.shape);
@@ -38,17 +39,19 @@ fn steps(d: &mut Draw, new: fn(f64) -> Optimizer, direction: Direction) {
             let gradient = Array::zip(&[gradient, &weights], |x| if penalised { x[0] + l2 * x[1] } else { x[0] });
             let norm = gradient.data.iter().map(|g| g * g).sum::<f64>().sqrt();
             let clip = if limit == 0.0 || norm <= limit { 1.0 } else { limit / norm };
+            let pull = 9.0 / f64::from(10 + step);
+            coverage += (1.0 - coverage) * pull;
             for (at, [mean, square]) in moments.iter_mut().enumerate() {
                 let g = gradient.data[at] * clip;
                 (*mean, *square) =
                     (betas[0] * *mean + (1.0 - betas[0]) * g, betas[1] * *square + (1.0 - betas[1]) * g * g);
                 let moved = weights.data[at] - rate * direction(g, [*mean, *square], betas, eps, step);
                 let moved = if decays { moved * (1.0 - rate * l2) } else { moved };
-                average.data[at] += (moved - average.data[at]) * 9.0 / f64::from(10 + step);
-                weights.data[at] = Array::rounded(moved, first.dtype);
+                average.data[at] += (moved - average.data[at]) * pull;
+                weights.data[at] = moved;
             }
         }
-        [weights].into_iter().chain(averaged.then_some(average)).collect()
+        [weights].into_iter().chain(averaged.then(|| average.map(|x| x / coverage))).collect()
     });
 }
 

@@ -1,12 +1,13 @@
+use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use sinew_layers::Model;
-use sinew_ops_core::{Error, Result};
-use sinew_train::{CategoricalCrossentropy, Checkpoint, Loss, Optimizer, Schedule, Trainer};
+use sinew_layers::{Model, Value};
+use sinew_ops_core::{DType, Device, Error, Result, Tensor};
+use sinew_train::{CategoricalCrossentropy, Checkpoint, Dataset, Loss, Optimizer, Schedule, Trainer};
 
-use crate::samples::{distance, grid, normalized};
+use crate::samples::{Own, distance, grid, normalized};
 
 /// It has schedules, moments, averages and patience, and saves each step.
 fn trainer(path: &Path) -> Trainer {
@@ -67,6 +68,111 @@ fn a_checkpoint_in_the_first_format_resumes() {
     assert_eq!((saved.epochs, saved.batches, saved.is_finished), (2, 2, false));
     let resumed = run(&mut trainer(&path), 7).unwrap();
     assert!(distance(&resumed, &run(&mut trainer(&path).with_checkpoint(None), usize::MAX).unwrap()) < 1e-3);
+}
+
+/// Three epochs in `bf16`, with steps that are too small for it, unless it stops after `most` events.
+fn run_in_half_precision(path: &Path, most: usize) -> Result<Model> {
+    let (x, y) = grid(16);
+    let mut model = normalized(0.0);
+    model.cast(DType::BF16)?;
+    let checkpoint = Checkpoint::new(path).with_interval(Duration::ZERO).with_resume(true);
+    let trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(1e-3)).with_checkpoint(checkpoint);
+    let mut events = 0;
+    trainer.with_epochs(3).with_batch_size(4).fit_with(&mut model, &Own((x.cast(DType::BF16)?, y)), None, |_| {
+        events += 1;
+        if events < most { Ok(()) } else { Err(Error::invalid("stopped")) }
+    })?;
+    Ok(model)
+}
+
+#[test]
+fn master_weights_are_resumed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (whole, cut) = (folder.path().join("whole"), folder.path().join("cut"));
+    run_in_half_precision(&whole, usize::MAX).unwrap();
+    assert!((0..99).position(|_| run_in_half_precision(&cut, 2).is_ok()) > Some(5));
+    assert!(fs::read(&cut).unwrap() == fs::read(&whole).unwrap());
+}
+
+#[test]
+fn a_checkpoint_in_the_second_format_resumes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/checkpoint-v2.safetensors"), &path).unwrap();
+    let saved = Checkpoint::new(&path).saved_run().unwrap().unwrap();
+    assert_eq!((saved.epochs, saved.batches, saved.is_finished), (1, 2, false));
+    let resumed = run_in_half_precision(&path, 9).unwrap();
+    assert!(distance(&resumed, &run_in_half_precision(&folder.path().join("whole"), usize::MAX).unwrap()) < 0.01);
+}
+
+#[test]
+fn the_first_format_resumes_with_a_dataset_that_has_no_fingerprint() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    // The first format gave only the count of such a dataset.
+    let mut bytes = include_bytes!("../fixtures/checkpoint-v1.safetensors").to_vec();
+    let old = r#" with the fingerprint 2b0a8617262424db\""#;
+    let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+    bytes.splice(at..at + old.len(), format!("{:1$}", r#"\""#, old.len()).into_bytes());
+    fs::write(&path, bytes).unwrap();
+    let mut model = normalized(0.2);
+    let mut resumed = trainer(&path);
+    resumed.fit(&mut model, &Own(grid(30)), Some(&grid(9))).unwrap();
+    assert_eq!(resumed.history()[0].duration, Duration::ZERO);
+    let mut whole = trainer(&path).with_checkpoint(None);
+    assert!(distance(&model, &run(&mut whole, usize::MAX).unwrap()) < 1e-3);
+    assert!((resumed.history()[2].loss - whole.history()[2].loss).abs() < 1e-3);
+}
+
+#[test]
+fn code_that_gives_other_results_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    let fit = |cap: f64, rates: [f64; 4], data: &dyn Dataset| {
+        let loss = Loss::from_fn(move |guesses, _| guesses.array()?.square()?.minimum(cap)?.mean(..));
+        let trainer = Trainer::new(loss, Optimizer::sgd(Schedule::listed(rates.into())?)).with_batch_size(500);
+        let mut trainer = trainer.with_epochs(1).with_checkpoint(Checkpoint::new(&path).with_resume(true));
+        trainer.fit(&mut normalized(0.0), data, None)
+    };
+    let ((x, y), rates) = (grid(1000), [0.1; 4]);
+    let last_differs = Tensor::concat(&[y.narrow(0, 0, 999).unwrap(), y.narrow(0, 0, 1).unwrap().add(7).unwrap()], 0);
+    (0..2).for_each(|_| drop(fit(4.0, rates, &Own(grid(1000))).unwrap()));
+    let cases = [
+        (fit(4.0, rates, &Own((x.neg().unwrap(), y))), "the fingerprint of the training data's inputs is"),
+        (fit(4.0, rates, &Own((x, last_differs.unwrap()))), "the fingerprint of the training data's truths is"),
+        (fit(4.0, [0.1, 0.1, 0.2, 0.1], &Own(grid(1000))), "the fingerprint of the schedule for learn_rate is"),
+        (fit(9.0, rates, &Own(grid(1000))), "the loss is another function"),
+    ];
+    for (result, expected) in cases {
+        let message = result.unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+/// Its inputs are shifted a little further each time.
+struct Augmented((Tensor, Tensor), Cell<f64>);
+
+impl Dataset for Augmented {
+    fn count(&self) -> Result<usize> {
+        self.0.count()
+    }
+
+    fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
+        let (x, truths) = self.0.batch(indices, device)?;
+        Ok((x.array()?.add(self.1.replace(self.1.get() + 1e-3))?.into(), truths))
+    }
+}
+
+#[test]
+fn random_inputs_are_compared_by_their_truths() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    let fit =
+        |data, shift: f64| trainer(&path).fit(&mut normalized(0.0), &Augmented(data, shift.into()), Some(&grid(9)));
+    fit(grid(30), 0.0).unwrap();
+    assert_eq!(fit(grid(30), 0.5).unwrap().duration, Duration::ZERO);
+    let error = fit((grid(30).0, grid(30).1.zeros_like().unwrap()), 0.0).unwrap_err();
+    assert!(error.to_string().contains("the training data's truths"), "{error}");
 }
 
 #[test]
@@ -131,7 +237,7 @@ fn only_a_whole_checkpoint_is_resumed_or_replaced() {
         (b"my notes".to_vec(), "this is not a checkpoint"),
         (normalized(0.2).to_bytes().unwrap(), "this is not a checkpoint; move the file"),
         (whole[..whole.len() - 1].to_vec(), "or is damaged"),
-        (edited(r#"version\":1"#, r#"version\":2"#), "the format version is 2, but this sinew reads version 1"),
+        (edited(r#"version\":2"#, r#"version\":3"#), "the format version is 3, but this sinew reads 1 to 2"),
         (
             edited(r#"batches\":0,\"total_loss\":0.0"#, r#"batches\":99,\"total_loss\":0 "#),
             "the checkpoint is damaged: its counts",

@@ -2,6 +2,7 @@
 
 mod any_input;
 mod checkpoints;
+mod counts;
 #[cfg(feature = "cuda")]
 mod gpus;
 mod half;
@@ -9,6 +10,8 @@ mod losses;
 mod memory;
 mod optimizers;
 mod parallel;
+mod range;
+mod reuse;
 mod samples;
 mod threads;
 mod trainer;

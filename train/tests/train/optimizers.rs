@@ -21,7 +21,7 @@ fn the_first_update_follows_the_definitions() {
         let mut weights = tensor([1.0f32, 2.0]);
         optimizer.update(7, &mut weights, &tensor([3.0f32, -4.0])).unwrap();
         assert_near(&weights, &expected);
-        assert_near(optimizer.average(7).unwrap(), &expected.map(|weight| weight * 9.0 / 11.0));
+        assert_near(&optimizer.average(7).unwrap().unwrap(), &expected);
     }
 }
 
@@ -33,11 +33,16 @@ fn adams_kernel_gives_the_bits_of_its_formula() {
         let run = |contiguous: bool| {
             let (mut optimizer, mut weights) = (optimizer.clone().with_grad_clip(0.0), noise(0, &[len]));
             for step in 1..8 {
-                let strided = noise(step, &[len, 2]).at(1, 0).unwrap();
+                // The squares of some elements overflow in the second step.
+                let scale = if step == 2 { 2e19 } else { 1.0 };
+                let strided = noise(step, &[len, 2]).mul(scale).unwrap().at(1, 0).unwrap();
                 let gradient = if contiguous { strided.contiguous().unwrap() } else { strided };
                 optimizer.update(0, &mut weights, &gradient).unwrap();
             }
-            (weights.to_vec::<f32>().unwrap(), optimizer.average(0).map(|average| average.to_vec::<f32>().unwrap()))
+            (
+                weights.to_vec::<f32>().unwrap(),
+                optimizer.average(0).unwrap().map(|average| average.to_vec::<f32>().unwrap()),
+            )
         };
         assert!(run(true) == run(false), "{len} weights");
     }

@@ -1,4 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use sinew_layers::{
@@ -9,7 +11,7 @@ use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_train::{CategoricalCrossentropy, Checkpoint, Dataset, Event, L2Distance, Loss, Optimizer, Ranks, Trainer};
 
-use crate::samples::{distance, grid, initialized, normalized, sequences};
+use crate::samples::{Words, distance, grid, initialized, normalized, sequences};
 use crate::threads::job;
 
 fn classifier(seed: u64) -> Model {
@@ -20,20 +22,6 @@ fn classifier(seed: u64) -> Model {
 fn sgd(loss: impl Into<Loss>) -> Trainer {
     let optimizer = Optimizer::sgd(0.05).with_grad_clip(0.0).with_weight_decay(0.1).with_averages(false);
     Trainer::new(loss, optimizer).with_epochs(10).with_batch_size(9).with_dev_batch_size(4)
-}
-
-/// Sequences in, and one array of all their labels out.
-struct Words((Vec<Tensor>, Vec<Tensor>));
-
-impl Dataset for Words {
-    fn count(&self) -> Result<usize> {
-        self.0.count()
-    }
-
-    fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
-        let (x, labels) = self.0.batch(indices, device)?;
-        Ok((x, Tensor::concat(&labels.tensors(), 0)?.into()))
-    }
 }
 
 /// Scales only a batch that has a first coordinate above 1, so some ranks get no gradient. `never` gets none at all.
@@ -57,7 +45,14 @@ fn any_number_of_ranks_trains_as_one_does() {
     let per_word = Loss::from_fn(|guesses, _| guesses.ragged()?.data().square()?.mean(..))
         .with_count(|guesses, _| Ok(guesses.ragged()?.data().len()));
     let (lists, words) = (sequences(), Words(sequences()));
-    let cases: [(_, Loss, Model, &(dyn Dataset + Sync)); 10] = [
+    let own = Loss::from_fn(|guesses, _| guesses.array()?.square()?.mean(..));
+    let masked = Loss::from_fn(|guesses, truths| {
+        let mask = truths.array()?.ne(1)?.cast(DType::F32)?;
+        guesses.array()?.at(1, 0)?.mul(&mask)?.sum(..)?.div(&mask.sum(..)?.maximum(1.0)?)
+    });
+    let cases: [(_, Loss, Model, &(dyn Dataset + Sync)); 12] = [
+        ("an own mean over words", own, chain((list2array(), classifier(0))), &words),
+        ("an own mean over some rows", masked, classifier(0), &rows),
         ("a mean over rows", CategoricalCrossentropy::new().into(), classifier(0), &rows),
         ("a sum over rows", sum(CategoricalCrossentropy::new()), classifier(0), &rows),
         ("a mean over sequences", CategoricalCrossentropy::over_sequences().into(), tagger.clone(), &lists),
@@ -189,10 +184,17 @@ fn ranks_that_disagree_stop_with_what_differs() {
 #[test]
 fn ranks_that_drift_apart_are_stopped() {
     for message in job(2, |ranks| {
-        let odd = ranks.rank() == 1;
-        let rate = sinew_train::Schedule::from_fn(move |step| if odd && step == 3 { 0.2 } else { 0.1 });
+        let rate = if ranks.rank() == 1 { 0.2 } else { 0.1 };
+        // The ranks' schedules are alike when they are compared.
+        let has_begun = Arc::new(AtomicBool::new(false));
+        let seen = has_begun.clone();
+        let rate = sinew_train::Schedule::from_fn(move |step| if step == 3 && seen.load(Relaxed) { rate } else { 0.1 });
         let mut trainer = Trainer::new(CategoricalCrossentropy::new(), Optimizer::sgd(rate)).with_ranks(ranks);
-        trainer.fit(&mut classifier(0), &grid(11), None).unwrap_err().to_string()
+        let begin = |_| {
+            has_begun.store(true, Relaxed);
+            Ok(())
+        };
+        trainer.fit_with(&mut classifier(0), &grid(11), None, begin).unwrap_err().to_string()
     }) {
         assert!(message.starts_with("rank 1: the parameters differ from those of rank 0 after epoch 4"), "{message}");
     }

@@ -1,8 +1,9 @@
 //! Small data sets and models. The data is the same to the bit on every machine, as a fingerprint needs.
 
-use sinew_layers::{Init, Model, batch_norm, chain, relu, softmax};
-use sinew_ops_core::Tensor;
+use sinew_layers::{Init, Model, Value, batch_norm, chain, relu, softmax};
+use sinew_ops_core::{Device, Result, Tensor};
 use sinew_ops_cpu::cpu;
+use sinew_train::Dataset;
 
 /// Points whose class is their largest coordinate.
 pub(crate) fn grid(count: usize) -> (Tensor, Tensor) {
@@ -15,6 +16,33 @@ pub(crate) fn grid(count: usize) -> (Tensor, Tensor) {
 pub(crate) fn sequences() -> (Vec<Tensor>, Vec<Tensor>) {
     let (lengths, (x, y)) = ([1, 9, 2, 0, 14, 3, 1, 7, 0, 2, 5], grid(44));
     (x.split(lengths, 0).unwrap(), y.split(lengths, 0).unwrap())
+}
+
+/// The same examples, without a fingerprint.
+pub(crate) struct Own(pub(crate) (Tensor, Tensor));
+
+impl Dataset for Own {
+    fn count(&self) -> Result<usize> {
+        self.0.count()
+    }
+
+    fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
+        self.0.batch(indices, device)
+    }
+}
+
+/// Sequences in, and one array of all their labels out.
+pub(crate) struct Words(pub(crate) (Vec<Tensor>, Vec<Tensor>));
+
+impl Dataset for Words {
+    fn count(&self) -> Result<usize> {
+        self.0.count()
+    }
+
+    fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
+        let (x, labels) = self.0.batch(indices, device)?;
+        Ok((x, Tensor::concat(&labels.tensors(), 0)?.into()))
+    }
 }
 
 pub(crate) fn initialized(model: impl Into<Model>, init: Init) -> Model {

@@ -51,7 +51,7 @@ pub(super) fn check_optimizer(case: &Case<'_>) -> Outcome {
             continue;
         }
         case.compare_value(&format!("params after step {number}"), &Value::from(&params), &step["params"])?;
-        let averages: Vec<_> = (0..params.len()).filter_map(|id| optimizer.average(id)).collect();
+        let averages: Vec<_> = (0..params.len()).filter_map(|id| optimizer.biased_average(id)).collect();
         if step["averages"].is_null() && !averages.is_empty() {
             return Err(Failure::Wrong("there are averages, although they are off".into()));
         }

@@ -1,0 +1,78 @@
+//! Losses that are means over something other than the examples.
+
+use sinew_layers::{Init, Model, Value, chain, linear, list2array, softmax_activation, with_array};
+use sinew_ops_core::{DType, Result, Tensor};
+use sinew_ops_cpu::cpu;
+use sinew_train::{CategoricalCrossentropy, Dataset, Loss, Optimizer, Trainer};
+
+use crate::samples::{Words, initialized, sequences};
+use crate::threads::job;
+
+fn all_words(value: &Value) -> Result<Tensor> {
+    Tensor::concat(&value.tensors(), 0)
+}
+
+fn over_words() -> Loss {
+    Loss::from_fn(|guesses, truths| all_words(guesses)?.sub(&all_words(truths)?)?.square()?.mean(..))
+}
+
+/// The weight of each of two ranks after one step from 0, on one word whose truth is 1 and nine whose truth is 0.
+fn one_step(
+    loss: Loss,
+    wrap: fn(Model) -> Model,
+    gather: fn((Vec<Tensor>, Vec<Tensor>)) -> Box<dyn Dataset>,
+) -> Vec<Result<f32>> {
+    job(2, |ranks| {
+        let words = |count, value: f64| Tensor::full([count, 1], value, DType::F32, cpu());
+        let data = gather((vec![words(1, 1.0)?, words(9, 1.0)?], vec![words(1, 1.0)?, words(9, 0.0)?]));
+        let mut layer = initialized(linear(1).inputs(1), Init::new());
+        layer.set_param("W", words(1, 0.0)?)?;
+        let mut model = wrap(layer);
+        let trainer = Trainer::new(loss.clone(), Optimizer::sgd(1.0).with_grad_clip(0.0));
+        trainer.with_epochs(1).with_ranks(ranks).fit(&mut model, &*data, None)?;
+        model.output_layer().param("W")?.to_vec().map(|weights| weights[0])
+    })
+}
+
+#[test]
+fn ranks_take_the_step_of_a_mean_over_words_or_ask_for_its_count() {
+    let counted = over_words().with_count(|guesses, _| Ok(all_words(guesses)?.len()));
+    let of_lists = one_step(counted, with_array, |data| Box::new(data));
+    let of_arrays = one_step(over_words(), |layer| chain((list2array(), layer)), |data| Box::new(Words(data)));
+    for weight in of_lists.into_iter().chain(of_arrays).map(Result::unwrap) {
+        assert!((weight - 0.2).abs() < 1e-6, "{weight}");
+    }
+    for error in one_step(over_words(), with_array, |data| Box::new(data)).into_iter().map(Result::unwrap_err) {
+        assert!(error.to_string().starts_with("what is this loss a mean over?"), "{error}");
+    }
+}
+
+#[test]
+fn reported_losses_do_not_depend_on_the_batch_size() {
+    let layer = || initialized(chain((linear(3).inputs(3), softmax_activation())), Init::new());
+    let (tagger, flat) = (with_array(layer()), chain((list2array(), layer())));
+    let (lists, words) = (sequences(), Words(sequences()));
+    let per_word = Loss::from_fn(|guesses, _| all_words(guesses)?.square()?.mean(..));
+    let per_sequence =
+        Loss::from_fn(|guesses, _| all_words(guesses)?.square()?.sum(..)?.div(guesses.list()?.len() as f64));
+    let cases: [(_, Loss, _, &dyn Dataset); 6] = [
+        ("built in, over words", CategoricalCrossentropy::new().into(), &flat, &words),
+        ("built in, over sequences", CategoricalCrossentropy::over_sequences().into(), &tagger, &lists),
+        ("counted", per_word.clone().with_count(|guesses, _| Ok(all_words(guesses)?.len())), &tagger, &lists),
+        ("over the words of an array", per_word.clone(), &flat, &words),
+        ("over the words of a list", per_word, &tagger, &lists),
+        ("over sequences", per_sequence, &tagger, &lists),
+    ];
+    for (name, loss, model, data) in cases {
+        let (x, truths) = data.batch(&Vec::from_iter(0..11), cpu()).unwrap();
+        let whole = loss.value(model.predict::<Value>(x).unwrap(), truths).unwrap().item::<f32>().unwrap();
+        for size in [1, 4, 11] {
+            let trainer =
+                Trainer::new(loss.clone(), Optimizer::sgd(0.0)).with_batch_size(size).with_dev_batch_size(size);
+            let epoch = trainer.with_epochs(1).fit(&mut model.clone(), data, Some(data)).unwrap();
+            for got in [epoch.loss, epoch.dev.unwrap().loss] {
+                assert!((got / f64::from(whole) - 1.0).abs() < 1e-5, "{name} in batches of {size}: {got}, not {whole}");
+            }
+        }
+    }
+}
