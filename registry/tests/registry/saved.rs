@@ -39,6 +39,25 @@ fn the_first_format_still_loads() {
 }
 
 #[test]
+fn only_in_the_first_format_may_a_file_override_its_config() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let registry = Registry::new();
+    let config: Config = "[model]\n@layers = Dropout.v1\nrate = 0.5\n[private]\nkey = 1".parse()?;
+    SavedModel::new(registry.fill(&config)?, registry.build(&config, "model")?).save(&folder, &registry)?;
+    let edit = |name: &str, from: &str, to: &str| {
+        let text = fs::read_to_string(folder.path().join(name)).unwrap();
+        assert!(text.contains(from) && !text.contains("private"), "{text}");
+        fs::write(folder.path().join(name), text.replace(from, to)).unwrap();
+    };
+    edit("config.cfg", "0.5", "0.25");
+    let refusal = SavedModel::load(&folder, &registry, device()).unwrap_err().to_string();
+    assert!(refusal.contains("`dropout_rate` is 0.25 here, but 0.5 in the file"), "{refusal}");
+    edit("meta.json", "\"format_version\": 2", "\"format_version\": 1");
+    assert_eq!(SavedModel::load(&folder, &registry, device())?.model.attr::<f64>("dropout_rate")?, 0.5);
+    Ok(())
+}
+
+#[test]
 fn a_save_replaces_its_own_files_and_no_others() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
