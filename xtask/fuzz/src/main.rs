@@ -6,14 +6,14 @@ mod targets;
 
 // Private modules of other crates. They find each other at the root, as they do at home.
 #[allow(dead_code, unused_imports)]
-#[path = "../../../apps/timm/src/card.rs"]
+#[path = "../../../models/timm/src/card.rs"]
 mod card;
-#[path = "../../../apps/spacy/src/msgpack.rs"]
+#[path = "../../../models/spacy/src/msgpack.rs"]
 mod msgpack;
-#[path = "../../../apps/spacy/src/pattern/mod.rs"]
+#[path = "../../../models/spacy/src/pattern/mod.rs"]
 mod pattern;
 #[allow(dead_code)]
-#[path = "../../../apps/spacy/src/tokenizer/mod.rs"]
+#[path = "../../../models/spacy/src/tokenizer/mod.rs"]
 mod tokenizer;
 
 use std::path::PathBuf;

@@ -127,7 +127,7 @@ fn the_files_of_a_model() {
     let mut wide: serde_json::Value = serde_json::from_str(&meta).unwrap();
     wide["preprocessing"]["columns"] = serde_json::json!({"count": 1u64 << 40, "label": 0, "ignored": []});
     wide["preprocessing"]["shape"][0] = (1u64 << 40).into();
-    let (own, spacy) = ("tests/fixtures/pets-v1", "../spacy/tests/spacy/tiny");
+    let (own, spacy) = ("tests/fixtures/pets-v1", "../../models/spacy/tests/spacy/tiny");
     let cases = [
         // folder, file, its start, its length if that is more, the message
         (own, "model.safetensors", with_header("{}", 1 << 40), 0, "header too large"),
@@ -155,7 +155,8 @@ fn the_files_of_a_model() {
 #[test]
 fn a_file_of_a_model_cannot_be_a_pipe_that_never_ends() {
     let own = ["config.cfg", "model.safetensors"].map(|name| ("tests/fixtures/pets-v1", name));
-    let spacy = ["config.cfg", "tokenizer", "ner/model", "tagger/cfg"].map(|name| ("../spacy/tests/spacy/tiny", name));
+    let spacy = ["config.cfg", "tokenizer", "ner/model", "tagger/cfg"]
+        .map(|name| ("../../models/spacy/tests/spacy/tiny", name));
     for (folder, name) in own.into_iter().chain(spacy) {
         let desk = pets();
         desk.copy_folder(folder.as_ref(), "model");

@@ -60,7 +60,7 @@ fn mistakes_in_using_a_model_are_named() {
     desk.write("numbered.csv", "3000,0,1");
     desk.write("empty.csv", "");
     let cases = [
-        ("inspect tests/../../spacy/tests/spacy/tiny", "this is a spaCy pipeline, which can only predict"),
+        ("inspect tests/../../../models/spacy/tests/spacy/tiny", "this is a spaCy pipeline, which can only predict"),
         ("train pets.cfg --output pets.csv", "pets.csv: this is a file, but a model is saved as a folder"),
         ("eval . pets.csv", ".: expected a saved model"),
         (

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::Desk;
 
-const PREDICT: &str = "predict tests/../../spacy/tests/spacy/tiny";
+const PREDICT: &str = "predict tests/../../../models/spacy/tests/spacy/tiny";
 
 #[test]
 fn each_form_of_input_gives_a_line_for_each_text() {

@@ -50,7 +50,7 @@ fn patterns() -> Seeds {
 }
 
 fn originals() -> Seeds {
-    let original = |(choice, name)| picking(choice, &file(&format!("apps/spacy/tests/spacy/tiny/{name}")));
+    let original = |(choice, name)| picking(choice, &file(&format!("models/spacy/tests/spacy/tiny/{name}")));
     NAMES.iter().enumerate().map(original).collect()
 }
 
