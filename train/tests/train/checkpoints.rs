@@ -136,7 +136,8 @@ fn code_that_gives_other_results_is_refused() {
     };
     let ((x, y), rates) = (grid(1000), [0.1; 4]);
     let last_differs = Tensor::concat(&[y.narrow(0, 0, 999).unwrap(), y.narrow(0, 0, 1).unwrap().add(7).unwrap()], 0);
-    (0..2).for_each(|_| drop(fit(4.0, rates, &Own(grid(1000))).unwrap()));
+    fit(4.0, rates, &Own(grid(1000))).unwrap();
+    assert_eq!(fit(4.0, rates, &Own(grid(1000))).unwrap().duration, Duration::ZERO);
     let cases = [
         (fit(4.0, rates, &Own((x.neg().unwrap(), y))), "the fingerprint of the training data's inputs is"),
         (fit(4.0, rates, &Own((x, last_differs.unwrap()))), "the fingerprint of the training data's truths is"),

@@ -8,6 +8,8 @@ use sinew_train::{CategoricalCrossentropy, Dataset, Loss, Optimizer, Trainer};
 use crate::samples::{Words, initialized, sequences};
 use crate::threads::job;
 
+type Lists = (Vec<Tensor>, Vec<Tensor>);
+
 fn all_words(value: &Value) -> Result<Tensor> {
     Tensor::concat(&value.tensors(), 0)
 }
@@ -17,11 +19,7 @@ fn over_words() -> Loss {
 }
 
 /// The weight of each of two ranks after one step from 0, on one word whose truth is 1 and nine whose truth is 0.
-fn one_step(
-    loss: Loss,
-    wrap: fn(Model) -> Model,
-    gather: fn((Vec<Tensor>, Vec<Tensor>)) -> Box<dyn Dataset>,
-) -> Vec<Result<f32>> {
+fn one_step(loss: Loss, wrap: fn(Model) -> Model, gather: fn(Lists) -> Box<dyn Dataset>) -> Vec<Result<f32>> {
     job(2, |ranks| {
         let words = |count, value: f64| Tensor::full([count, 1], value, DType::F32, cpu());
         let data = gather((vec![words(1, 1.0)?, words(9, 1.0)?], vec![words(1, 1.0)?, words(9, 0.0)?]));

@@ -1,4 +1,4 @@
-use sinew_layers::{Init, Model, UpdateRule, chain, layer_norm, relu, softmax};
+use sinew_layers::{Init, UpdateRule, chain, layer_norm, relu, softmax};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_testkit::{address, assert_close, device, noise, values};
 use sinew_train::{CategoricalCrossentropy, L2Distance, Loss, Optimizer, Trainer};
@@ -31,7 +31,7 @@ fn an_update_is_that_of_f32_rounded_once() -> Result<()> {
 /// The gain of a layer norm after 500 steps towards 2, and its average.
 fn learnt_gain(mut optimizer: Optimizer, dtype: DType) -> Result<[f64; 2]> {
     let x = tensor([[1.0f32, -1.0], [-1.0, 1.0]]).cast(dtype)?;
-    let mut model: Model = layer_norm(2).into();
+    let mut model = layer_norm(2);
     model.initialize(Init::new().input(&x).device(device()))?;
     for _ in 0..500 {
         let (y, backprop) = model.begin_update::<Tensor>(&x)?;
