@@ -67,7 +67,7 @@ impl Destination {
 
     /// The checkpoint that training writes.
     pub(crate) fn checkpoint(&self) -> Option<Checkpoint> {
-        self.checkpoint.clone().map(|checkpoint| checkpoint.with_resume(self.resume))
+        self.checkpoint.clone().map(|checkpoint| checkpoint.with_resume(self.resume).with_overwrite(self.overwrite))
     }
 
     /// The checkpoint that is there, even if this run writes none.

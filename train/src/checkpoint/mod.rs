@@ -31,6 +31,7 @@ pub struct Checkpoint {
     path: PathBuf,
     interval: Duration,
     pub(crate) resume: bool,
+    pub(crate) overwrite: bool,
     last_save: Option<Instant>,
     /// If the file is that of an earlier `fit` of this trainer, the hashes of the model before and after that.
     pub(crate) own_models: Vec<u64>,
@@ -58,6 +59,7 @@ impl Checkpoint {
             path: path.into(),
             interval: Duration::from_secs(300),
             resume: false,
+            overwrite: false,
             last_save: None,
             own_models: Vec::new(),
         }
@@ -69,10 +71,16 @@ impl Checkpoint {
         Self { interval, ..self }
     }
 
-    /// Whether to go on from the file, if there is one. Otherwise a new run starts, and replaces it.
+    /// Whether to go on from the file, if there is one. Otherwise a new run starts.
     #[must_use]
     pub fn with_resume(self, resume: bool) -> Self {
         Self { resume, ..self }
+    }
+
+    /// Whether a new run may replace another that has not finished. By default that is an error.
+    #[must_use]
+    pub fn with_overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
     }
 
     /// The file.

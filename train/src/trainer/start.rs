@@ -67,10 +67,18 @@ impl Trainer {
     /// The file is read even for a new run, to be sure that it may be replaced.
     fn resume(&mut self, model: &mut Model, identity: &Identity, given: u64) -> Result<bool> {
         let Some(checkpoint) = &self.checkpoint else { return Ok(false) };
-        let Some((header, bytes)) = checkpoint.read()?.filter(|_| checkpoint.resume) else { return Ok(false) };
+        let Some((header, bytes)) = checkpoint.read()? else { return Ok(false) };
         let saved = header.saved_run();
         let is_own = !checkpoint.own_models.is_empty();
         let mut obstacle = identity.differences(&header.identity, "in the checkpoint");
+        let place = checkpoint.path().display().to_string();
+        if !checkpoint.resume {
+            let Some(differences) = obstacle.filter(|_| !saved.is_finished && !checkpoint.overwrite) else {
+                return Ok(false);
+            };
+            let message = format!("this is another run, which has not finished ({differences})");
+            return Err(Error::invalid(message + "; `with_overwrite` replaces it").within(place));
+        }
         if is_own && !checkpoint.own_models.contains(&given) {
             obstacle.get_or_insert_with(|| "it holds the unfinished run of another model".to_owned());
         }
@@ -81,7 +89,6 @@ impl Trainer {
             let surplus = format!("it has {} epochs, which is more than the {} asked for", saved.epochs, self.epochs);
             obstacle.get_or_insert(surplus);
         }
-        let place = checkpoint.path().display().to_string();
         match obstacle {
             Some(obstacle) => Err(Error::invalid(format!("cannot resume: {obstacle}")).within(place)),
             None => self.restore(model, &header, &bytes).map(|()| true).map_err(|error| error.within(place)),

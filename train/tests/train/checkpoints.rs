@@ -225,6 +225,19 @@ fn a_trainer_tells_whether_a_checkpoint_is_its_own() {
 }
 
 #[test]
+fn another_unfinished_run_is_replaced_only_on_request() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    run(&mut trainer(&path), 3).unwrap_err();
+    let other = |checkpoint: Checkpoint| run(&mut trainer(&path).with_seed(1).with_checkpoint(checkpoint), usize::MAX);
+    let before = fs::read(&path).unwrap();
+    let refusal = other(Checkpoint::new(&path)).unwrap_err().to_string();
+    assert!(refusal.contains("another run, which has not finished (the seed is 1 here"), "{refusal}");
+    assert!(fs::read(&path).unwrap() == before);
+    other(Checkpoint::new(&path).with_overwrite(true)).unwrap();
+}
+
+#[test]
 fn only_a_whole_checkpoint_is_resumed_or_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run");
