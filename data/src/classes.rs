@@ -58,13 +58,21 @@ impl Classes {
         self.positions.get(label).or_else(|| self.positions.get(&*key(label))).copied()
     }
 
-    /// Two words that differ only in case, a final full stop, control characters or the width of their letters.
+    /// Two spellings of one number, or two words that differ only in case, a final full stop, control characters or the
+    /// width of their letters.
     /// Punctuation and single letters never count, since `.` and `...`, or `a` and `A`, are often classes.
     pub fn look_alikes(&self) -> Option<[&str; 2]> {
         let mut seen = HashMap::new();
         self.names.iter().find_map(|name| {
             let plain: String = name.nfkc().filter(|c| !c.is_control()).flat_map(char::to_lowercase).collect();
             let word = plain.trim_end_matches('.');
+            // Longer digits than `f64` holds are a code.
+            let number = word.parse::<f64>().ok().filter(|number| number.is_finite() && word.len() < 16);
+            if let Some(number) =
+                number.or_else(|| ["false", "true"].iter().position(|it| *it == word).map(|at| at as f64))
+            {
+                return Some([seen.insert(number.to_string(), name.as_str())?, name]);
+            }
             if word.chars().count() < 2 || !word.contains(char::is_alphanumeric) {
                 return None;
             }

@@ -65,6 +65,10 @@ pub enum Input {
 }
 
 impl Input {
+    pub(crate) fn as_row(&self) -> Option<&[f64]> {
+        if let Self::Row(values) = self { Some(values) } else { None }
+    }
+
     /// The error for a model that takes `expected` instead of this.
     pub fn mismatch(&self, expected: impl Display) -> Error {
         let got = match self {

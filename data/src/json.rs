@@ -9,7 +9,8 @@ use crate::{Origin, Result};
 pub(crate) fn starts_record(line: &str) -> bool {
     let line = line.trim();
     let inside = line.trim_start_matches('[').trim_start().strip_prefix('{').map(str::trim_start);
-    line == "[" || inside.is_some_and(|inside| inside.is_empty() || inside.starts_with('"'))
+    let is_list_of_words = line.starts_with("[\"") && serde_json::from_str::<Vec<String>>(line).is_ok();
+    line == "[" || is_list_of_words || inside.is_some_and(|inside| inside.is_empty() || inside.starts_with('"'))
 }
 
 /// The next record, and its line. Blank lines hold none.

@@ -25,6 +25,8 @@ pub struct ReadOptions {
     pub label: Option<Column>,
     /// Says that no column holds the label.
     pub no_label: bool,
+    /// Says that the columns are where the training data had them, whatever their values suggest.
+    pub as_trained: bool,
     /// Columns that are neither inputs nor the label.
     pub ignore: Vec<Column>,
 }

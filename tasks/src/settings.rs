@@ -154,6 +154,7 @@ impl Settings {
         options.encoding = self.parsed("data.encoding")?;
         options.decimal = self.parsed("data.decimal")?;
         options.header = self.get("data.header")?;
+        options.as_trained = self.has("data.label");
         Ok(options)
     }
 

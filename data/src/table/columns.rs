@@ -6,12 +6,16 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_WIDTH;
-use super::header::{Header, is_label_name};
 use super::layout::Layout;
+use super::names::{Header, is_label_name};
 use super::number::is_number;
+use super::range::Range;
 use super::row::Row;
 use super::sheet::Sheet;
 use crate::{Column, Error, Example, Input, Result};
+
+/// Fewer rows than this may be in order by chance.
+const TREND_ROWS: usize = 10;
 
 /// The layout of a model's training data, which a saved model keeps.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -21,12 +25,15 @@ pub struct Columns {
     names: Option<Vec<String>>,
     label: usize,
     ignored: Vec<usize>,
-    /// The least and greatest value of each input. They show when a file without a header has other columns.
+    /// Of each input. They show when a file without a header has other columns.
     #[serde(default)]
-    pub(super) ranges: Vec<[f64; 2]>,
+    pub(super) ranges: Vec<Range>,
     /// The same for a label that is a number.
     #[serde(default)]
-    pub(super) label_range: Option<[f64; 2]>,
+    pub(super) label_range: Option<Range>,
+    /// The inputs that only rose or only fell, as time does. Later files are expected to leave their ranges.
+    #[serde(default)]
+    pub(super) trends: Vec<usize>,
 }
 
 impl Columns {
@@ -64,22 +71,22 @@ impl Columns {
     }
 
     /// Notes the range of each column in the training `examples`.
-    pub fn learn_ranges<'a>(&mut self, examples: impl IntoIterator<Item = &'a Example>) {
-        let widen = |[low, high]: [f64; 2], value: f64| [low.min(value), high.max(value)];
-        for example in examples {
-            if let Input::Row(values) = &example.input {
-                self.ranges.resize(values.len(), [f64::INFINITY, f64::NEG_INFINITY]);
-                self.ranges.iter_mut().zip(values).for_each(|(range, &value)| *range = widen(*range, value));
-            }
-            if let Some(value) = example.number() {
-                self.label_range = Some(widen(self.label_range.unwrap_or([value; 2]), value));
-            }
-        }
+    pub fn learn_ranges(&mut self, examples: &[Example]) {
+        let rows: Vec<_> = examples.iter().filter_map(|example| example.input.as_row()).collect();
+        let column = |input: usize| rows.iter().filter_map(move |row| row.get(input).copied());
+        let inputs = 0..rows.first().map_or(0, |row| row.len());
+        self.ranges = inputs.clone().filter_map(|input| Range::of(column(input))).collect();
+        self.label_range = Range::of(examples.iter().filter_map(Example::number));
+        let is_trend = |&input: &usize| {
+            let is_ordered = column(input).is_sorted() || column(input).is_sorted_by(|a, b| a >= b);
+            is_ordered && rows.len() >= TREND_ROWS && self.ranges[input].0 < self.ranges[input].1
+        };
+        self.trends = inputs.filter(is_trend).collect();
     }
 
     /// The least and greatest value of each input, if they [were learnt](Self::learn_ranges).
-    pub fn ranges(&self) -> &[[f64; 2]] {
-        &self.ranges
+    pub fn ranges(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.ranges.iter().map(|&Range(low, high)| [low, high])
     }
 
     /// The number of inputs in a row.
@@ -137,6 +144,18 @@ impl Columns {
 
     pub(super) fn label_name(&self) -> Option<&str> {
         Some(&self.names.as_ref()?[self.label])
+    }
+
+    /// The range of each column in a file of this width, which may or may not have the label. It is empty if that
+    /// is not known.
+    pub(super) fn ranges_by_position(&self, width: usize) -> Vec<Option<Range>> {
+        if width != self.count || self.ranges.is_empty() {
+            return self.ranges.iter().copied().map(Some).filter(|_| width == self.ranges.len()).collect();
+        }
+        let mut ranges = vec![None; width];
+        self.input_positions().into_iter().zip(&self.ranges).for_each(|(at, &range)| ranges[at] = Some(range));
+        ranges[self.label] = self.label_range;
+        ranges
     }
 
     /// Where the inputs and the label are in the training data itself.

@@ -1,115 +1,136 @@
-//! Tells a header from a row of data, and finds names in it.
+//! Tells a header from a row of data.
 
 use std::collections::HashMap;
 
-use sinew_ops_core::did_you_mean;
-
+use super::names::is_label_name;
 use super::number::{is_missing, is_number, rough_value};
+use super::range::Range;
 use super::row::Row;
-use crate::classes::nfc;
+use super::{Target, Trained};
 
-/// The names that make a column the label.
-const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
-
-pub(super) fn is_label_name(name: &str) -> bool {
-    LABEL_NAMES.iter().any(|known| name.eq_ignore_ascii_case(known))
-}
+/// So many rows show what a column's values are like.
+const ENOUGH_ROWS: usize = 5;
 
 /// Whether `first` names the columns of the rows `below`, or why it could be either.
-pub(super) fn is_header(first: &Row, below: &[Row]) -> Result<bool, &'static str> {
-    let is_repeated = below.iter().any(|row| row.cells().eq(first.cells()));
-    let texts = || first.cells().enumerate().filter(|(_, cell)| !is_number(cell) && !is_missing(cell));
-    let others = || below.iter().filter(|row| !row.cells().eq(first.cells()));
-    if texts().any(|(at, text)| others().any(|row| row.cell(at) == text)) {
-        return Ok(false);
-    }
+pub(super) fn is_header(first: &Row, below: &[Row], trained: Option<Trained>) -> Result<bool, &'static str> {
+    let is_word = |cell: &str| cell.contains(char::is_alphabetic) && !is_number(cell) && !is_missing(cell);
+    let words: Vec<_> = first.cells().enumerate().filter(|(_, cell)| is_word(cell)).collect();
     if !first.has_numbers() {
-        return Ok(texts().next().is_some());
+        let is_above_number = |&(at, _): &(usize, &str)| below.iter().any(|row| is_number(row.cell(at)));
+        return Ok(words.iter().any(is_above_number) || !words.is_empty() && !below.iter().any(Row::has_numbers));
     }
-    if below.is_empty() {
+    let is_class =
+        |word| matches!(trained, Some(Trained { target: Target::Class(known), .. }) if known.position(word).is_some());
+    let is_value = |&(at, word): &(usize, _)| is_class(word) || below.iter().any(|row| row.cell(at) == word);
+    if below.is_empty() || words.iter().any(is_value) || below.iter().any(|row| row.cells().eq(first.cells())) {
         return Ok(false);
     }
-    if texts().any(|(_, text)| is_label_name(text)) {
+    let numbers = Numbers::new(first, below, trained);
+    // Alone, a `Y` is as likely to be a label as to name it.
+    let names_label = |word: &str| is_label_name(word) && (word.len() > 1 || numbers.count_from(0.0));
+    if words.iter().any(|(_, word)| names_label(word)) {
         return Ok(true);
     }
-    if is_repeated {
-        return Ok(false);
-    }
-    if texts().any(|(at, _)| below.iter().all(|row| is_number(row.cell(at)))) {
+    if words.iter().any(|&(at, _)| below.iter().all(|row| is_number(row.cell(at)))) {
         return Err("it has text above a column of numbers");
     }
-    doubt_about_numbers(first, below).map_or(Ok(false), Err)
+    if numbers.are_far() {
+        return Err("its numbers are far from those below them");
+    }
+    if numbers.are_a_series() {
+        return Err("its numbers form a series");
+    }
+    if numbers.are_ordered() && words.iter().any(|&(at, _)| holds_classes(below, at)) {
+        return Err("its label occurs nowhere else");
+    }
+    Ok(false)
 }
 
-/// Columns are often named by numbers: a data frame's 0, 1, 2, or years, or wavelengths.
-fn doubt_about_numbers(first: &Row, below: &[Row]) -> Option<&'static str> {
-    let columns: Vec<_> = (0..first.len()).filter(|&at| is_number(first.cell(at))).collect();
-    let numbers = |row: &Row| Vec::from_iter(columns.iter().filter_map(|&at| rough_value(row.cell(at))));
-    let own = numbers(first);
-    if !own.is_sorted_by(|a, b| a < b) {
-        return None;
-    }
-    // How far each lies outside the values below it, in units of their range.
-    let distances = columns.iter().zip(&own).map(|(&at, &value)| {
-        let values = || below.iter().filter_map(|row| rough_value(row.cell(at)));
-        let low = values().fold(f64::INFINITY, f64::min);
-        let high = values().fold(f64::NEG_INFINITY, f64::max);
-        (low - value).max(value - high) / (high - low).max(f64::MIN_POSITIVE)
-    });
-    let distances: Vec<_> = distances.collect();
-    let are_years = own.iter().all(|value| value.fract() == 0.0 && (1800.0..2200.0).contains(value));
-    if (below.len() >= 5 || are_years) && distances.iter().all(|&distance| distance > 3.0) {
-        return Some("its numbers are far from those below them");
-    }
-
-    let step = even_step(&own)?;
-    let alike = below.iter().filter(|row| even_step(&numbers(row)) == Some(step)).count();
-    if 2 * alike >= below.len() {
-        return None;
-    }
-    let stands_out = distances.iter().any(|&distance| distance > 0.0);
-    let is_among_fractions = below.iter().any(|row| numbers(row).iter().any(|value| value.fract() != 0.0));
-    let counts = step == 1.0 && (own[0] == 0.0 || own[0] == 1.0 && own.len() > 2);
-    let is_doubtful = match own.len() {
-        2 => counts && (stands_out || is_among_fractions),
-        3 => counts || stands_out && below.len() >= 5,
-        _ => true,
-    };
-    is_doubtful.then_some("its numbers count up")
+/// Whether every value of a column occurs in several rows.
+fn holds_classes(rows: &[Row], at: usize) -> bool {
+    let mut counts = HashMap::<_, usize>::new();
+    rows.iter().for_each(|row| *counts.entry(row.cell(at)).or_default() += 1);
+    rows.len() >= ENOUGH_ROWS && counts.values().all(|&count| count > 1)
 }
 
-/// The step between these numbers, if they are whole and it is always the same.
-fn even_step(numbers: &[f64]) -> Option<f64> {
-    let step = numbers.get(1)? - numbers[0];
-    numbers.windows(2).all(|pair| pair[0].fract() == 0.0 && pair[1] - pair[0] == step).then_some(step)
+/// The numbers of a first row. Columns are often named by them: a data frame's 0, 1, 2, or years, or wavelengths.
+struct Numbers<'a> {
+    below: &'a [Row],
+    columns: Vec<usize>,
+    values: Vec<f64>,
+    /// How far each lies outside its column's other values, in units of their range.
+    distances: Vec<f64>,
+    /// Whether those include the training data's.
+    is_trained: bool,
 }
 
-/// Looks names up exactly or, failing that, in any case and however their accents are encoded.
-pub(super) struct Header<'a> {
-    names: &'a [String],
-    by_key: HashMap<String, Vec<usize>>,
-}
-
-impl<'a> Header<'a> {
-    pub(super) fn new(names: &'a [String]) -> Self {
-        let mut by_key = HashMap::<_, Vec<_>>::new();
-        names.iter().enumerate().for_each(|(at, name)| by_key.entry(key(name)).or_default().push(at));
-        Self { names, by_key }
-    }
-
-    pub(super) fn position(&self, name: &str) -> Result<usize, String> {
-        let Some(alike) = self.by_key.get(&key(name)) else {
-            let hint = did_you_mean(name, self.names.iter().map(String::as_str));
-            return Err(format!("there is no column `{name}`{hint}"));
+impl<'a> Numbers<'a> {
+    fn new(first: &Row, below: &'a [Row], trained: Option<Trained>) -> Self {
+        let number_at = |at| Some((at, rough_value(first.cell(at))?));
+        let (columns, values): (Vec<_>, Vec<_>) = (0..first.len()).filter_map(number_at).unzip();
+        let known = trained.map_or_else(Vec::new, |trained| trained.columns.ranges_by_position(first.filled_len()));
+        let distance = |(&at, &value): (&usize, &f64)| {
+            let known = known.get(at).copied().flatten().into_iter().flat_map(|Range(low, high)| [low, high]);
+            let range = Range::of(below.iter().filter_map(|row| rough_value(row.cell(at))).chain(known));
+            range.map_or(0.0, |range| range.distance(value))
         };
-        let exact: Vec<_> = alike.iter().filter(|&&at| self.names[at] == name).collect();
-        match (&exact[..], &alike[..]) {
-            (&[&at], _) | (_, &[at]) => Ok(at),
-            _ => Err(format!("there is more than one column `{name}`")),
+        let distances = columns.iter().zip(&values).map(distance).collect();
+        Self { below, columns, values, distances, is_trained: !known.is_empty() }
+    }
+
+    fn of_row(&self, row: &Row) -> Vec<f64> {
+        self.columns.iter().filter_map(|&at| rough_value(row.cell(at))).collect()
+    }
+
+    fn are_years(&self) -> bool {
+        self.values.iter().all(|value| value.fract() == 0.0 && (1800.0..2200.0).contains(value))
+    }
+
+    fn are_ordered(&self) -> bool {
+        let values = &self.values;
+        values.len() > 1 && (values.is_sorted_by(|a, b| a < b) || values.is_sorted_by(|a, b| a > b))
+    }
+
+    fn count_from(&self, start: f64) -> bool {
+        self.values.iter().zip(0..).all(|(&value, nth)| value == start + f64::from(nth))
+    }
+
+    fn are_far(&self) -> bool {
+        let is_known = self.below.len() >= ENOUGH_ROWS || self.is_trained || self.are_years();
+        is_known && self.distances.iter().all(|&distance| distance > 3.0)
+    }
+
+    fn are_a_series(&self) -> bool {
+        // Joining a frame of inputs with a series of labels gives 0, 1, 2, 0.
+        let length = match self.values[..] {
+            [0.0, 1.0, 2.0, .., 0.0] => self.values.len() - 1,
+            _ => self.values.len(),
+        };
+        let step_of = |values: &[f64]| even_step(values.get(..length)?);
+        let Some(step) = step_of(&self.values) else { return false };
+        let alike = self.below.iter().filter(|row| step_of(&self.of_row(row)) == Some(step)).count();
+        if 2 * alike >= self.below.len() {
+            return false;
+        }
+        let stands_out = self.distances.iter().any(|&distance| distance > 0.1);
+        let is_among_fractions = self.below.iter().flat_map(|row| self.of_row(row)).any(|value| value.fract() != 0.0);
+        let is_odd = stands_out || is_among_fractions;
+        let counts_from = |start: f64| step == 1.0 && self.values[0] == start;
+        match length {
+            _ if self.are_years() && step.abs() == 1.0 => true,
+            2 => counts_from(0.0) && is_odd,
+            _ if counts_from(0.0) => true,
+            3 | 4 if counts_from(1.0) => is_odd || !self.is_trained,
+            3 => stands_out && self.below.len() >= ENOUGH_ROWS,
+            4 => is_odd,
+            _ => true,
         }
     }
 }
 
-fn key(name: &str) -> String {
-    nfc(name.trim()).to_lowercase()
+/// The step between these numbers, if they are whole and it is always the same.
+pub(super) fn even_step(numbers: &[f64]) -> Option<f64> {
+    let step = numbers.get(1)? - numbers[0];
+    let is_even = numbers.windows(2).all(|pair| pair[0].fract() == 0.0 && pair[1] - pair[0] == step);
+    (is_even && step != 0.0).then_some(step)
 }

@@ -1,7 +1,7 @@
 //! Finds a model's columns in a later file.
 
 use super::Trained;
-use super::header::Header;
+use super::names::Header;
 use super::positions::Positions;
 use super::sheet::Sheet;
 

@@ -7,13 +7,11 @@ const ASK: &str = "set data.decimal or --decimal to \".\" or \",\"";
 /// What stands between thousands in any locale, and nowhere else in a number.
 const GROUP_MARKS: [char; 5] = ['\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 /// What R, pandas, databases, Weka and Excel write for a value that they lack.
-const MISSING: [&str; 19] = [
-    "", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "\\N", "?", "#N/A", "#DIV/0!", "#VALUE!",
-    "#REF!", "#NAME?", "#NUM!", "#NULL!",
-];
+const MISSING: &str = r"NA N/A <NA> NaN -NaN NaT NULL \N ? #N/A #NA #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL!";
 
+/// Python's `None` counts only in that case, since `none` is a common class.
 pub(super) fn is_missing(cell: &str) -> bool {
-    MISSING.contains(&cell)
+    cell.is_empty() || cell == "None" || MISSING.split(' ').any(|mark| cell.eq_ignore_ascii_case(mark))
 }
 
 pub(super) fn is_number(cell: &str) -> bool {

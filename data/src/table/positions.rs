@@ -1,8 +1,10 @@
 //! Matches a later file's columns by position, and looks in its first rows for signs that they have moved.
 
 use super::columns::describe;
-use super::header::is_label_name;
+use super::header::even_step;
+use super::names::is_label_name;
 use super::number::{Numbers, is_missing, rough_value};
+use super::range::Range;
 use super::sheet::Sheet;
 use super::{Target, Trained, quoted};
 
@@ -10,6 +12,8 @@ use super::{Target, Trained, quoted};
 const FEW_ROWS: usize = 10;
 /// The most columns that are compared with each other, pair by pair.
 const MOST_COMPARED: usize = 64;
+/// Data may drift this far outside a range, in units of its width.
+const DRIFT: f64 = 1.0;
 
 pub(super) struct Positions<'a> {
     sheet: &'a Sheet,
@@ -43,9 +47,12 @@ impl<'a> Positions<'a> {
         if self.kept.len() == columns.count() {
             let inputs: Vec<_> = columns.input_positions().into_iter().map(|at| self.kept[at]).collect();
             let label = self.kept[columns.label()];
-            self.expect_known_labels(label)?;
-            self.expect_no_better_fit(&inputs, Some(label))?;
-            self.expect_no_swaps(&inputs, Some(label))?;
+            if !self.sheet.options.as_trained {
+                self.expect_known_labels(label)?;
+                self.expect_no_ids(&inputs, label)?;
+                self.expect_no_better_fit(&inputs, Some(label))?;
+                self.expect_no_swaps(&inputs, Some(label))?;
+            }
             return Ok((inputs, Some(label)));
         }
         if needs_label {
@@ -61,7 +68,7 @@ impl<'a> Positions<'a> {
 
     /// Where the training data had no names, a header that has the label in another place may have moved the inputs too.
     fn expect_no_label_elsewhere(&self) -> Result<(), String> {
-        let Some(names) = &self.sheet.names else { return Ok(()) };
+        let Some(names) = self.sheet.names.as_ref().filter(|_| !self.sheet.options.as_trained) else { return Ok(()) };
         let columns = self.trained.columns;
         let usual = self.kept.get(columns.label()).filter(|_| self.kept.len() == columns.count());
         // Without a column to spare, a `y` is a coordinate.
@@ -118,17 +125,39 @@ impl<'a> Positions<'a> {
         ))
     }
 
+    /// A first input that numbers the rows, and didn't in training, may be an id in front of the inputs.
+    fn expect_no_ids(&self, inputs: &[usize], label: usize) -> Result<(), String> {
+        let Trained { columns, needs_label, .. } = self.trained;
+        let first = self.kept[0];
+        if needs_label || columns.ranges.is_empty() || columns.trends.contains(&0) || inputs[0] != first {
+            return Ok(());
+        }
+        let numbers: Vec<_> = self.sheet.sample().iter().filter_map(|row| rough_value(row.cell(first))).collect();
+        let is_named = self.sheet.names.as_ref().is_some_and(|names| names[first].eq_ignore_ascii_case("id"));
+        if !is_named && (numbers.len() < 4 || even_step(&numbers) != Some(1.0)) {
+            return Ok(());
+        }
+        Err(format!(
+            "these rows could be the inputs with their label, or the inputs behind an id, since {} numbers the rows; \
+             give --label {label} for the first, or --ignore {first}",
+            describe(&self.sheet.names, first)
+        ))
+    }
+
     /// The input in the label's place must not be the label, with an input missing before it.
     fn expect_no_labels_among(&self, inputs: &[usize]) -> Result<(), String> {
         let Trained { columns, target, .. } = self.trained;
         let place = self.kept[columns.label().min(self.kept.len() - 1)];
-        let range = inputs.iter().position(|&at| at == place).and_then(|input| columns.ranges.get(input));
+        let Some(input) = inputs.iter().position(|&at| at == place).filter(|_| inputs.len() > 1) else { return Ok(()) };
+        let Some(&range) = columns.ranges.get(input) else { return Ok(()) };
         let rows = self.sheet.sample();
-        let (Some(&range), true) = (range, inputs.len() > 1) else { return Ok(()) };
         let is_outside = match target {
-            Target::Class(_) => self.count_outside(place, range) > 0,
-            // Any number could be a label, so it takes more to tell them from a few rows that extrapolate.
-            Target::Number => rows.len() >= FEW_ROWS && self.is_strange(place, range),
+            Target::Class(_) => self.count_outside(place, range, 0.0) > 0,
+            // Any number could be a label, so it takes more to tell them from rows that extrapolate.
+            Target::Number if rows.len() < FEW_ROWS || columns.trends.contains(&input) => {
+                self.is_strange(place, range, 3.0 * DRIFT)
+            }
+            Target::Number => self.is_strange(place, range, 0.0),
         };
         let labels = rows.iter().filter(|row| self.could_be_label(row.cell(place))).count();
         let are_labels = if let Target::Number = target { 10 * labels >= 9 * rows.len() } else { labels == rows.len() };
@@ -146,13 +175,15 @@ impl<'a> Positions<'a> {
     /// The first or the last columns must not be more like the training data's inputs than the chosen ones are.
     fn expect_no_better_fit(&self, inputs: &[usize], label: Option<usize>) -> Result<(), String> {
         let columns = self.trained.columns;
-        let strange = |inputs: &[usize]| self.strange(inputs).count();
-        let is_label_strange = label.zip(columns.label_range).is_some_and(|(at, range)| self.is_strange(at, range));
-        let own = strange(inputs) + usize::from(is_label_strange);
-        let others = [&self.kept[..inputs.len()], &self.kept[self.kept.len() - inputs.len()..]];
-        let Some(better) = others.into_iter().find(|&other| own > 0 && other != inputs && strange(other) < own) else {
+        // With a trend among the inputs, the label may have one too.
+        let label_range = columns.label_range.filter(|_| columns.trends.is_empty());
+        let is_label_strange = label.zip(label_range).is_some_and(|(at, range)| self.is_strange(at, range, DRIFT));
+        if !is_label_strange && self.strange(inputs, DRIFT).next().is_none() {
             return Ok(());
-        };
+        }
+        let fits = |other: &&[usize]| *other != inputs && self.strange(other, 0.0).next().is_none();
+        let others = [&self.kept[..inputs.len()], &self.kept[self.kept.len() - inputs.len()..]];
+        let Some(better) = others.into_iter().find(fits) else { return Ok(()) };
         let first = confirmation(label);
         Err(format!(
             "these rows could have their columns where the training data did, or the inputs in columns {} to {}, whose \
@@ -165,8 +196,9 @@ impl<'a> Positions<'a> {
 
     /// No two columns may be unlike their own input and like another that is missing its values.
     fn expect_no_swaps(&self, inputs: &[usize], label: Option<usize>) -> Result<(), String> {
-        let strange: Vec<_> = self.strange(inputs).take(MOST_COMPARED).collect();
-        let fits_elsewhere = |&&(at, _): &&(usize, _)| strange.iter().any(|&(_, range)| !self.is_strange(at, range));
+        let strange: Vec<_> = self.strange(inputs, 0.0).take(MOST_COMPARED).collect();
+        let fits_elsewhere =
+            |&&(at, _): &&(usize, _)| strange.iter().any(|&(_, range)| !self.is_strange(at, range, 0.0));
         let mut moved = strange.iter().filter(fits_elsewhere).map(|&(at, _)| describe(&self.sheet.names, at));
         let (Some(one), Some(other)) = (moved.next(), moved.next()) else { return Ok(()) };
         Err(format!(
@@ -176,14 +208,16 @@ impl<'a> Positions<'a> {
         ))
     }
 
-    /// The columns that are mostly outside their input's range, with that range.
-    fn strange(&self, inputs: &[usize]) -> impl Iterator<Item = (usize, [f64; 2])> {
-        let ranges = self.trained.columns.ranges.iter().copied();
-        inputs.iter().copied().zip(ranges).filter(|&(at, range)| self.is_strange(at, range))
+    /// The columns that are mostly more than `slack` widths outside their input's range, with that range.
+    fn strange(&self, inputs: &[usize], slack: f64) -> impl Iterator<Item = (usize, Range)> {
+        let columns = self.trained.columns;
+        let all = inputs.iter().copied().zip(columns.ranges.iter().copied()).enumerate();
+        let steady = all.filter(|(input, _)| columns.trends.binary_search(input).is_err()).map(|(_, column)| column);
+        steady.filter(move |&(at, range)| self.is_strange(at, range, slack))
     }
 
-    fn is_strange(&self, at: usize, range: [f64; 2]) -> bool {
-        2 * self.count_outside(at, range) > self.sheet.sample().len()
+    fn is_strange(&self, at: usize, range: Range, slack: f64) -> bool {
+        2 * self.count_outside(at, range, slack) > self.sheet.sample().len()
     }
 
     fn could_be_label(&self, cell: &str) -> bool {
@@ -194,22 +228,25 @@ impl<'a> Positions<'a> {
             }
             Target::Number => {
                 let range = self.trained.columns.label_range;
-                rough_value(cell).zip(range).is_some_and(|(value, [low, high])| (low..=high).contains(&value))
+                rough_value(cell).zip(range).is_some_and(|(value, range)| range.distance(value) <= 0.0)
             }
         }
     }
 
-    /// How many of the first rows have text, or a number outside the range, in a column.
-    fn count_outside(&self, at: usize, [low, high]: [f64; 2]) -> usize {
+    /// How many of the first rows have text in a column, or a number more than `slack` widths outside the range.
+    fn count_outside(&self, at: usize, range: Range, slack: f64) -> usize {
         let rows = self.sheet.sample();
-        let margin = if rows.len() < FEW_ROWS { (high - low) / 10.0 } else { 0.0 };
-        let is_inside = |value: f64| (low - margin..=high + margin).contains(&value);
-        let is_outside = |cell: &&str| !is_missing(cell) && !self.numbers.rough_value(cell).is_some_and(is_inside);
+        let slack = if rows.len() < FEW_ROWS { slack.max(0.1) } else { slack };
+        let is_inside = |value: f64| range.distance(value) <= slack;
+        let is_outside = |cell: &&str| match self.numbers.rough_value(cell) {
+            Some(value) if value.is_finite() => !is_inside(value),
+            _ => !is_missing(cell),
+        };
         rows.iter().map(|row| row.cell(at)).filter(is_outside).count()
     }
 }
 
 /// The flag that says that the label is where it was expected.
 fn confirmation(label: Option<usize>) -> String {
-    label.map_or("--no-label".to_owned(), |label| format!("--label {label}"))
+    label.map_or("--no-label".to_owned(), |label| format!("--label {label} (or data.label)"))
 }

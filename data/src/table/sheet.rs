@@ -5,7 +5,8 @@ use std::collections::{HashSet, VecDeque};
 use serde_json::{Map, Value};
 
 use super::csv::{SPACES, Splitter};
-use super::header::{Header, is_header};
+use super::header::is_header;
+use super::names::Header;
 use super::number::Numbers;
 use super::row::{Row, body, usual_len};
 use super::{Trained, delimiter};
@@ -106,7 +107,7 @@ impl Sheet {
         if is_named || trained.is_some_and(|trained| trained.columns.are_named_in(first)) {
             return Ok(true);
         }
-        is_header(first, below).map_err(|doubt| {
+        is_header(first, below, trained).map_err(|doubt| {
             let message = format!("this row could be a header or data, since {doubt}");
             self.origin().at_line(first.line).error(message + "; set data.header or --header to true or false")
         })
@@ -199,7 +200,12 @@ fn title_count(rows: &[Row], width: usize) -> usize {
             return is_above_header || !could_be_header(row) || below.first().is_some_and(|next| next.is_comment);
         }
         // A row that is nearly full must have the header below it, or it is a header that lacks a name.
-        filled(row) < width && is_above_header || (1..=width / 2).contains(&filled(row)) && !row.has_numbers()
+        if filled(row) < width && is_above_header {
+            return true;
+        }
+        // A row of data may have nothing but its label.
+        let is_label = row.cell(0).is_empty() || below.iter().any(|other| other.cell(0) == row.cell(0));
+        2 * filled(row) <= width && !row.has_numbers() && !is_label
     };
     rows.iter().enumerate().take_while(is_title).count()
 }

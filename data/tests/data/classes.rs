@@ -22,7 +22,15 @@ fn spellings_that_mean_the_same_are_one_class() {
 #[test]
 fn only_words_that_people_would_take_for_one_look_alike() {
     let look_alike = |pair: [&str; 2]| Classes::new(pair.map(String::from).into()).look_alikes().is_some();
-    for pair in [["cat", "CAT"], ["cat", "cat."], ["cat", "ｃａｔ"], ["cat", "cat\0"]] {
+    for pair in [
+        ["cat", "CAT"],
+        ["cat", "cat."],
+        ["cat", "ｃａｔ"],
+        ["cat", "cat\0"],
+        ["1", "+1"],
+        ["0.5", "0.50"],
+        ["1", "TRUE"],
+    ] {
         assert!(look_alike(pair), "{pair:?}");
     }
     for pair in [[".", "..."], ["a", "A"], ["PRP", "PRP$"], ["1", "-1"], ["--", "--."]] {

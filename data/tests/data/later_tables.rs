@@ -83,6 +83,32 @@ fn shifted_columns_show_by_their_ranges() {
 }
 
 #[test]
+fn an_id_shows_by_its_counting() {
+    let model = Model::trained(FLOWERS, "", Target::Number);
+    let numbered = "51,30,0\n52,20,1\n53,40,2\n54,25,0";
+    assert_has(&model.predict(numbered, ""), &["behind an id, since column 1 numbers the rows", "--ignore 0"]);
+    assert_has(&model.predict("id,a,b\n52,30,1", ""), &["behind an id"]);
+}
+
+#[test]
+fn later_times_are_not_taken_for_shifted_columns() {
+    let rows =
+        |times: std::ops::Range<u32>| String::from_iter(times.map(|t| format!("{t},{}\n", f64::from(t) / 2.0 + 0.25)));
+    let model = Model::trained(&rows(0..100), "", Target::Number);
+    for later in [120..121, 100..130, 400..430] {
+        assert_eq!(model.read(&rows(later.clone()), "", true).split('|').count(), later.len());
+    }
+}
+
+#[test]
+fn the_training_data_helps_to_tell_a_header() {
+    let model = Model::classifier("50,30,Y\n60,20,N\n55,40,N");
+    assert_eq!(model.predict("59,25,Y\n51,35,N", ""), "[59.0, 25.0] | [51.0, 35.0]");
+    assert_has(&model.predict("400,450\n51,35", ""), &["could be a header or data"]);
+    assert_eq!(Model::classifier("0,0,a\n1,4,b\n0,2,a").predict("0,1\n1,3\n0,4", "").split('|').count(), 3);
+}
+
+#[test]
 fn swapped_columns_show_by_their_ranges() {
     let model = Model::classifier(FLOWERS);
     assert_has(&model.predict("31,52\n22,61", ""), &["column 1 and column 2 have the values of other", "--no-label"]);
@@ -100,6 +126,8 @@ fn the_label_is_not_taken_for_the_last_input() {
     let regression = Model::trained(FLOWERS, "", Target::Number);
     assert_has(&regression.predict(&"31,0.5\n22,1.5\n".repeat(5), ""), &["--no-label"]);
     assert_eq!(regression.predict("52,1.5", ""), "[52.0, 1.5]");
+    let prices = Model::trained("50,30,100000\n60,20,200000", "", Target::Number);
+    assert_has(&prices.predict("25,150000", ""), &["--no-label"]);
 }
 
 #[test]

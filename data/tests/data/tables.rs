@@ -100,7 +100,7 @@ fn the_label_is_named_or_an_error() {
 
 #[test]
 fn a_missing_label_is_no_class_unless_it_is_named_as_one() {
-    for mark in ["NA", "n/a", "NaN", "NULL", "?", "#N/A"] {
+    for mark in ["NA", "n/a", "NaN", "NULL", "Null", "None", "?", "#N/A"] {
         assert_has(&classes(format!("1,EU\n2,EU\n3,{mark}"), ""), &["t:3: column 2: the label is missing"]);
     }
     let regions = Classes::new(vec!["EU".into(), "NA".into()]);
@@ -111,11 +111,18 @@ fn a_missing_label_is_no_class_unless_it_is_named_as_one() {
 #[test]
 fn a_header_of_numbers_is_never_taken_for_data() {
     let values = "50.5,49,51\n52,48.5,50\n47,50,49.5\n51,53,50\n49,52,48\n";
-    for header in ["0,1,2", "1,2,3", "2021,2022,2023", "2019,2021,2024", "400.5,410.2,423.9", "2021,2022,total"] {
+    for header in
+        ["0,1,2", "1,2,3", "2021,2022,2023", "2019,2021,2024", "400.5,410.2,423.9", "2021,2022,total", "2023,2022,2021"]
+    {
         let table = format!("{header}\n{values}");
         assert_has(&numbers(&table, ""), &["t:1: this row could be a header or data", "data.header"]);
         assert!(numbers(&table, "header=true label=-1").starts_with("[50.5, 49.0] 51.0 |"), "{header}");
     }
+    let sales = "500,4000,900,north\n5000,700,3000,south\n".repeat(3);
+    for header in ["2021,2022,2023,region", "2023,2022,2021,region", "1,1000,2000,region"] {
+        assert_has(&classes(format!("{header}\n{sales}"), ""), &["could be a header or data"]);
+    }
+    assert_has(&numbers("0,1,2,0\n3,0,1,7\n0,5,9,0\n1,2,0,4", ""), &["could be a header or data"]);
     assert_has(&classes("0,1,2,species\n5,3,1,cat\n2,7,1,cat", ""), &["could be a header or data"]);
     assert_has(&classes("0,1,2,3,4\n5,5,5,5,1", ""), &["could be a header or data"]);
     assert_has(&numbers("0,1\n0.5,0.25\n0.3,0.7", ""), &["could be a header or data"]);
@@ -129,7 +136,11 @@ fn an_ordinary_first_row_is_data() {
     for table in tables {
         assert_eq!(classes(table, "").split('|').count(), table.lines().count(), "{table}");
     }
-    assert_has(&classes("NA,NA,cat\n1,2,cat", ""), &["t:1: column 1: expected a number"]);
+    for first in ["NA,NA,NA,cat", ",,,cat", "None,None,None,cat", "5%,7%,9%,cat"] {
+        assert_has(&classes(format!("{first}\n1,2,4,cat"), ""), &["t:1: column 1: expected a number"]);
+    }
+    assert_eq!(classes("59,50,Y\n41,50,N", ""), "[59.0, 50.0] Y | [41.0, 50.0] N");
+    assert_eq!(classes("a,spam\n1,spam\n2,ham", "label=-1"), "[1.0] spam | [2.0] ham");
 }
 
 #[test]

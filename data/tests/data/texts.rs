@@ -48,6 +48,7 @@ fn records_are_never_read_as_text_unasked() {
     assert_eq!(texts("a", "{\"text\": 1}", "format=text"), r#""{\"text\": 1}""#);
     assert_has(&texts("a", format!("// export\n{records}"), ""), &["a:2: this line is like JSON Lines", "--format"]);
     assert_has(&texts("a", "[{\"text\": \"Hi.\"}]", ""), &["a:1: expected JSON Lines", "--format"]);
+    assert_has(&texts("a", "[\"Hi\", \"you\"]", ""), &["a:1: expected JSON Lines"]);
     assert_has(&texts("a.csv", "text\nHi.", ""), &["this is CSV, but the model takes texts", "--format"]);
     assert_has(&texts("a", word("1", "Hi", "INTJ"), ""), &["this is CoNLL-U, but the model takes texts"]);
 }

@@ -39,17 +39,18 @@ impl Rows {
         if !self.divide_by.is_normal() {
             return Err(settings.error("data.divide_by", format!("cannot divide by {}", self.divide_by)));
         }
-        examples.read_all()
+        let examples = examples.read_all()?;
+        self.columns.learn_ranges(&examples);
+        Ok(examples)
     }
 
     pub(super) fn fit(&mut self, train: &[Example], settings: &Settings) -> Result<()> {
-        self.columns.learn_ranges(train);
         if settings.get("data.standardize")? {
             let width = self.columns.input_count();
             self.scalings = Some(Scaling::fit(train.iter().flat_map(|it| self.columns.row(&it.input, width))));
             return Ok(());
         }
-        let Some(input) = self.columns.ranges().iter().position(|&range| is_lost_in_f32(range)) else { return Ok(()) };
+        let Some(input) = self.columns.ranges().position(is_lost_in_f32) else { return Ok(()) };
         let column = self.columns.describe_input(input).unwrap_or_default();
         let message = format!("{column} varies only in digits that 32-bit floats round away; set this to true");
         Err(settings.error("data.standardize", message))

@@ -65,6 +65,15 @@ fn shifted_digits_are_refused_until_a_flag_settles_them() {
 }
 
 #[test]
+fn held_out_data_with_other_columns_is_refused() {
+    let cells = |i: usize| [i * 7 % 10, 20 + i * 3 % 7, 1000 + i * 17 % 300].map(|cell| format!("{cell}.5"));
+    let desk = desk(LINEAR, (0..30).map(|i| cells(i).join(",")));
+    desk.write("dev.csv", String::from_iter((0..9).map(cells).map(|[a, b, price]| format!("{price},{a},{b}\n"))));
+    desk.fails_with("train run.cfg --set data.dev=dev.csv", &["dev.csv: these rows could have", "data.label"]);
+    desk.run("train run.cfg --set data.dev=dev.csv --set data.label=2");
+}
+
+#[test]
 fn labels_that_cycle_are_split_within_each_class() {
     let row = |i: usize| format!("{},{},c{}", (i % 5) as f64 + i as f64 / 1000.0, (i % 5).pow(2), i % 5);
     let desk = desk(SOFTMAX, (0..100).map(row));
