@@ -1,6 +1,7 @@
 //! One level of a long short-term memory.
 
 use super::{Lengths, Ragged, matrix, row_numbers};
+use crate::elementwise::Formula;
 use crate::extend::{Meta, Primitive, apply};
 use crate::{Error, Result, Tensor};
 
@@ -64,8 +65,9 @@ impl Ragged {
 /// Takes `x`, then for each direction the input weight, recurrent weight, bias, first hidden state and first cell.
 ///
 /// Gives the hidden states `[rows, directions * h]`. For a backward kernel it also gives the cells
-/// `[directions, rows, h]` and the gates `[directions, rows, 4h]`, in the weights' order. Those are not activated,
-/// since a gate that has rounded to 1 no longer tells its slope.
+/// `[directions, rows, h]` and the gates `[directions, rows, 4h]`, in the weights' order. A value that has
+/// rounded to 1 no longer tells its slope. So the cell gate is not activated, and each of the others is its distance
+/// from the nearer of 0 and 1, negative if that is 1.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Lstm {
@@ -81,6 +83,7 @@ impl Lstm {
 
     /// The hidden states, cells and gates of one direction.
     fn unroll(&self, x: &Tensor, weights: [&Tensor; Self::WEIGHTS], reversed: bool) -> Result<Vec<Tensor>> {
+        static TAIL: Formula<1> = Formula::new("lstm", ["x"], |[x]| [x.lt(0.0).select(x.sigmoid(), -(-x).sigmoid())]);
         let [input, recurrent, bias, hidden, cell] = weights;
         // This comes first: a view with too many rows must fail here, and not in listing its steps.
         let projected = x.linear(input, Some(bias))?;
@@ -105,7 +108,12 @@ impl Lstm {
             histories.iter_mut().zip(step).for_each(|(history, state)| history.push(state));
         }
         let by_row = by_step.argsort(0)?;
-        histories.iter().map(|history| Tensor::concat(history, 0)?.take(&by_row, 0)).collect()
+        let in_row_order = |history: &[Tensor]| Tensor::concat(history, 0)?.take(&by_row, 0);
+        let mut gates = in_row_order(&histories[2])?.split_evenly(4, 1)?;
+        for block in [i, f, o] {
+            gates[block] = TAIL.apply([(&gates[block]).into()])?;
+        }
+        Ok(vec![in_row_order(&histories[0])?, in_row_order(&histories[1])?, Tensor::concat(&gates, 1)?])
     }
 }
 

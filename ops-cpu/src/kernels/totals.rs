@@ -82,7 +82,7 @@ macro_rules! exact {
 exact!(i8, i32, i64, u8, u32, u64, bool);
 
 /// Adds the start of each of `rows` to `sums`.
-pub(super) fn add_rows<'a, T: Term>(sums: &mut [T], rows: &mut dyn Iterator<Item = &'a [T]>) {
+pub(super) fn add_rows<T: Term>(sums: &mut [T], rows: &mut dyn Iterator<Item = &[T]>) {
     let mut totals: Vec<_> = sums.iter().map(|sum| sum.to_total()).collect();
     widest!(
         T,

@@ -206,13 +206,11 @@ pub fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
 }
 
-/// [`sigmoid`] and its derivative, which stays accurate where the value has rounded to 1.
+/// The distance of [`sigmoid`] from the nearer of 0 and 1.
 #[inline(always)]
-pub(crate) fn sigmoid_with_slope<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
+pub(crate) fn sigmoid_tail<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let decay = exp_of_bounded(simd, -x.abs());
-    let larger = splat(simd, 1.0) / (decay + 1.0);
-    let smaller = decay * larger;
-    (x.simd_lt(0.0).select(smaller, larger), smaller * larger)
+    decay / (decay + 1.0)
 }
 
 /// `ln(1 + eˣ)`

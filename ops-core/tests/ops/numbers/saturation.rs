@@ -85,6 +85,17 @@ fn a_confident_softmax_keeps_its_gradient() -> Result<()> {
 }
 
 #[test]
+fn an_lstm_gate_whose_tail_underflows_stays_open() {
+    let hidden = |first_cell: &Tensor| {
+        let zeros = tensor([[0.0f32]; 4]);
+        let weights = LstmWeights::new(&zeros, &zeros, &tensor([-200.0f32, 200.0, 0.0, 200.0]))?;
+        let weights = weights.with_initial_state(&tensor([0.0f32]), first_cell);
+        Ragged::new(tensor([[1.0f32]]), [1])?.lstm(&[weights], GateOrder::Torch)?.data().sum(..)
+    };
+    check("lstm", tensor([0.5f32]), hidden, tensor(0.5f64.tanh()), tensor([tanh_slope(0.5)]));
+}
+
+#[test]
 fn saturated_lstm_gates_keep_their_gradients() {
     let (i, f, g, o, first_cell) = (20.0, 22.0, 11.0f64, 24.0, 9.0);
     let cell = sigmoid(f) * first_cell + sigmoid(i) * g.tanh();

@@ -110,7 +110,10 @@ fn single(step: Step) -> Option<Kernel> {
         Step::Unary(Unary::Cos, _) => vector_kernel!(|simd, x| math::cos(simd, x)),
         Step::Unary(Unary::Tanh, _) => vector_kernel!(|simd, x| math::tanh(simd, x)),
         Step::Unary(Unary::Sigmoid, _) => vector_kernel!(|simd, x| math::sigmoid(simd, x)),
-        Step::Unary(Unary::SigmoidSlope, _) => vector_kernel!(|simd, x| math::sigmoid_with_slope(simd, x).1),
+        Step::Unary(Unary::SigmoidSlope, _) => vector_kernel!(|simd, x| {
+            let tail = math::sigmoid_tail(simd, x);
+            tail.mul_add(-tail, tail)
+        }),
         Step::Unary(Unary::Softplus, _) => vector_kernel!(|simd, x| math::softplus(simd, x)),
         Step::Unary(Unary::Mish, _) => vector_kernel!(|simd, x| mish::value(simd, x)),
         Step::Unary(Unary::MishSlope, _) => vector_kernel!(|simd, x| mish::slope(simd, x)),

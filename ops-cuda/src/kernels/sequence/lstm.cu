@@ -13,7 +13,7 @@ template <typename T> struct Level {
     i64 gate[4];
     const T* first_hidden[2];
     const T* first_cell[2];
-    // The op's three outputs. The gates are not activated.
+    // The op's three outputs.
     T* hidden;
     T* cells;
     T* gates;
@@ -95,14 +95,20 @@ __global__ void pack(
     }
 }
 
-template <typename T> inline T sigmoid(T x) { return 1 / (1 + exp(-x)); }
+// A sigmoid gate as it is saved: its distance from the nearer of 0 and 1, negative if that is 1.
+template <typename T> struct Gate {
+    T tail;
 
-// Unlike y * (1 - y), these stay accurate where the value y has rounded to 1.
-template <typename T> inline T sigmoid_slope(T x) {
-    const T small = exp(-fabs(x));
-    return small / ((1 + small) * (1 + small));
-}
-template <typename T> inline T tanh_slope(T x) { return 4 * sigmoid_slope(2 * x); }
+    static Gate of(T sum) {
+        const T small = exp(-fabs(sum)), distance = small / (1 + small);
+        return {sum < 0 ? distance : -distance};
+    }
+
+    T value() const { return signbit(tail) ? 1 + tail : tail; }
+    T slope() const { return fabs(tail) * (1 - fabs(tail)); }
+};
+
+template <typename T> inline T tanh_slope(T x) { return 4 * Gate<T>::of(2 * x).slope(); }
 
 // `projected` holds the products of the inputs, with the bias.
 template <typename T>
@@ -123,8 +129,9 @@ __global__ void __launch_bounds__(256) unroll(
 #pragma unroll
             for (int at = 0; at < 4; ++at) {
                 const T sum = gates.at[at] + projected.of[blockIdx.z][row * 4 * units + level.gate[at] + unit];
-                level.gates_at(row)[level.gate[at] + unit] = sum;
-                gates.at[at] = at == 2 ? tanh(sum) : sigmoid(sum);
+                const Gate<T> gate = Gate<T>::of(sum);
+                level.gates_at(row)[level.gate[at] + unit] = at == 2 ? sum : gate.tail;
+                gates.at[at] = at == 2 ? tanh(sum) : gate.value();
             }
             const T state = gates.at[1] * cell[unit] + gates.at[0] * gates.at[2];
             level.cell_at(row)[unit] = state;
@@ -171,19 +178,19 @@ __global__ void __launch_bounds__(256) roll_back(
                     continue;
                 }
                 const T* gates = level.gates_at(row) + unit;
-                const T i = gates[level.gate[0]], f = gates[level.gate[1]];
-                const T g = gates[level.gate[2]], o = gates[level.gate[3]];
+                const Gate<T> i = {gates[level.gate[0]]}, f = {gates[level.gate[1]]}, o = {gates[level.gate[3]]};
+                const T g = gates[level.gate[2]];
                 const T state = level.cell_at(row)[unit];
                 const T cell = (step > 0 ? level.cell_at(last) : level.first_cell[blockIdx.z])[unit];
                 const T hidden = (step > 0 ? level.hidden_at(last) : level.first_hidden[blockIdx.z])[unit];
                 d_hidden += d.hidden[(row * gridDim.z + blockIdx.z) * units + unit];
-                d_cell += d_hidden * sigmoid(o) * tanh_slope(state);
+                d_cell += d_hidden * o.value() * tanh_slope(state);
                 T* sums = d_sums(row) + unit;
-                sums[level.gate[0]] = d_cell * tanh(g) * sigmoid_slope(i);
-                sums[level.gate[1]] = d_cell * cell * sigmoid_slope(f);
-                sums[level.gate[2]] = d_cell * sigmoid(i) * tanh_slope(g);
-                sums[level.gate[3]] = d_hidden * tanh(state) * sigmoid_slope(o);
-                d_states[units + unit] = d_cell * sigmoid(f);
+                sums[level.gate[0]] = d_cell * tanh(g) * i.slope();
+                sums[level.gate[1]] = d_cell * cell * f.slope();
+                sums[level.gate[2]] = d_cell * i.value() * tanh_slope(g);
+                sums[level.gate[3]] = d_hidden * tanh(state) * o.slope();
+                d_states[units + unit] = d_cell * f.value();
                 d.earlier[(blockIdx.z * level.rows + row) * units + unit] = hidden;
             }
         }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use sinew_ops_core::sequence::GateOrder;
 
-use crate::toolkit::math::{sigmoid, sigmoid_with_slope, tanh, tanh_with_slope};
-use crate::toolkit::{Simd, SimdFloat, for_vectors, load, splat, store};
+use crate::toolkit::math::{sigmoid_tail, tanh, tanh_with_slope};
+use crate::toolkit::{Select, Simd, SimdBase, SimdFloat, for_vectors, load, splat, store};
 
 pub(super) struct Cell {
     pub(super) units: usize,
@@ -20,12 +20,27 @@ pub(super) struct Saved<'a> {
     pub(super) cell: &'a [f32],
 }
 
+/// A sigmoid gate, and the signed tail that is saved of it.
+#[inline(always)]
+fn activate<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
+    let (tail, is_low) = (sigmoid_tail(simd, x), x.simd_lt(0.0));
+    (is_low.select(tail, splat(simd, 1.0) - tail), is_low.select(tail, -tail))
+}
+
+/// A sigmoid gate and its slope. The sign of a zero counts.
+#[inline(always)]
+fn from_tail<S: Simd>(simd: S, saved: S::f32s) -> (S::f32s, S::f32s) {
+    let tail = saved.abs();
+    let rest = splat(simd, 1.0) - tail;
+    (saved.to_bits().simd_eq(tail.to_bits()).select(tail, rest), tail * rest)
+}
+
 impl Cell {
     pub(super) fn new(order: GateOrder, units: usize) -> Self {
         Self { units, starts: order.blocks().map(|block| block * units) }
     }
 
-    /// Adds `recurrent` to `gates`, then advances `cell` and `hidden`.
+    /// Adds `recurrent` to `gates` and advances `cell` and `hidden`. It leaves the gates as the op gives them.
     #[inline(always)]
     pub(super) fn step<S: Simd>(
         &self,
@@ -41,11 +56,12 @@ impl Cell {
             #[inline(always)]
             |at| {
                 let (x, h) = (self.load(simd, gates, &at), self.load(simd, recurrent, &at));
-                let sums = [x[0] + h[0], x[1] + h[1], x[2] + h[2], x[3] + h[3]];
-                let (i, f) = (sigmoid(simd, sums[0]), sigmoid(simd, sums[1]));
-                let (g, o) = (tanh(simd, sums[2]), sigmoid(simd, sums[3]));
+                let (i, i_tail) = activate(simd, x[0] + h[0]);
+                let (f, f_tail) = activate(simd, x[1] + h[1]);
+                let g = tanh(simd, x[2] + h[2]);
+                let (o, o_tail) = activate(simd, x[3] + h[3]);
                 let c = f.mul_add(load(simd, &cell[at.clone()], 0.0), i * g);
-                self.store(simd, sums, gates, &at);
+                self.store(simd, [i_tail, f_tail, x[2] + h[2], o_tail], gates, &at);
                 store(simd, c, &mut cell[at.clone()]);
                 store(simd, o * tanh(simd, c), &mut hidden[at]);
             },
@@ -68,11 +84,11 @@ impl Cell {
             self.units,
             #[inline(always)]
             |at| {
-                let sums = self.load(simd, saved.gates, &at);
-                let (i, i_slope) = sigmoid_with_slope(simd, sums[0]);
-                let (f, f_slope) = sigmoid_with_slope(simd, sums[1]);
-                let (g, g_slope) = tanh_with_slope(simd, sums[2]);
-                let (o, o_slope) = sigmoid_with_slope(simd, sums[3]);
+                let gates = self.load(simd, saved.gates, &at);
+                let (i, i_slope) = from_tail(simd, gates[0]);
+                let (f, f_slope) = from_tail(simd, gates[1]);
+                let (g, g_slope) = tanh_with_slope(simd, gates[2]);
+                let (o, o_slope) = from_tail(simd, gates[3]);
                 let before = load(simd, &saved.cell_before[at.clone()], 0.0);
                 let (squashed, cell_slope) = tanh_with_slope(simd, load(simd, &saved.cell[at.clone()], 0.0));
                 let dh = load(simd, &d_hidden[0][at.clone()], 0.0) + load(simd, &d_hidden[1][at.clone()], 0.0);

@@ -106,7 +106,7 @@ struct Run<'a, 'y> {
     lengths: &'a Lengths,
     y: &'a mut [&'y mut [f32]],
     cells: &'a mut [f32],
-    /// The products of the inputs, to which the steps add those of the hidden states.
+    /// The products of the inputs, which become the saved gates.
     gates: &'a mut [f32],
 }
 
