@@ -70,11 +70,15 @@ pub(crate) fn forward(op: &BatchNorm, gpu: Gpu, inputs: &[&Tensor], outputs: &[M
     }
     static PLAIN: Formula<4> = Formula::new(OP, ARGUMENTS, |all| [affine(all).cast(all[0].dtype())]);
     static RELU: Formula<4> = Formula::new(OP, ARGUMENTS, |all| [affine(all).relu().cast(all[0].dtype())]);
-    if inputs[0].is_empty() || inputs[0].dtype() == DType::F64 {
+    if inputs[0].is_empty() {
         return Ok(None);
     }
     let format = Format::of(inputs[0])?;
     let (x, weight, bias) = (&format.arrange(gpu, inputs[0])?, &inputs[1].contiguous()?, &inputs[2].contiguous()?);
+    // Only now, so that a view that is too large to copy has failed before the decomposition measures it.
+    if x.dtype() == DType::F64 {
+        return Ok(None);
+    }
     let vector = || gpu.empty(&outputs[1]);
     let [mean, variance, scale, shift] = [vector()?, vector()?, vector()?, vector()?];
     let results = [&mean, &variance, &scale, &shift].map(Into::into);
