@@ -2,7 +2,7 @@
 
 use crate::elementwise::{Expr, Formula};
 use crate::extend::{Meta, Primitive, Shape, apply, arity};
-use crate::{Error, Operand, Result, Tensor};
+use crate::{DType, Error, Operand, Result, Tensor};
 
 const OP: &str = "batch_norm";
 
@@ -90,6 +90,18 @@ impl<'a> Normalizer<'a> {
     }
 }
 
+/// Rounding would lose a small step, and the statistic would stall far from `new`. So it moves by at least its last digit.
+fn blend_in_half(old: &Tensor, new: &Tensor, momentum: f64) -> Result<Tensor> {
+    static BLEND: Formula<4> = Formula::new(OP, ["old", "new", "momentum", "least"], |[old, new, momentum, least]| {
+        let gap = new - old;
+        let step = (gap.abs() * momentum).max(gap.abs().min(old.abs() * least));
+        [old + gap.lt(0.0).select(-step, step)]
+    });
+    // A little over half of the last digit, as a share of the value.
+    let least = if old.dtype() == DType::BF16 { 0.51 / 128.0 } else { 0.51 / 1024.0 };
+    BLEND.apply([(&old.widen()?).into(), new.into(), momentum.into(), least.into()])?.cast(old.dtype())
+}
+
 fn or(given: Option<&Tensor>, default: f64) -> Operand<'_> {
     given.map_or(default.into(), Operand::from)
 }
@@ -117,6 +129,9 @@ impl Tensor {
         }
         let mut batch = apply(&BatchNorm { eps: norm.eps, relu: norm.relu }, &[self, &weight, &bias])?;
         let blend = |old: &Self, new: &Self, factor: f64| {
+            if old.dtype().is_half() && norm.momentum > 0.0 {
+                return blend_in_half(old, &new.widen()?.mul(factor)?, norm.momentum);
+            }
             BLEND.apply([old.into(), (1.0 - norm.momentum).into(), new.into(), (norm.momentum * factor).into()])
         };
         let mean = blend(norm.mean, &batch[1], 1.0)?;
