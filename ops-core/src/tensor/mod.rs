@@ -112,15 +112,22 @@ impl Tensor {
     }
 
     /// The first elements of `storage`, which must be memory of `device`, in row-major order.
+    // Inlined, it sees the type of new memory, and needs no dynamic calls.
+    #[inline(always)]
     pub fn from_row_major(shape: &[usize], device: Device, storage: Storage) -> Result<Self> {
         let (dtype, count) = (storage.memory().dtype(), storage.memory().count());
         let len = shape.iter().fold(1usize, |len, &size| len.saturating_mul(size));
         // Nearly every op ends here, so the usual case is checked by its length alone, and built in place.
         if shape.len() > 4 || len == 0 || len > count || len > u32::MAX as usize / 2 {
-            return Self::from_storage(Meta::new(shape, dtype, device), storage, Layout::row_major(shape));
+            return Self::from_any_row_major(shape, dtype, device, storage);
         }
         let body = Body::Stored(Stored { storage, layout: Layout::row_major(shape) });
         Ok(Self(Arc::new(Inner { meta: Meta::new(shape, dtype, device), body })))
+    }
+
+    #[cold]
+    fn from_any_row_major(shape: &[usize], dtype: DType, device: Device, storage: Storage) -> Result<Self> {
+        Self::from_storage(Meta::new(shape, dtype, device), storage, Layout::row_major(shape))
     }
 
     /// A tensor that a transform traces.

@@ -115,7 +115,8 @@ fn a_head_that_cannot_reach_the_labels_is_refused() {
 
 #[test]
 fn labels_that_are_no_classes_are_refused() {
-    let cases: [(fn(usize) -> String, &str); 4] = [
+    type Row = fn(usize) -> String;
+    let cases: [(Row, &str); 4] = [
         (|i| format!("{}.5,{},", i % 7, 100 + i), "either the labels are missing"),
         (|i| format!("{}.5,{}", i % 7, 100 + i), "column 2 holds 42 different values in 42 rows"),
         (|i| format!("{i}.5,{}", ["yes", "no", "yes", "NA"][i % 4]), "data.csv:4: column 2: the label is missing"),
