@@ -41,7 +41,9 @@ mod value;
 
 #[doc(no_inline)]
 pub use {
-    sinew_autodiff as autodiff, sinew_ops_core as ops,
+    sinew_autodiff as autodiff,
+    sinew_files::Archive,
+    sinew_ops_core as ops,
     sinew_ops_core::spatial::{Pair, PoolOptions},
     sinew_ops_core::{DType, Device, Error, ErrorKind, Key, Padded, Ragged, Result, Tensor},
     sinew_ops_cpu::cpu,
@@ -56,6 +58,7 @@ pub use self::layers::*;
 pub use self::mode::Mode;
 pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
 pub use self::pass::Pass;
+pub use self::saved::LoadReport;
 pub use self::value::{FromValue, Value};
 // Not public API: the int8 layers of `sinew-quant` fuse as the built-in ones do, and pass each other quantized arrays.
 #[doc(hidden)]

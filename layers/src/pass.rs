@@ -1,5 +1,6 @@
 //! One layer's view of a forward pass.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::{fmt, ptr};
 
@@ -213,6 +214,21 @@ impl<'a> Pass<'a> {
     /// The pass of one child.
     pub fn child(&self, index: usize) -> Result<Pass<'a>> {
         self.children().nth(index).ok_or_else(|| self.model.no_child(index))
+    }
+
+    /// The pass of the child that was [named](Model::named) so.
+    pub fn child_named(&self, name: &str) -> Result<Pass<'a>> {
+        let unknown = || self.model.lacks("child", name, self.model.child_names().into_iter());
+        self.child(self.model.child_index(name).ok_or_else(unknown)?)
+    }
+
+    /// Runs the children of these names, each on the output of the one before.
+    pub fn run<const N: usize>(&self, names: [&str; N], x: &Value) -> Result<Value> {
+        let mut value = Cow::Borrowed(x);
+        for name in names {
+            value = Cow::Owned(self.child_named(name)?.forward(&value)?);
+        }
+        Ok(value.into_owned())
     }
 
     /// Runs the layer. A combinator calls this on its children's passes.

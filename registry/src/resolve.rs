@@ -7,7 +7,7 @@ use std::fmt;
 
 use sinew_layers::Model;
 
-use crate::config::join;
+use crate::config::{POSITIONAL, join};
 use crate::size::Size;
 use crate::{Argument, Call, Config, Error, Json, Registry, Result, Slot};
 
@@ -86,7 +86,11 @@ impl Builder<'_> {
                     .locate(path, Error::invalid(format!("the model grows past {}", Size::limits()))));
             }
         }
-        Ok(Some(result))
+        Ok(Some(match (child_name(path), result.downcast::<Model>()) {
+            (Some(name), Ok(model)) => Box::new(model.named(name.to_owned())),
+            (None, Ok(model)) => model,
+            (_, Err(other)) => other,
+        }))
     }
 
     fn call_all(self, path: String, value: &Json, built: &mut HashMap<String, Box<dyn Any + Send>>) -> Result<()> {
@@ -104,6 +108,13 @@ impl Builder<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// The name that a section such as `[model.*.hidden]` gives its layer. One that is numbered goes by position.
+fn child_name(path: &str) -> Option<&str> {
+    let mut parts = path.rsplit('.');
+    let name = parts.next().filter(|name| Model::is_valid_name(name))?;
+    (parts.next() == Some(POSITIONAL)).then_some(name)
 }
 
 fn missing(config: &Config, path: &str, expected: String) -> Error {

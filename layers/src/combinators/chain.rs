@@ -45,19 +45,22 @@ pub fn chain(layers: impl Layers) -> Model {
     if layers.first().is_some_and(|first| first.has_dim("nI")) {
         model = model.with_dim("nI", inputs);
     }
-    model.children = layers;
-    model
+    model.with_children(layers)
 }
 
 /// A [`chain`] of `count` copies of a layer, each with its own parameters. One copy is the layer itself, and none is
 /// a [`noop`].
 pub fn clone(layer: impl Into<Model>, count: usize) -> Model {
-    let layer = layer.into();
+    let mut layer = layer.into();
+    // The name goes to the whole, and the copies go by position.
+    let label = std::mem::take(&mut layer.label);
     let mut fresh = layer.clone();
     fresh.reset();
-    match count {
+    let mut model = match count {
         0 => noop(),
         1 => layer,
         _ => chain(std::iter::once(layer).chain(std::iter::repeat_n(fresh, count - 1)).collect::<Vec<_>>()),
-    }
+    };
+    model.label = label;
+    model
 }

@@ -22,5 +22,5 @@ impl Layer for MapList {
 
 /// Runs a layer on each item of a list in turn. For arrays, [`with_array`](crate::with_array) is faster.
 pub fn map_list(layer: impl Into<Model>) -> Model {
-    Model::built_in("map_list", MapList, &[]).with_child(layer)
+    Model::built_in("map_list", MapList, &[]).with_wrapped(layer)
 }

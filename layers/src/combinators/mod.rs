@@ -86,14 +86,14 @@ tuples!(A B C D E F G H I J K L);
 fn wrapper(name: &'static str, layer: impl Layer, child: Model) -> Model {
     let mut model = Model::built_in(name, layer, &[]);
     model.dims = child.dims.clone();
-    model.with_child(child)
+    model.with_wrapped(child)
 }
 
 /// A layer around one child, which has that child's `nO` and `nI` even if they will never be set.
 fn width_wrapper(name: &'static str, layer: impl Layer, child: Model) -> Model {
     let model =
         Model::built_in(name, layer, &[]).with_dim("nO", child.maybe_dim("nO")).with_dim("nI", child.maybe_dim("nI"));
-    model.with_child(child)
+    model.with_wrapped(child)
 }
 
 /// Initializes the one child of `model`, and reports its dimensions.
@@ -116,14 +116,11 @@ fn side_by_side<L: Layer>(name: &'static str, layer: L, mut children: Vec<Model>
         return children.pop().unwrap_or_else(noop);
     }
     if children[0].downcast::<L>().is_some() {
-        let mut model = children.remove(0).with_dim("nO", None);
-        model.children.extend(children);
-        return model;
+        return children.remove(0).with_dim("nO", None).with_children(children);
     }
     let mut model = Model::built_in(name, layer, &[]).with_dim("nO", None);
     if children.iter().all(|child| child.has_dim("nI")) {
         model = model.with_dim("nI", None);
     }
-    model.children = children;
-    model
+    model.with_children(children)
 }

@@ -60,5 +60,5 @@ impl Layer for Uniqued {
 /// pays for an embedding of words, since most of those in a batch are repeats.
 pub fn uniqued(layer: impl Into<Model>, column: isize) -> Model {
     let model = Model::built_in("uniqued", Uniqued, SETTINGS).with_dim("nO", None).with_dim("nI", None);
-    model.with_attr("column", column).with_child(layer)
+    model.with_attr("column", column).with_wrapped(layer)
 }

@@ -43,11 +43,11 @@ impl Layer for WithFlatten {
 
 /// Joins a list of lists into one for a layer that gives a list, and nests the results as the inputs were.
 pub fn with_flatten(layer: impl Into<Model>) -> Model {
-    Model::built_in("with_flatten", WithFlatten { gives_rows: false }, &[]).with_child(layer)
+    Model::built_in("with_flatten", WithFlatten { gives_rows: false }, &[]).with_wrapped(layer)
 }
 
 /// [`with_flatten`] for a layer that gives a row for each item. The result is an array for each inner list, and a
 /// window over the rows stays inside its list.
 pub fn with_flatten_v1(layer: impl Into<Model>) -> Model {
-    Model::built_in("with_flatten", WithFlatten { gives_rows: true }, &[]).with_child(layer)
+    Model::built_in("with_flatten", WithFlatten { gives_rows: true }, &[]).with_wrapped(layer)
 }

@@ -32,5 +32,5 @@ impl Layer for WithGetItem {
 
 /// Runs a layer on one item of a tuple, and leaves the others as they are.
 pub fn with_getitem(index: usize, layer: impl Into<Model>) -> Model {
-    Model::built_in("with_getitem", WithGetItem, SETTINGS).with_attr("idx", index).with_child(layer)
+    Model::built_in("with_getitem", WithGetItem, SETTINGS).with_attr("idx", index).with_wrapped(layer)
 }

@@ -49,5 +49,5 @@ impl Layer for WithReshape {
 /// Merges all axes but the last into the rows of a matrix for a layer, and splits them again in its output. A
 /// window over the rows stays inside its example.
 pub fn with_reshape(layer: impl Into<Model>) -> Model {
-    Model::built_in("with_reshape", WithReshape, &[]).with_dim("nO", None).with_dim("nI", None).with_child(layer)
+    Model::built_in("with_reshape", WithReshape, &[]).with_dim("nO", None).with_dim("nI", None).with_wrapped(layer)
 }

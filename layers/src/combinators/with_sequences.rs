@@ -103,7 +103,7 @@ pub fn with_list(layer: impl Into<Model>) -> Model {
 /// Shows a layer the sequences as a ragged batch, and returns them in the container that they came in. That may also
 /// be a tuple of data and lengths.
 pub fn with_ragged(layer: impl Into<Model>) -> Model {
-    Model::built_in("with_ragged", With::Ragged, &[]).with_child(layer)
+    Model::built_in("with_ragged", With::Ragged, &[]).with_wrapped(layer)
 }
 
 /// Shows a layer the sequences as a padded batch, and returns them in the container that they came in. That may also

@@ -1,5 +1,7 @@
 //! The options that dense layers share.
 
+use std::borrow::Cow;
+
 use crate::{Initializer, Model, chain, dropout, layer_norm, layer_norm_with};
 
 /// A dense layer with options still to choose. Combinators take it as it is; [`build`](Self::build) gives the model.
@@ -53,12 +55,17 @@ impl DenseBuilder {
         let (width, mut model) = (self.model.maybe_dim("nO"), self.model);
         if self.normalize {
             let norm = self.eps.map_or_else(|| layer_norm(width), |eps| layer_norm_with(width, eps));
-            model = chain((model, norm));
+            model = chain((model.inline(), norm.named("norm")));
         }
         match self.dropout {
-            Some(rate) => chain((model, dropout(rate))),
+            Some(rate) => chain((model.inline(), dropout(rate).named("dropout"))),
             None => model,
         }
+    }
+
+    /// [Builds](Self::build) the layer, and [names](Model::named) it.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Model {
+        self.build().named(name)
     }
 
     fn init_slot(mut self, index: usize, initializer: Option<Initializer>) -> Self {

@@ -1,5 +1,7 @@
 //! Vectors for ids.
 
+use std::borrow::Cow;
+
 use sinew_ops_core::Tensor;
 
 use super::{DROPOUT_RATE, dropout_rate, expect_positive};
@@ -109,9 +111,14 @@ impl EmbedBuilder {
             model = model.with_label("column", column);
         }
         match column {
-            Some(column) => chain((take_column(column), model)).with_label("column", column),
+            Some(column) => chain((take_column(column).named("column"), model.inline())).with_label("column", column),
             None => model.with_label("column", column),
         }
+    }
+
+    /// [Builds](Self::build) the layer, and [names](Model::named) it.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Model {
+        self.build().named(name)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Thinc's LSTM.
 
+use std::borrow::Cow;
+
 use sinew_ops_core::sequence::{GateOrder, LstmWeights};
 use sinew_ops_core::{Ragged, Tensor};
 
@@ -163,6 +165,11 @@ impl LstmBuilder {
     /// The layer.
     pub fn build(self) -> Model {
         (self.build)(self)
+    }
+
+    /// [Builds](Self::build) the layer, and [names](Model::named) it.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Model {
+        self.build().named(name)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Layers that end in a softmax.
 
+use std::borrow::Cow;
+
 use sinew_ops_core::Tensor;
 
 use super::dense::{affine, with_affine};
@@ -87,6 +89,11 @@ impl SoftmaxBuilder {
     /// The layer.
     pub fn build(self) -> Model {
         self.0.build()
+    }
+
+    /// [Builds](Self::build) the layer, and [names](Model::named) it.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Model {
+        self.build().named(name)
     }
 
     fn with_attr(self, name: &'static str, value: impl Into<Attr>) -> Self {

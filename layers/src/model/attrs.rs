@@ -157,8 +157,8 @@ impl Model {
     }
 }
 
-/// Takes the place of a built-in layer that was given an attribute it can't read, since a builder can't fail.
-struct Refused(String);
+/// Takes the place of a layer that was given an attribute or a name that it can't have, since a builder can't fail.
+pub(super) struct Refused(pub(super) String);
 
 impl Layer for Refused {
     fn forward(&self, _: &Value, _: &Pass) -> Result<Value> {

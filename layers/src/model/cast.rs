@@ -40,17 +40,27 @@ impl Model {
     fn cast_own(&mut self, dtype: DType) -> Result<()> {
         for slot in &mut self.slots {
             let tensors = [&mut slot.value, &mut slot.grad].into_iter().flatten();
-            for tensor in tensors.filter(|tensor| tensor.dtype().is_float() && tensor.dtype() != dtype) {
-                let cast = tensor.cast(dtype)?;
-                let lost = tensor.is_finite()?.ne(&cast.is_finite()?)?;
-                if lost.any(..)?.item::<bool>()? {
-                    let largest = lost.select(&tensor.abs()?, 0)?.max(..)?;
-                    let message = format_args!("`{}` reaches {largest}, which is too large for {dtype}", slot.name);
-                    return Err(Error::invalid(message));
-                }
-                *tensor = cast;
+            for tensor in tensors.filter(|tensor| tensor.dtype().is_float()) {
+                *tensor = cast_checked(tensor, dtype, &slot.name)?;
             }
         }
         self.layer.check(self)
     }
+}
+
+/// The floats of the parameter `name` in `dtype`, or an error if one is too large for that.
+pub(crate) fn cast_checked(tensor: &Tensor, dtype: DType, name: &str) -> Result<Tensor> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor.clone());
+    }
+    let cast = tensor.cast(dtype)?;
+    if dtype == DType::F64 || (dtype == DType::F32 && tensor.dtype().is_half()) {
+        return Ok(cast);
+    }
+    let lost = tensor.is_finite()?.ne(&cast.is_finite()?)?;
+    if lost.any(..)?.item::<bool>()? {
+        let largest = lost.select(&tensor.abs()?, 0)?.max(..)?;
+        return Err(Error::invalid(format_args!("`{name}` reaches {largest}, which is too large for {dtype}")));
+    }
+    Ok(cast)
 }

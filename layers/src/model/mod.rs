@@ -5,6 +5,7 @@ mod cast;
 mod dims;
 mod display;
 mod function;
+mod names;
 mod params;
 mod tree;
 mod update;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 use sinew_ops_core::Device;
 use sinew_ops_cpu::cpu;
 
+pub(crate) use self::cast::cast_checked;
+use self::names::Label;
 pub use self::params::ShapeRule;
 pub(crate) use self::params::Slot;
 pub(crate) use self::tree::{join, path_of};
@@ -48,6 +51,10 @@ pub struct Model {
     pub(crate) refs: Vec<(Name, Option<Vec<usize>>)>,
     pub(crate) slots: Vec<Slot>,
     pub(crate) children: Vec<Model>,
+    /// One for each child. They belong to the parent, so that a child's replacement has its name.
+    labels: Vec<Label>,
+    /// The label that this layer asks for, until a parent takes it.
+    pub(crate) label: Label,
     device: Option<Device>,
     frozen: bool,
     pub(crate) dropout_seed: u64,
@@ -68,6 +75,8 @@ impl Model {
             refs: Vec::new(),
             slots: Vec::new(),
             children: Vec::new(),
+            labels: Vec::new(),
+            label: Label::Position,
             device: None,
             frozen: false,
             dropout_seed: 0,
@@ -180,7 +189,7 @@ impl Model {
     }
 
     #[cold]
-    fn lacks<'a>(&self, what: &str, name: &str, known: impl Iterator<Item = &'a Name>) -> Error {
+    pub(crate) fn lacks<'a>(&self, what: &str, name: &str, known: impl Iterator<Item = &'a Name>) -> Error {
         let known = known.map(|name| &**name).collect::<Vec<_>>().join(", ");
         let known = if known.is_empty() { "none" } else { &known };
         Error::invalid(format!("{} has no {what} `{name}`; it has {known}", self.name))

@@ -8,21 +8,22 @@ use crate::{Error, Layers, Result};
 
 /// # The tree
 ///
-/// A path is child numbers joined by dots: `"1.0"` is the first child of the second child, and `""` is the model
-/// itself. The name of a reference can stand for a number.
+/// A path is child numbers or [names](Self#names) joined by dots: `"1.0"` is the first child of the second child, and
+/// `""` is the model itself. The name of a reference can stand for several of them.
 impl Model {
     /// Adds a child.
     #[must_use]
     pub fn with_child(mut self, child: impl Into<Model>) -> Self {
-        self.children.push(child.into());
+        let mut child = child.into();
+        self.labels.push(mem::take(&mut child.label));
+        self.children.push(child);
         self
     }
 
     /// Adds several children.
     #[must_use]
-    pub fn with_children(mut self, children: impl Layers) -> Self {
-        self.children.extend(children.into_models());
-        self
+    pub fn with_children(self, children: impl Layers) -> Self {
+        children.into_models().into_iter().fold(self, Self::with_child)
     }
 
     /// The layers directly inside this one.
@@ -78,7 +79,7 @@ impl Model {
         Ok(mem::replace(self.follow_mut(&route), new))
     }
 
-    /// Every layer with its path, depth first, a parent before its children.
+    /// Every layer with its path of child numbers, depth first, a parent before its children.
     pub fn walk(&self) -> impl Iterator<Item = (String, &Model)> {
         let mut stack = vec![(String::new(), self)];
         std::iter::from_fn(move || {
@@ -107,7 +108,7 @@ impl Model {
                 (Ok(index), _) => vec![index],
                 (_, Some(Some(steps))) => steps.clone(),
                 (_, Some(None)) => return Err(Error::invalid(format!("the reference `{part}` is not set"))),
-                (_, None) => return Err(model.lacks("reference", part, model.refs.iter().map(|(name, _)| name))),
+                (_, None) => model.route_to_name(part).ok_or_else(|| model.no_name(part))?,
             };
             model = steps.iter().try_fold(model, |model, &index| model.child(index))?;
             route.extend(steps);
@@ -139,6 +140,12 @@ impl Model {
             [] => error.within(format!("layer {}", self.name)),
             _ => error.within(format!("layer {} ({})", path_of(route), names.join(" > "))),
         }
+    }
+
+    #[cold]
+    fn no_name(&self, name: &str) -> Error {
+        let references = self.refs.iter().map(|(name, _)| name);
+        self.lacks("child or reference", name, self.child_names().into_iter().chain(references))
     }
 
     #[cold]

@@ -5,9 +5,11 @@ mod attrs_json;
 mod msgpack;
 mod own;
 mod thinc;
+mod weights;
 
 use sinew_ops_core::Tensor;
 
+pub use self::weights::LoadReport;
 use crate::model::put;
 use crate::{Attr, Error, Model, Result};
 

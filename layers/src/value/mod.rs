@@ -139,6 +139,11 @@ impl Value {
         self.map(|x| combine(x, others.next().expect("the forms are equal")))
     }
 
+    /// The sum of two values that have the same containers, lengths and shapes.
+    pub fn add(&self, other: &Self) -> Result<Self> {
+        self.zip_with(other, |a, b| a.add(b))
+    }
+
     /// The same value on `device`.
     pub fn to_device(&self, device: Device) -> Result<Self> {
         let tensors = self.tensors();

@@ -6,6 +6,7 @@ mod extending;
 mod feed_forward;
 mod initializers;
 mod model;
+mod names;
 mod neighbours;
 mod saved;
 mod sequences;

@@ -34,15 +34,14 @@ fn features(source: String, architecture: String, freeze: bool, hub: Hub) -> Res
             if source.is_empty() {
                 return Err(Error::invalid("`source` is empty, as in a saved model; name a folder or `hf:OWNER/NAME`"));
             }
-            let (card, mut weights) = pretrained::open(Path::new(&source), &hub)?;
+            let (card, weights) = pretrained::open(Path::new(&source), &hub)?;
             if card.architecture != architecture {
                 let found = card.architecture;
                 return Err(Error::invalid(format!(
                     "`architecture` is {architecture:?}, but {source} holds a {found}"
                 )));
             }
-            weights.fill_features(model)?;
-            weights.expect_no_others(&architecture)?;
+            weights.fill(model, &architecture)?;
         }
         model.default_init(init)
     });

@@ -13,7 +13,7 @@ use crate::{Hub, Preprocessing};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pretrained {
-    /// A chain of the [features](layers::ResNet::features) and a linear head, which gives logits. A model of no
+    /// A chain of the [`features`](layers::ResNet::features) and a linear `head`, which gives logits. A model of no
     /// classes has no head.
     pub model: Model,
     /// A config whose `[model]` builds the same layers, so that the model can be [saved](SavedModel).
@@ -28,17 +28,15 @@ impl Pretrained {
     /// Loads a `source`: a folder with timm's `config.json` and `model.safetensors`, or `hf:OWNER/NAME`, or
     /// `hf:OWNER/NAME@REVISION`.
     pub fn load(source: impl AsRef<Path>, hub: &Hub, device: Device) -> Result<Self> {
-        let (card, mut weights) = open(source.as_ref(), hub)?;
-        let mut layers = vec![card.resnet.features()];
+        let (card, weights) = open(source.as_ref(), hub)?;
+        let mut layers = vec![card.resnet.features().named("features")];
         let mut sections = json!({"features": {"@layers": "ResNet.v1", "depth": card.resnet.depth()}});
-        weights.fill_features(&mut layers[0])?;
         if !card.labels.is_empty() {
-            layers.push(layers::linear(card.labels.len()).inputs(card.resnet.width()).build());
+            layers.push(layers::linear(card.labels.len()).inputs(card.resnet.width()).named("head"));
             sections["head"] = json!({"@layers": "Linear.v1", "nO": card.labels.len(), "nI": card.resnet.width()});
-            weights.fill_head(&mut layers[1])?;
         }
-        weights.expect_no_others(&card.architecture)?;
         let mut model = layers::chain(layers);
+        weights.fill(&mut model, &card.architecture)?;
         model.to_device(device)?;
         let config = Config::from_json(json!({"model": {"@layers": "chain.v1", "*": sections}}))?;
         Ok(Self { model, config, labels: card.labels, preprocessing: card.preprocessing })

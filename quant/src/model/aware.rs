@@ -25,7 +25,7 @@ pub fn quantization_aware(model: &Model) -> Result<Model> {
         let layer = aware.at(&path)?;
         let mut rounded = with_dims_of(Model::new("fake_quant", Rounded(site.affine)), layer)
             .with_state("range", ShapeRule::from_fn(|_| Ok(vec![2])), Initializer::zeros())
-            .with_child(layer.clone())
+            .with_wrapped(layer.clone())
             .with_fixed_attrs();
         if let Ok(weight) = layer.param("W") {
             rounded.set_param("range", Tensor::zeros([2], weight.dtype(), weight.device())?)?;

@@ -232,3 +232,16 @@ fn senseless_arguments_name_their_line() {
     };
     insta::assert_snapshot!(sections.map(error).join("\n"));
 }
+
+#[test]
+fn sections_name_their_layers() {
+    let sections = "[model]\n@layers = \"chain.v1\"
+[model.*.hidden]\n@layers = \"Relu.v1\"\nnO = 3\nnI = 2\ndropout = 0.1
+[model.*.7]\n@layers = \"Linear.v1\"\nnO = 3\nnI = 3
+[model.*.skip]\n@layers = \"residual.v1\"
+[model.*.skip.layer]\n@layers = \"Linear.v1\"\nnO = 3\nnI = 3";
+    let mut model: Model = Registry::new().build(&sections.parse().unwrap(), "model").unwrap();
+    model.initialize(Init::new()).unwrap();
+    let paths: Vec<_> = model.named_parameters().map(|(path, _)| path).collect();
+    assert_eq!(paths, ["hidden.W", "hidden.b", "1.W", "1.b", "skip.W", "skip.b"]);
+}

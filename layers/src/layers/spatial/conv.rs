@@ -1,5 +1,7 @@
 //! Convolutions, which absorb a batch norm, a sum and a ReLU that follow them.
 
+use std::borrow::Cow;
+
 use sinew_ops_core::Tensor;
 use sinew_ops_core::spatial::{ConvOptions, Epilogue, MAX_STEP, Pair};
 
@@ -210,6 +212,11 @@ impl ConvBuilder {
             .with_attr("output_padding", options.output_padding.to_vec())
             .with_param("W", ShapeRule::from_fn(move |model| kind.weight_shape(model)), as_matrix);
         if self.bias { model.with_param("b", ["nO"], Initializer::zeros()) } else { model }
+    }
+
+    /// [Builds](Self::build) the layer, and [names](Model::named) it.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Model {
+        self.build().named(name)
     }
 }
 

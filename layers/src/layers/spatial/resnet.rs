@@ -53,17 +53,22 @@ impl ResNet {
     ///
     /// It is a chain of the stem, four stages, a mean over the image and [`flatten`]. A stage is a chain of blocks. A
     /// block is a chain of a sum and a ReLU: a [`residual`] of its convolutions, or an [`add`] of those and a projection.
+    ///
+    /// The layers have timm's names, such as `conv1`, `layer2.0.bn1` and `layer2.0.downsample`.
     pub fn features(&self) -> Model {
+        let [conv, norm] = normalized(3, 64, 7, 2);
         let pool = max_pool2d(PoolOptions::new(3).stride(2).padding(1));
-        let mut layers = vec![chain([&normalized(3, 64, 7, 2)[..], &[relu(), pool]].concat())];
+        let stem = chain((conv.named("conv1"), norm.named("bn1"), relu(1), pool.named("maxpool")));
+        let mut layers = vec![stem.inline()];
         for (stage, &count) in self.blocks.iter().enumerate() {
             let width = 64 << stage;
             let first =
                 if stage == 0 { self.block(64, width, 1) } else { self.block(self.outputs(width / 2), width, 2) };
             let others = (1..count).map(|_| self.block(self.outputs(width), width, 1));
-            layers.push(chain(std::iter::once(first).chain(others).collect::<Vec<_>>()));
+            let blocks: Vec<_> = std::iter::once(first).chain(others).collect();
+            layers.push(chain(blocks).named(format!("layer{}", stage + 1)));
         }
-        layers.extend([adaptive_avg_pool2d(1), flatten()]);
+        layers.extend([adaptive_avg_pool2d(1).named("global_pool"), flatten().named("flatten")]);
         chain(layers).with_dim("nO", self.width())
     }
 
@@ -81,16 +86,27 @@ impl ResNet {
             ],
             false => vec![normalized(inputs, width, 3, stride), normalized(width, outputs, 3, 1)],
         };
-        let branch = chain(steps.join(&relu()));
-        let keeps_shape = inputs == outputs && stride == 1;
-        let sum =
-            if keeps_shape { residual(branch) } else { add((branch, chain(normalized(inputs, outputs, 1, stride)))) };
-        chain((sum, relu()))
+        let last = steps.len();
+        let mut branch = Vec::new();
+        for (number, [conv, norm]) in (1..).zip(steps) {
+            branch.push(conv.named(format!("conv{number}")));
+            branch.push(norm.named(format!("bn{number}")));
+            if number < last {
+                branch.push(relu(number));
+            }
+        }
+        let branch = chain(branch).inline();
+        let sum = if inputs == outputs && stride == 1 {
+            residual(branch)
+        } else {
+            add((branch, chain(normalized(inputs, outputs, 1, stride)).named("downsample")))
+        };
+        chain((sum.inline(), relu(last)))
     }
 }
 
-fn relu() -> Model {
-    activation(Activation::Relu)
+fn relu(number: usize) -> Model {
+    activation(Activation::Relu).named(format!("act{number}"))
 }
 
 /// A convolution and its batch norm.

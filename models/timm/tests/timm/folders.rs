@@ -143,7 +143,7 @@ fn weights_may_come_in_shards() {
     assert_is_the_sample(&load(&sharded).unwrap());
 
     fs::write(in_folder("1.safetensors"), to_safetensors(&head).unwrap()).unwrap();
-    assert_error(load(&sharded), "`fc.bias` is in another shard too");
+    assert_error(load(&sharded), "is in both 1.safetensors and 2.safetensors");
 }
 
 #[test]

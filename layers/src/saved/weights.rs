@@ -1,0 +1,80 @@
+//! Loading tensors by name, from a file that another library wrote.
+
+use std::collections::BTreeSet;
+
+use sinew_files::Archive;
+use sinew_ops_core::{DType, Tensor};
+
+use crate::model::cast_checked;
+use crate::{Error, Model, Result};
+
+/// What [`Model::load_weights`] could not pair up, by the names that the archive has or would have.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use = "parameters may be missing; call `expect_complete`, or read the lists"]
+#[non_exhaustive]
+pub struct LoadReport {
+    /// The tensors that the model has a place for, but the archive lacks. Those parameters are as they were.
+    pub missing: Vec<String>,
+    /// The archive's tensors that no parameter took.
+    pub spare: Vec<String>,
+}
+
+impl LoadReport {
+    /// An error that names the missing and spare tensors, if there are any.
+    pub fn expect_complete(&self) -> Result<()> {
+        let lists = [("missing", &self.missing), ("spare", &self.spare)];
+        let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+        let problems: Vec<_> = lists.map(|(kind, names)| format!("{kind} tensors: {}", listed(names))).collect();
+        if problems.is_empty() { Ok(()) } else { Err(Error::invalid(problems.join("; "))) }
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    const LISTED: usize = 5;
+    let mut parts: Vec<_> = names.iter().take(LISTED).map(|name| format!("`{name}`")).collect();
+    if names.len() > LISTED {
+        parts.push(format!("and {} more", names.len() - LISTED));
+    }
+    parts.join(", ")
+}
+
+/// # Other libraries' weights
+impl Model {
+    /// Sets each parameter and piece of state to the archive's tensor whose name `rename` gives for its
+    /// [named path](Self::named_parameters). The model need not be initialized.
+    ///
+    /// Floats are converted to the dtype of the value that they replace, or else to the [model's](Self::dtype), or else
+    /// to `f32`. A tensor that doesn't fit is an error, and changes nothing.
+    pub fn load_weights(&mut self, archive: &Archive, rename: impl Fn(&str) -> String) -> Result<LoadReport> {
+        let float = self.dtype().unwrap_or(DType::F32);
+        let mut loaded = self.clone();
+        let mut missing = Vec::new();
+        let mut spare: BTreeSet<_> = archive.names().collect();
+        for (path, place) in self.named_places() {
+            let name = rename(&path);
+            if !archive.contains(&name) {
+                missing.push(name);
+                continue;
+            }
+            spare.remove(name.as_str());
+            let layer = loaded.follow_mut(&place.route);
+            let tensor = archive.tensor(&name, layer.device())?;
+            layer.take_weight(place.slot, tensor, float).map_err(|error| error.within(format_args!("`{name}`")))?;
+        }
+        *self = loaded;
+        Ok(LoadReport { missing, spare: spare.into_iter().map(str::to_owned).collect() })
+    }
+
+    fn take_weight(&mut self, slot: usize, mut tensor: Tensor, float: DType) -> Result<()> {
+        let name = self.slots[slot].name.clone();
+        let old = self.slots[slot].value.as_ref().map(Tensor::dtype);
+        if tensor.dtype().is_float() && old.is_none_or(|old| old.is_float()) {
+            tensor = cast_checked(&tensor, old.unwrap_or(float), &name)?;
+        }
+        if let Some(old) = old.filter(|&old| old != tensor.dtype()) {
+            return Err(Error::argument(self.name(), &name, old, tensor.dtype()));
+        }
+        self.slots[slot].grad = None;
+        self.set_param(&name, tensor)
+    }
+}
