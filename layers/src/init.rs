@@ -151,7 +151,11 @@ impl Model {
 
         let mut model = self.clone();
         model.to_device(device)?;
+        // Each layer is run alone on its sample, so until then it needs values of its own.
+        let ties = model.tied_paths();
+        model.untie();
         model.run_init(&mut init).map_err(|error| model.locate(&init.failed_in, error))?;
+        ties.iter().try_for_each(|(alias, owner)| model.tie(alias, owner))?;
         if let Some(x) = init.x.take().filter(|_| model.is_initialized()) {
             model.predict::<Value>(x)?;
         }

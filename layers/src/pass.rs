@@ -6,6 +6,7 @@ use std::{fmt, ptr};
 
 use sinew_ops_core::{Device, Key, Lengths, Ragged, Tensor};
 
+use crate::model::{Place, Slot};
 use crate::{Error, FromAttr, Mode, Model, Result, Value};
 
 /// What all the layers of one forward pass share.
@@ -67,6 +68,13 @@ impl<'a> Run<'a> {
         Ok(Self { is_stateless: true, ..self }.finish(x)?.0)
     }
 
+    fn value(&self, id: usize, slot: &'a Slot) -> Result<&'a Tensor> {
+        match self.substitutes.get(id) {
+            Some(Some(substitute)) => Ok(substitute),
+            _ => slot.value(),
+        }
+    }
+
     pub(crate) fn failed_in(&self) -> Vec<usize> {
         self.model.route_to(self.culprit.get()).unwrap_or_default()
     }
@@ -100,10 +108,18 @@ impl<'a> Pass<'a> {
     /// A parameter or a piece of state, as it was when the pass began.
     pub fn param(&self, name: &str) -> Result<&'a Tensor> {
         let index = self.model.slot_index(name)?;
-        match self.run.substitutes.get(self.first_slot + index) {
-            Some(Some(substitute)) => Ok(substitute),
-            _ => self.model.slots[index].value(),
+        let slot = &self.model.slots[index];
+        if slot.alias_of.is_none() {
+            return self.run.value(self.first_slot + index, slot);
         }
+        let root = self.run.model;
+        let owner = root.holder(Place { route: self.route(), slot: index })?;
+        self.run.value(root.slot_id(&owner), root.slot_at(&owner))
+    }
+
+    /// The child numbers that lead to this layer from the model that is run.
+    fn route(&self) -> Vec<usize> {
+        self.run.model.route_to(self.model).expect("a pass is of a layer in the model that is run")
     }
 
     /// A piece of state, with any [update](Self::set_state) from earlier in this pass.

@@ -35,8 +35,8 @@ pub fn resizable_with(
     wrapper("resizable", Resizable(Box::new(resize)), layer.into())
 }
 
-/// Gives every [`resizable`] layer in a model this many outputs. The old outputs keep their weights. An optimizer's
-/// state no longer fits, so start a new one. After an error the model is as it was.
+/// Gives every [`resizable`] layer in a model this many outputs. The old outputs keep their weights. An optimizer
+/// starts their moments anew. After an error the model is as it was.
 pub fn resize(model: &mut Model, outputs: usize) -> Result<()> {
     let (mut resized, mut found) = (model.clone(), false);
     for (path, layer) in model.walk() {
@@ -50,6 +50,8 @@ pub fn resize(model: &mut Model, outputs: usize) -> Result<()> {
     if !found {
         return Err(Error::invalid("the model has no resizable layer"));
     }
+    // Tying again finds a tied parameter that has grown in one place only.
+    resized.tied_paths().iter().try_for_each(|(alias, owner)| resized.tie(alias, owner))?;
     *model = resized;
     Ok(())
 }

@@ -22,14 +22,11 @@ impl Model {
         self.select(TRAINED)
     }
 
-    /// The paths of [`parameters`](Self::parameters), such as `"1.0.W"`.
+    /// The paths of [`parameters`](Self::parameters) in child numbers, such as `"1.0.W"`.
     pub fn parameter_paths(&self) -> Vec<String> {
-        let mut paths = Vec::new();
-        for (path, model) in self.walk() {
-            let trained = model.slots.iter().filter(|slot| TRAINED(slot, slot.trainable && !model.frozen));
-            paths.extend(trained.map(|slot| join(&path, &slot.name)));
-        }
-        paths
+        let paths = self.walk().flat_map(|(path, layer)| layer.param_names().map(move |name| join(&path, name)));
+        let slots = paths.zip(self.all_slots());
+        slots.filter(|(_, (slot, trained))| TRAINED(slot, *trained)).map(|(path, _)| path).collect()
     }
 
     /// Stores new values of [`parameters`](Self::parameters).

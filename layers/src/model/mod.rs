@@ -4,15 +4,19 @@ mod attrs;
 mod cast;
 mod dims;
 mod display;
+mod freeze;
 mod function;
 mod names;
 mod params;
+mod place;
+mod ties;
 mod tree;
 mod update;
 
 use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use sinew_ops_core::Device;
 use sinew_ops_cpu::cpu;
@@ -21,6 +25,7 @@ pub(crate) use self::cast::cast_checked;
 use self::names::Label;
 pub use self::params::ShapeRule;
 pub(crate) use self::params::Slot;
+pub(crate) use self::place::Place;
 pub(crate) use self::tree::{join, path_of};
 pub use self::update::{Backprop, UpdateRule};
 use crate::combinators::with_cpu::WithCpu;
@@ -167,33 +172,18 @@ impl Model {
         if self.downcast::<WithCpu>().is_some() { cpu() } else { own }
     }
 
-    /// Stops training this layer and all inside it. They get no gradients, and run as they do in prediction.
-    pub fn freeze(&mut self) {
-        self.set_frozen(true);
-    }
-
-    /// Undoes [`freeze`](Self::freeze) for this layer and all inside it.
-    pub fn unfreeze(&mut self) {
-        self.set_frozen(false);
-    }
-
-    /// Whether this layer is frozen.
-    pub fn is_frozen(&self) -> bool {
-        self.frozen
-    }
-
-    fn set_frozen(&mut self, frozen: bool) {
-        self.frozen = frozen;
-        self.slots.iter_mut().filter(|_| frozen).for_each(|slot| slot.grad = None);
-        self.children.iter_mut().for_each(|child| child.set_frozen(frozen));
-    }
-
     #[cold]
     pub(crate) fn lacks<'a>(&self, what: &str, name: &str, known: impl Iterator<Item = &'a Name>) -> Error {
         let known = known.map(|name| &**name).collect::<Vec<_>>().join(", ");
         let known = if known.is_empty() { "none" } else { &known };
         Error::invalid(format!("{} has no {what} `{name}`; it has {known}", self.name))
     }
+}
+
+/// A number that no other call returns. It is only ever compared, so no result depends on it.
+fn unique_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 fn find<'a, T>(entries: &'a [(Name, T)], name: &str) -> Option<&'a T> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sinew_ops_core::Tensor;
 
 use super::attrs::Refused;
-use super::{Model, Name, Slot, join};
+use super::{Model, Name, Place, join};
 use crate::Result;
 
 /// What a child adds to a named path.
@@ -19,14 +19,6 @@ pub(crate) enum Label {
     Named(Name),
     /// Nothing: its parameters and children count as its parent's.
     Inline,
-}
-
-/// Where a parameter is.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Place {
-    /// The child numbers that lead to its layer.
-    pub(crate) route: Vec<usize>,
-    pub(crate) slot: usize,
 }
 
 /// # Names
@@ -71,7 +63,8 @@ impl Model {
         self.with_child(child)
     }
 
-    /// Every parameter and piece of state that has a value, with its named path, depth first.
+    /// Every parameter and piece of state that has a value, with its named path, depth first. A
+    /// [tied](Self::tie) one is listed once.
     ///
     /// ```
     /// use sinew_layers::{Init, chain, linear, relu};
@@ -89,7 +82,7 @@ impl Model {
 
     /// The parameter or piece of state at a path, such as `"hidden.W"` or `"0.0.W"`.
     pub fn param_at(&self, path: &str) -> Result<&Tensor> {
-        self.slot_at(&self.place(path)?).value()
+        self.slot_at(&self.holder(self.place(path)?)?).value()
     }
 
     pub(crate) fn named_places(&self) -> Vec<(String, Place)> {
@@ -118,10 +111,6 @@ impl Model {
         route.extend(self.follow(&route).route_to_param(name));
         let slot = self.follow(&route).slot_index(name).map_err(|error| self.locate(&route, error))?;
         Ok(Place { route, slot })
-    }
-
-    pub(crate) fn slot_at(&self, place: &Place) -> &Slot {
-        &self.follow(&place.route).slots[place.slot]
     }
 
     /// The position of the child of this name.

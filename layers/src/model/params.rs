@@ -18,6 +18,13 @@ pub(crate) struct Slot {
     pub(crate) trainable: bool,
     pub(crate) value: Option<Tensor>,
     pub(crate) grad: Option<Tensor>,
+    pub(super) frozen: bool,
+    /// The token of the [tie](super::ties) through which it reads another's value.
+    pub(crate) alias_of: Option<u64>,
+    /// The tokens of the ties through which others read its value.
+    pub(super) owns: Vec<u64>,
+    /// See [`Model::parameter_keys`].
+    pub(super) key: Option<u64>,
 }
 
 /// How a parameter's shape follows from its layer's dimensions. An array of their names converts into one.
@@ -47,8 +54,29 @@ impl<const N: usize> From<[&'static str; N]> for ShapeRule {
 
 impl Slot {
     pub(crate) fn value(&self) -> Result<&Tensor> {
-        let unset = || Error::invalid(format!("`{}` has no value yet: initialize or load the model first", self.name));
-        self.value.as_ref().ok_or_else(unset)
+        self.value.as_ref().ok_or_else(|| match self.alias_of {
+            Some(_) => self.tied_elsewhere(),
+            None => Error::invalid(format!("`{}` has no value yet: initialize or load the model first", self.name)),
+        })
+    }
+
+    #[cold]
+    pub(super) fn tied_elsewhere(&self) -> Error {
+        Error::invalid(format!(
+            "`{}` is tied to another parameter: use a model that holds both, or `untie` it",
+            self.name
+        ))
+    }
+
+    /// Whatever value it gets next is a new parameter to an optimizer.
+    pub(super) fn forget(&mut self) {
+        self.value = None;
+        self.grad = None;
+        self.key = None;
+    }
+
+    fn is_trained(&self) -> bool {
+        self.trainable && !self.frozen
     }
 }
 
@@ -81,7 +109,18 @@ impl Model {
 
     fn with_slot(mut self, name: Name, shape: ShapeRule, initializer: Initializer, trainable: bool) -> Self {
         self.slots.retain(|slot| slot.name != name);
-        self.slots.push(Slot { name, shape, initializer, trainable, value: None, grad: None });
+        self.slots.push(Slot {
+            name,
+            shape,
+            initializer,
+            trainable,
+            value: None,
+            grad: None,
+            frozen: self.frozen,
+            alias_of: None,
+            owns: Vec::new(),
+            key: None,
+        });
         self
     }
 
@@ -106,6 +145,11 @@ impl Model {
     /// Sets a parameter, and any unset dimension that is one of its axes. A value that doesn't fit is an error.
     pub fn set_param(&mut self, name: &str, value: Tensor) -> Result<()> {
         let index = self.slot_index(name)?;
+        if self.slots[index].alias_of.is_some() {
+            return Err(Error::invalid(format!(
+                "`{name}` is tied to another parameter, so it takes no value of its own"
+            )));
+        }
         if self.slots[index].trainable {
             value.meta().expect_float(self.name(), name)?;
         }
@@ -153,13 +197,14 @@ impl Model {
 
     /// Whether every parameter of this layer and all inside it has a value.
     pub fn is_initialized(&self) -> bool {
-        self.slots.iter().all(|slot| slot.value.is_some()) && self.children.iter().all(Self::is_initialized)
+        let is_set = |slot: &Slot| slot.value.is_some() || slot.alias_of.is_some();
+        self.slots.iter().all(is_set) && self.children.iter().all(Self::is_initialized)
     }
 
     /// Forgets the parameters of this layer and all inside it, so that `initialize` draws new ones.
     pub fn reset(&mut self) {
         self.lineage = None;
-        self.slots_mut().into_iter().for_each(|(slot, _)| (slot.value, slot.grad) = (None, None));
+        self.slots_mut().into_iter().for_each(|(slot, _)| slot.forget());
     }
 
     /// An error unless each parameter that has a value has the shape that its rule gives.
@@ -178,7 +223,7 @@ impl Model {
 
     pub(crate) fn draw_missing(&mut self, init: &mut Init) -> Result<()> {
         for index in 0..self.slots.len() {
-            if let Slot { name, initializer, value: None, .. } = self.slots[index].clone() {
+            if let Slot { name, initializer, value: None, alias_of: None, .. } = self.slots[index].clone() {
                 let value = init.draw(&initializer, &self.param_shape(&name)?)?;
                 self.set_param(&name, value)?;
             }
@@ -198,25 +243,29 @@ impl Model {
     /// Every slot in the model, depth first, and whether it is trained.
     pub(super) fn all_slots(&self) -> Vec<(&Slot, bool)> {
         fn list<'a>(model: &'a Model, all: &mut Vec<(&'a Slot, bool)>) {
-            all.extend(model.slots.iter().map(|slot| (slot, slot.trainable && !model.frozen)));
+            all.extend(model.slots.iter().map(|slot| (slot, slot.is_trained())));
             model.children.iter().for_each(|child| list(child, all));
         }
+        let frozen_owners = self.frozen_owners();
         let mut all = Vec::with_capacity(self.slot_count());
         list(self, &mut all);
+        frozen_owners.into_iter().for_each(|id| all[id].1 = false);
         all
     }
 
     /// As [`all_slots`](Self::all_slots).
     pub(super) fn slots_mut(&mut self) -> Vec<(&mut Slot, bool)> {
-        fn list<'a>(Model { slots, children, frozen, .. }: &'a mut Model, all: &mut Vec<(&'a mut Slot, bool)>) {
+        fn list<'a>(Model { slots, children, .. }: &'a mut Model, all: &mut Vec<(&'a mut Slot, bool)>) {
             for slot in slots {
-                let trained = slot.trainable && !*frozen;
+                let trained = slot.is_trained();
                 all.push((slot, trained));
             }
             children.iter_mut().for_each(|child| list(child, all));
         }
+        let frozen_owners = self.frozen_owners();
         let mut all = Vec::with_capacity(self.slot_count());
         list(self, &mut all);
+        frozen_owners.into_iter().for_each(|id| all[id].1 = false);
         all
     }
 }

@@ -58,10 +58,11 @@ impl Model {
     }
 
     /// Puts `new` at a path, and returns the layer that was there. Combinators above it that reported its widths
-    /// report the new ones.
+    /// report the new ones. A parameter that was [tied](Self::tie) to one that leaves keeps the value.
     pub fn replace(&mut self, path: &str, new: impl Into<Model>) -> Result<Model> {
         let (route, mut new) = (self.route(path)?, new.into());
         new.to_device(self.follow(&route).device())?;
+        let before = (!self.ties().is_empty()).then(|| self.clone());
         for dim in ["nI", "nO"] {
             let old = self.follow(&route).maybe_dim(dim);
             for depth in (0..route.len()).rev() {
@@ -76,7 +77,12 @@ impl Model {
                 above.overwrite_dim(dim, new.maybe_dim(dim));
             }
         }
-        Ok(mem::replace(self.follow_mut(&route), new))
+        let mut old = mem::replace(self.follow_mut(&route), new);
+        if let Some(before) = before {
+            self.inherit_from(&before, &[])?;
+            old.inherit_from(&before, &route)?;
+        }
+        Ok(old)
     }
 
     /// Every layer with its path of child numbers, depth first, a parent before its children.

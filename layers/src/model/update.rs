@@ -1,12 +1,11 @@
 //! A training step: forward, backward, update.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use sinew_ops_core::internal::{Recorder, Tape};
 use sinew_ops_core::{Key, Tensor};
 
-use super::{Model, output};
+use super::{Model, output, unique_number};
 use crate::init::derive_seed;
 use crate::pass::Run;
 use crate::{Error, FromValue, Mode, Result, Value};
@@ -17,9 +16,9 @@ pub trait UpdateRule {
     /// frozen or not, so it is the same in every run.
     fn update(&mut self, id: usize, weights: &mut Tensor, gradient: &Tensor) -> Result<()>;
 
-    /// Learns the [lineage](Model::lineage) of the model whose updates follow, and may refuse it.
-    #[doc(hidden)]
-    fn attach(&mut self, _lineage: u64) -> Result<()> {
+    /// Sees the model whose updates follow, and may refuse it. A rule that keeps state by `id` finds in
+    /// [`Model::parameter_keys`] whether the ids have changed hands.
+    fn attach(&mut self, _model: &mut Model) -> Result<()> {
         Ok(())
     }
 }
@@ -78,7 +77,7 @@ impl Model {
 
     /// Hands each trained parameter that has a gradient to `rule`, and clears the gradient.
     pub fn finish_update(&mut self, rule: &mut (impl UpdateRule + ?Sized)) -> Result<()> {
-        rule.attach(self.lineage())?;
+        rule.attach(self)?;
         for (id, (slot, trained)) in self.slots_mut().into_iter().enumerate() {
             if let (Some(weights), Some(gradient), true) = (&mut slot.value, slot.grad.take(), trained) {
                 rule.update(id, weights, &gradient)?;
@@ -90,8 +89,13 @@ impl Model {
     /// A number by which an optimizer knows its model. It is given at the first call, and later clones share it.
     #[doc(hidden)]
     pub fn lineage(&mut self) -> u64 {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        *self.lineage.get_or_insert_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+        *self.lineage.get_or_insert_with(unique_number)
+    }
+
+    /// For each [id](UpdateRule::update), a number that stays with the parameter when layers around it are replaced. It
+    /// is given at the first call, and later clones share it. A parameter that was [reset](Self::reset) gets a new one.
+    pub fn parameter_keys(&mut self) -> Vec<u64> {
+        self.slots_mut().into_iter().map(|(slot, _)| *slot.key.get_or_insert_with(unique_number)).collect()
     }
 
     /// Forgets every gradient.

@@ -16,13 +16,16 @@ use crate::model::{join, path_of, put};
 use crate::{Attr, Error, Model, Result};
 
 const METADATA_KEY: &str = "sinew";
-/// In version 2 a layer norm's `eps` has effect. A file that needs no more than version 1 says that.
-const FORMAT_VERSION: u32 = 2;
+/// In version 2 a layer norm's `eps` has effect, and version 3 has ties. A file says the lowest that it needs.
+const FORMAT_VERSION: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Description<L> {
     format_version: u32,
     layers: L,
+    /// The path of each tied parameter, and that of its owner.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ties: Vec<(String, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,9 +105,9 @@ fn read_description(text: Option<&str>) -> Result<Description<HashMap<String, En
             "the file has format version {version}; this sinew reads 1 to {FORMAT_VERSION}"
         )));
     }
-    let entries = serde_json::from_str::<Description<Vec<Entry>>>(text).map_err(broken)?.layers;
-    let layers = entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
-    Ok(Description { format_version: version, layers })
+    let Description { layers, ties, .. } = serde_json::from_str::<Description<Vec<Entry>>>(text).map_err(broken)?;
+    let layers = layers.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
+    Ok(Description { format_version: version, layers, ties })
 }
 
 /// # Saving
@@ -150,7 +153,7 @@ impl Model {
     pub fn adopt_settings(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let archive = Archive::open(&path)?;
         let mut adopt = || {
-            let Description { format_version, layers: entries } = read_description(archive.metadata(METADATA_KEY))?;
+            let Description { format_version, layers: entries, .. } = read_description(archive.metadata(METADATA_KEY))?;
             for route in self.routes() {
                 let Some(entry) = entries.get(&path_of(&route)) else { continue };
                 let layer = self.follow_mut(&route);
@@ -167,22 +170,35 @@ impl Model {
 
     /// The description of the layers, and the tensors by path.
     fn to_parts(&self) -> Result<(String, BTreeMap<String, Tensor>)> {
+        self.expect_owners()?;
         let (mut layers, mut tensors) = (Vec::new(), BTreeMap::new());
         for (path, layer) in self.walk() {
             tensors.extend(layer.slots.iter().filter_map(|slot| Some((join(&path, &slot.name), slot.value.clone()?))));
             layers.push(Entry::new(path, layer)?);
         }
-        let format_version = if self.walk().any(|(_, layer)| own_eps(layer).is_some()) { FORMAT_VERSION } else { 1 };
-        let description = serde_json::to_string(&Description { format_version, layers });
+        let ties = self.tied_paths();
+        let has_own_eps = self.walk().any(|(_, layer)| own_eps(layer).is_some());
+        let format_version = if !ties.is_empty() {
+            3
+        } else if has_own_eps {
+            2
+        } else {
+            1
+        };
+        let description = serde_json::to_string(&Description { format_version, layers, ties });
         Ok((description.map_err(Error::invalid)?, tensors))
     }
 
     fn load_parts(&mut self, description: Option<&str>, tensors: BTreeMap<String, Tensor>) -> Result<()> {
-        let Description { format_version, layers: entries } = read_description(description)?;
+        let Description { format_version, layers: entries, ties } = read_description(description)?;
         let routes = self.routes();
-        self.restore(&routes, |position, layer| {
+        let mut loaded = self.clone();
+        loaded.restore(&routes, |position, layer| {
             let entry = entries.get(&path_of(&routes[position])).ok_or_else(|| Error::invalid("it is missing"))?;
             entry.read(layer, format_version, &tensors)
-        })
+        })?;
+        ties.iter().try_for_each(|(alias, owner)| loaded.tie(alias, owner))?;
+        *self = loaded;
+        Ok(())
     }
 }

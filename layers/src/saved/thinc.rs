@@ -20,11 +20,16 @@ const NAMED_KINDS: &str = "linear relu clippedlinear dish gelu hardswish hardswi
 
 /// # Thinc's format
 impl Model {
-    /// The model as Thinc's `Model.to_bytes` would write it, for Thinc to load into the same layers.
+    /// The model as Thinc's `Model.to_bytes` would write it, for Thinc to load into the same layers. The format has no
+    /// [ties](Self::tie), so a tied parameter is written in each of its places.
     pub fn to_thinc_bytes(&self) -> Result<Vec<u8>> {
+        self.expect_owners()?;
+        let mut untied = self.clone();
+        untied.untie();
         let (routes, mut lists) = (self.routes(), LISTS.map(|_| Vec::new()));
         for (index, route) in routes.iter().enumerate() {
-            let entries = write_layer(self.follow(route), index, &routes).map_err(|error| self.locate(route, error))?;
+            let entries =
+                write_layer(untied.follow(route), index, &routes).map_err(|error| self.locate(route, error))?;
             lists.iter_mut().zip(entries).for_each(|(list, entry)| list.push(entry));
         }
         msgpack::encode(&map(LISTS.into_iter().zip(lists.map(Owned::Array))))

@@ -41,7 +41,8 @@ fn listed(names: &[String]) -> String {
 /// # Other libraries' weights
 impl Model {
     /// Sets each parameter and piece of state to the archive's tensor whose name `rename` gives for its
-    /// [named path](Self::named_parameters). The model need not be initialized.
+    /// [named path](Self::named_parameters). The model need not be initialized. A [tied](Self::tie) parameter
+    /// is looked for under its owner's path alone.
     ///
     /// Floats are converted to the dtype of the value that they replace, or else to the [model's](Self::dtype), or else
     /// to `f32`. A tensor that doesn't fit is an error, and changes nothing.
@@ -51,6 +52,9 @@ impl Model {
         let mut missing = Vec::new();
         let mut spare: BTreeSet<_> = archive.names().collect();
         for (path, place) in self.named_places() {
+            if self.slot_at(&place).alias_of.is_some() {
+                continue;
+            }
             let name = rename(&path);
             if !archive.contains(&name) {
                 missing.push(name);
@@ -61,6 +65,7 @@ impl Model {
             let tensor = archive.tensor(&name, layer.device())?;
             layer.take_weight(place.slot, tensor, float).map_err(|error| error.within(format_args!("`{name}`")))?;
         }
+        self.tied_paths().iter().try_for_each(|(alias, owner)| loaded.tie(alias, owner))?;
         *self = loaded;
         Ok(LoadReport { missing, spare: spare.into_iter().map(str::to_owned).collect() })
     }

@@ -102,7 +102,7 @@ fn loading() {
         ("other widths", chain((sized(3, 2), linear(2))).load_bytes(&own)),
         ("other layer", chain((linear(2), relu(2))).load_bytes(&own)),
         ("cut short", pair.clone().load_bytes(&own[..own.len() - 1])),
-        ("newer format", pair.clone().load_bytes(&edited(&own, b"version\\\":1", b"version\\\":3"))),
+        ("newer format", pair.clone().load_bytes(&edited(&own, b"version\\\":1", b"version\\\":4"))),
         ("someone else's safetensors", pair.clone().load_bytes(&edited(&own, b"sinew", b"other"))),
         ("Thinc: longer chain", clone(linear(2), 3).load_thinc_bytes(&thinc)),
         ("Thinc: other widths", chain((linear(2), linear(5))).load_thinc_bytes(&thinc)),

@@ -11,6 +11,7 @@ mod neighbours;
 mod saved;
 mod sequences;
 mod spatial;
+mod ties;
 mod transforms;
 mod widths;
 

@@ -22,15 +22,17 @@ pub fn quantization_aware(model: &Model) -> Result<Model> {
     let mut aware = without_rounding(model)?;
     for (path, site) in plan(&aware, &[])? {
         let Site::Product(site) = site else { continue };
-        let layer = aware.at(&path)?;
-        let mut rounded = with_dims_of(Model::new("fake_quant", Rounded(site.affine)), layer)
+        let layer = aware.at(&path)?.clone();
+        let mut rounded = with_dims_of(Model::new("fake_quant", Rounded(site.affine)), &layer)
             .with_state("range", ShapeRule::from_fn(|_| Ok(vec![2])), Initializer::zeros())
             .with_wrapped(layer.clone())
             .with_fixed_attrs();
-        if let Ok(weight) = layer.param("W") {
+        if let Ok(weight) = aware.param_at(&format!("{path}.W")) {
             rounded.set_param("range", Tensor::zeros([2], weight.dtype(), weight.device())?)?;
         }
         substitute(&mut aware, &path, rounded)?;
+        // Freezing the wrapper has also frozen any parameter that was trained alone.
+        aware.at_mut(&path)?.children_mut()[0] = layer;
     }
     Ok(aware)
 }

@@ -37,6 +37,8 @@ impl Calibrator {
             return Err(Error::invalid("the model has no weights to quantize yet: train or load it first"));
         }
         let mut model = without_rounding(model)?;
+        // Each layer rounds a weight in its own way.
+        model.untie();
         if model.dtype().is_some_and(DType::is_half) {
             model.cast(DType::F32)?;
         }

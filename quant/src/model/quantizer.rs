@@ -88,7 +88,9 @@ impl Quantizer {
     /// The layers that converting `model` gives, without weights, for [`Model::load`] to fill. `model` needs none
     /// either. Of the choices, only [`keep`](Self::keep) must be what it was.
     pub fn blank(&self, model: &Model) -> Result<Model> {
-        let (model, any) = (without_rounding(model)?, Quantization::new(QDType::QUInt8, 1.0, 0)?);
+        let mut model = without_rounding(model)?;
+        model.untie();
+        let any = Quantization::new(QDType::QUInt8, 1.0, 0)?;
         let mut int8 = model.clone();
         for (path, site) in plan(&model, &self.keep)? {
             substitute(&mut int8, &path, int8_layer(&site, model.at(&path)?, &|_| any.clone()))?;

@@ -249,3 +249,22 @@ fn a_half_precision_model_converts_as_its_f32_twin_does() -> Result<()> {
     assert_error(int8.cast(DType::F16), "`scale`: expected f32, the only floats of an int8 layer, got f16");
     Ok(())
 }
+
+#[test]
+fn a_tied_weight_stays_tied_in_training_and_is_converted_in_each_place() -> Result<()> {
+    let x = Key::new(0, device())?.normal([50, 8], DType::F32)?;
+    let mut model = trained(chain((relu(8).named("hidden"), linear(8).named("head"))), &x)?;
+    model.tie("head.W", "hidden.W")?;
+    let aware = quantization_aware(&model)?;
+    assert_eq!(aware.param_at("head.W")?.identity(), aware.param_at("hidden.W")?.identity());
+
+    for quantizer in [Quantizer::new(), Quantizer::new().keep(["head"])] {
+        let mut loaded = quantizer.blank(&model)?;
+        loaded.load_from(&quantizer.convert(&aware, [&x])?)?;
+        assert_eq!(loaded.param_at("hidden.W")?.dtype(), DType::I8);
+        assert_eq!(float_layers(&loaded).count(), quantizer.kept().len());
+        let error = (loaded.predict::<Tensor>(&x)? - model.predict::<Tensor>(&x)?)?;
+        assert!(error.abs()?.max(..)?.item::<f32>()? < 0.1);
+    }
+    Ok(())
+}

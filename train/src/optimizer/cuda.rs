@@ -35,7 +35,7 @@ pub(super) fn card_for(weights: &Tensor, gradient: &Tensor) -> Option<&'static C
 /// Updates the parameters that are on the model's GPU, and takes their gradients.
 pub(super) fn step(optimizer: &mut Optimizer, model: &mut Model) -> Result<()> {
     let Some(gpu) = Cuda::of(model.device()) else { return Ok(()) };
-    optimizer.attach(model.lineage())?;
+    optimizer.attach(model)?;
     let (settings, mut taken) = (optimizer.settings()?, Vec::new());
     for (id, weights, gradient) in model.parameters_mut() {
         let is_ours = |gradient: &mut Tensor| card_for(weights, gradient).is_some_and(|card| std::ptr::eq(card, gpu));

@@ -53,6 +53,27 @@ pub(crate) struct Memory {
     pub(crate) states: BTreeMap<usize, State>,
     /// The [lineage](Model::lineage) of the model that the states are about, once one has been seen.
     pub(crate) model: Option<u64>,
+    /// The [key](Model::parameter_keys) of the parameter that each id stood for when the model was last seen.
+    pub(crate) keys: Vec<u64>,
+}
+
+impl Memory {
+    /// The state of the parameter that has this id and key, whatever its id was before.
+    fn state_of(&self, id: usize, key: u64) -> Option<&State> {
+        if self.keys.is_empty() || self.keys.get(id) == Some(&key) {
+            return self.states.get(&id);
+        }
+        self.states.get(&self.keys.iter().position(|&known| known == key)?)
+    }
+
+    /// Moves each state to its parameter's present id, and drops those of parameters that are gone.
+    fn follow(&mut self, keys: Vec<u64>) {
+        if self.keys != keys {
+            let moved = |(id, &key): (usize, &u64)| Some((id, self.state_of(id, key)?.clone()));
+            self.states = keys.iter().enumerate().filter_map(moved).collect();
+            self.keys = keys;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,6 +152,7 @@ impl Optimizer {
 
     /// Updates each parameter of `model` that has a gradient, and moves the schedules on.
     ///
+    /// Each parameter keeps its own moments when other layers are replaced, and a new one starts without any.
     /// It is an error if the optimizer holds the moments or averages of another model.
     pub fn step(&mut self, model: &mut Model) -> Result<()> {
         #[cfg(feature = "cuda")]
@@ -175,8 +197,9 @@ impl Optimizer {
     pub fn averaged(&self, model: &Model) -> Result<Model> {
         let mut averaged = model.clone();
         self.expect_model(averaged.lineage())?;
+        let keys = averaged.parameter_keys();
         for (id, weights, _) in averaged.parameters_mut() {
-            if let Some(average) = self.average(id)? {
+            if let Some(average) = self.memory.state_of(id, keys[id]).map_or(Ok(None), State::unbiased_average)? {
                 average.meta().expect_like("averaged", "model", &state_meta(weights))?;
                 *weights = average.cast(weights.dtype())?;
             }
@@ -241,9 +264,11 @@ impl UpdateRule for Optimizer {
         settings.apply(state, weights, gradient)
     }
 
-    fn attach(&mut self, lineage: u64) -> Result<()> {
+    fn attach(&mut self, model: &mut Model) -> Result<()> {
+        let lineage = model.lineage();
         self.expect_model(lineage)?;
         self.memory.model = Some(lineage);
+        self.memory.follow(model.parameter_keys());
         Ok(())
     }
 }

@@ -53,6 +53,9 @@ impl Identity {
             let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
             facts.push((name, describe_layer(layer)));
         }
+        for (alias, owner) in model.tied_paths() {
+            facts.push((format!("the parameter {alias}"), format!("tied to {owner}")));
+        }
         Ok(Self { settings: trainer.settings.clone(), facts: facts.into_iter().collect(), samples })
     }
 
@@ -89,7 +92,12 @@ fn differences(own: &Facts, other: &Facts, quote: &str, there: &str) -> Option<S
 fn describe_layer(layer: &Model) -> String {
     let tensors = layer.param_names().filter_map(|name| Some(format!("{name} {}", layer.param(name).ok()?.meta())));
     let attrs = layer.attrs().map(|(name, attr)| format!("{name} = {}", abridged(describe_attr(attr))));
-    let parts: BTreeSet<_> = tensors.chain(attrs).chain(layer.is_frozen().then(|| "frozen".to_owned())).collect();
+    let mut parts: BTreeSet<_> = tensors.chain(attrs).chain(layer.is_frozen().then(|| "frozen".to_owned())).collect();
+    for name in layer.param_names() {
+        if layer.is_param_frozen(name).is_ok_and(|frozen| frozen != layer.is_frozen()) {
+            parts.insert(format!("{name} {}", if layer.is_frozen() { "trained" } else { "frozen" }));
+        }
+    }
     format!("{}({})", layer.name(), Vec::from_iter(parts).join(", "))
 }
 

@@ -9,7 +9,7 @@ mod start;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use sinew_layers::Model;
+use sinew_layers::{Model, UpdateRule};
 use sinew_ops_core::{Error, Result};
 
 pub(crate) use self::identity::{Identity, abridged};
@@ -185,6 +185,7 @@ impl Trainer {
         if std::mem::replace(&mut self.has_run, true) || !self.optimizer.suits(lineage) {
             self.optimizer.memory = Memory::default();
         }
+        self.optimizer.attach(model)?;
         self.optimizer.check()?;
         self.loss = self.loss.tried_on(model, train);
         // A fingerprint takes a pass over the data, so it is left out where nothing would be compared with it.

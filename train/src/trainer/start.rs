@@ -97,6 +97,6 @@ impl Trainer {
 
     fn restore(&mut self, model: &mut Model, header: &Header, bytes: &[u8]) -> Result<()> {
         (*model, self.optimizer.memory, self.progress) = header.decode(bytes, model)?;
-        self.optimizer.attach(model.lineage())
+        self.optimizer.attach(model)
     }
 }

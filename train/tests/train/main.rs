@@ -10,6 +10,7 @@ mod losses;
 mod memory;
 mod optimizers;
 mod parallel;
+mod parameters;
 mod range;
 mod reuse;
 mod samples;
