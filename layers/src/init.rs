@@ -6,7 +6,7 @@ use sinew_ops_core::{DType, Device, Key, Tensor};
 use sinew_ops_cpu::cpu;
 
 use crate::pass::Run;
-use crate::{Initializer, Mode, Model, Result, Value};
+use crate::{Context, Initializer, Mode, Model, Result, Value};
 
 /// What [`Model::initialize`] goes by: optional samples, a seed, a device and a dtype. Each layer's
 /// [`init`](crate::Layer::init) gets one that holds the samples that reach it.
@@ -14,6 +14,7 @@ use crate::{Initializer, Mode, Model, Result, Value};
 pub struct Init {
     x: Option<Value>,
     y: Option<Value>,
+    context: Context,
     seed: u64,
     device: Option<Device>,
     dtype: Option<DType>,
@@ -39,6 +40,12 @@ impl Init {
     #[must_use]
     pub fn output(self, y: impl Into<Value>) -> Self {
         Self { y: Some(y.into()), ..self }
+    }
+
+    /// The context that goes with the sample input.
+    #[must_use]
+    pub fn context(self, context: Context) -> Self {
+        Self { context, ..self }
     }
 
     /// The seed of the parameters, and of the dropout in [`Model::begin_update`].
@@ -114,14 +121,14 @@ impl Init {
     /// Initializes one child of `model` with the samples that would reach it.
     pub fn child(&mut self, model: &mut Model, index: usize, x: Option<Value>, y: Option<Value>) -> Result<()> {
         let (seed, device) = (derive_seed(self.seed, 2 * index as u64), self.device.map(|at| model.child_device(at)));
-        let mut init = Self { x, y, seed, device, dtype: self.dtype, ..Self::default() };
+        let mut init = Self { x, y, seed, device, dtype: self.dtype, context: self.context.clone(), ..Self::default() };
         let result = model.child_mut(index)?.run_init(&mut init);
         result.inspect_err(|_| self.failed_in = [&[index], &init.failed_in[..]].concat())
     }
 
     /// What an initialized child of `model` makes of a sample, if there is one.
     pub fn predict(&mut self, model: &Model, index: usize, x: Option<&Value>) -> Result<Option<Value>> {
-        let (child, mode) = (model.child(index)?, Mode::predict());
+        let (child, mode) = (model.child(index)?, Mode::predict().with_context(self.context.clone()));
         let run = Run::on_sample(child, &mode);
         let result = x.map(|x| run.root().forward(x)).transpose();
         result.inspect_err(|_| self.failed_in = [vec![index], run.failed_in()].concat())
@@ -157,7 +164,7 @@ impl Model {
         model.run_init(&mut init).map_err(|error| model.locate(&init.failed_in, error))?;
         ties.iter().try_for_each(|(alias, owner)| model.tie(alias, owner))?;
         if let Some(x) = init.x.take().filter(|_| model.is_initialized()) {
-            model.predict::<Value>(x)?;
+            model.predict_with::<Value>(x, &Mode::predict().with_context(init.context.clone()))?;
         }
         model.dropout_seed = init.next_seed();
         *self = model;

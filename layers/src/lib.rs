@@ -26,7 +26,9 @@
 #![forbid(unsafe_code)]
 
 mod attr;
+mod cache;
 mod combinators;
+mod context;
 mod fusion;
 mod init;
 mod initializer;
@@ -50,7 +52,9 @@ pub use {
 };
 
 pub use self::attr::{Attr, AttrKey, FromAttr};
+pub use self::cache::Cache;
 pub use self::combinators::*;
+pub use self::context::Context;
 pub use self::init::Init;
 pub use self::initializer::Initializer;
 pub use self::layer::{FinalActivation, Layer};

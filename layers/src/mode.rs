@@ -2,6 +2,8 @@
 
 use sinew_ops_core::Key;
 
+use crate::Context;
+
 /// Whether a model is training or predicting, and what the caller needs from it.
 #[derive(Clone, Debug)]
 pub struct Mode {
@@ -9,12 +11,13 @@ pub struct Mode {
     pub(crate) key: Option<Key>,
     pub(crate) logits: bool,
     pub(crate) input_gradient: bool,
+    pub(crate) context: Context,
 }
 
 impl Mode {
     /// Nothing is dropped out, and running statistics are used as they are.
     pub fn predict() -> Self {
-        Self { key: None, logits: false, input_gradient: true }
+        Self { key: None, logits: false, input_gradient: true, context: Context::new() }
     }
 
     /// Dropout draws from `key`, so give each step a new one. Running statistics are updated.
@@ -26,6 +29,14 @@ impl Mode {
     #[must_use]
     pub fn logits(self) -> Self {
         Self { logits: true, ..self }
+    }
+
+    /// What the layers get beside the input. To [`begin_update_with`](crate::Model::begin_update_with) it is a
+    /// constant, so a part that needs a gradient belongs in the input, from which a layer
+    /// [hands it on](crate::Pass::with_context).
+    #[must_use]
+    pub fn with_context(self, context: Context) -> Self {
+        Self { context, ..self }
     }
 
     /// Spares [`begin_update_with`](crate::Model::begin_update_with) the work of differentiating by the input.

@@ -6,8 +6,9 @@ use std::{fmt, ptr};
 
 use sinew_ops_core::{Device, Key, Lengths, Ragged, Tensor};
 
+use crate::init::derive_seed;
 use crate::model::{Place, Slot};
-use crate::{Error, FromAttr, Mode, Model, Result, Value};
+use crate::{Cache, Context, Error, FromAttr, Mode, Model, Result, Value};
 
 /// What all the layers of one forward pass share.
 pub(crate) struct Run<'a> {
@@ -15,6 +16,7 @@ pub(crate) struct Run<'a> {
     mode: &'a Mode,
     /// Empty, or an entry for each slot of the model, depth first, that may stand in for its value.
     substitutes: &'a [Option<Tensor>],
+    cache: Option<&'a RefCell<Cache>>,
     logits_from: Option<&'a Model>,
     keys_taken: Cell<u64>,
     new_state: RefCell<Vec<(usize, Tensor)>>,
@@ -33,6 +35,7 @@ impl<'a> Run<'a> {
             model,
             mode,
             substitutes,
+            cache: None,
             logits_from,
             keys_taken: Cell::new(0),
             new_state: RefCell::default(),
@@ -47,8 +50,13 @@ impl<'a> Run<'a> {
         Self { is_sample: true, ..Self::new(model, mode, &[]) }
     }
 
+    pub(crate) fn with_cache(self, cache: &'a RefCell<Cache>) -> Self {
+        Self { cache: Some(cache), ..self }
+    }
+
     pub(crate) fn root(&self) -> Pass<'_> {
-        Pass { model: self.model, run: self, first_slot: 0, lengths: None }
+        let context = &self.mode.context;
+        Pass { model: self.model, run: self, first_slot: 0, number: 0, context, lengths: context.lengths.as_ref() }
     }
 
     /// The output, and the new values of the state by slot. An error names the layer that it came from.
@@ -81,13 +89,16 @@ impl<'a> Run<'a> {
 }
 
 /// Everything that reaches a layer's [`forward`](crate::Layer::forward) besides its input: parameters, settings,
-/// children, the mode, randomness and running statistics.
+/// children, the mode, randomness, running statistics, the context and the cache.
 #[derive(Clone, Copy)]
 pub struct Pass<'a> {
     model: &'a Model,
     run: &'a Run<'a>,
     /// Where this layer's slots start among the substitutes, if there are any.
     first_slot: usize,
+    /// Tells this layer's entries in the cache from others', if there is one. It follows from the layer's path.
+    number: u64,
+    context: &'a Context,
     /// The sequences that the rows of the layer's input form, if a layer further out has joined them.
     lengths: Option<&'a Lengths>,
 }
@@ -216,14 +227,16 @@ impl<'a> Pass<'a> {
 
     /// The passes of the layer's children.
     pub fn children(&self) -> impl ExactSizeIterator<Item = Pass<'a>> + use<'a> {
-        let Self { run, lengths, .. } = *self;
+        let parent = *self;
+        let run = self.run;
         let mut next_slot = self.first_slot + self.model.slots.len();
-        self.model.children().iter().map(move |model| {
+        self.model.children().iter().enumerate().map(move |(index, model)| {
             let first_slot = next_slot;
             if !run.substitutes.is_empty() {
                 next_slot += model.slot_count();
             }
-            Pass { model, run, first_slot, lengths }
+            let number = if run.cache.is_some() { derive_seed(parent.number, index as u64) } else { 0 };
+            Pass { model, first_slot, number, ..parent }
         })
     }
 
@@ -262,6 +275,55 @@ impl<'a> Pass<'a> {
             culprit.set(self.model);
         }
         result
+    }
+}
+
+/// # Context and cache
+impl<'a> Pass<'a> {
+    /// What the caller, or a layer further out, has given beside the input.
+    pub fn context(&self) -> &'a Context {
+        self.context
+    }
+
+    /// This pass with another context, for running children in. Gradients flow through it as through an input.
+    pub fn with_context<'b>(&self, context: &'b Context) -> Pass<'b>
+    where
+        'a: 'b,
+    {
+        Pass { context, lengths: context.lengths.as_ref().or(self.lengths), ..*self }
+    }
+
+    /// The number of steps that came before this call's, which is 0 without a [`Cache`].
+    pub fn past_len(&self) -> usize {
+        self.run.cache.map_or(0, |cache| cache.borrow().len())
+    }
+
+    /// `rows`, which has a step along its first axis, after those that this layer gave under `name` in earlier calls.
+    /// Without a [`Cache`] that is `rows` alone, so one `forward` serves training and decoding.
+    ///
+    /// Floats on the CPU are written in place, provided that the result of the call before has been dropped.
+    pub fn with_past(&self, name: &'static str, rows: &Tensor) -> Result<Tensor> {
+        match self.run.cache {
+            Some(cache) => cache.borrow_mut().append((self.number, name), rows),
+            None => Ok(rows.clone()),
+        }
+    }
+
+    /// What `compute` makes of `source`, such as the keys of the context's memory. A [`Cache`] keeps the result under
+    /// `name` for as long as the layer is given that very tensor.
+    pub fn cached(
+        &self,
+        name: &'static str,
+        source: &Tensor,
+        compute: impl FnOnce(&Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let Some(cache) = self.run.cache else { return compute(source) };
+        if let Some(known) = cache.borrow().derived((self.number, name), source) {
+            return Ok(known);
+        }
+        let value = compute(source)?;
+        cache.borrow_mut().keep_derived((self.number, name), source, &value);
+        Ok(value)
     }
 }
 

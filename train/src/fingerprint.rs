@@ -28,6 +28,9 @@ pub(crate) fn hash_value(value: &Value, hash: u64) -> Result<u64> {
         Value::List(items) | Value::Tuple(items) => {
             items.iter().try_fold(hash_sizes(&[items.len()], hash), |hash, item| hash_value(item, hash))
         }
+        Value::Record(fields) => {
+            fields.iter().try_fold(hash, |hash, (name, field)| hash_value(field, hash64a(name.as_bytes(), hash)))
+        }
         Value::Ragged(_) | Value::Padded(_) => {
             let ragged = value.to_ragged()?;
             hash_tensor(ragged.data(), hash_sizes(ragged.lengths(), hash))

@@ -15,6 +15,8 @@ mod update;
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -32,7 +34,7 @@ use crate::combinators::with_cpu::WithCpu;
 use crate::layer::Function;
 use crate::pass::Run;
 use crate::setting::Setting;
-use crate::{Attr, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
+use crate::{Attr, Cache, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
 
 pub(crate) type Name = Cow<'static, str>;
 type InitFn = dyn Fn(&mut Model, &mut Init) -> Result<()> + Send + Sync;
@@ -129,6 +131,19 @@ impl Model {
     /// norm, is an error.
     pub fn predict_with<Y: FromValue>(&self, x: impl Into<Value>, mode: &Mode) -> Result<Y> {
         output(Run::new(self, mode, &[]).finish_stateless(&x.into())?)
+    }
+
+    /// The output for `x`, whose steps follow those in `cache` and are added to it. After an error the cache has the
+    /// steps that it had.
+    pub fn predict_cached<Y: FromValue>(&self, x: impl Into<Value>, mode: &Mode, cache: &mut Cache) -> Result<Y> {
+        let lent = RefCell::new(mem::take(cache));
+        let y = Run::new(self, mode, &[]).with_cache(&lent).finish_stateless(&x.into()).and_then(output);
+        *cache = lent.into_inner();
+        match y {
+            Ok(_) => cache.commit(),
+            Err(_) => cache.truncate(cache.len()),
+        }
+        y
     }
 
     /// The layer that computes this model's output, found through chains and wrappers such as `with_array`.

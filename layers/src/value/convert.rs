@@ -1,5 +1,6 @@
 //! Concrete types into values, and back.
 
+use std::collections::BTreeMap;
 use std::mem;
 
 use sinew_autodiff::{Tree, Walker};
@@ -29,6 +30,7 @@ impl Tree for Value {
             Self::Padded(x) => Self::Padded(x.walk(walker)),
             Self::List(items) => Self::List(items.walk(walker)),
             Self::Tuple(items) => Self::Tuple(items.walk(walker)),
+            Self::Record(fields) => Self::Record(fields.walk(walker)),
             Self::Text(text) => Self::Text(walker.fixed(text)),
             Self::Quantized(x) => {
                 walker.fixed(&(x.scale.to_bits(), x.zero_point));
@@ -102,6 +104,19 @@ impl<T: FromValue> FromValue for Vec<T> {
     fn from_value(value: Value) -> Result<Self> {
         let Value::List(items) = value else { return Err(value.mismatch("a list")) };
         items.into_iter().map(T::from_value).collect()
+    }
+}
+
+impl<T: Into<Value>> From<BTreeMap<String, T>> for Value {
+    fn from(fields: BTreeMap<String, T>) -> Self {
+        Self::Record(fields.into_iter().map(|(name, field)| (name, field.into())).collect())
+    }
+}
+
+impl<T: FromValue> FromValue for BTreeMap<String, T> {
+    fn from_value(value: Value) -> Result<Self> {
+        let Value::Record(fields) = value else { return Err(value.mismatch("a record")) };
+        fields.into_iter().map(|(name, field)| Ok((name, T::from_value(field)?))).collect()
     }
 }
 

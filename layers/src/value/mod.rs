@@ -4,6 +4,7 @@ mod convert;
 mod quantized;
 mod sequences;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -31,6 +32,8 @@ pub enum Value {
     List(Vec<Value>),
     /// A fixed number of values.
     Tuple(Vec<Value>),
+    /// Values by name. Their order is that of the names.
+    Record(BTreeMap<String, Value>),
     /// A string.
     Text(Arc<str>),
     /// Not public API, and never seen outside the built-in layers.
@@ -65,6 +68,17 @@ impl Value {
         items.ok_or_else(|| self.mismatch(format_args!("a tuple of {N}")))
     }
 
+    /// A record of these fields.
+    pub fn record<'n>(fields: impl IntoIterator<Item = (&'n str, impl Into<Value>)>) -> Self {
+        Self::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect())
+    }
+
+    /// One field, or an error if this is not a record that has it.
+    pub fn field(&self, name: &str) -> Result<&Value> {
+        let field = if let Self::Record(fields) = self { fields.get(name) } else { None };
+        field.ok_or_else(|| self.mismatch(format_args!("a record with `{name}`")))
+    }
+
     /// The string, or an error if this is not one.
     pub fn text(&self) -> Result<&str> {
         if let Self::Text(text) = self { Ok(text) } else { Err(self.mismatch("a string")) }
@@ -76,7 +90,8 @@ impl Value {
         Error::invalid(format!("expected {expected}, got {self}"))
     }
 
-    /// The size of the last axis, in the first item of a list or tuple. Vectors, scalars and strings have none.
+    /// The size of the last axis, in the first item of a list or tuple. Vectors, scalars, records and strings
+    /// have none.
     pub fn width(&self) -> Option<usize> {
         let last = |x: &Tensor, leading: usize| x.shape().get(leading..)?.last().copied();
         match self {
@@ -84,7 +99,7 @@ impl Value {
             Self::Ragged(x) => last(x.data(), 1),
             Self::Padded(x) => last(x.data(), 2),
             Self::List(items) | Self::Tuple(items) => items.first()?.width(),
-            Self::Text(_) => None,
+            Self::Record(_) | Self::Text(_) => None,
         }
     }
 
@@ -106,6 +121,7 @@ impl Value {
             Self::Ragged(x) => tensors.push(x.data()),
             Self::Padded(x) => tensors.push(x.data()),
             Self::List(items) | Self::Tuple(items) => items.iter().for_each(|item| item.list_tensors(tensors)),
+            Self::Record(fields) => fields.values().for_each(|field| field.list_tensors(tensors)),
             Self::Text(_) => {}
         }
     }
@@ -122,6 +138,10 @@ impl Value {
             Self::Padded(x) => Self::Padded(x.with_data(change(x.data())?)?),
             Self::List(items) => Self::List(items.iter().map(|item| item.map_dyn(change)).collect::<Result<_>>()?),
             Self::Tuple(items) => Self::Tuple(items.iter().map(|item| item.map_dyn(change)).collect::<Result<_>>()?),
+            Self::Record(fields) => {
+                let changed = fields.iter().map(|(name, field)| Ok((name.clone(), field.map_dyn(change)?)));
+                Self::Record(changed.collect::<Result<_>>()?)
+            }
             Self::Text(_) => self.clone(),
             Self::Quantized(x) => Self::Quantized(x.with_values(change(&x.values)?)),
         })
@@ -186,6 +206,9 @@ impl Value {
             (Self::List(a), Self::List(b)) | (Self::Tuple(a), Self::Tuple(b)) if a.len() == b.len() => {
                 a.iter().zip(b).try_for_each(|(a, b)| a.expect_containers(b))
             }
+            (Self::Record(a), Self::Record(b)) if a.keys().eq(b.keys()) => {
+                a.values().zip(b.values()).try_for_each(|(a, b)| a.expect_containers(b))
+            }
             _ => Err(other.mismatch(self)),
         }
     }
@@ -200,6 +223,7 @@ impl fmt::Display for Value {
             Self::Padded(x) => write!(f, "a padded batch of shape {:?}", x.data().shape()),
             Self::List(items) => write!(f, "a list of {}", items.len()),
             Self::Tuple(items) => write!(f, "a tuple of {}", items.len()),
+            Self::Record(fields) => write!(f, "a record of {:?}", fields.keys()),
             Self::Text(_) => f.write_str("a string"),
             Self::Quantized(x) => write!(f, "a quantized array of shape {:?}", x.values.shape()),
         }

@@ -1,6 +1,7 @@
 //! Tests of `sinew-layers` through its public API. Those of the registered names are in `sinew-registry`.
 
 mod attributes;
+mod decoding;
 mod errors;
 mod extending;
 mod feed_forward;

@@ -103,6 +103,7 @@ fn elements(value: &Value) -> usize {
             batch.lengths().iter().sum::<usize>() * batch.data().shape()[2..].iter().product::<usize>()
         }
         Value::List(items) | Value::Tuple(items) => items.iter().map(elements).sum(),
+        Value::Record(fields) => fields.values().map(elements).sum(),
         _ => value.tensors().into_iter().map(Tensor::len).sum(),
     }
 }
