@@ -106,3 +106,16 @@ fn a_parameter_is_frozen_alone_or_through_any_of_its_places() -> Result<()> {
     assert!(model.at("third")?.grad("W")?.is_some() && model.at("third")?.grad("b")?.is_none());
     Ok(())
 }
+
+#[test]
+fn format_versions_2_and_3_still_load() -> Result<()> {
+    let fixture = |name: &str| format!("{}/tests/fixtures/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
+    let normalized = randomized(chain((gelu(3), layer_norm_with(None, 0.5))), noise(&[2, 3]));
+    for (name, model) in [("eps-v2", normalized), ("tied-v3", tied())] {
+        let mut loaded = model.clone();
+        loaded.reset();
+        loaded.load(fixture(name))?;
+        assert_close(name, output(&loaded), output(&model));
+    }
+    Ok(())
+}

@@ -22,6 +22,12 @@ fn raw_rows_are_scaled_as_in_training_after_a_save_too() -> Result<()> {
 }
 
 #[test]
+fn a_folder_in_the_second_format_opens() -> Result<()> {
+    assert!((Pipeline::open(fixture("line-v2"))?.regress([11.0])? - 1220.5).abs() < 0.01);
+    Ok(())
+}
+
+#[test]
 fn a_bad_input_costs_only_its_own_answer() -> Result<()> {
     let line = line()?;
     let rows = [vec![0.0], vec![1.0, 2.0], vec![f64::NAN], vec![11.0]];
