@@ -7,7 +7,7 @@ use crate::{Axes, DType, Error, Result, Tensor};
 
 /// # Reductions
 ///
-/// `axes` is one axis, a list, or `..` for all; wrap it in [`Keep`] to keep the axes with size 1.
+/// `axes` is one axis, a list, or `..` for all; wrap it in [`Keep`](crate::Keep) to keep the axes with size 1.
 /// Results don't depend on the number of threads.
 impl Tensor {
     /// The sum, which is 0 over an empty axis. As in NumPy, integers and masks are summed in 64 bits.
