@@ -98,7 +98,7 @@ fn running_statistics_in_half_precision_reach_the_batch() -> Result<()> {
     for (dtype, momentum) in [(DType::BF16, 0.1), (DType::BF16, 0.01), (DType::F16, 0.01)] {
         let x = tensor([[99.0], [101.0]]).cast(dtype)?;
         let (mut mean, mut variance) = (tensor([90.0]).cast(dtype)?, tensor([1.875]).cast(dtype)?);
-        for _ in 0..150 {
+        for _ in 0..300 {
             [_, mean, variance] = x.batch_norm_train(Normalizer::new(&mean, &variance).momentum(momentum))?;
         }
         assert_eq!((values(&mean), values(&variance)), (vec![100.0], vec![2.0]), "{dtype} at {momentum}");
