@@ -27,7 +27,8 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let options = arguments.reading.options()?;
     let pipeline = Pipeline::open_in(&arguments.model, environment)?;
-    let mut printer = Printer { output: BufWriter::new(io::stdout().lock()), as_json: arguments.json };
+    let mut printer =
+        Printer { output: BufWriter::with_capacity(1 << 16, io::stdout().lock()), as_json: arguments.json };
     let mut count = 0;
     let mut failures = 0;
     let is_alone = matches!(&arguments.inputs[..], [path] if !path.is_dir());
