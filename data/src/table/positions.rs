@@ -68,8 +68,11 @@ impl<'a> Positions<'a> {
 
     /// Where the training data had no names, a header that has the label in another place may have moved the inputs too.
     fn expect_no_label_elsewhere(&self) -> Result<(), String> {
-        let Some(names) = self.sheet.names.as_ref().filter(|_| !self.sheet.options.as_trained) else { return Ok(()) };
+        let Some(names) = &self.sheet.names else { return Ok(()) };
         let columns = self.trained.columns;
+        if self.sheet.options.as_trained || self.kept.len() > columns.count() {
+            return Ok(());
+        }
         let usual = self.kept.get(columns.label()).filter(|_| self.kept.len() == columns.count());
         // Without a column to spare, a `y` is a coordinate.
         let is_label =

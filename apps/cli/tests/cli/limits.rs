@@ -122,7 +122,8 @@ fn the_files_of_a_model() {
     let with_header = |header: &str, length: usize| [&(length as u64).to_le_bytes(), header.as_bytes()].concat();
     let whole = |header: String| with_header(&header, header.len());
     let tensor = |shape: &str| whole(format!(r#"{{"W":{{"dtype":"F32","shape":[{shape}],"data_offsets":[0,0]}}}}"#));
-    let large = r#"{"W":{"dtype":"U8","shape":[2147483648],"data_offsets":[0,2147483648]}}"#;
+    let large = r#"{"W":{"dtype":"U8","shape":[2147483648],"data_offsets":[0,2147483648]},
+        "__metadata__":{"sinew":"{\"format_version\":1,\"layers\":[]}"}}"#;
     let meta = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/pets-v1/meta.json")).unwrap();
     let mut wide: serde_json::Value = serde_json::from_str(&meta).unwrap();
     wide["preprocessing"]["columns"] = serde_json::json!({"count": 1u64 << 40, "label": 0, "ignored": []});

@@ -239,9 +239,19 @@ fn frozen_features_survive_training_and_load_without_their_source() {
     assert_ne!(output(&model), [0.5; 4]);
     assert_eq!(output(&model.children()[0]), output(&load(&source).unwrap().model.children()[0]));
 
+    let source_name = source.path().file_name().unwrap().to_string_lossy().into_owned();
     drop(source);
     SavedModel::new(registry.fill(&config).unwrap(), model.clone()).save(&saved, &registry).unwrap();
     assert_eq!(output(&SavedModel::load(&saved, &registry, cpu()).unwrap().model), output(&model));
+
+    let mut config = registry.fill(&config).unwrap();
+    sinew_timm::forget_sources(&mut config, &mut model).unwrap();
+    SavedModel::new(config, model.clone()).save(&saved, &registry).unwrap();
+    assert_eq!(output(&SavedModel::load(&saved, &registry, cpu()).unwrap().model), output(&model));
+    for name in ["config.cfg", "model.safetensors"] {
+        let start: Vec<_> = fs::read(saved.path().join(name)).unwrap().into_iter().take(1 << 16).collect();
+        assert!(!String::from_utf8_lossy(&start).contains(&source_name), "{name}");
+    }
 }
 
 #[test]
