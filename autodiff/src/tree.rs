@@ -21,7 +21,6 @@ pub trait Tree: Sized {
     fn walk(&self, walker: &mut Walker) -> Self;
 
     /// How many tensors each item has, if this is a sequence. [`vmap_axes`](crate::vmap_axes) takes an axis per item.
-    #[doc(hidden)]
     fn items(&self) -> Option<Vec<usize>> {
         None
     }

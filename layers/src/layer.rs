@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{Attr, Following, Init, Model, Pass, Result, Value};
+use crate::{Attr, Init, Model, Pass, Result, Role, Tail, Value};
 
 /// What a layer computes. Its dimensions, settings, parameters and children live in its [`Model`], and its gradient
 /// follows from the ops that [`forward`](Self::forward) calls.
@@ -60,30 +60,32 @@ pub trait Layer: Any + Send + Sync {
         !has_own_width && model.children().iter().all(Model::keeps_width)
     }
 
-    /// Not public API. A setting with its name, which sinew's files record although Thinc's have no attribute for it.
-    #[doc(hidden)]
+    /// A setting that the layer holds itself and not as an attribute, with its name. sinew's files record it, so that
+    /// they don't load into a layer that was built with another.
     fn built_with(&self) -> Option<(&'static str, Attr)> {
         None
     }
 
-    /// Not public API. Whether the layer would misread the `[steps, slots, …]` of a padded batch, or let its padding
-    /// reach other rows. `with_array` gives such a layer the real rows alone.
-    #[doc(hidden)]
+    /// Whether the layer would misread the `[steps, slots, …]` of a padded batch, or let its padding reach other rows.
+    /// [`with_array`](crate::with_array) gives such a layer the real rows alone.
     fn needs_plain_rows(&self) -> bool {
         false
     }
 
-    /// Not public API. Whether the layer can be given a [`Quantized`](crate::Quantized) array. Others get its floats.
-    #[doc(hidden)]
+    /// Whether the layer can be given a [`Quantized`](crate::Quantized) array. Others get its floats.
     fn takes_quantized(&self) -> bool {
         false
     }
 
-    /// Not public API. Like [`forward`](Self::forward), but may also do the work of the steps that come next, by taking
-    /// them from `following`. The result must be what running them one by one would give.
-    #[doc(hidden)]
-    fn forward_fused(&self, x: &Value, pass: &Pass, _following: &mut Following) -> Result<Value> {
-        self.forward(x, pass)
+    /// The part that the layer can play in a fused kernel. A layer that says it is an activation is replaced by that
+    /// function where it fuses.
+    fn role(&self, _model: &Model) -> Role {
+        Role::Other
+    }
+
+    /// [`forward`](Self::forward), and then the steps that fuse with the layer's [`role`](Self::role).
+    fn forward_with(&self, x: &Value, pass: &Pass, tail: Tail) -> Result<Value> {
+        tail.finish(self.forward(x, pass)?)
     }
 
     /// The child whose output this layer returns, rearranged at most.

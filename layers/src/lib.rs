@@ -46,6 +46,7 @@ pub use {
     sinew_autodiff as autodiff,
     sinew_files::Archive,
     sinew_ops_core as ops,
+    sinew_ops_core::fusion::{Activation, Epilogue, Role},
     sinew_ops_core::spatial::{Pair, PoolOptions},
     sinew_ops_core::{DType, Device, Error, ErrorKind, Key, Padded, Ragged, Result, Tensor},
     sinew_ops_cpu::cpu,
@@ -55,6 +56,7 @@ pub use self::attr::{Attr, AttrKey, FromAttr};
 pub use self::cache::Cache;
 pub use self::combinators::*;
 pub use self::context::Context;
+pub use self::fusion::Tail;
 pub use self::init::Init;
 pub use self::initializer::Initializer;
 pub use self::layer::{FinalActivation, Layer};
@@ -63,13 +65,9 @@ pub use self::mode::Mode;
 pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
 pub use self::pass::Pass;
 pub use self::saved::LoadReport;
-pub use self::value::{FromValue, Value};
-// Not public API: the int8 layers of `sinew-quant` fuse as the built-in ones do, and pass each other quantized arrays.
-#[doc(hidden)]
-pub use self::{fusion::Following, value::Quantized};
+pub use self::value::{FromValue, Quantized, Value};
 
-// Not public API: `sinew-quant` and `sinew-train` tell the built-in layers from others of the same name.
-#[doc(hidden)]
+/// The types of the built-in layers, for [`Model::downcast`], which tells them from other layers of the same name.
 pub mod kinds {
     pub use crate::combinators::add::Add;
     pub use crate::combinators::chain::Chain;

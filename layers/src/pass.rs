@@ -25,7 +25,7 @@ pub(crate) struct Run<'a> {
     /// Whether this is a run on a sample, of whose output only the form is wanted.
     is_sample: bool,
     /// The innermost layer that failed. It is only ever compared.
-    culprit: Cell<*const Model>,
+    failed: Cell<*const Model>,
 }
 
 impl<'a> Run<'a> {
@@ -41,7 +41,7 @@ impl<'a> Run<'a> {
             new_state: RefCell::default(),
             is_stateless: false,
             is_sample: false,
-            culprit: Cell::new(ptr::null()),
+            failed: Cell::new(ptr::null()),
         }
     }
 
@@ -84,7 +84,7 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) fn failed_in(&self) -> Vec<usize> {
-        self.model.route_to(self.culprit.get()).unwrap_or_default()
+        self.model.route_to(self.failed.get()).unwrap_or_default()
     }
 }
 
@@ -126,6 +126,11 @@ impl<'a> Pass<'a> {
         let root = self.run.model;
         let owner = root.holder(Place { route: self.route(), slot: index })?;
         self.run.value(root.slot_id(&owner), root.slot_at(&owner))
+    }
+
+    /// A parameter that the layer may have been built without, such as a bias.
+    pub fn maybe_param(&self, name: &str) -> Result<Option<&'a Tensor>> {
+        self.model.slots.iter().any(|slot| slot.name == name).then(|| self.param(name)).transpose()
     }
 
     /// The child numbers that lead to this layer from the model that is run.
@@ -219,8 +224,7 @@ impl<'a> Pass<'a> {
         self.lengths
     }
 
-    /// Not public API: whether only the form of the output is wanted, to initialize the next layer.
-    #[doc(hidden)]
+    /// Whether only the form of the output is wanted, to initialize the next layer.
     pub fn is_sample(&self) -> bool {
         self.run.is_sample
     }
@@ -265,14 +269,14 @@ impl<'a> Pass<'a> {
         self.blame(self.model.layer.forward(x, self).and_then(Value::dequantized))
     }
 
-    /// Puts this layer's path on an error that no layer inside it caused. A layer that does the work of a
-    /// [following](crate::Following) one reports that one's errors this way.
+    /// Puts this layer's path on an error that no layer inside it caused. A layer that does the work of
+    /// another in its [`Tail`](crate::Tail) reports that one's errors this way.
     pub(crate) fn blame<T>(&self, result: Result<T>) -> Result<T> {
-        let culprit = &self.run.culprit;
+        let failed = &self.run.failed;
         if result.is_ok() {
-            culprit.set(ptr::null());
-        } else if culprit.get().is_null() {
-            culprit.set(self.model);
+            failed.set(ptr::null());
+        } else if failed.get().is_null() {
+            failed.set(self.model);
         }
         result
     }

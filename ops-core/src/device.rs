@@ -82,20 +82,22 @@ macro_rules! route {
     };
 }
 
+// For the devices and transforms, as `crate::internal` is.
+#[doc(hidden)]
 impl Device {
     /// A handle to a backend. Backends live as long as the process, so that handles are free to copy.
-    #[doc(hidden)]
     pub const fn new(backend: &'static dyn Backend) -> Self {
         Self(backend)
     }
 
     /// The backend.
     #[inline]
-    #[doc(hidden)]
     pub fn backend(self) -> &'static dyn Backend {
         self.0
     }
+}
 
+impl Device {
     /// Whether this is a `B`, such as `sinew_ops_cpu::Cpu`. A primitive's own kernel asks this first.
     pub fn is<B: Backend>(self) -> bool {
         (self.0 as &dyn Any).is::<B>()

@@ -5,4 +5,4 @@
 pub use crate::apply::{apply, apply_in_place, apply_one};
 pub use crate::axis::resolve_axis;
 pub use crate::meta::{MAX_ELEMENTS, Meta, Shape, broadcast_shapes};
-pub use crate::primitive::{Call, Derivatives, DynPrimitive, Primitive, arity, map_all};
+pub use crate::primitive::{Call, Derivatives, DynPrimitive, Primitive, Recorded, arity, map_all};

@@ -7,6 +7,7 @@ pub use crate::dtype::{Slice, SliceMut};
 pub use crate::elementwise::builder::Builder;
 pub use crate::elementwise::program::Program;
 pub use crate::elementwise::step::{Binary, Compare, Step, Unary};
+pub use crate::fusion::rules::Bilinear;
 pub use crate::layout::Layout;
 pub use crate::memo::Attachments;
 pub use crate::storage::{Memory, Storage, Stored};
@@ -38,7 +39,7 @@ pub mod primitives {
     pub use crate::sequence::hash::Murmur;
     pub use crate::sequence::lstm::Lstm;
     pub use crate::sequence::maxout::Maxout;
-    pub use crate::sequence::pool::{SequenceArgMax, SequenceSum};
+    pub use crate::sequence::pool::{SequenceArgMax, SequenceMean, SequenceSum};
     pub use crate::sequence::seq2col::{Seq2Col, Windows};
     pub use crate::spatial::batch_norm::BatchNorm;
     pub use crate::spatial::conv_rules::{Conv, ConvGeometry, ConvRole};

@@ -23,6 +23,7 @@ mod dtype;
 pub mod elementwise;
 mod error;
 pub mod extend;
+pub mod fusion;
 #[doc(hidden)]
 pub mod internal;
 mod layout;

@@ -21,10 +21,19 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    #[doc(hidden)]
+    /// A use of an op, for calling its rules directly.
     pub fn new(inputs: &'a [Tensor], outputs: &'a [Tensor]) -> Self {
         Self { inputs, outputs }
     }
+}
+
+/// One of the tensors of a [`Call`], by its position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recorded {
+    /// An input.
+    Input(usize),
+    /// An output.
+    Output(usize),
 }
 
 /// An op: its shape rule, kernels, derivatives and batching rule. Run one with [`apply`].
@@ -93,7 +102,6 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
     }
 
     /// Runs in place of a kernel when all outputs are empty, to report the bad values that a kernel would.
-    #[doc(hidden)]
     fn check_values(&self, _inputs: &[&Tensor]) -> Result<()> {
         Ok(())
     }
@@ -140,6 +148,14 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
         crate::backward::fused_vjp(self.to_shared(), call, cotangents, wanted)
     }
 
+    /// Whether an op's own [`vjp`](Self::vjp) reads the elements of `tensor` to give the `wanted` gradients.
+    ///
+    /// The tape keeps only what is read. In place of the others the rule gets tensors that have just a shape, a dtype
+    /// and a device, and computing with one is an error. The default `vjp` reads everything.
+    fn vjp_reads(&self, _tensor: Recorded, _wanted: &[bool]) -> bool {
+        true
+    }
+
     /// Computes what [`vjp`](Self::vjp) describes directly from untraced tensors, or returns `None` for a device or
     /// dtype that it doesn't serve. Derivatives of this derivative come from the decomposition.
     fn backward_kernel(
@@ -163,15 +179,13 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
 /// What every [`Primitive`] that is `Clone` and `PartialEq` gets, so that transforms can keep and compare it.
 #[diagnostic::on_unimplemented(message = "the primitive `{Self}` must be `Clone` and `PartialEq`")]
 pub trait DynPrimitive: Any + sealed::Kernels {
-    #[doc(hidden)]
+    /// The op as a trait object.
     fn as_dyn(&self) -> &dyn Primitive;
 
     /// A copy that a trace can keep.
-    #[doc(hidden)]
     fn to_shared(&self) -> Arc<dyn Primitive>;
 
     /// Whether `other` is the same op with the same parameters.
-    #[doc(hidden)]
     fn equals(&self, other: &dyn Primitive) -> bool;
 }
 
@@ -214,7 +228,6 @@ impl<P: Primitive + Clone + PartialEq> DynPrimitive for P {
 impl dyn Primitive {
     /// The op, if it is a `P`.
     #[inline]
-    #[doc(hidden)]
     pub fn downcast<P: Primitive>(&self) -> Option<&P> {
         (self as &dyn Any).downcast_ref()
     }
@@ -228,7 +241,6 @@ impl Error {
     }
 
     /// Whether this says that `op` itself lacks a rule, so that a fallback should be tried.
-    #[doc(hidden)]
     pub fn is_unsupported(&self, op: &dyn Primitive) -> bool {
         matches!(self.kind(), ErrorKind::Unsupported { op: name, .. } if *name == op.name())
     }

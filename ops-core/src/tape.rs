@@ -1,13 +1,17 @@
 //! Reverse mode over flat lists of tensors. `sinew-autodiff` offers it over closures and trees.
 
 use std::borrow::Borrow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use smallvec::SmallVec;
 
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply};
 use crate::internal::{Scope, Trace, Tracer};
 use crate::{DType, Error, Result, Tensor};
+
+/// A tensor with no more elements is kept without asking, which would cost more than it frees. Debug builds always ask,
+/// so that small tests find a rule that reads more than it says.
+const SMALL: usize = if cfg!(debug_assertions) { 0 } else { 4096 };
 
 /// Records the ops on the tensors that it watches, until it is finished or dropped.
 pub struct Recorder {
@@ -30,7 +34,7 @@ struct Ends {
 
 struct Node {
     op: Arc<dyn Primitive>,
-    /// The inputs, then the outputs.
+    /// The inputs, then the outputs. Those that the op's vjp doesn't read have no elements.
     tensors: SmallVec<[Tensor; 4]>,
     input_ids: SmallVec<[Option<usize>; 2]>,
     first_output_id: usize,
@@ -78,13 +82,38 @@ impl Trace for Reverse {
         if !op.is_differentiable() || !outputs.iter().any(|output| output.dtype().is_float()) {
             return Ok(outputs);
         }
-        let tensors = values.into_iter().chain(&outputs).cloned().collect();
-        let input_ids = inputs.iter().map(|input| self.id(input)).collect();
+        let input_ids: SmallVec<[_; 2]> = inputs.iter().map(|input| self.id(input)).collect();
+        let wanted: SmallVec<[bool; 8]> = input_ids.iter().map(Option::is_some).collect();
+        let record = |tensor: &Tensor, which: Recorded| {
+            let is_spare = tensor.len() > SMALL && !op.vjp_reads(which, &wanted);
+            if is_spare { without_elements(tensor) } else { tensor.clone() }
+        };
+        let mut tensors = SmallVec::new();
+        tensors.extend(values.iter().enumerate().map(|(position, value)| record(value, Recorded::Input(position))));
+        tensors.extend(outputs.iter().enumerate().map(|(position, value)| record(value, Recorded::Output(position))));
         let mut recording = self.recording();
         let first_output_id = recording.values;
         recording.values += outputs.len();
         recording.nodes.push(Node { op: op.to_shared(), tensors, input_ids, first_output_id });
         Ok(outputs.into_iter().zip(first_output_id..).map(|(output, id)| self.wrap(id, output)).collect())
+    }
+}
+
+/// Stands in for a tensor that a vjp said it doesn't read. It is a tracer, so that any op on it comes to [`Unread`].
+fn without_elements(tensor: &Tensor) -> Tensor {
+    static UNREAD: LazyLock<Arc<Unread>> = LazyLock::new(|| Arc::new(Unread(Scope::innermost("vjp"))));
+    Tensor::traced(tensor.meta().clone(), Tracer { trace: UNREAD.clone(), id: 0, value: None, tangent: None })
+}
+
+struct Unread(Scope);
+
+impl Trace for Unread {
+    fn scope(&self) -> &Scope {
+        &self.0
+    }
+
+    fn process(&self, op: &dyn Primitive, _: &[&Tensor], _: Vec<Meta>) -> Result<Vec<Tensor>> {
+        Err(self.0.error(format!("a rule gave `{}` a tensor that its `vjp_reads` said it doesn't read", op.name())))
     }
 }
 

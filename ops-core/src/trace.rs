@@ -44,6 +44,11 @@ impl Scope {
         Self { transform, level: STARTED.fetch_add(1, Ordering::Relaxed), active: AtomicBool::new(true) }
     }
 
+    /// A run that is inside all others.
+    pub(crate) fn innermost(transform: &'static str) -> Self {
+        Self { transform, level: u64::MAX, active: AtomicBool::new(true) }
+    }
+
     /// The transform's name.
     pub fn transform(&self) -> &'static str {
         self.transform

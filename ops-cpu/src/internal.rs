@@ -4,7 +4,3 @@ pub use crate::toolkit::exponentials::{CONFIDENT, balance, exponentiate, log_tot
 pub use crate::toolkit::isa::Isa;
 pub use crate::toolkit::transpose::transpose;
 pub use crate::toolkit::vectors::{prefetch, prefetch_to_write};
-
-pub mod gemm {
-    pub use crate::toolkit::gemm::*;
-}

@@ -42,7 +42,7 @@ mod quantization;
 mod tensor;
 
 #[cfg(feature = "layers")]
-pub use model::{Calibration, Calibrator, Quantizer, float_layers, quantization_aware};
+pub use model::{Calibration, Calibrator, Plan, Quantizer, float_layers, quantization_aware};
 pub use operations::conv::{Format, conv_bias_activation};
 pub use operations::fake_quant::fake_quant;
 pub use operations::finish::{Activation, Float, Output};

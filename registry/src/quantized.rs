@@ -1,16 +1,18 @@
 //! int8 models in configs and in folders.
 //!
-//! An int8 model's config is the float model's inside `int8.v1`, so it needs no names for the int8 layers themselves.
+//! An int8 model's config is the float model's inside `int8.v2`, so it needs no names for the int8 layers themselves.
 
 use sinew_layers::{Model, Value};
-use sinew_quant::{Quantizer, quantization_aware};
+use sinew_quant::{Plan, Quantizer, quantization_aware};
 
 use crate::{Config, Error, Json, Registry, Result, SavedModel, json, register};
 
 pub(crate) fn register(registry: &mut Registry) {
     register! { registry,
-        /// The int8 form of `layer`, for a saved model to fill. The layers at the paths in `keep` stay in floats.
+        /// `int8.v2` with the plan that leaves the layers at the paths in `keep` in floats.
         "int8.v1"(layer: Model, keep: Vec<String> = []) -> Model { Quantizer::new().keep(keep).blank(&layer) }
+        /// The int8 form of `layer`, for a saved model to fill. `plan` says what became of each layer.
+        "int8.v2"(layer: Model, plan: Vec<String>) -> Model { Plan::from_lines(plan)?.blank(&layer) }
         /// `layer` with its weights and inputs rounded as int8 will round them, for training.
         "quantization_aware.v1"(layer: Model) -> Model { quantization_aware(&layer) }
     }
@@ -24,7 +26,8 @@ impl SavedModel {
         quantizer: &Quantizer,
         batches: impl IntoIterator<Item = Result<X>>,
     ) -> Result<Self> {
-        let config = self.config.with_model_inside(json!({"@layers": "int8.v1", "keep": quantizer.kept()}))?;
+        let plan = quantizer.plan(&self.model)?.lines();
+        let config = self.config.with_model_inside(json!({"@layers": "int8.v2", "plan": plan}))?;
         let mut calibrator = quantizer.calibrator(&self.model)?;
         batches.into_iter().try_for_each(|x| calibrator.observe(x?))?;
         Ok(Self { config, model: calibrator.finish()?, ..self.clone() })

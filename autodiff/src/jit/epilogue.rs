@@ -1,22 +1,28 @@
-//! Moving a bias, a residual and a ReLU into the matrix product before them.
+//! Moving the steps after a matmul or a convolution into its epilogue.
 
 use std::sync::Arc;
 
-use sinew_ops_core::internal::primitives::{Map, MatMul};
-use sinew_ops_core::internal::{Binary, Step, Unary};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::fusion::{Activation, Role};
+use sinew_ops_core::internal::primitives::{Conv, ConvRole, Map, MatMul};
+use sinew_ops_core::internal::{Bilinear, Binary, Step, Unary};
 
 use super::graph::{Graph, Node, Value};
 
-/// Each step that is absorbed becomes the longer product. The shorter one is left without uses, and pruned.
+/// Each step that is absorbed becomes the longer op. The shorter one is left without uses, and pruned.
 pub(super) fn absorb(graph: &mut Graph) {
     let (uses, producers) = (graph.uses(), graph.producers());
     for position in 0..graph.nodes.len() {
-        let node = &graph.nodes[position];
-        let extended = node
-            .inputs
-            .iter()
-            .filter(|&&input| uses[input] == 1)
-            .find_map(|&input| extend(graph, &graph.nodes[producers[input]?], node));
+        let next = &graph.nodes[position];
+        let mut sole_inputs = next.inputs.iter().filter(|&&input| uses[input] == 1);
+        let extended = sole_inputs.find_map(|&input| {
+            let first = &graph.nodes[producers[input]?];
+            match first.op.downcast::<Conv>() {
+                // The gradient of a weight is better joined with the optimizer's step.
+                Some(conv) => (conv.role != ConvRole::Weight).then(|| extend(graph, conv, first, next))?,
+                None => extend(graph, first.op.downcast::<MatMul>()?, first, next),
+            }
+        });
         if let Some(extended) = extended {
             graph.nodes[position] = extended;
         }
@@ -24,26 +30,42 @@ pub(super) fn absorb(graph: &mut Graph) {
     graph.prune();
 }
 
-fn extend(graph: &Graph, product: &Node, next: &Node) -> Option<Node> {
-    let (mut op, mut inputs) = (product.op.downcast::<MatMul>().filter(|op| !op.relu)?.clone(), product.inputs.clone());
-    let shape = |value: Value| &graph.metas[value].shape[..];
-    let result = product.outputs[0];
-    match (only_step(next.op.downcast()?)?, &next.inputs[..]) {
-        (Step::Unary(Unary::Relu, _), [_]) => op.relu = true,
-        (Step::Binary(Binary::Add, x, y), &[first, second]) if x != y && shape(result).len() == 2 && !op.residual => {
-            let term = if first == result { second } else { first };
-            if shape(term) == shape(result) {
-                op.residual = true;
-            } else if shape(term) == &shape(result)[1..] && !op.bias {
-                op.bias = true;
-            } else {
-                return None;
-            }
-            inputs.push(term);
-        }
+/// One node for `first`, whose op is `op`, and `next`.
+fn extend(graph: &Graph, op: &impl Bilinear, first: &Node, next: &Node) -> Option<Node> {
+    let result = first.outputs[0];
+    let term = next.inputs.iter().copied().find(|&input| input != result);
+    let role = role(graph, op, next.op.downcast()?, result, term)?;
+    Role::after(&op.epilogue()).fuse(role)?;
+    let longer = op.with_epilogue(match role {
+        Role::Scale => op.epilogue().scale(&()),
+        Role::Bias => op.epilogue().bias(&()),
+        Role::Residual => op.epilogue().residual(&()),
+        Role::Activation(activation) => op.epilogue().activation(activation),
         _ => return None,
+    });
+    let inputs: Vec<Value> = first.inputs.iter().copied().chain(term).collect();
+    // The op's own shape rule says whether it can take the term.
+    let metas: Vec<&Meta> = inputs.iter().map(|&input| &graph.metas[input]).collect();
+    longer.infer(&metas).ok()?;
+    Some(Node::new(Arc::new(longer), inputs, next.outputs.clone()))
+}
+
+/// What `map` does to the `result` of `op`, with `term` as its other operand if it has one.
+fn role(graph: &Graph, op: &impl Bilinear, map: &Map, result: Value, term: Option<Value>) -> Option<Role> {
+    let shape = &graph.metas[result].shape[..];
+    let Some(term) = term else {
+        let is_relu = matches!(only_step(map), Some(Step::Unary(Unary::Relu, _)));
+        return if is_relu { Some(Activation::Relu) } else { map.activation() }.map(Role::Activation);
+    };
+    let term_shape = &graph.metas[term].shape[..];
+    let is_per_channel = op.channel_axis(shape.len()) + 1 == shape.len() && term_shape.len() == 1;
+    match only_step(map)? {
+        Step::Binary(_, x, y) if x == y || map.program().inputs().len() != 2 => None,
+        Step::Binary(Binary::Add, ..) if term_shape == shape => Some(Role::Residual),
+        Step::Binary(Binary::Add, ..) if is_per_channel => Some(Role::Bias),
+        Step::Binary(Binary::Mul, ..) if is_per_channel => Some(Role::Scale),
+        _ => None,
     }
-    Some(Node::new(Arc::new(op), inputs, next.outputs.clone()))
 }
 
 /// The step of a program that does nothing but apply it to its tensors.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use sinew_ops_core::extend::{Meta, Primitive, apply};
-use sinew_ops_core::internal::primitives::MapReduce;
+use sinew_ops_core::internal::Bilinear;
+use sinew_ops_core::internal::primitives::{Conv, MapReduce, MatMul};
 use sinew_ops_core::{Result, Tensor};
 
 /// The position of a value in [`Graph::metas`].
@@ -53,15 +54,6 @@ impl Graph {
         tracers
     }
 
-    /// Every pass takes time in proportion to the number of ops.
-    pub(crate) fn optimized(mut self) -> Result<Self> {
-        self.prune();
-        super::epilogue::absorb(&mut self);
-        super::fuse::fuse(&mut self)?;
-        self.prune();
-        Ok(self)
-    }
-
     /// Drops what no output needs, and notes where each other value expires.
     pub(super) fn prune(&mut self) {
         let mut needed = vec![false; self.metas.len()];
@@ -106,14 +98,21 @@ impl Graph {
         given.for_each(|(value, tensor)| values[value] = Some(tensor));
         for node in &self.nodes {
             let inputs: Vec<&Tensor> = node.inputs.iter().map(|&input| read(&values, input)).collect();
-            let outputs = match node.op.downcast::<MapReduce>() {
-                // Its two halves have rules of their own, and an outer `jit` can join them with more.
-                Some(op) if inputs.iter().any(|input| input.tracer().is_some()) => op.decompose(&inputs)?,
-                _ => apply(&*node.op, &inputs)?,
+            let is_traced = inputs.iter().any(|input| input.tracer().is_some());
+            let outputs = match is_traced && is_better_apart(&*node.op) {
+                true => node.op.decompose(&inputs)?,
+                false => apply(&*node.op, &inputs)?,
             };
             node.outputs.iter().zip(outputs).for_each(|(&value, output)| values[value] = Some(output));
             node.expired.iter().for_each(|&value| values[value] = None);
         }
         Ok(self.outputs.iter().map(|&output| read(&values, output).clone()).collect())
     }
+}
+
+/// Whether the two halves of a fused op have better rules than the whole. An outer `jit` joins them again.
+fn is_better_apart(op: &dyn Primitive) -> bool {
+    op.downcast::<MapReduce>().is_some()
+        || op.downcast::<MatMul>().is_some_and(|op| !op.differentiates_fused())
+        || op.downcast::<Conv>().is_some_and(|op| !op.differentiates_fused())
 }

@@ -4,6 +4,7 @@ mod epilogue;
 mod fuse;
 mod graph;
 mod group;
+mod optimize;
 mod print;
 mod repeat;
 mod stage;

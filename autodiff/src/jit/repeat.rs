@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use sinew_ops_core::internal::Replay;
 use sinew_ops_core::{Result, Tensor};
 
-use super::Graph;
+use super::graph::Graph;
 
 #[derive(Default)]
 pub(super) struct Repeater {

@@ -17,7 +17,7 @@ fn chain(x: &Tensor) -> Result<Tensor> {
 
 #[test]
 fn graphs_are_optimized() -> Result<()> {
-    let cases: [(&str, Function, &[&str]); 13] = [
+    let cases: [(&str, Function, &[&str]); 18] = [
         ("dead code", |[x, w, _]| x.matmul(w).and(Ok(vec![x.sin()?])), &["sin"]),
         ("common subexpressions", |[x, w, _]| Ok(vec![x.matmul(w)?, x.matmul(w)?]), &["matmul"]),
         ("constants", |[x, ..]| Ok(vec![(x * Tensor::eye(4, 4, DType::F32, device())?.exp()?.t())?]), &["mul"]),
@@ -29,6 +29,19 @@ fn graphs_are_optimized() -> Result<()> {
         ("no cycle", |[x, ..]| Ok(vec![(x.exp()? / x.exp()?.sum(Keep(1)))?]), &["map_reduce", "div"]),
         ("work waits for its user", |[x, w, _]| Ok(vec![(x.sin()? * x.matmul(w))?]), &["matmul", "fused"]),
         ("an epilogue", |[x, w, b]| Ok(vec![(x + (x.matmul(w)? + b))?.relu()?]), &["matmul"]),
+        ("all its steps", |[x, w, b]| Ok(vec![(((x.matmul(w)? * b)? + b)? + x)?.gelu()?]), &["matmul"]),
+        ("steps out of order", |[x, w, b]| Ok(vec![(x.matmul(w)?.tanh()? + b)?]), &["matmul", "add"]),
+        ("any rank", |[x, w, b]| Ok(vec![(x.reshape([2, 2, 4])?.matmul(w)? + b)?.swish()?]), &["reshape", "matmul"]),
+        (
+            "a stack takes no term",
+            |[x, _, b]| Ok(vec![(stack(x)?.matmul(&stack(x)?)? + b)?]),
+            &["reshape", "matmul", "add"],
+        ),
+        (
+            "a convolution",
+            |[x, w, _]| Ok(vec![(pixels(x)?.conv2d(&pixels(w)?, None, Default::default())? + pixels(x))?.relu()?]),
+            &["reshape", "reshape", "conv2d"],
+        ),
         ("a product that is needed", |[x, w, b]| Ok(vec![x.matmul(w)?, (x.matmul(w)? + b)?]), &["matmul", "add"]),
         ("nested jit", |[x, w, _]| Ok(vec![jit(|x: &Tensor| chain(x)? + w)(&x.cos()?)?.sum(..)?]), &["map_reduce"]),
     ];
@@ -39,6 +52,14 @@ fn graphs_are_optimized() -> Result<()> {
         jitted.call(&argument)?.iter().zip(function(&argument)?).for_each(|(got, want)| assert_close(got, &want, 1e-5));
     }
     Ok(())
+}
+
+fn stack(x: &Tensor) -> Result<Tensor> {
+    x.reshape([1, 4, 4])
+}
+
+fn pixels(x: &Tensor) -> Result<Tensor> {
+    x.reshape([4, 4, 1, 1])
 }
 
 /// Notes the name of every op that reaches it, and runs the op as it is.
@@ -88,7 +109,7 @@ fn a_graph_prints_readably() -> Result<()> {
     let text = "\
 fn(v0: f32[4, 3]) {
     const v1: f32[3, 2]
-    v2: f32[4, 2] = MatMul { transpose_b: false, bias: false, residual: false, relu: false } of v0, v1
+    v2: f32[4, 2] = MatMul { transpose_b: false, epilogue: [] } of v0, v1
     v3: f32[4, 2] = map(x0 = v2) {
         t1 = sin(x0)
         t3 = mul(t1, 0.5)

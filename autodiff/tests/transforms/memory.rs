@@ -99,6 +99,18 @@ fn jit_reuses_the_buffers_of_expired_values() {
 }
 
 #[test]
+fn the_tape_keeps_only_what_the_derivatives_read() {
+    in_own_process(&[], || {
+        let (x, frozen) = (noise(&[256, 256]), noise(&[256, 256]));
+        let unread = |x: Tensor, _| (x.t()?.contiguous()? + &x)?.mul(0.1)?.linear(&frozen, None);
+        assert!(arrays_held(&x, grad(|x: &Tensor| (0..12).try_fold(x.clone(), unread)?.sum(..))) <= 8);
+        // The derivative of an exponential is its output, and the sum before it is not needed.
+        let held = arrays_held(&x, grad(|x: &Tensor| (0..12).try_fold(x.clone(), |x, _| x.sub(9)?.exp())?.sum(..)));
+        assert!((12..=15).contains(&held), "{held}");
+    });
+}
+
+#[test]
 fn checkpoints_hold_fewer_values() {
     in_own_process(&[], || {
         let (x, block) = (noise(&[256, 256]), checkpoint(|x| layers(x, 6)));

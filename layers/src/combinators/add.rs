@@ -1,7 +1,7 @@
 //! The sum of several layers.
 
 use super::side_by_side;
-use crate::{Following, Init, Layer, Layers, Model, Pass, Result, Value};
+use crate::{Init, Layer, Layers, Model, Pass, Result, Value};
 
 /// The layer that [`add`] makes.
 #[derive(Debug)]
@@ -10,16 +10,7 @@ pub struct Add;
 
 impl Layer for Add {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        self.forward_fused(x, pass, &mut Following::default())
-    }
-
-    /// The first child runs last, so that it can absorb the sum and what follows.
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
-        let mut others = None;
-        for child in pass.children().skip(1) {
-            others = Some(child.forward_adding(x, others.as_ref(), &mut Following::default())?);
-        }
-        pass.child(0)?.forward_adding(x, others.as_ref(), following)
+        pass.run_steps(x)
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
@@ -33,10 +24,6 @@ impl Layer for Add {
 
     fn keeps_width(&self, model: &Model) -> bool {
         model.children().iter().any(Model::keeps_width)
-    }
-
-    fn takes_quantized(&self) -> bool {
-        true
     }
 }
 

@@ -1,6 +1,6 @@
 //! Layers one after another.
 
-use crate::{Following, Init, Layer, Layers, Model, Pass, Result, Value, noop};
+use crate::{Init, Layer, Layers, Model, Pass, Result, Value, noop};
 
 /// The layer that [`chain`] makes.
 #[derive(Debug)]
@@ -9,7 +9,7 @@ pub struct Chain;
 
 impl Layer for Chain {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        pass.forward_adding(x, None, &mut Following::default())
+        pass.run_steps(x)
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A skip connection.
 
 use super::{init_wrapped, width_wrapper};
-use crate::{Following, Init, Layer, Model, Pass, Result, Value};
+use crate::{Init, Layer, Model, Pass, Result, Value};
 
 /// The layer that [`residual`] makes.
 #[derive(Debug)]
@@ -10,11 +10,7 @@ pub struct Residual;
 
 impl Layer for Residual {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        self.forward_fused(x, pass, &mut Following::default())
-    }
-
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
-        pass.child(0)?.forward_adding(x, Some(x), following)
+        pass.run_steps(x)
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
@@ -23,10 +19,6 @@ impl Layer for Residual {
     }
 
     fn keeps_width(&self, _: &Model) -> bool {
-        true
-    }
-
-    fn takes_quantized(&self) -> bool {
         true
     }
 }

@@ -6,7 +6,7 @@ use super::{init_wrapped, sample, wrapper};
 use crate::layers::expand_window::reach;
 use crate::setting::Setting;
 use crate::value::{lengths_of, tensors_of};
-use crate::{Init, Layer, Model, Pass, Result, Value};
+use crate::{Init, Layer, Model, Pass, Result, Role, Value};
 
 const SETTINGS: &[Setting] = &[Setting::of::<usize>("pad")];
 
@@ -98,6 +98,12 @@ impl Layer for WithArray {
 
     fn output_child(&self, _: &Model) -> Option<usize> {
         Some(0)
+    }
+
+    /// Windows over a ragged batch fuse with a maxout that starts the layer inside.
+    fn role(&self, model: &Model) -> Role {
+        let first = model.children().first().map(|inner| inner.first_step().role());
+        first.filter(|&role| role == Role::Maxout).unwrap_or(Role::Other)
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{Initializer, Model, chain, dropout, layer_norm, layer_norm_with};
 #[must_use]
 pub struct DenseBuilder {
     model: Model,
+    bias: bool,
     normalize: bool,
     eps: Option<f64>,
     dropout: Option<f64>,
@@ -17,7 +18,7 @@ pub struct DenseBuilder {
 impl DenseBuilder {
     /// `model` has `nO`, `nI`, and the parameters `W` and `b` in that order.
     pub(super) fn new(model: Model) -> Self {
-        Self { model, normalize: false, eps: None, dropout: None }
+        Self { model, bias: true, normalize: false, eps: None, dropout: None }
     }
 
     /// The width of the input, `nI`. By default it is inferred.
@@ -33,6 +34,11 @@ impl DenseBuilder {
     /// How the bias `b` is drawn. `None` keeps it zero.
     pub fn init_bias(self, initializer: impl Into<Option<Initializer>>) -> Self {
         self.init_slot(1, initializer.into())
+    }
+
+    /// Whether the layer has the bias `b`, as it does by default.
+    pub fn bias(self, bias: bool) -> Self {
+        Self { bias, ..self }
     }
 
     /// Follows the layer with a [`layer_norm`].
@@ -53,6 +59,9 @@ impl DenseBuilder {
     /// The layer, in a chain with its normalization and dropout if it has them.
     pub fn build(self) -> Model {
         let (width, mut model) = (self.model.maybe_dim("nO"), self.model);
+        if !self.bias {
+            model.slots.remove(1);
+        }
         if self.normalize {
             let norm = self.eps.map_or_else(|| layer_norm(width), |eps| layer_norm_with(width, eps));
             model = chain((model.inline(), norm.named("norm")));

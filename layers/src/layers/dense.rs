@@ -1,10 +1,13 @@
 //! An affine map and an activation: `Linear`, `Relu`, `Gelu` and their like.
 
 use sinew_ops_core::Tensor;
+use sinew_ops_core::extend::Meta;
 
+use super::activation::{as_final, dense_name};
 use super::expect_input_width;
 use crate::setting::Setting;
-use crate::{Activation, DenseBuilder, Error, FinalActivation, Initializer, Layer, Model, Pass, Result, Value};
+use crate::{Activation, DenseBuilder, Epilogue, Error, FinalActivation, Initializer, Layer, Model, Pass, Result};
+use crate::{Role, Tail, Value};
 
 const CLIPPING: &[Setting] = &[
     Setting::of::<f64>("slope"),
@@ -13,7 +16,7 @@ const CLIPPING: &[Setting] = &[
     Setting::of::<f64>("max_val"),
 ];
 
-/// The layer that [`dense`] makes. It has `W` of shape `[nO, nI]` and `b` of `[nO]`.
+/// The layer that [`dense`] makes. It has `W` of shape `[nO, nI]` and, unless it was built without, `b` of `[nO]`.
 #[derive(Debug)]
 pub struct Dense(Activation);
 
@@ -28,11 +31,19 @@ impl Dense {
 
 impl Layer for Dense {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        x.map_array(|x| match self.activation(pass.model())? {
-            Activation::Relu => expect_input_width(x, pass)?.linear_relu(pass.param("W")?, Some(pass.param("b")?)),
-            _ if pass.wants_logits() => affine(x, pass),
-            activation => activation.apply(&affine(x, pass)?),
-        })
+        let activation = if pass.wants_logits() { Activation::Identity } else { self.activation(pass.model())? };
+        x.map_array(|x| affine_with(x, pass, Epilogue::new().activation(activation)))
+    }
+
+    fn role(&self, _: &Model) -> Role {
+        if self.0 == Activation::Identity { Role::Biased } else { Role::Other }
+    }
+
+    fn forward_with(&self, x: &Value, pass: &Pass, tail: Tail) -> Result<Value> {
+        let (x, outputs) = (x.array()?, pass.dim("nO")?);
+        let is_like_result =
+            |other: &Meta| x.rank() > 0 && *other == x.meta().with_shape(x.meta().shape.with(x.rank() - 1, outputs));
+        tail.run(is_like_result, |epilogue| affine_with(x, pass, epilogue))
     }
 
     fn check(&self, model: &Model) -> Result<()> {
@@ -45,12 +56,16 @@ impl Layer for Dense {
     }
 
     fn final_activation(&self) -> Option<FinalActivation> {
-        self.0.as_final()
+        as_final(self.0)
     }
 }
 
 pub(super) fn affine(x: &Tensor, pass: &Pass) -> Result<Tensor> {
-    expect_input_width(x, pass)?.linear(pass.param("W")?, Some(pass.param("b")?))
+    affine_with(x, pass, Epilogue::new())
+}
+
+fn affine_with(x: &Tensor, pass: &Pass, epilogue: Epilogue<'_>) -> Result<Tensor> {
+    expect_input_width(x, pass)?.linear_with(pass.param("W")?, epilogue.bias(pass.maybe_param("b")?))
 }
 
 /// Declares what [`affine`] needs.
@@ -67,10 +82,11 @@ pub fn dense(outputs: impl Into<Option<usize>>, activation: Activation) -> Dense
     use Activation::*;
     let weights = match activation {
         Sigmoid => Initializer::zeros(),
-        Dish | Gelu | HardSwish | HardSwishMobilenet | Swish => Initializer::he_normal(),
-        Identity | Relu | ClippedLinear { .. } | Mish | Tanh => Initializer::glorot_uniform(),
+        Dish | Gelu | GeluApprox | HardSwish | HardSwishMobilenet | Swish => Initializer::he_normal(),
+        _ => Initializer::glorot_uniform(),
     };
-    let mut model = with_affine(Model::built_in(activation.name(), Dense(activation), &[]), outputs.into(), weights);
+    let mut model =
+        with_affine(Model::built_in(dense_name(activation), Dense(activation), &[]), outputs.into(), weights);
     if let ClippedLinear { slope, offset, min, max } = activation {
         model = model.reading(CLIPPING).with_attr("slope", slope).with_attr("offset", offset);
         model = model.with_attr("min_val", min).with_attr("max_val", max);

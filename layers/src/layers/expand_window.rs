@@ -2,10 +2,11 @@
 
 use sinew_ops_core::{Ragged, Tensor};
 
+use super::maxout::bias;
 use crate::combinators::with_array::WithArray;
 use crate::kinds::Maxout;
 use crate::setting::Setting;
-use crate::{Following, Layer, Model, Pass, Result, Value};
+use crate::{Layer, Model, Pass, Result, Role, Tail, Value};
 
 const SETTINGS: &[Setting] = &[Setting::of::<usize>("window_size")];
 
@@ -21,27 +22,26 @@ impl Layer for ExpandWindow {
         }
     }
 
-    /// A maxout that follows reads the windows where they lie, so they are never stored.
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
+    fn role(&self, _: &Model) -> Role {
+        Role::Windows
+    }
+
+    /// The maxout reads the windows where they lie, so they are never stored.
+    fn forward_with(&self, x: &Value, pass: &Pass, tail: Tail) -> Result<Value> {
         let window = pass.attr("window_size")?;
-        match x {
-            Value::Array(rows) => {
-                if let Some((_, maxout)) = following.take_layer(|_: &Maxout, next| reads_windows(next, rows, window)) {
-                    return window_maxout(&sequences(rows, pass)?, window, &maxout);
-                }
+        match (x, tail.layer) {
+            (Value::Array(rows), Some(maxout)) if reads_windows(&maxout, rows, window) => {
+                return window_maxout(&sequences(rows, pass)?, window, &maxout);
             }
-            Value::Ragged(batch) => {
-                let starts_with_maxout = |_: &WithArray, next: &Pass| {
-                    next.child(0).is_ok_and(|inner| reads_windows(&inner.first_step(), batch.data(), window))
-                };
-                if let Some((_, wrapper)) = following.take_layer(starts_with_maxout) {
-                    let inner = wrapper.child(0)?.over(Some(batch.lengths()));
+            (Value::Ragged(batch), Some(wrapper)) if wrapper.model().downcast::<WithArray>().is_some() => {
+                let inner = wrapper.child(0)?.over(Some(batch.lengths()));
+                if reads_windows(&inner.first_step(), batch.data(), window) {
                     return wrapper.blame(ragged_maxout(batch, window, &inner));
                 }
             }
             _ => {}
         }
-        self.forward(x, pass)
+        tail.finish(self.forward(x, pass)?)
     }
 
     fn keeps_width(&self, _: &Model) -> bool {
@@ -71,7 +71,7 @@ fn reads_windows(next: &Pass, rows: &Tensor, window: usize) -> bool {
 }
 
 fn window_maxout(batch: &Ragged, window: usize, maxout: &Pass) -> Result<Value> {
-    let y = || batch.window_maxout(window, maxout.param("W")?, maxout.param("b")?);
+    let y = || batch.window_maxout(window, maxout.param("W")?, &bias(maxout)?);
     Ok(maxout.blame(y())?.data().into())
 }
 

@@ -23,7 +23,7 @@ pub(crate) mod torch_lstm;
 
 use sinew_ops_core::Tensor;
 
-pub use self::activation::{Activation, activation, logistic, sigmoid_activation};
+pub use self::activation::{activation, logistic, sigmoid_activation};
 pub use self::builder::DenseBuilder;
 pub use self::cauchy_similarity::cauchy_similarity;
 pub use self::containers::{list2array, list2padded, list2ragged, padded2list, ragged2list};

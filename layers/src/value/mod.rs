@@ -36,8 +36,7 @@ pub enum Value {
     Record(BTreeMap<String, Value>),
     /// A string.
     Text(Arc<str>),
-    /// Not public API, and never seen outside the built-in layers.
-    #[doc(hidden)]
+    /// An array of integers with their scale. Only a layer that [takes them](crate::Layer::takes_quantized) sees one.
     Quantized(Quantized),
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use sinew_autodiff::jit;
-use sinew_layers::kinds::{Activate, Dense};
+use sinew_layers::kinds::Dense;
 use sinew_layers::*;
 use sinew_ops_core::Tensor;
 
@@ -108,17 +108,15 @@ impl Layer for Greedy {
         x.map_array(|x| x * 2.0)
     }
 
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
-        let mut y = self.forward(x, pass)?;
-        if let Some(addend) = following.take_addend(|_| true) {
-            self.0.lock().unwrap().push("sum");
-            y = y.zip_with(addend, |a, b| a + b)?;
-        }
-        if let Some((layer, next)) = following.take_layer::<Activate>(|_, _| true) {
-            self.0.lock().unwrap().push("activation");
-            y = y.map_array(|y| layer.activation(&next).apply(y))?;
-        }
-        Ok(y)
+    fn role(&self, _: &Model) -> Role {
+        Role::Linear
+    }
+
+    fn forward_with(&self, x: &Value, pass: &Pass, tail: Tail) -> Result<Value> {
+        let mut given = self.0.lock().unwrap();
+        given.extend(tail.residual.map(|_| "sum"));
+        given.extend((tail.activation != Activation::Identity).then_some("activation"));
+        tail.finish(self.forward(x, pass)?)
     }
 }
 
@@ -140,6 +138,28 @@ fn a_layer_is_offered_what_follows_through_chains_and_sums() {
         assert_close(name, fused, plain);
         assert_eq!(*taken.lock().unwrap(), expected, "{name}");
     }
+}
+
+#[test]
+fn a_linear_layer_is_one_op_with_the_sum_and_the_activation_after_it() -> Result<()> {
+    let x = noise(&[2, 5, 3]);
+    let model = randomized(chain((residual(linear(3).bias(false)), activation(Activation::Gelu))), &x);
+    assert_eq!(model.parameter_paths(), ["0.0.W"]);
+    let want = (x.linear(model.param_at("0.0.W")?, None)? + &x)?.gelu()?;
+    assert_close("fused", model.predict::<Tensor>(&x)?, want);
+    let jitted = sinew_autodiff::Jit::new(|x: &Tensor| model.predict::<Tensor>(x));
+    assert_eq!(jitted.graph(&x)?.ops().collect::<Vec<_>>(), ["linear"]);
+    Ok(())
+}
+
+#[test]
+fn a_maxout_without_a_bias_adds_nothing() -> Result<()> {
+    let x = noise(&[4, 3]);
+    let model = randomized(chain((expand_window(1), maxout(2, 3).bias(false))), &x);
+    let want = x.window_maxout(1, model.param_at("1.W")?, &noise(&[2, 3]).zeros_like()?)?;
+    assert_close("fused", model.predict::<Tensor>(&x)?, &want);
+    assert_close("alone", model.at("1")?.predict::<Tensor>(&x.seq2col(1)?)?, &want);
+    Ok(())
 }
 
 #[test]

@@ -17,11 +17,9 @@ pub struct Expr<'a> {
 /// An [`Expr`], or an `f64` that takes the dtype of the expression beside it.
 pub trait IntoExpr<'a>: Copy {
     /// The expression, if this is one.
-    #[doc(hidden)]
     fn as_expr(self) -> Option<Expr<'a>>;
 
     /// This as an expression beside `partner`.
-    #[doc(hidden)]
     fn beside(self, partner: Expr<'a>) -> Expr<'a>;
 }
 
@@ -93,13 +91,13 @@ impl<'a> Expr<'a> {
         tanh Tanh,
         /// `1 / (1 + e⁻ˣ)`
         sigmoid Sigmoid,
-        #[doc(hidden)]
+        /// The derivative of [`sigmoid`](Self::sigmoid), accurate where that has rounded to 1.
         sigmoid_slope SigmoidSlope,
         /// `ln(1 + eˣ)`
         softplus Softplus,
         /// `x · tanh(ln(1 + eˣ))`
         mish Mish,
-        #[doc(hidden)]
+        /// The derivative of [`mish`](Self::mish).
         mish_slope MishSlope,
         /// The error function.
         erf Erf,
@@ -179,7 +177,6 @@ impl<'a> Expr<'a> {
 
     /// A power of two that brings the square of a number of this size far inside the range of its dtype. Multiplying
     /// by it is exact, and for ordinary sizes it is 1.
-    #[doc(hidden)]
     pub fn range_factor(self) -> Self {
         let exponents = if self.dtype() == DType::F64 { [400, -600, 600] } else { [40, -80, 90] };
         let [limit, down, up] = exponents.map(|exponent| 2f64.powi(exponent));

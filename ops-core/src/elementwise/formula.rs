@@ -66,6 +66,11 @@ impl<const N: usize, const M: usize> Formula<N, M> {
         Ok(bind(self.program(&operands)?, &operands))
     }
 
+    /// Whether `map` is this formula, for some dtypes.
+    pub(crate) fn has_made(&self, map: &Map) -> bool {
+        self.programs.find(|(_, program)| std::ptr::eq(&**program, map.program())).is_some()
+    }
+
     /// The program for the dtypes of `operands`, whose plain numbers it checks.
     #[inline(always)]
     fn program(&self, operands: &[Operand<'_>; N]) -> Result<&Arc<Program>> {

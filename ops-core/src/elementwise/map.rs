@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Program;
 use super::derivative::{Request, Source};
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply, broadcast_shapes};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply, broadcast_shapes};
 use crate::{Error, Operand, Result, Scalar, Tensor};
 
 /// Runs a [`Program`] over tensors that broadcast together. Every output has the common shape.
@@ -117,6 +117,18 @@ impl Primitive for Map {
         let mut gradients = self.run_derivative(request, call, &seeds)?;
         let gradients = self.tensor_positions().map(|position| gradients[position].take()).zip(call.inputs);
         gradients.map(|(gradient, input)| gradient.map(|g| g.sum_to(input.shape())).transpose()).collect()
+    }
+
+    fn vjp_reads(&self, tensor: Recorded, wanted: &[bool]) -> bool {
+        let position = match tensor {
+            Recorded::Input(input) => self.tensor_positions().nth(input),
+            Recorded::Output(output) => Some(self.program.inputs.len() + output),
+        };
+        let seeded = vec![true; self.program.outputs.len()];
+        let request = Request::Reverse { seeded, wanted: self.per_input(wanted.iter().copied(), |_| false) };
+        // An error is left for the backward pass to report.
+        let Ok(derivative) = self.program.derivative(request) else { return true };
+        position.is_some_and(|position| derivative.operands.contains(&position))
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {

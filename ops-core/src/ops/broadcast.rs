@@ -1,7 +1,7 @@
 //! Repeating a tensor along new or unit axes.
 
 use super::pull_first;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity, broadcast_shapes};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply_one, arity, broadcast_shapes};
 use crate::{Error, Result, Tensor};
 
 /// # Broadcasting
@@ -60,6 +60,10 @@ impl Primitive for Broadcast {
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         pull_first(1, cotangents, |dy| dy.sum_to(call.inputs[0].shape()))
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

@@ -1,6 +1,6 @@
 //! Copying a view into row-major order.
 
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, arity};
 use crate::{Result, Tensor};
 
 impl Tensor {
@@ -32,6 +32,10 @@ impl Primitive for Compact {
 
     fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         Ok(cotangents.to_vec())
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

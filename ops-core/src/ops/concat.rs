@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use super::{expect_axis, expect_dtype};
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity, map_all, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, arity, map_all, resolve_axis};
 use crate::{Error, Index, Result, Tensor};
 
 /// The most views that an axis is cut into by their number. Each takes memory, however small the tensor is.
@@ -98,6 +98,10 @@ impl Primitive for Concat {
         Ok(dy.split(sizes, self.axis)?.into_iter().map(Some).collect())
     }
 
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
+    }
+
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
         Ok(vec![Tensor::concat(&map_all(inputs, mapped)?, self.axis + 1)?])
     }
@@ -145,6 +149,10 @@ impl Primitive for Split {
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         let parts = cotangents.iter().zip(call.outputs).map(|(dy, y)| dy.clone().map_or_else(|| y.zeros_like(), Ok));
         Ok(vec![Some(Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, self.axis)?)])
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

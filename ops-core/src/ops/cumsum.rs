@@ -1,7 +1,7 @@
 //! Running sums.
 
 use super::{expect_axis, pull_first};
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, arity, resolve_axis};
 use crate::{Index, Result, Tensor};
 
 impl Tensor {
@@ -38,6 +38,10 @@ impl Primitive for Cumsum {
 
     fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         pull_first(1, cotangents, |dy| apply_one(&Self { reverse: !self.reverse, ..*self }, &[dy]))
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

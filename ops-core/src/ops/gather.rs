@@ -1,7 +1,7 @@
 //! Reading and writing single elements at given positions.
 
 use super::{expect_axis, pull_first};
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity, map_all, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, arity, map_all, resolve_axis};
 use crate::{DType, Error, Index, Result, Tensor};
 
 /// # Elements by position
@@ -103,6 +103,10 @@ impl Primitive for Gather {
         pull_first(2, cotangents, |dy| call.inputs[0].zeros_like()?.scatter_add(&call.inputs[1], dy, self.axis))
     }
 
+    fn vjp_reads(&self, tensor: Recorded, _: &[bool]) -> bool {
+        tensor == Recorded::Input(1)
+    }
+
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
         apply(&Self { axis: self.axis + 1 }, &map_all(inputs, mapped)?.iter().collect::<Vec<_>>())
     }
@@ -154,6 +158,10 @@ impl Primitive for Scatter {
             if self.add { Ok(picked) } else { self.survivors(x, index)?.select(&picked, 0) }
         };
         Ok(vec![wanted[0].then(d_x).transpose()?, None, wanted[2].then(d_values).transpose()?])
+    }
+
+    fn vjp_reads(&self, tensor: Recorded, _: &[bool]) -> bool {
+        tensor == Recorded::Input(1)
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {

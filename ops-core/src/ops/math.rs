@@ -24,8 +24,6 @@ impl Tensor {
         fn sin(x) = x.sin();
         /// The cosine.
         fn cos(x) = x.cos();
-        /// The hyperbolic tangent.
-        fn tanh(x) = x.tanh();
         /// The error function.
         fn erf(x) = x.erf();
         /// Rounds down.

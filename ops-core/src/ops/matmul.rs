@@ -1,8 +1,9 @@
-//! Matrix products, with the steps that ride in their epilogue.
+//! Matrix products.
 
 use super::expect_dtype;
-use crate::elementwise::Formula;
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, broadcast_shapes, map_all};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, broadcast_shapes, map_all};
+use crate::fusion::rules::{self, Bilinear};
+use crate::fusion::{Activation, Epilogue};
 use crate::{Error, Result, Tensor};
 
 /// # Matrix products
@@ -21,7 +22,7 @@ impl Tensor {
         }
         match (a.rank(), b.rank()) {
             (_, 1) => a.matmul(&b.unsqueeze(1)?)?.squeeze(-1),
-            (_, 2) => MatMul::default().over_rows(a, &[b]),
+            (_, 2) => apply_one(&MatMul::default(), &[a, b]),
             (1, _) => a.unsqueeze(0)?.matmul(b)?.squeeze(-2),
             (a_rank, b_rank) => {
                 let ((a_batch, a_matrix), (b_batch, b_matrix)) =
@@ -40,57 +41,72 @@ impl Tensor {
     ///
     /// A weight that is used again unchanged is packed for the processor once, and the packed copy lives with it.
     pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
-        self.dense(weight, bias, false)
+        self.linear_with(weight, Epilogue::new().bias(bias))
     }
 
     /// [`linear`](Self::linear) followed by [`relu`](Self::relu), in one kernel.
     pub fn linear_relu(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
-        self.dense(weight, bias, true)
+        self.linear_with(weight, Epilogue::new().bias(bias).activation(Activation::Relu))
     }
 
-    fn dense(&self, weight: &Self, bias: Option<&Self>, relu: bool) -> Result<Self> {
-        let op = MatMul { transpose_b: true, bias: bias.is_some(), residual: false, relu };
-        match bias {
-            Some(bias) => op.over_rows(self, &[weight, bias]),
-            None => op.over_rows(self, &[weight]),
+    /// `x · weightᵀ` and the steps that follow it, in one kernel. The channels are the last axis.
+    pub fn linear_with(&self, weight: &Self, epilogue: Epilogue<'_>) -> Result<Self> {
+        if weight.rank() != 2 {
+            return Err(Error::argument("linear", "weight", "shape [outputs, inputs]", weight.shape()));
         }
+        rules::run(&MatMul { transpose_b: true, epilogue: Epilogue::new() }, self, weight, epilogue)
     }
 }
 
-/// Takes `a`, `b`, then a bias and a residual if it has them, and computes `relu(a·b + bias + residual)`.
+/// Takes `a`, `b` and the terms of its epilogue.
 ///
-/// `a` and `b` are stacks of matrices with equal batch axes. With a bias or a residual they are single matrices.
+/// If `b` is one matrix, `a` is rows with any leading axes. Otherwise the two are stacks of matrices with equal batch
+/// axes, and the epilogue has no terms.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct MatMul {
     /// Whether `b` is `[columns, inner]`, as a layer's weight is.
     pub transpose_b: bool,
-    /// Whether a `[columns]` input is added to every row.
-    pub bias: bool,
-    /// Whether a `[rows, columns]` input is added.
-    pub residual: bool,
-    /// Whether negative results become 0.
-    pub relu: bool,
+    /// The steps after the sums.
+    pub epilogue: Epilogue<'static, ()>,
 }
 
 impl MatMul {
-    /// Applies the op with all axes of `a` but the last merged into rows.
-    fn over_rows(&self, a: &Tensor, others: &[&Tensor]) -> Result<Tensor> {
-        let Some((&inner, leading)) = a.shape().split_last().filter(|_| a.rank() != 2) else {
-            return apply_one(self, &[&[a], others].concat());
-        };
-        let rows = self.over_rows(&a.reshape([leading.iter().product(), inner])?, others)?;
-        rows.reshape([leading, &rows.shape()[1..]].concat())
+    /// For a kernel whose operands differ in rank: applies the op with the leading axes of `a` merged into one.
+    pub fn over_rows(&self, inputs: &[&Tensor], result: &Meta) -> Result<Tensor> {
+        let epilogue = self.epilogue.with_terms(inputs[2..].iter().copied());
+        let residual = epilogue.residual.map(as_matrix).transpose()?;
+        rules::run(self, &as_matrix(inputs[0])?, inputs[1], epilogue.residual(residual.as_ref()))?
+            .reshape(&result.shape)
+    }
+}
+
+fn as_matrix(rows: &Tensor) -> Result<Tensor> {
+    let (leading, last) = rows.shape().split_at(rows.rank() - 1);
+    rows.reshape([leading.iter().product(), last[0]])
+}
+
+impl Bilinear for MatMul {
+    fn epilogue(&self) -> Epilogue<'static, ()> {
+        self.epilogue
     }
 
-    fn product(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        apply_one(&Self { transpose_b: self.transpose_b, ..Self::default() }, &[a, b])
+    fn with_epilogue(&self, epilogue: Epilogue<'static, ()>) -> Self {
+        Self { epilogue, ..*self }
     }
 
-    /// Passes a derivative through the activation.
-    fn gate(&self, y: &Tensor, d: Tensor) -> Result<Tensor> {
-        static GATE: Formula<2> = Formula::new("relu", ["y", "d"], |[y, d]| [y.le(0.0).select(0.0, d)]);
-        if self.relu { GATE.apply([y.into(), (&d).into()]) } else { Ok(d) }
+    fn channel_axis(&self, rank: usize) -> usize {
+        rank - 1
+    }
+
+    fn operand_gradient(&self, position: usize, [a, b]: [&Tensor; 2], d: &Tensor) -> Result<Tensor> {
+        if position == 0 {
+            return apply_one(&Self { transpose_b: !self.transpose_b, ..Self::default() }, &[d, b]);
+        }
+        if a.rank() != b.rank() {
+            return self.operand_gradient(position, [&as_matrix(a)?, b], &as_matrix(d)?);
+        }
+        if self.transpose_b { d.t()?.matmul(a) } else { a.t()?.matmul(d) }
     }
 }
 
@@ -100,16 +116,16 @@ impl Primitive for MatMul {
     }
 
     fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
-        let (name, extras) = (self.name(), usize::from(self.bias) + usize::from(self.residual));
+        let name = self.name();
         let [a_name, b_name] = if self.transpose_b { ["x", "weight"] } else { ["a", "b"] };
-        let Some((&[a, b], added)) = inputs.split_first_chunk().filter(|(_, added)| added.len() == extras) else {
-            return Err(Error::argument(name, "inputs", format_args!("{} tensors", 2 + extras), inputs.len()));
-        };
+        let [a, b] = rules::operands(self, inputs)?;
         a.expect_float(name, a_name)?;
         expect_dtype(self, b_name, b, a)?;
-        let Some((batch, &[_, inner])) = a.shape.split_last_chunk().filter(|_| extras == 0 || a.rank() == 2) else {
+        let Some(&inner) = a.shape.last() else {
             return Err(Error::argument(name, a_name, "rows of numbers", format_args!("shape {:?}", a.shape)));
         };
+        let is_stack = b.rank() > 2 && a.rank() > 2 && inputs.len() == 2;
+        let batch = if is_stack { &a.shape[..a.rank() - 2] } else { &[] };
         let columns = match b.shape.strip_prefix(batch) {
             Some(&[columns, b_inner]) if self.transpose_b && b_inner == inner => columns,
             Some(&[b_inner, columns]) if !self.transpose_b && b_inner == inner => columns,
@@ -119,51 +135,45 @@ impl Primitive for MatMul {
             _ => return Err(Error::argument(name, b_name, format_args!("matrices of {inner} rows"), &b.shape)),
         };
         let output = a.with_shape(a.shape.with(a.rank() - 1, columns));
-        if self.bias {
-            added[0].expect_like(name, "bias", &a.with_shape([columns]))?;
-        }
-        if self.residual {
-            added[extras - 1].expect_like(name, "residual", &output)?;
-        }
+        rules::check_terms(self, inputs, &output)?;
         Ok(vec![output])
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        if inputs.len() == 2 && !self.relu {
+        if self.epilogue.is_empty() {
             return Err(Error::unsupported(self.name(), "decomposition"));
         }
-        let sum = inputs[2..].iter().try_fold(self.product(inputs[0], inputs[1])?, |sum, &term| sum + term)?;
-        Ok(vec![if self.relu { sum.relu()? } else { sum }])
+        Ok(vec![rules::decompose(self, inputs)?])
     }
 
     fn jvp(&self, call: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
-        let (a, b, y) = (&call.inputs[0], &call.inputs[1], &call.outputs[0]);
-        let products =
-            [tangents[0].as_ref().map(|da| self.product(da, b)), tangents[1].as_ref().map(|db| self.product(a, db))];
-        let terms = products.into_iter().flatten().chain(tangents[2..].iter().flatten().cloned().map(Ok));
-        let sum = terms.reduce(|sum, term| sum? + term);
-        Ok(vec![sum.map(|sum| self.gate(y, sum?.broadcast_to(y.shape())?)).transpose()?])
+        rules::jvp(self, call, tangents)
     }
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
-        let Some(dy) = cotangents[0].clone() else { return Ok(vec![None; wanted.len()]) };
-        let (a, b, d) = (&call.inputs[0], &call.inputs[1], self.gate(&call.outputs[0], dy)?);
-        let gradient = |position: usize| match position {
-            0 => apply_one(&Self { transpose_b: !self.transpose_b, ..Self::default() }, &[&d, b]),
-            1 if self.transpose_b => d.t()?.matmul(a),
-            1 => a.t()?.matmul(&d),
-            _ => d.sum_to(call.inputs[position].shape()),
-        };
-        wanted.iter().enumerate().map(|(position, wanted)| wanted.then(|| gradient(position)).transpose()).collect()
+        rules::vjp(self, call, cotangents, wanted)
+    }
+
+    fn vjp_reads(&self, tensor: Recorded, wanted: &[bool]) -> bool {
+        rules::vjp_reads(self, tensor, wanted)
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
-        if !mapped[1..].contains(&true) && inputs[1].rank() == 2 && !self.residual {
-            Ok(vec![self.over_rows(inputs[0], &inputs[1..])?])
-        } else if inputs.len() == 2 {
-            apply(self, &map_all(inputs, mapped)?.iter().collect::<Vec<_>>())
-        } else {
-            Err(Error::unsupported(self.name(), "batching rule"))
+        let shares_matrix = !mapped[1] && inputs[1].rank() == 2;
+        if shares_matrix && !mapped[2..].contains(&true) && self.epilogue.residual.is_none() {
+            return apply(self, inputs);
         }
+        if inputs.len() > 2 {
+            return Err(Error::unsupported(self.name(), "batching rule"));
+        }
+        let all = map_all(inputs, mapped)?;
+        let (a, b) = (&all[0], &all[1]);
+        if a.rank() == b.rank() {
+            return apply(self, &[a, b]);
+        }
+        // Each item's rows become one matrix, to go with its own `b`.
+        let (leading, inner) = a.shape().split_at(a.rank() - 1);
+        let y = apply_one(self, &[&a.reshape([leading[0], leading[1..].iter().product(), inner[0]])?, b])?;
+        Ok(vec![y.reshape([leading, &y.shape()[2..]].concat())?])
     }
 }

@@ -1,6 +1,6 @@
 //! The standard ops. Each file has the methods that users call, and the primitive behind them with all its rules.
 
-mod activations;
+pub(crate) mod activations;
 pub(crate) mod arg_reduce;
 mod arithmetic;
 mod broadcast;

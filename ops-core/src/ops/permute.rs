@@ -2,7 +2,7 @@
 
 use super::pull_first;
 use crate::axis::resolve_axes;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply_one, arity, resolve_axis};
 use crate::internal::Layout;
 use crate::{Error, Index, Result, Tensor};
 
@@ -74,6 +74,10 @@ impl Primitive for Permute {
         let mut inverse = self.0.clone();
         self.0.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
         pull_first(1, cotangents, |dy| dy.reorder(inverse))
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

@@ -2,7 +2,7 @@
 
 use super::{expect_axis, pull_first};
 use crate::axis::resolve_sorted;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply, apply_one, arity};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply, apply_one, arity};
 use crate::{Axes, DType, Error, Result, Tensor};
 
 /// # Reductions
@@ -175,6 +175,10 @@ impl Primitive for Reduce {
             let (tied, count) = self.ties(call)?;
             tied.select(&dy.widen()?.div(&count)?.cast(dy.dtype())?.reshape(kept)?, 0)
         })
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        self.reducer.picks()
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

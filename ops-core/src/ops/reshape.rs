@@ -2,7 +2,7 @@
 
 use super::pull_first;
 use crate::axis::resolve_sorted;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply_one, arity, resolve_axis};
 use crate::internal::Layout;
 use crate::{Axes, Error, Index, Result, Tensor};
 
@@ -81,6 +81,10 @@ impl Primitive for Reshape {
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         pull_first(1, cotangents, |dy| dy.reshape(call.inputs[0].shape()))
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use super::pull_first;
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply, apply_one, arity, resolve_axis};
 use crate::internal::Layout;
 use crate::{Error, Index, Result, Scalar, Tensor};
 
@@ -134,6 +134,10 @@ impl Primitive for Cut {
         pull_first(1, cotangents, |dy| apply_one(&pad, &[dy]))
     }
 
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
+    }
+
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {
         apply(&Self(self.0.batched(inputs[0].shape()[0])), inputs)
     }
@@ -176,6 +180,10 @@ impl Primitive for Pad {
 
     fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         pull_first(1, cotangents, |dy| apply_one(&Cut(self.window.clone()), &[dy]))
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

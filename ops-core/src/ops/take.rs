@@ -2,7 +2,7 @@
 
 use super::gather::expect_positions;
 use super::{expect_axis, pull_first};
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity, resolve_axis};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply_one, arity, resolve_axis};
 use crate::{Index, Result, Tensor};
 
 /// # Slices by position
@@ -81,6 +81,10 @@ impl Primitive for Take {
         pull_first(2, cotangents, |dy| call.inputs[0].zeros_like()?.index_add(&call.inputs[1], dy, self.axis))
     }
 
+    fn vjp_reads(&self, tensor: Recorded, _: &[bool]) -> bool {
+        tensor == Recorded::Input(1)
+    }
+
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
         let [x, index] = arity(self, inputs)?;
         match mapped {
@@ -127,5 +131,9 @@ impl Primitive for IndexAdd {
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
         let d_values = cotangents[0].as_ref().filter(|_| wanted[2]).map(|dy| dy.take(&call.inputs[1], self.axis));
         Ok(vec![cotangents[0].clone(), None, d_values.transpose()?])
+    }
+
+    fn vjp_reads(&self, tensor: Recorded, _: &[bool]) -> bool {
+        tensor == Recorded::Input(1)
     }
 }

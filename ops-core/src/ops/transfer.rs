@@ -1,7 +1,7 @@
 //! Moving a tensor to another device.
 
 use super::pull_first;
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, arity};
 use crate::internal::Stored;
 use crate::internal::primitives::Compact;
 use crate::{Device, Result, Tensor};
@@ -40,6 +40,10 @@ impl Primitive for Transfer {
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         pull_first(1, cotangents, |dy| dy.to_device(call.inputs[0].device()))
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 
     fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {

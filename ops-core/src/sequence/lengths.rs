@@ -53,7 +53,6 @@ impl Lengths {
     }
 
     /// [`longest_first`](Self::longest_first) as an `i64` vector. Clones share one copy on each device.
-    #[doc(hidden)]
     pub fn order(&self, device: Device) -> Result<Tensor> {
         self.kept(Table::Order, device, || row_numbers(self.len(), self.longest_first().into_iter(), device))
     }
@@ -86,7 +85,6 @@ impl Lengths {
     }
 
     /// The numbers of the sequences from the longest to the shortest, the later one first on a tie.
-    #[doc(hidden)]
     pub fn longest_first(&self) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.len()).collect();
         order.sort_unstable_by_key(|&sequence| std::cmp::Reverse((self[sequence], sequence)));
@@ -95,7 +93,6 @@ impl Lengths {
 
     /// For each step, the row that each unfinished sequence is at. Sequences come
     /// [longest first](Self::longest_first), so each step's are the first few of the step before.
-    #[doc(hidden)]
     pub fn steps(&self, reversed: bool) -> Vec<Vec<usize>> {
         let ranges: Vec<_> = self.ranges().collect();
         let order = self.longest_first();

@@ -17,7 +17,6 @@ pub enum GateOrder {
 
 impl GateOrder {
     /// The blocks of the input, forget, cell and output gates.
-    #[doc(hidden)]
     pub fn blocks(self) -> [usize; 4] {
         match self {
             Self::Thinc => [1, 0, 3, 2],

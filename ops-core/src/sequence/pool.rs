@@ -1,7 +1,7 @@
 //! One row for each sequence.
 
 use super::{Lengths, Ragged, row_numbers, rows_of};
-use crate::extend::{Call, Derivatives, Meta, Primitive, Shape, apply_one, arity};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, Shape, apply_one, arity};
 use crate::{DType, Error, Result, Tensor};
 
 /// # One row for each sequence
@@ -13,8 +13,7 @@ impl Ragged {
 
     /// The mean of each sequence's rows, which is zero for an empty one.
     pub fn reduce_mean(&self) -> Result<Tensor> {
-        let sums = self.with_data(self.data().widen()?)?.reduce_sum()?;
-        divide_by_lengths("reduce_mean", &sums, self.lengths())?.cast(self.data().dtype())
+        apply_one(&SequenceMean { lengths: self.lengths().clone() }, &[self.rows()?])
     }
 
     /// The largest element of each column of each sequence, and its `i64` row within that sequence.
@@ -162,6 +161,51 @@ impl Primitive for SequenceSum {
     fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         let transpose = Self { lengths: self.lengths.clone(), backward: !self.backward };
         Ok(vec![cotangents[0].as_ref().map(|dy| apply_one(&transpose, &[dy])).transpose()?])
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
+    }
+}
+
+/// The mean of the rows of each sequence. It is finite if they are, even where their sum is not.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SequenceMean {
+    /// The sequences that the rows form.
+    pub lengths: Lengths,
+}
+
+impl Primitive for SequenceMean {
+    fn name(&self) -> &'static str {
+        "reduce_mean"
+    }
+
+    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        let [x] = arity(self, inputs)?;
+        x.expect_float(self.name(), "x")?;
+        self.lengths.expect_total(self.name(), rows_of(self.name(), "x", x)?)?;
+        Ok(vec![x.with_shape(x.shape.with(0, self.lengths.len()))])
+    }
+
+    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let sum = SequenceSum { lengths: self.lengths.clone(), backward: false };
+        let sums = apply_one(&sum, &[&inputs[0].cast(DType::F64)?])?;
+        Ok(vec![divide_by_lengths(self.name(), &sums, &self.lengths)?.cast(inputs[0].dtype())?])
+    }
+
+    fn is_linear(&self) -> bool {
+        true
+    }
+
+    fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
+        let repeat = SequenceSum { lengths: self.lengths.clone(), backward: true };
+        let spread = |dy| apply_one(&repeat, &[&divide_by_lengths(self.name(), dy, &self.lengths)?]);
+        Ok(vec![cotangents[0].as_ref().map(spread).transpose()?])
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 }
 

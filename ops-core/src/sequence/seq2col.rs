@@ -1,7 +1,7 @@
 //! Each row beside its neighbours.
 
 use super::{Lengths, Ragged, matrix, take_or_zero};
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply_one, arity};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply_one, arity};
 use crate::{Error, Result, Tensor};
 
 /// # Windows
@@ -121,5 +121,9 @@ impl Primitive for Seq2Col {
     fn vjp(&self, _: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         let transpose = Self { windows: self.windows.clone(), backward: !self.backward };
         Ok(vec![cotangents[0].as_ref().map(|dy| apply_one(&transpose, &[dy])).transpose()?])
+    }
+
+    fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
+        false
     }
 }

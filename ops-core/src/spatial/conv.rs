@@ -2,45 +2,8 @@
 
 use super::ConvOptions;
 use super::conv_rules::{Conv, ConvGeometry, ConvRole};
-use crate::extend::apply_one;
+use crate::fusion::{Epilogue, rules};
 use crate::{Error, Result, Tensor};
-
-/// What a convolution does to its result before storing it: `relu(result * scale + bias + residual)`.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct Epilogue<'a> {
-    scale: Option<&'a Tensor>,
-    bias: Option<&'a Tensor>,
-    residual: Option<&'a Tensor>,
-    relu: bool,
-}
-
-impl<'a> Epilogue<'a> {
-    /// Nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Multiplies by one number per channel, as a [folded](super::Normalizer::fold) batch norm does.
-    pub fn scale(self, scale: impl Into<Option<&'a Tensor>>) -> Self {
-        Self { scale: scale.into(), ..self }
-    }
-
-    /// Adds one number per channel.
-    pub fn bias(self, bias: impl Into<Option<&'a Tensor>>) -> Self {
-        Self { bias: bias.into(), ..self }
-    }
-
-    /// Adds a tensor that has the shape of the result.
-    pub fn residual(self, residual: impl Into<Option<&'a Tensor>>) -> Self {
-        Self { residual: residual.into(), ..self }
-    }
-
-    /// Whether negative results become 0.
-    pub fn relu(self, relu: bool) -> Self {
-        Self { relu, ..self }
-    }
-}
 
 /// # Convolution
 ///
@@ -107,16 +70,13 @@ fn convolve(op: &'static str, x: &Tensor, w: &Tensor, options: ConvOptions, epil
     run(Conv::new(op, ConvRole::Output, geometry), x, w, epilogue)
 }
 
-fn run(mut op: Conv, x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
+fn run(op: Conv, x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
     let vector = |given: Option<&Tensor>| match given.map(Tensor::shape) {
         Some([1, _, 1, 1] | [1, _, 1]) => given.map(|given| given.flatten(0, -1)).transpose(),
         _ => Ok(given.cloned()),
     };
     let (scale, bias) = (vector(epilogue.scale)?, vector(epilogue.bias)?);
-    (op.scale, op.bias) = (scale.is_some(), bias.is_some());
-    (op.residual, op.relu) = (epilogue.residual.is_some(), epilogue.relu);
-    let inputs = [Some(x), Some(weight), scale.as_ref(), bias.as_ref(), epilogue.residual];
-    apply_one(&op, &inputs.into_iter().flatten().collect::<Vec<_>>())
+    rules::run(&op, x, weight, epilogue.scale(scale.as_ref()).bias(bias.as_ref()))
 }
 
 fn check_channels(op: &str, rank: usize, transposed: bool, x: &Tensor, weight: &Tensor, groups: usize) -> Result<()> {

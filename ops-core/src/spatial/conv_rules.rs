@@ -2,8 +2,9 @@
 //! give the third, so the three roles are each other's derivatives to every order.
 
 use super::ConvOptions;
-use crate::elementwise::Formula;
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply_one, map_all};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply_one, map_all};
+use crate::fusion::Epilogue;
+use crate::fusion::rules::{self, Bilinear};
 use crate::internal::Recorder;
 use crate::{Error, Result, Tensor};
 
@@ -67,8 +68,7 @@ impl ConvGeometry {
     }
 }
 
-/// Takes the two tensors that its role names, then a scale, a bias and a residual if it has them, and computes
-/// `relu(third * scale + bias + residual)`.
+/// Takes the two tensors that its role names and the terms of its epilogue, and computes the third.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Conv {
@@ -77,24 +77,13 @@ pub struct Conv {
     pub role: ConvRole,
     /// The sizes and steps.
     pub geometry: ConvGeometry,
-    /// Whether a `[channels]` input multiplies every pixel.
-    pub scale: bool,
-    /// Whether a `[channels]` input is added to every pixel.
-    pub bias: bool,
-    /// Whether an input like the result is added.
-    pub residual: bool,
-    /// Whether negative results become 0.
-    pub relu: bool,
+    /// The steps after the sums.
+    pub epilogue: Epilogue<'static, ()>,
 }
 
 impl Conv {
     pub(super) fn new(name: &'static str, role: ConvRole, geometry: ConvGeometry) -> Self {
-        Self { name, role, geometry, scale: false, bias: false, residual: false, relu: false }
-    }
-
-    /// Whether it has no scale, bias, residual or activation.
-    pub fn is_plain(&self) -> bool {
-        !(self.scale || self.bias || self.residual || self.relu)
+        Self { name, role, geometry, epilogue: Epilogue::new() }
     }
 
     fn plain(&self, role: ConvRole, a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -141,83 +130,79 @@ impl Conv {
     }
 }
 
+impl Bilinear for Conv {
+    fn epilogue(&self) -> Epilogue<'static, ()> {
+        self.epilogue
+    }
+
+    fn with_epilogue(&self, epilogue: Epilogue<'static, ()>) -> Self {
+        Self { epilogue, ..*self }
+    }
+
+    fn channel_axis(&self, _: usize) -> usize {
+        1
+    }
+
+    fn operand_gradient(&self, position: usize, [a, b]: [&Tensor; 2], d: &Tensor) -> Result<Tensor> {
+        match (self.role, position) {
+            (ConvRole::Output, 0) => self.plain(ConvRole::Image, d, b),
+            (ConvRole::Output, _) => self.plain(ConvRole::Weight, a, d),
+            (ConvRole::Image, 0) => self.plain(ConvRole::Output, d, b),
+            (ConvRole::Image, _) => self.plain(ConvRole::Weight, d, a),
+            (ConvRole::Weight, 0) => self.plain(ConvRole::Image, b, d),
+            (ConvRole::Weight, _) => self.plain(ConvRole::Output, a, d),
+        }
+    }
+}
+
 impl Primitive for Conv {
     fn name(&self) -> &'static str {
         self.name
     }
 
     fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
-        let extras = [(self.scale, "scale"), (self.bias, "bias"), (self.residual, "residual")];
-        let extras = extras.into_iter().filter_map(|(present, name)| present.then_some(name));
-        let count = 2 + extras.clone().count();
-        let Some((&[a, b], added)) = inputs.split_first_chunk().filter(|_| inputs.len() == count) else {
-            return Err(Error::argument(self.name, "inputs", format_args!("{count} tensors"), inputs.len()));
-        };
+        let [a, b] = rules::operands(self, inputs)?;
         a.expect_float(self.name, "x")?;
         b.expect_like(self.name, "weight", &b.with_dtype(a.dtype))?;
         let shape = self.third(&a.shape, &b.shape).ok_or_else(|| {
             Error::argument(self.name, "inputs", format_args!("shapes that suit {:?}", self.geometry), [a, b])
         })?;
-        let (result, vector) = (a.with_shape(shape), a.with_shape([shape[1]]));
-        for (name, given) in extras.zip(added) {
-            given.expect_like(self.name, name, if name == "residual" { &result } else { &vector })?;
-        }
+        let result = a.with_shape(shape);
+        rules::check_terms(self, inputs, &result)?;
         Ok(vec![result])
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        if self.is_plain() {
+        if self.epilogue.is_empty() {
             return Ok(vec![self.product_by_taps(inputs[0], inputs[1])?]);
         }
-        let mut y = self.plain(self.role, inputs[0], inputs[1])?;
-        for (position, &extra) in inputs[2..].iter().enumerate() {
-            let extra = if extra.rank() == 1 { extra.reshape([extra.len(), 1, 1])? } else { extra.clone() };
-            y = if self.scale && position == 0 { y * extra } else { y + extra }?;
-        }
-        Ok(vec![if self.relu { y.relu()? } else { y }])
+        Ok(vec![rules::decompose(self, inputs)?])
     }
 
     fn jvp(&self, call: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
-        let ([a, b], [da, db], true) = (call.inputs, tangents, self.is_plain()) else {
-            return Err(Error::unsupported(self.name, "jvp rule"));
-        };
-        let terms =
-            [da.as_ref().map(|da| self.plain(self.role, da, b)), db.as_ref().map(|db| self.plain(self.role, a, db))];
-        Ok(vec![terms.into_iter().flatten().reduce(|sum, term| sum? + term).transpose()?])
+        rules::jvp(self, call, tangents)
     }
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
-        static GATE: Formula<2> = Formula::new("relu", ["y", "d"], |[y, d]| [y.le(0.0).select(0.0, d)]);
-        let Some(dy) = &cotangents[0] else { return Ok(vec![None; wanted.len()]) };
-        let (a, b) = (&call.inputs[0], &call.inputs[1]);
-        let d_sum = if self.relu { GATE.apply([(&call.outputs[0]).into(), dy.into()])? } else { dy.clone() };
-        let scale = call.inputs.get(2).filter(|_| self.scale);
-        let d = scale.map_or(Ok(d_sum.clone()), |scale| &d_sum * scale.reshape([scale.len(), 1, 1]))?;
-        let gradient = |position: usize| match (self.role, position) {
-            (ConvRole::Output, 0) => self.plain(ConvRole::Image, &d, b),
-            (ConvRole::Output, 1) => self.plain(ConvRole::Weight, a, &d),
-            (ConvRole::Image, 0) => self.plain(ConvRole::Output, &d, b),
-            (ConvRole::Image, 1) => self.plain(ConvRole::Weight, &d, a),
-            (ConvRole::Weight, 0) => self.plain(ConvRole::Image, b, &d),
-            (ConvRole::Weight, 1) => self.plain(ConvRole::Output, a, &d),
-            (role, 2) if self.scale => (self.plain(role, a, b)? * &d_sum)?.sum([0, 2, 3]),
-            _ if call.inputs[position].rank() == 1 => d_sum.sum([0, 2, 3]),
-            _ => Ok(d_sum.clone()),
-        };
-        wanted.iter().enumerate().map(|(position, wanted)| wanted.then(|| gradient(position)).transpose()).collect()
+        rules::vjp(self, call, cotangents, wanted)
+    }
+
+    fn vjp_reads(&self, tensor: Recorded, wanted: &[bool]) -> bool {
+        rules::vjp_reads(self, tensor, wanted)
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
         let mut all = map_all(inputs, mapped)?;
         let (count, images) = (all[0].shape()[0], all[0].shape()[1]);
-        let is_images = |position: usize| position == 0 || (self.residual && position + 1 == inputs.len());
+        let is_images =
+            |position: usize| position == 0 || (self.epilogue.residual.is_some() && position + 1 == inputs.len());
         if self.role != ConvRole::Weight && (0..inputs.len()).all(|position| is_images(position) || !mapped[position]) {
             for (position, input) in all.iter_mut().enumerate() {
                 *input = if is_images(position) { input.flatten(0, 1)? } else { inputs[position].clone() };
             }
             let joined = apply_one(self, &all.iter().collect::<Vec<_>>())?;
             Ok(vec![joined.reshape(joined.meta().shape.splice(0, &[count, images]))?])
-        } else if self.is_plain() && count > 0 {
+        } else if self.epilogue.is_empty() && count > 0 {
             Ok(vec![self.batch_as_groups(&all[0], &all[1])?])
         } else {
             Err(Error::unsupported(self.name, "batching rule"))

@@ -22,5 +22,7 @@ mod options;
 pub(crate) mod pool;
 
 pub use batch_norm::Normalizer;
-pub use conv::Epilogue;
 pub use options::{ConvOptions, MAX_STEP, Pair, PoolOptions};
+
+#[doc(no_inline)]
+pub use crate::fusion::Epilogue;

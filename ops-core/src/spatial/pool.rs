@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{MAX_STEP, Pair, PoolOptions};
 use crate::extend::{Meta, Primitive, apply_one, arity};
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// # Pooling
 ///
@@ -82,7 +82,9 @@ impl Pool2d {
         }
         let inside = cells().map(|(position, span)| position < span.inside.end).collect();
         let counts = Tensor::from_vec(spans.iter().map(|span| span.cells as i64).collect(), [spans.len()], device)?;
-        Tensor::from_vec(inside, shape, device)?.select(&windows, 0)?.sum(-1)? / counts.cast(x.dtype())
+        let terms = Tensor::from_vec(inside, shape, device)?.select(&windows, 0)?;
+        // In the dtype of `x` the sum could overflow where the mean doesn't.
+        (terms.cast(DType::F64)?.sum(-1)? / counts.cast(DType::F64))?.cast(x.dtype())
     }
 }
 

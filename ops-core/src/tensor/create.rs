@@ -12,11 +12,9 @@ pub trait Literal {
     type Element: Element;
 
     /// Appends the size of each level of nesting.
-    #[doc(hidden)]
     fn sizes(shape: &mut Shape);
 
     /// Appends the numbers in row-major order.
-    #[doc(hidden)]
     fn elements(&self, into: &mut Vec<Self::Element>);
 }
 

@@ -2,6 +2,7 @@
 
 mod any_input;
 mod edge_cases;
+mod epilogue;
 mod errors;
 mod half;
 mod megengine_meaning;

@@ -7,17 +7,20 @@ use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar, ShapeBuilder};
 use sinew_ops_core::extend::{Meta, apply_one};
 use sinew_ops_core::internal::primitives::MatMul;
 use sinew_ops_core::{DType, Element, Error, Result, Tensor};
+use smallvec::SmallVec;
 
 use super::{Outputs, one};
 use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
-use crate::toolkit::{Buffer, Isa, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
+use crate::toolkit::{Buffer, Isa, activation, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
 
 /// A product adds up its passes over the inner axis in order, so a longer one is the sum of two halves.
 const LONGEST_SUM: usize = 1 << 16;
 
 pub(super) fn matmul(op: &MatMul, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
-    let (output, plain) = (&outputs[0], inputs.len() == 2 && !op.relu);
+    let (output, plain) = (&outputs[0], op.epilogue.is_empty());
     match output.dtype {
+        DType::F32 | DType::F64 if inputs[0].rank() != inputs[1].rank() => one(op.over_rows(inputs, output)?),
+        _ if !activation::is_fused(op.epilogue.activation) => Ok(None),
         DType::F32 if inputs[0].size(-1)? > LONGEST_SUM => {
             if plain {
                 one(by_halves(op, inputs[0], inputs[1])?)
@@ -89,7 +92,7 @@ fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
             if count < 2 * crate::threads() { count } else { rows_per_task(rows * columns * inner / 16 + 64) };
         for_each_chunk(&mut y, per_task * rows * columns, |start, y| {
             for (y, nth) in y.chunks_exact_mut(rows * columns).zip(start / (rows * columns)..) {
-                let product = Product::new(a.matrix(nth), b.matrix(nth)).relu(op.relu);
+                let product = Product::new(a.matrix(nth), b.matrix(nth)).activation(op.epilogue.activation);
                 let done = if per_task == count { product.run(y, columns) } else { product.run_serial(y, columns) };
                 done.unwrap_or_else(|error| drop(failure.set(error)));
             }
@@ -98,8 +101,11 @@ fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     }
 
     // Few columns would leave most lanes idle, so the lanes run down the contiguous columns of `a` instead.
-    let is_plain = inputs.len() == 2 && !op.relu;
-    if is_plain && a.strides[0] == 1 && a.strides[1] > 1 && 2 * columns <= Isa::current().lanes().min(rows) {
+    if op.epilogue.is_empty()
+        && a.strides[0] == 1
+        && a.strides[1] > 1
+        && 2 * columns <= Isa::current().lanes().min(rows)
+    {
         Product::new(b.matrix(0).t(), a.matrix(0).t()).run(&mut y, rows)?;
         return y.into_tensor([columns, rows])?.t()?.contiguous()?.reshape(&output.shape);
     }
@@ -107,16 +113,9 @@ fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     let takes_dots = Product::new(a.matrix(0), b.matrix(0)).takes_dots();
     let packed = if takes_dots { None } else { packed_on_reuse(inputs[1], op.transpose_b, b.matrix(0))? };
     let right = packed.as_deref().map_or(Right::Matrix(b.matrix(0)), Right::from);
-    let mut product = Product::new(a.matrix(0), right).relu(op.relu);
-    let bias = op.bias.then(|| inputs[2].contiguous()).transpose()?;
-    if let Some(bias) = &bias {
-        product = product.bias(bias.as_slice()?);
-    }
-    let residual = op.residual.then(|| inputs[inputs.len() - 1].contiguous()).transpose()?;
-    if let Some(residual) = &residual {
-        product = product.residual(Matrix::row_major(residual.as_slice()?, rows, columns));
-    }
-    product.run(&mut y, columns)?;
+    let terms = inputs[2..].iter().map(|term| term.contiguous()).collect::<Result<SmallVec<[_; 3]>>>()?;
+    let terms = terms.iter().map(Tensor::as_slice).collect::<Result<SmallVec<[_; 3]>>>()?;
+    Product::new(a.matrix(0), right).epilogue(op.epilogue.with_terms(terms), columns).run(&mut y, columns)?;
     y.into_tensor(&output.shape)
 }
 

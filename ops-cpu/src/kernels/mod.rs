@@ -63,6 +63,7 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         Murmur => sequence::hash::forward,
         Seq2Col => sequence::seq2col::forward,
         SequenceArgMax => sequence::sequence_argmax,
+        SequenceMean => sequence::mean::forward,
     }
 }
 

@@ -141,3 +141,15 @@ impl Crowds {
         &self.crowds[before(targets.start)..before(targets.end)]
     }
 }
+
+/// Computes again, in `f64`, the `means` of `count` terms whose sums have overflowed.
+pub(super) fn mend_means<'a>(means: &mut [f32], rows: impl Iterator<Item = &'a [f32]> + Clone, count: usize) {
+    for (column, mean) in means.iter_mut().enumerate().filter(|(_, mean)| !mean.is_finite()) {
+        *mean = (rows.clone().map(|row| f64::from(row[column])).sum::<f64>() / count as f64) as f32;
+    }
+}
+
+/// Without an early exit, so that it is vectorized.
+pub(super) fn all_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}

@@ -44,10 +44,13 @@ impl<T: Element> Buffer<T> {
         Tensor::from_row_major(shape.as_ref(), cpu(), Storage::new(self))
     }
 
-    /// The CPU tensor that has these elements in the given layout, such as channels last.
+    /// The CPU tensor that has these elements with the given step along each axis, such as channels last.
+    pub fn into_strided(self, shape: impl AsRef<[usize]>, strides: &[usize]) -> Result<Tensor> {
+        self.into_view(shape, Layout { strides: strides.into(), offset: 0 })
+    }
+
     #[inline]
-    #[doc(hidden)]
-    pub fn into_view(self, shape: impl AsRef<[usize]>, layout: Layout) -> Result<Tensor> {
+    pub(crate) fn into_view(self, shape: impl AsRef<[usize]>, layout: Layout) -> Result<Tensor> {
         Tensor::from_storage(Meta::new(shape, T::DTYPE, cpu()), Storage::new(self), layout)
     }
 }

@@ -1,4 +1,4 @@
-//! What CPU kernels are written with: instruction-set dispatch, vector math, threads and pooled buffers.
+//! What CPU kernels are written with: instruction-set dispatch, vector math, matmul, threads and pooled buffers.
 //!
 //! Write the vector code once, generic over [`Simd`] and marked `#[inline(always)]`. Split the work first, and
 //! [`vectorize!`](crate::vectorize) inside each task, since a closure that crosses threads loses the instruction set:
@@ -21,10 +21,11 @@
 //!
 //! To get the same bits at any thread count, let sizes alone decide where a sum is split.
 
+pub(crate) mod activation;
 mod buffer;
 mod derived;
 pub(crate) mod exponentials;
-pub(crate) mod gemm;
+pub mod gemm;
 pub(crate) mod isa;
 pub mod math;
 mod memcheck;

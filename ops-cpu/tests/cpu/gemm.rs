@@ -1,7 +1,8 @@
 //! The matrix product against a naive loop.
 
+use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Result};
-use sinew_ops_cpu::internal::gemm::{Gathered, Matrix, Packed, Product, Right};
+use sinew_ops_cpu::toolkit::gemm::{Gathered, Matrix, Packed, Product, Right};
 use sinew_ops_cpu::{cpu, with_threads};
 use sinew_testkit::{Dice, assert_close, noise};
 
@@ -40,7 +41,7 @@ fn products_of_any_size_and_layout_are_exact() -> Result<()> {
         for right in [Right::Matrix(right), Right::from(&Packed::new(right)?)] {
             let (mut product, mut got) = (Product::new(left, right).accumulate(accumulate), before.clone());
             if epilogue {
-                product = product.bias(&bias).residual(Matrix::row_major(&residual, rows, columns)).relu(true);
+                product = product.epilogue(Epilogue::new().bias(&bias[..]).residual(&residual[..]).relu(true), columns);
             }
             product.run(&mut got, stride)?;
             assert!(got == want, "{rows} x {inner} x {columns}, strides {a_strides:?} and {b_strides:?}");

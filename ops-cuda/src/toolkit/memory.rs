@@ -102,8 +102,7 @@ impl Cuda {
     }
 
     /// Like [`empty`](Self::empty), in another layout.
-    #[doc(hidden)]
-    pub fn empty_strided(&'static self, meta: &Meta, layout: Layout) -> Result<Tensor> {
+    pub(crate) fn empty_strided(&'static self, meta: &Meta, layout: Layout) -> Result<Tensor> {
         let buffer = Buffer::new(self, meta.dtype, layout.end(&meta.shape), false)?;
         Tensor::from_storage(meta.with_device(self.device()), Storage::new(buffer), layout)
     }

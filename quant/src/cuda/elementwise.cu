@@ -4,12 +4,13 @@
 
 template <typename T, int N>
 __global__ void quantize(Pack<u8, N>* __restrict__ y, const Pack<T, N>* __restrict__ x, i64 packs, f32 scale,
-                         Finish finish) {
+                         Finish finish, i32 refuses_nan, Faults faults) {
     FOR_EACH(i, packs) {
         const Pack<T, N> given = x[i];
         Pack<u8, N> bytes;
         FOR_LANES(lane, N) {
             const f32 value = widen(given.at[lane]);
+            if (refuses_nan && value != value) faults.report(i * N + lane);
             bytes.at[lane] = finish.ended<u8>(value == value ? value / scale : 0);
         }
         y[i] = bytes;

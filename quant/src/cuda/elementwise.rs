@@ -6,19 +6,34 @@ use sinew_ops_cuda::toolkit::{Grid, Source};
 
 use super::{Gpu, aligned, bytes, finish, held, source, stored_as};
 use crate::operations::finish::Finish;
+use crate::operations::quantize::{Quantize, nan_error};
 use crate::order::MemoryOrder;
 use crate::{Activation, Quantization};
 
 static SOURCE: Source = source!("elementwise.cu");
 
-pub(crate) fn quantize(gpu: Gpu, x: &Tensor, to: &Quantization) -> Result<Tensor> {
+pub(crate) fn quantize(gpu: Gpu, x: &Tensor, op: &Quantize) -> Result<Tensor> {
+    let to = &op.to;
     let (order, held) = (MemoryOrder::of(x)?, held(x.len()));
     let (x, packs) = (aligned(gpu, &order.dense(x)?)?, x.len() / held);
     let y = gpu.empty(&x.meta().with_dtype(to.dtype().storage()))?;
     let finish = finish(&Finish::new("quantize", Activation::Identity, Some(to))?);
     let kernel = gpu.kernel(&SOURCE, format_args!("quantize<{}, {held}>", x.dtype()))?;
+    let faults = gpu.faults("quantize", "x", |_| nan_error())?;
     // SAFETY: both tensors are aligned and hold that many packs in a row, and `y` is new.
-    unsafe { launch!(kernel, Grid::for_each(packs), &y, &x, packs, to.scales()[0], &finish)? };
+    unsafe {
+        launch!(
+            kernel,
+            Grid::for_each(packs),
+            &y,
+            &x,
+            packs,
+            to.scales()[0],
+            &finish,
+            i32::from(op.refuses_nan),
+            &faults
+        )?
+    };
     order.restore(&y)
 }
 

@@ -1,35 +1,48 @@
 //! Quantizing, dequantizing, requantizing and adding. Results keep the input's order in memory.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use sinew_ops_core::{DType, Result, Tensor};
-use sinew_ops_cpu::toolkit::{Select, Simd, SimdFloat, SimdInt, for_each_chunk, lanes, load, rows_per_task, splat};
+use sinew_ops_cpu::toolkit::{
+    Select, Simd, SimdFloat, SimdInt, SimdMask, for_each_chunk, lanes, load, rows_per_task, splat,
+};
 use sinew_ops_cpu::vectorize;
 
 use super::bytes::{Unsigned, filled, strided};
 use super::finisher::Finisher;
 use crate::operations::finish::Finish;
+use crate::operations::quantize::{Quantize, nan_error};
 use crate::order::MemoryOrder;
 use crate::{Activation, Quantization};
 
-pub(crate) fn quantize(x: &Tensor, to: &Quantization) -> Result<Tensor> {
-    let (order, scale) = (MemoryOrder::of(x)?, to.scales()[0]);
-    let finisher = Finisher::new(&Finish::new("quantize", Activation::Identity, Some(to))?);
+pub(crate) fn quantize(x: &Tensor, op: &Quantize) -> Result<Tensor> {
+    let (order, scale) = (MemoryOrder::of(x)?, op.to.scales()[0]);
+    let finisher = Finisher::new(&Finish::new("quantize", Activation::Identity, Some(&op.to))?);
     let x = order.dense(x)?;
     let floats = x.as_slice::<f32>()?;
-    order.map(&x, to.dtype().storage(), &|start, to| {
-        vectorize!(simd => divide(simd, &floats[start..][..to.len()], scale, &finisher, to));
-    })
+    let saw_nan = AtomicBool::new(false);
+    let y = order.map(&x, op.to.dtype().storage(), &|start, to| {
+        if vectorize!(simd => divide(simd, &floats[start..][..to.len()], scale, &finisher, to)) {
+            saw_nan.store(true, Ordering::Relaxed);
+        }
+    });
+    if op.refuses_nan && saw_nan.into_inner() { Err(nan_error()) } else { y }
 }
 
+/// Returns whether `x` has a NaN.
 #[inline(always)]
-fn divide<S: Simd>(simd: S, x: &[f32], scale: f32, finisher: &Finisher, to: &mut [u8]) {
+fn divide<S: Simd>(simd: S, x: &[f32], scale: f32, finisher: &Finisher, to: &mut [u8]) -> bool {
+    let mut saw_nan = splat(simd, 0.0).is_nan();
     for (x, to) in x.chunks(4 * lanes::<S>()).zip(to.chunks_mut(4 * lanes::<S>())) {
         let mut steps = [splat(simd, 0.0); 4];
         for (at, steps) in steps.iter_mut().enumerate() {
             let x = load(simd, x.get(at * lanes::<S>()..).unwrap_or_default(), 0.0);
+            saw_nan |= x.is_nan();
             *steps = x.is_nan().select(*steps, x / scale);
         }
         finisher.finish(simd, steps, None, to);
     }
+    saw_nan.any_true()
 }
 
 /// Finishes `inputs[0]`, with `inputs[1]` as the addend if it is there.

@@ -25,7 +25,7 @@ impl Affine {
     /// All that the layer does after its product, if an int8 kernel can do that.
     pub(super) fn activation(self) -> Option<Activation> {
         match self {
-            Self::Dense(activation) => in_kernel(activation),
+            Self::Dense(activation) => Activation::of(activation),
             Self::Conv(_) => Some(Activation::Identity),
             Self::Softmax | Self::Maxout => None,
         }
@@ -47,15 +47,6 @@ impl Affine {
     /// A weight or a bias with one output channel for each position of its first axis.
     pub(super) fn by_channel(self, parameter: &Tensor) -> Result<Tensor> {
         if self == Self::Maxout { parameter.transpose(0, 1)?.flatten(0, 1) } else { Ok(parameter.clone()) }
-    }
-}
-
-pub(super) fn in_kernel(activation: layers::Activation) -> Option<Activation> {
-    match activation {
-        layers::Activation::Identity => Some(Activation::Identity),
-        layers::Activation::Relu => Some(Activation::Relu),
-        layers::Activation::HardSwishMobilenet => Some(Activation::HardSwish),
-        _ => None,
     }
 }
 

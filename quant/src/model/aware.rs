@@ -4,8 +4,8 @@ use sinew_layers::kinds::Conv;
 use sinew_layers::{Init, Initializer, Layer, Model, Pass, ShapeRule, Value};
 use sinew_ops_core::{Keep, Result, Tensor};
 
-use super::affine::{Affine, has_bias, substitute, with_dims_of};
-use super::plan::{Site, plan};
+use super::affine::{Affine, substitute, with_dims_of};
+use super::planner::conversions;
 use crate::operations::fake_quant::round_through;
 
 /// The share of each batch in the running range of a layer's input.
@@ -20,10 +20,10 @@ const FINEST: f64 = 1e-30;
 /// may be trained already, or not initialized yet. Convert the result like any other model.
 pub fn quantization_aware(model: &Model) -> Result<Model> {
     let mut aware = without_rounding(model)?;
-    for (path, site) in plan(&aware, &[])? {
-        let Site::Product(site) = site else { continue };
+    for path in conversions(&aware, &[])?.into_iter().map(|conversion| conversion.path) {
         let layer = aware.at(&path)?.clone();
-        let mut rounded = with_dims_of(Model::new("fake_quant", Rounded(site.affine)), &layer)
+        let Some(affine) = Affine::of(&layer) else { continue };
+        let mut rounded = with_dims_of(Model::new("fake_quant", Rounded(affine)), &layer)
             .with_state("range", ShapeRule::from_fn(|_| Ok(vec![2])), Initializer::zeros())
             .with_wrapped(layer.clone())
             .with_fixed_attrs();
@@ -53,7 +53,7 @@ impl Layer for Rounded {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
         let (x, child) = (rounded_input(x.array()?, pass)?, pass.child(0)?);
         let weight = rounded_weight(&self.0.by_channel(child.param("W")?)?)?;
-        let bias = has_bias(child.model()).then(|| self.0.by_channel(child.param("b")?)).transpose()?;
+        let bias = child.maybe_param("b")?.map(|bias| self.0.by_channel(bias)).transpose()?;
         let y = match self.0 {
             Affine::Conv(conv @ Conv::Sequence) => x.conv1d(&weight, bias.as_ref(), conv.options(child.model())?),
             Affine::Conv(conv) => x.conv2d(&weight, bias.as_ref(), conv.options(child.model())?),

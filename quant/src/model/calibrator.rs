@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use sinew_layers::{Model, Value};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
-use super::affine::substitute;
+use super::affine::{Affine, substitute};
 use super::aware::without_rounding;
 use super::calibration::Observer;
 use super::layers::int8_layer;
-use super::plan::{Edge, Site, plan};
+use super::planner::{Conversion, Edge, conversions};
 use super::weights::Weights;
 use crate::{Quantization, Quantizer};
 
@@ -23,7 +23,7 @@ pub struct Calibrator {
     model: Model,
     /// The model with each layer whose input or output is watched inside a probe.
     probed: Model,
-    sites: Vec<(String, Site)>,
+    conversions: Vec<Conversion>,
     observers: BTreeMap<Edge, Shared>,
     per_channel: bool,
     /// The first batch, with which the result is tried.
@@ -42,15 +42,15 @@ impl Calibrator {
         if model.dtype().is_some_and(DType::is_half) {
             model.cast(DType::F32)?;
         }
-        let sites = plan(&model, &quantizer.keep)?;
-        if sites.is_empty() {
+        let conversions = conversions(&model, &quantizer.keep)?;
+        if conversions.is_empty() {
             return Err(Error::invalid("the model has no dense, maxout or convolution layer in floats to quantize"));
         }
-        let edges = sites.iter().flat_map(|(_, site)| site.edges()).cloned();
+        let edges = conversions.iter().flat_map(Conversion::edges).flatten().cloned();
         let observers: BTreeMap<_, _> = edges.map(|edge| (edge, Observer::new(quantizer.calibration))).collect();
         let observers = observers.into_iter().map(|(edge, observer)| (edge, Arc::new(Mutex::new(observer)))).collect();
         let probed = probed(&model, &observers)?;
-        Ok(Self { model, probed, sites, observers, per_channel: quantizer.per_channel, sample: None })
+        Ok(Self { model, probed, conversions, observers, per_channel: quantizer.per_channel, sample: None })
     }
 
     /// Runs the float model on a batch, and notes the values on the way. One that isn't finite is an error.
@@ -70,28 +70,30 @@ impl Calibrator {
             return Err(Error::invalid("the calibration data is empty"));
         };
         let mut int8 = self.model.clone();
-        for (path, site) in &self.sites {
+        for conversion in &self.conversions {
+            let path = &conversion.path;
             let original = self.model.at(path)?;
             let place = |error: Error| match original.name() {
                 name if path.is_empty() => error.within(format_args!("layer {name}")),
                 name => error.within(format_args!("layer {path} ({name})")),
             };
-            substitute(&mut int8, path, self.convert(site, original).map_err(place)?)?;
+            substitute(&mut int8, path, self.convert(conversion, original).map_err(place)?)?;
         }
         int8.predict::<Value>(sample)?;
         Ok(int8)
     }
 
-    fn convert(&self, site: &Site, original: &Model) -> Result<Model> {
-        let quantizations = site.edges().into_iter().map(|edge| Ok((edge, self.quantization(edge)?)));
-        let quantizations = quantizations.collect::<Result<BTreeMap<_, _>>>()?;
-        let mut layer = int8_layer(site, original, &|edge| quantizations[edge].clone());
-        if let Site::Product(site) = site {
-            let mut weights = Weights::of(site.affine, original)?;
-            if let Some(norm) = &site.norm {
+    fn convert(&self, conversion: &Conversion, original: &Model) -> Result<Model> {
+        let [input, residual, output] =
+            conversion.edges().map(|edge| edge.map(|edge| self.quantization(edge)).transpose());
+        let quantizations = [input?, residual?, output?];
+        let mut layer = int8_layer(conversion.form(), original, quantizations.each_ref().map(Option::as_ref))?;
+        if let Some((affine, input)) = Affine::of(original).zip(quantizations[0].as_ref()) {
+            let mut weights = Weights::of(affine, original)?;
+            if let Some(norm) = &conversion.batch_norm {
                 weights = weights.fold(self.model.at(norm)?)?;
             }
-            weights.store(&mut layer, &quantizations[&site.input], self.per_channel)?;
+            weights.store(&mut layer, input, self.per_channel)?;
         }
         Ok(layer)
     }
@@ -106,7 +108,7 @@ impl Calibrator {
 
 impl Debug for Calibrator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let layers: Vec<_> = self.sites.iter().map(|(path, _)| path).collect();
+        let layers: Vec<_> = self.conversions.iter().map(|conversion| &conversion.path).collect();
         f.debug_struct("Calibrator").field("layers", &layers).finish_non_exhaustive()
     }
 }

@@ -1,81 +1,75 @@
 //! The int8 layers. They pass each other quantized arrays, and take floats too, so that any part runs alone.
 
-use sinew_layers::kinds::{Activate, Conv, Pool};
-use sinew_layers::{FinalActivation, Following, Init, Initializer, Layer, Model, Pass, Quantized, ShapeRule, Value};
-use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_layers::kinds::{Activate, BatchNorm, Conv, Pool};
+use sinew_layers::{FinalActivation, Init, Initializer, Layer, Model, Pass, Quantized, Role, ShapeRule, Tail, Value};
+use sinew_ops_core::{DType, Error, Result, Tensor, fusion};
 use sinew_ops_cpu::toolkit::derived_on_reuse;
 
-use super::affine::{Affine, in_kernel, with_dims_of};
-use super::plan::{Edge, ProductSite, Site};
+use super::affine::{Affine, with_dims_of};
+use super::plan::Form;
+use crate::operations::quantize::quantize_input;
 use crate::{Activation, Epilogue, Float, Format, Output, QDType, QTensor, Quantization};
-use crate::{conv_bias_activation, quantize, quantized_linear};
+use crate::{conv_bias_activation, quantized_linear};
 
 /// The names of the attributes that hold a scale and a zero point.
-type Port = [&'static str; 2];
+type Attrs = [&'static str; 2];
 
-const INPUT: Port = ["input_scale", "input_zero_point"];
-const RESIDUAL: Port = ["residual_scale", "residual_zero_point"];
-const OUTPUT: Port = ["output_scale", "output_zero_point"];
+const INPUT: Attrs = ["input_scale", "input_zero_point"];
+const RESIDUAL: Attrs = ["residual_scale", "residual_zero_point"];
+const OUTPUT: Attrs = ["output_scale", "output_zero_point"];
 
-fn read_port(layer: &Model, [scale, zero_point]: Port) -> Result<Quantization> {
+fn quantization(layer: &Model, [scale, zero_point]: Attrs) -> Result<Quantization> {
     Quantization::new(QDType::QUInt8, layer.attr::<f64>(scale)? as f32, layer.attr(zero_point)?)
 }
 
-/// The layer for a site, still without weights. It takes the place of `original`.
-pub(super) fn int8_layer(site: &Site, original: &Model, quantization: &dyn Fn(&Edge) -> Quantization) -> Model {
+/// The layer that takes the place of `original`, still without weights. `quantizations` are those of its input, its
+/// residual and its output.
+pub(super) fn int8_layer(form: Form, original: &Model, quantizations: [Option<&Quantization>; 3]) -> Result<Model> {
+    let misfit = || Error::invalid(format_args!("a {} layer cannot become `{form}`", original.name()));
+    if form.is_fused {
+        let fused = match original.downcast::<Activate>() {
+            Some(layer) => Fused::Activation(layer.function()),
+            None => original.downcast::<BatchNorm>().map(|_| Fused::Norm).ok_or_else(misfit)?,
+        };
+        return Ok(Model::new(format!("fused_{}", original.name()), fused).with_fixed_attrs());
+    }
     let name = format!("int8_{}", original.name());
-    let (layer, ports) = match site {
-        Site::Fused => {
-            let fused =
-                original.downcast::<Activate>().map_or(Fused::Norm, |layer| Fused::Activation(layer.function()));
-            return Model::new(format!("fused_{}", original.name()), fused).with_fixed_attrs();
-        }
-        Site::Maximum { input } => (Model::new(name, Int8Pool(Pool::Max)), [Some(input), None, None]),
-        Site::Mean { pool, input, output } => (Model::new(name, Int8Pool(*pool)), [Some(input), None, Some(output)]),
-        Site::Product(site) => {
-            let ports = [Some(&site.input), site.residual.as_ref(), site.closing.output.as_ref()];
-            (Int8Product::model(name, site, original), ports)
-        }
+    let layer = match original.downcast::<Pool>() {
+        Some(&pool) => Model::new(name, Int8Pool(pool)),
+        None => Int8Affine::model(name, Affine::of(original).ok_or_else(misfit)?, form, original),
     };
     let mut layer = with_dims_of(layer, original);
     for (name, value) in original.attrs() {
         layer = layer.with_attr(name.to_owned(), value.clone());
     }
-    for ([scale, zero_point], edge) in [INPUT, RESIDUAL, OUTPUT].into_iter().zip(ports) {
-        if let Some(quantization) = edge.map(quantization) {
+    for ([scale, zero_point], quantization) in [INPUT, RESIDUAL, OUTPUT].into_iter().zip(quantizations) {
+        if let Some(quantization) = quantization {
             layer = layer.with_data_attr(scale, f64::from(quantization.scales()[0]));
             layer = layer.with_data_attr(zero_point, quantization.zero_point());
         }
     }
-    layer.with_fixed_attrs()
+    Ok(layer.with_fixed_attrs())
 }
 
 /// A dense, maxout or convolution layer. Its state is the qint8 `W`, and a `scale` and a qint32 `b` for each channel.
-pub(super) struct Int8Product {
+pub(super) struct Int8Affine {
     affine: Affine,
-    holds_norm: bool,
-    adds: bool,
-    absorbed: Option<Activation>,
-    gives_bytes: bool,
+    form: Form,
+    role: Role,
     final_activation: Option<FinalActivation>,
 }
 
-impl Int8Product {
-    fn model(name: String, site: &ProductSite, original: &Model) -> Model {
-        let (affine, mut twin) = (site.affine, original.clone());
+impl Int8Affine {
+    fn model(name: String, affine: Affine, form: Form, original: &Model) -> Model {
+        let mut twin = original.clone();
         twin.reset();
         let weight_shape = move |model: &Model| match affine {
             Affine::Maxout => Ok(vec![channels(model)?, model.dim("nI")?]),
             _ => with_dims_of(twin.clone(), model).param_shape("W"),
         };
-        let layer = Self {
-            affine,
-            holds_norm: site.norm.is_some(),
-            adds: site.residual.is_some(),
-            absorbed: site.closing.absorbed,
-            gives_bytes: site.closing.output.is_some(),
-            final_activation: original.final_activation(),
-        };
+        // A maxout's role is to read windows of floats.
+        let role = if affine == Affine::Maxout { Role::Other } else { original.role() };
+        let layer = Self { affine, form, role, final_activation: original.final_activation() };
         let per_channel = ShapeRule::from_fn(|model| Ok(vec![channels(model)?]));
         Model::new(name, layer)
             .with_state("W", ShapeRule::from_fn(weight_shape), Initializer::zeros())
@@ -83,27 +77,27 @@ impl Int8Product {
             .with_state("b", per_channel, Initializer::zeros())
     }
 
-    /// Takes from `following` the steps that this layer was converted with, as far as they are there.
-    fn take_steps(&self, pass: &Pass, following: &mut Following) -> Result<Taken> {
-        let took_norm = self.holds_norm && following.take_layer(|next: &Fused, _| *next == Fused::Norm).is_some();
-        if self.holds_norm && !took_norm && !pass.is_sample() {
+    /// Takes out of `tail` the steps that this layer was converted with, as far as they are there.
+    fn take_steps(&self, pass: &Pass, tail: &mut Tail) -> Result<Taken> {
+        let is_folded = |next: &mut Pass| next.model().downcast() == Some(&Fused::Norm);
+        if self.form.folds_batch_norm && tail.layer.take_if(is_folded).is_none() && !pass.is_sample() {
             return Err(Error::invalid("the batch norm after this layer is folded into it, so they run only together"));
         }
-        let addend = if self.adds { following.take_addend(|_| true) } else { None };
-        let has_sum = addend.is_some() == self.adds;
-        let is_absorbed = |next: &Fused, _: &Pass| match *next {
-            Fused::Activation(function) => has_sum && self.absorbed.is_some() && in_kernel(function) == self.absorbed,
-            Fused::Norm => false,
-        };
-        let absorbed = following.take_layer(is_absorbed).and(self.absorbed);
+        let residual = tail.residual.take_if(|_| self.form.adds_residual && tail.layer.is_none());
+        let has_sum = residual.is_some() == self.form.adds_residual;
+        let is_next = has_sum && tail.layer.is_none() && tail.residual.is_none();
+        let absorbed = self.form.activation.filter(|&planned| is_next && tail.activation == planned.into());
+        if absorbed.is_some() {
+            tail.activation = fusion::Activation::Identity;
+        }
         Ok(Taken {
-            residual: addend.map(|addend| quantized(addend, pass.model(), RESIDUAL)).transpose()?,
+            residual: residual.map(|residual| quantized(residual, pass.model(), RESIDUAL)).transpose()?,
             activation: absorbed.or(self.affine.activation()).unwrap_or(Activation::Identity),
-            is_whole: has_sum && absorbed == self.absorbed,
+            is_whole: has_sum && absorbed == self.form.activation,
         })
     }
 
-    fn product<O: Output>(&self, x: &QTensor, taken: Taken, pass: &Pass, output: O) -> Result<O::Value> {
+    fn compute<O: Output>(&self, x: &QTensor, taken: Taken, pass: &Pass, output: O) -> Result<O::Value> {
         let Taken { residual, activation, .. } = taken;
         // Scales are part of the op, like a stride, so they are read from the layer and not through the pass.
         let scales = weight_quantization(pass.model().param("scale")?)?;
@@ -135,7 +129,7 @@ impl Int8Product {
     }
 }
 
-/// The work that a product does besides its own.
+/// The work that a layer does besides its own.
 struct Taken {
     residual: Option<QTensor>,
     activation: Activation,
@@ -153,15 +147,15 @@ fn channels(layer: &Model) -> Result<usize> {
     Ok(layer.dim("nO")?.saturating_mul(layer.maybe_dim("nP").unwrap_or(1)))
 }
 
-/// `x` in the quantization of `port`.
-fn quantized(x: &Value, layer: &Model, port: Port) -> Result<QTensor> {
-    let wanted = read_port(layer, port)?;
+/// `x` in the quantization that `attrs` hold.
+fn quantized(x: &Value, layer: &Model, attrs: Attrs) -> Result<QTensor> {
+    let wanted = quantization(layer, attrs)?;
     match x {
         Value::Quantized(x) if [x.scale] == wanted.scales() && x.zero_point == wanted.zero_point() => {
             QTensor::new(x.values.clone(), wanted)
         }
-        Value::Quantized(x) => quantize(&x.dequantize()?, &wanted),
-        _ => quantize(x.array()?, &wanted),
+        Value::Quantized(x) => quantize_input(&x.dequantize()?, &wanted),
+        _ => quantize_input(x.array()?, &wanted),
     }
 }
 
@@ -169,26 +163,30 @@ fn as_value(QTensor { values, quantization }: QTensor) -> Value {
     Value::Quantized(Quantized { values, scale: quantization.scales()[0], zero_point: quantization.zero_point() })
 }
 
-impl Layer for Int8Product {
+impl Layer for Int8Affine {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        self.forward_fused(x, pass, &mut Following::default())
+        self.forward_with(x, pass, Tail::default())
     }
 
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
+    fn role(&self, _: &Model) -> Role {
+        self.role
+    }
+
+    fn forward_with(&self, x: &Value, pass: &Pass, mut tail: Tail) -> Result<Value> {
         if pass.is_training() {
             return Err(Error::invalid("an int8 layer cannot be trained: freeze it, or train before quantizing"));
         }
         let x = quantized(x, pass.model(), INPUT)?;
-        let taken = self.take_steps(pass, following)?;
-        let y = match self.gives_bytes && taken.is_whole {
-            true => as_value(self.product(&x, taken, pass, &read_port(pass.model(), OUTPUT)?)?),
-            false => self.product(&x, taken, pass, Float)?.into(),
+        let taken = self.take_steps(pass, &mut tail)?;
+        let y = match self.form.gives_quantized && taken.is_whole {
+            true => as_value(self.compute(&x, taken, pass, &quantization(pass.model(), OUTPUT)?)?),
+            false => self.compute(&x, taken, pass, Float)?.into(),
         };
-        match self.affine {
+        tail.finish(match self.affine {
             Affine::Conv(Conv::Sequence) => y.map(|y| y.squeeze(2)),
             affine if affine.activation().is_none() => y.map_array(|y| affine.finish(y.clone(), pass)),
             _ => Ok(y),
-        }
+        }?)
     }
 
     fn init(&self, model: &mut Model, _: &mut Init) -> Result<()> {
@@ -201,8 +199,8 @@ impl Layer for Int8Product {
         if let Some(scale) = model.param("scale").ok().filter(|scale| scale.dtype() != DType::F32) {
             return Err(Error::argument(model.name(), "scale", "f32, the only floats of an int8 layer", scale.dtype()));
         }
-        let mut ports = [INPUT, RESIDUAL, OUTPUT].into_iter().filter(|[scale, _]| model.has_attr(scale));
-        ports.try_for_each(|port| read_port(model, port).map(drop))
+        let mut present = [INPUT, RESIDUAL, OUTPUT].into_iter().filter(|[scale, _]| model.has_attr(scale));
+        present.try_for_each(|attrs| quantization(model, attrs).map(drop))
     }
 
     fn final_activation(&self) -> Option<FinalActivation> {
@@ -225,11 +223,11 @@ impl Int8Pool {
         let x = quantized(x, layer, INPUT)?;
         match self.0 {
             Pool::Max => x.max_pool2d(self.0.options(layer)?),
-            Pool::Average => x.avg_pool2d(self.0.options(layer)?, &read_port(layer, OUTPUT)?),
+            Pool::Average => x.avg_pool2d(self.0.options(layer)?, &quantization(layer, OUTPUT)?),
             _ => {
                 let size = <[usize; 2]>::try_from(layer.attr::<Vec<usize>>("output_shape")?);
                 let size = size.map_err(|size| Error::argument(layer.name(), "output_shape", "two numbers", size))?;
-                x.adaptive_avg_pool2d(size, &read_port(layer, OUTPUT)?)
+                x.adaptive_avg_pool2d(size, &quantization(layer, OUTPUT)?)
             }
         }
     }
@@ -269,6 +267,13 @@ impl Layer for Fused {
             Self::Norm => {
                 Err(Error::invalid("this is folded into the convolution before it, so they run only together"))
             }
+        }
+    }
+
+    fn role(&self, _: &Model) -> Role {
+        match *self {
+            Self::Norm => Role::BatchNorm { training: false },
+            Self::Activation(function) => Role::Activation(function),
         }
     }
 }

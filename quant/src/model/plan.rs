@@ -1,145 +1,100 @@
-//! Which layers of a model become int8, and where its values stay bytes.
-//!
-//! The plan follows from the kinds of the layers alone, never from widths or data. Loading a saved model plans again,
-//! so a change to these rules needs a new version of the name `int8.v1`.
+//! What a conversion did to each layer, in a form that can be saved.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
 
 use sinew_layers::Model;
-use sinew_layers::kinds::Pool;
-use sinew_ops_core::Result;
+use sinew_ops_core::{Error, Result};
 
-use super::affine::Affine;
-use super::steps::{Role, Step, steps, takes_bytes};
-use crate::Activation;
+use super::affine::substitute;
+use super::aware::without_rounding;
+use super::layers::int8_layer;
+use crate::{Activation, QDType, Quantization};
 
-/// A place in the float model whose range of values decides a quantization.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Edge {
-    Before(String),
-    After(String),
-}
+/// Which layers of a model are int8, and which steps each of them does besides its own.
+///
+/// [`Quantizer::plan`](crate::Quantizer::plan) makes one. A saved model holds its [`lines`](Self::lines), so it loads
+/// as it was converted even if later versions would convert it otherwise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan(pub(super) Vec<(String, Form)>);
 
-pub(super) struct ProductSite {
-    pub(super) affine: Affine,
-    /// The path of the batch norm that folds into it.
-    pub(super) norm: Option<String>,
-    pub(super) input: Edge,
-    pub(super) residual: Option<Edge>,
-    pub(super) closing: Closing,
-}
-
-/// What becomes of a product's sum.
-#[derive(Clone, Default)]
-pub(super) struct Closing {
-    /// The function of the activation layer that it absorbs.
-    pub(super) absorbed: Option<Activation>,
-    /// `None` gives floats.
-    pub(super) output: Option<Edge>,
-}
-
-/// What takes the place of a layer.
-pub(super) enum Site {
-    Product(ProductSite),
-    Mean {
-        pool: Pool,
-        input: Edge,
-        output: Edge,
-    },
-    Maximum {
-        input: Edge,
-    },
-    /// A batch norm or an activation whose work a product does.
-    Fused,
-}
-
-impl Site {
-    pub(super) fn edges(&self) -> Vec<&Edge> {
-        match self {
-            Self::Product(ProductSite { input, residual, closing, .. }) => {
-                [input].into_iter().chain(residual).chain(&closing.output).collect()
-            }
-            Self::Mean { input, output, .. } => vec![input, output],
-            Self::Maximum { input } => vec![input],
-            Self::Fused => Vec::new(),
-        }
-    }
-}
-
-/// The sites, by path, of a model in which the layers at the paths `keep` stay as they are.
-pub(super) fn plan(model: &Model, keep: &[String]) -> Result<Vec<(String, Site)>> {
-    let kept = keep.iter().map(|path| model.at(path).map_err(|error| error.within(format_args!("keeping `{path}`"))));
-    let mut sites = Sites(Vec::new());
-    sites.sequence(&steps(model, String::new(), &kept.collect::<Result<Vec<_>>>()?), None, Ending::Floats);
-    Ok(sites.0)
-}
-
-/// What follows a run of steps.
-#[derive(Clone)]
-enum Ending {
-    Floats,
-    BytesIfPossible,
-    /// The sum of a join, which the run's last product computes.
-    Sum {
-        residual: Edge,
-        closing: Closing,
-    },
-}
-
-struct Sites(Vec<(String, Site)>);
-
-impl Sites {
-    /// Plans steps whose input is bytes if `bytes` says of what, and gives the same of their output.
-    fn sequence(&mut self, mut steps: &[Step], mut bytes: Option<Edge>, ending: Ending) -> Option<Edge> {
-        let at_end = matches!(ending, Ending::BytesIfPossible);
-        while let Some((step, rest)) = steps.split_first() {
-            steps = rest;
-            let (path, before) = (step.path.clone(), Edge::Before(step.path.clone()));
-            match (&step.role, bytes.clone()) {
-                (&Role::Product(affine), _) => {
-                    let foldable = |role: &Role| matches!((affine, role), (Affine::Conv(_), Role::Norm));
-                    let norm = self.fuse(&mut steps, foldable).map(|norm| norm.path.clone());
-                    let (residual, closing) = match (&ending, affine.activation()) {
-                        (Ending::Sum { residual, closing }, _) if steps.is_empty() => {
-                            (Some(residual.clone()), closing.clone())
-                        }
-                        (_, Some(own)) => (None, self.close(&mut steps, norm.as_ref().unwrap_or(&path), own, at_end)),
-                        (_, None) => (None, Closing::default()),
-                    };
-                    let input = std::mem::replace(&mut bytes, closing.output.clone()).unwrap_or(before);
-                    self.0.push((path, Site::Product(ProductSite { affine, norm, input, residual, closing })));
-                }
-                (Role::Join { main, shortcut }, _) => {
-                    let floats = shortcut.last().map_or(before, |last| Edge::After(last.path.clone()));
-                    let residual = self.sequence(shortcut, bytes.clone(), Ending::BytesIfPossible).unwrap_or(floats);
-                    let closing = self.close(&mut steps, &path, Activation::Identity, at_end);
-                    bytes = self.sequence(main, bytes, Ending::Sum { residual, closing });
-                }
-                (Role::Pool(Pool::Max), Some(input)) => self.0.push((path, Site::Maximum { input })),
-                (&Role::Pool(pool), Some(input)) => {
-                    let output = bytes.insert(Edge::After(path.clone())).clone();
-                    self.0.push((path, Site::Mean { pool, input, output }));
-                }
-                (Role::Other(runs), _) => runs.iter().for_each(|run| _ = self.sequence(run, None, Ending::Floats)),
-                _ => {}
-            }
-        }
-        bytes
+impl Plan {
+    /// A line for each layer that changes: its path, a colon, and `fused` or `int8`. After `int8` come the layers that
+    /// it absorbs, out of `batch_norm`, `residual` and an [`Activation`], and `quantized` if its output is.
+    pub fn lines(&self) -> Vec<String> {
+        self.0.iter().map(|(path, form)| format!("{path}: {form}")).collect()
     }
 
-    /// The closing of a product whose work reaches as far as the layer at `last`.
-    fn close(&mut self, steps: &mut &[Step], last: &str, own: Activation, at_end: bool) -> Closing {
-        let next = self.fuse(steps, |role| own == Activation::Identity && matches!(role, Role::Activation(_)));
-        let (absorbed, last) = match next {
-            Some(Step { path, role: Role::Activation(activation) }) => (Some(*activation), &path[..]),
-            _ => (None, last),
+    /// The plan that has these [`lines`](Self::lines).
+    pub fn from_lines(lines: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let parse = |line: &str| {
+            let malformed = || Error::argument("int8", "plan", "lines like \"0.1: int8 relu quantized\"", line);
+            let (path, form) = line.split_once(':').ok_or_else(malformed)?;
+            Ok((path.to_owned(), form.parse().map_err(|()| malformed())?))
         };
-        Closing { absorbed, output: takes_bytes(steps, at_end).then(|| Edge::After(last.to_owned())) }
+        lines.into_iter().map(|line| parse(line.as_ref())).collect::<Result<_>>().map(Self)
     }
 
-    /// Takes the next step if `accept` agrees.
-    fn fuse<'a>(&mut self, steps: &mut &'a [Step], accept: impl Fn(&Role) -> bool) -> Option<&'a Step> {
-        let (next, rest) = steps.split_first().filter(|(next, _)| accept(&next.role))?;
-        self.0.push((next.path.clone(), Site::Fused));
-        *steps = rest;
-        Some(next)
+    /// The layers that `model` becomes, without weights, for [`Model::load`] to fill. `model` needs none either.
+    pub fn blank(&self, model: &Model) -> Result<Model> {
+        let mut model = without_rounding(model)?;
+        model.untie();
+        let any = Quantization::new(QDType::QUInt8, 1.0, 0)?;
+        let mut int8 = model.clone();
+        for (path, form) in &self.0 {
+            let quantizations =
+                [!form.is_fused, form.adds_residual, form.gives_quantized].map(|has| has.then_some(&any));
+            let layer = model.at(path).and_then(|original| int8_layer(*form, original, quantizations));
+            substitute(&mut int8, path, layer.map_err(|error| error.within(format_args!("the plan for `{path}`")))?)?;
+        }
+        Ok(int8)
+    }
+}
+
+/// What takes the place of one layer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Form {
+    /// Whether an earlier layer does its work.
+    pub(super) is_fused: bool,
+    pub(super) folds_batch_norm: bool,
+    pub(super) adds_residual: bool,
+    /// The function of the activation layer that it absorbs.
+    pub(super) activation: Option<Activation>,
+    pub(super) gives_quantized: bool,
+}
+
+impl Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = [
+            Some(if self.is_fused { "fused" } else { "int8" }),
+            self.folds_batch_norm.then_some("batch_norm"),
+            self.adds_residual.then_some("residual"),
+            self.activation.map(Activation::name),
+            self.gives_quantized.then_some("quantized"),
+        ];
+        f.write_str(&words.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl FromStr for Form {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let mut form = Self::default();
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
+            ["fused"] => form.is_fused = true,
+            ["int8", ref words @ ..] => {
+                for &word in words {
+                    match word {
+                        "batch_norm" => form.folds_batch_norm = true,
+                        "residual" => form.adds_residual = true,
+                        "quantized" => form.gives_quantized = true,
+                        _ => form.activation = Some(word.parse().map_err(drop)?),
+                    }
+                }
+            }
+            _ => return Err(()),
+        }
+        Ok(form)
     }
 }

@@ -3,16 +3,16 @@
 use sinew_layers::{Model, Value};
 use sinew_ops_core::Result;
 
-use super::affine::substitute;
 use super::aware::without_rounding;
-use super::layers::{Int8Product, int8_layer};
-use super::plan::plan;
-use crate::{Calibration, Calibrator, QDType, Quantization};
+use super::layers::Int8Affine;
+use super::plan::Plan;
+use super::planner::conversions;
+use crate::{Calibration, Calibrator};
 
 /// Converts a trained model to int8.
 ///
 /// Dense, maxout and convolution layers get qint8 weights and quint8 inputs. A batch norm folds into the convolution
-/// before it, and a residual sum and a ReLU or h-swish run inside the kernel. Values stay bytes from one such layer to
+/// before it, and a residual sum and a ReLU or h-swish run inside the kernel. Values stay quantized from one such layer to
 /// the next, also through pooling, dropout and reshaping. All other layers stay as they are; see [`float_layers`].
 ///
 /// ```
@@ -88,18 +88,17 @@ impl Quantizer {
     /// The layers that converting `model` gives, without weights, for [`Model::load`] to fill. `model` needs none
     /// either. Of the choices, only [`keep`](Self::keep) must be what it was.
     pub fn blank(&self, model: &Model) -> Result<Model> {
-        let mut model = without_rounding(model)?;
-        model.untie();
-        let any = Quantization::new(QDType::QUInt8, 1.0, 0)?;
-        let mut int8 = model.clone();
-        for (path, site) in plan(&model, &self.keep)? {
-            substitute(&mut int8, &path, int8_layer(&site, model.at(&path)?, &|_| any.clone()))?;
-        }
-        Ok(int8)
+        self.plan(model)?.blank(model)
+    }
+
+    /// What converting `model` does to each of its layers.
+    pub fn plan(&self, model: &Model) -> Result<Plan> {
+        let conversions = conversions(&without_rounding(model)?, &self.keep)?;
+        Ok(Plan(conversions.iter().map(|conversion| (conversion.path.clone(), conversion.form())).collect()))
     }
 }
 
 /// The layers of a converted model whose parameters are still floats, with their paths.
 pub fn float_layers(model: &Model) -> impl Iterator<Item = (String, &Model)> {
-    model.walk().filter(|(_, layer)| layer.param_names().next().is_some() && layer.downcast::<Int8Product>().is_none())
+    model.walk().filter(|(_, layer)| layer.param_names().next().is_some() && layer.downcast::<Int8Affine>().is_none())
 }

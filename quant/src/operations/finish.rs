@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use sinew_ops_core::elementwise::Formula;
-use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_core::{DType, Error, Result, Tensor, fusion};
 
 use super::quantize::{centred, round_steps};
 use crate::{QDType, QTensor, Quantization};
@@ -24,7 +24,24 @@ pub enum Activation {
     HardSwish,
 }
 
+impl From<Activation> for fusion::Activation {
+    fn from(activation: Activation) -> Self {
+        match activation {
+            Activation::Identity => Self::Identity,
+            Activation::Relu => Self::Relu,
+            Activation::HardSwish => Self::HardSwishMobilenet,
+        }
+    }
+}
+
 impl Activation {
+    const ALL: [Self; 3] = [Self::Identity, Self::Relu, Self::HardSwish];
+
+    /// `function`, if the int8 kernels compute it.
+    pub(crate) fn of(function: fusion::Activation) -> Option<Self> {
+        Self::ALL.into_iter().find(|&known| function == known.into())
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Identity => "identity",
@@ -44,7 +61,7 @@ impl FromStr for Activation {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let known = [Self::Identity, Self::Relu, Self::HardSwish].into_iter().find(|known| known.name() == name);
+        let known = Self::ALL.into_iter().find(|known| known.name() == name);
         known.ok_or_else(|| Error::argument("activation", "name", "identity, relu or h_swish", name))
     }
 }

@@ -12,36 +12,12 @@ use crate::{Activation, Format, QDType, QTensor, Quantization, kernels};
 /// The most terms that one sum of a product may have. Each can reach 255 × 128, so one more could overflow `i32`.
 const MAX_TERMS: usize = i32::MAX as usize / (255 * 128);
 
-/// What a product does to its exact sum before rounding it: `activation(sum + bias + residual)`.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct Epilogue<'a> {
-    pub(super) bias: Option<&'a QTensor>,
-    pub(super) residual: Option<&'a QTensor>,
-    pub(super) activation: Activation,
-}
-
-impl<'a> Epilogue<'a> {
-    /// Nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds one number per output channel, quantized as [`Quantization::for_bias`] says.
-    pub fn bias(self, bias: impl Into<Option<&'a QTensor>>) -> Self {
-        Self { bias: bias.into(), ..self }
-    }
-
-    /// Adds a tensor that has the shape of the result, 8 bits and one scale.
-    pub fn residual(self, residual: impl Into<Option<&'a QTensor>>) -> Self {
-        Self { residual: residual.into(), ..self }
-    }
-
-    /// Sets the activation.
-    pub fn activation(self, activation: Activation) -> Self {
-        Self { activation, ..self }
-    }
-}
+/// What a convolution or a linear map does to its exact sum before rounding it: `activation(sum + bias + residual)`.
+///
+/// The bias has one number per output channel, quantized as [`Quantization::for_bias`] says. The residual has the shape
+/// of the result, 8 bits and one scale. The activation is one of [`Activation`]. A scale belongs in the weight's
+/// quantization.
+pub type Epilogue<'a> = sinew_ops_core::fusion::Epilogue<'a, QTensor>;
 
 /// Takes images and a weight in `format`, then a `[outputs]` bias and an NCHW residual if it has them. Gives NCHW.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +45,13 @@ impl Product {
             let expected = "qint8 with zero point 0, and one scale or one per output channel";
             return Err(Error::argument(name, "weight", expected, format_args!("{weight}")));
         }
-        let finish = Finish::new(name, epilogue.activation, output)?.adding(name, "residual", epilogue.residual)?;
+        if epilogue.scale.is_some() {
+            return Err(Error::argument(name, "epilogue", "no scale, which the weight's quantization holds", epilogue));
+        }
+        let Some(activation) = Activation::of(epilogue.activation) else {
+            return Err(Error::argument(name, "epilogue", "the activation identity, relu or h_swish", epilogue));
+        };
+        let finish = Finish::new(name, activation, output)?.adding(name, "residual", epilogue.residual)?;
         let (format, options, bias) = (Format::Nchw, ConvOptions::new(), epilogue.bias.is_some());
         Ok(Self { name, format, options, input, weight, bias, finish })
     }

@@ -1,7 +1,7 @@
 //! From floats to integers.
 
 use sinew_ops_core::elementwise::Formula;
-use sinew_ops_core::extend::{Meta, Primitive, apply_one, arity};
+use sinew_ops_core::extend::{Meta, Primitive, apply, apply_one, arity};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 use sinew_ops_cpu::Cpu;
 
@@ -12,16 +12,34 @@ use crate::{QDType, QTensor, Quantization, kernels};
 /// `x` has any float dtype and any shape that fits the scales. Integers have no derivatives, so an `x` that is
 /// being differentiated is an error.
 pub fn quantize(x: &Tensor, quantization: &Quantization) -> Result<QTensor> {
-    if x.tracer().is_some() && x.stop_gradient()?.tracer().is_none() {
-        let remedy = "train through `fake_quant`, or cut the derivative off with `stop_gradient`";
-        return Err(Error::invalid(format_args!("quantize: no derivative passes through integers; {remedy}")));
-    }
-    let values = apply_one(&Quantize(quantization.clone()), &[x])?;
-    Ok(QTensor { values, quantization: quantization.clone() })
+    Quantize { to: quantization.clone(), refuses_nan: false }.run(x)
+}
+
+/// [`quantize`] for the input of a layer. The float layer would pass NaN on, and integers can't, so it is an error.
+#[cfg(feature = "layers")]
+pub(crate) fn quantize_input(x: &Tensor, quantization: &Quantization) -> Result<QTensor> {
+    Quantize { to: quantization.clone(), refuses_nan: true }.run(x)
+}
+
+pub(crate) fn nan_error() -> Error {
+    Error::argument("quantize", "x", "numbers, since int8 cannot pass NaN on", f32::NAN)
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Quantize(Quantization);
+pub(crate) struct Quantize {
+    pub(crate) to: Quantization,
+    pub(crate) refuses_nan: bool,
+}
+
+impl Quantize {
+    fn run(self, x: &Tensor) -> Result<QTensor> {
+        if x.tracer().is_some() && x.stop_gradient()?.tracer().is_none() {
+            let remedy = "train through `fake_quant`, or cut the derivative off with `stop_gradient`";
+            return Err(Error::invalid(format_args!("quantize: no derivative passes through integers; {remedy}")));
+        }
+        Ok(QTensor { values: apply_one(&self, &[x])?, quantization: self.to })
+    }
+}
 
 impl Primitive for Quantize {
     fn name(&self) -> &'static str {
@@ -31,23 +49,33 @@ impl Primitive for Quantize {
     fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
         let [x] = arity(self, inputs)?;
         x.expect_float(self.name(), "x")?;
-        self.0.expect_fit(self.name(), &x.shape)?;
-        Ok(vec![x.with_dtype(self.0.dtype().storage())])
+        self.to.expect_fit(self.name(), &x.shape)?;
+        Ok(vec![x.with_dtype(self.to.dtype().storage())])
     }
 
     fn kernel(&self, inputs: &[&Tensor], _: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let (x, to_bytes) = (inputs[0], self.0.axis().is_none() && self.0.dtype() != QDType::QInt32);
+        let (x, to_bytes) = (inputs[0], self.to.axis().is_none() && self.to.dtype() != QDType::QInt32);
         #[cfg(feature = "cuda")]
         if let Some(gpu) = sinew_ops_cuda::Cuda::of(x.device()).filter(|_| to_bytes && x.dtype() != DType::F64) {
-            return Ok(Some(vec![crate::cuda::quantize(gpu, x, &self.0)?]));
+            return Ok(Some(vec![crate::cuda::quantize(gpu, x, self)?]));
         }
         let served = to_bytes && x.device().is::<Cpu>() && x.dtype() == DType::F32;
-        served.then(|| Ok(vec![kernels::quantize(x, &self.0)?])).transpose()
+        served.then(|| Ok(vec![kernels::quantize(x, self)?])).transpose()
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let x = if self.0.dtype() == QDType::QInt32 { inputs[0].cast(DType::F64)? } else { inputs[0].clone() };
-        Ok(vec![round_steps(&x.div(&self.0.scales_beside(&x)?.cast(x.dtype())?)?, &self.0)?])
+        if self.refuses_nan && inputs[0].tracer().is_none() && inputs[0].ne(inputs[0])?.any(..)?.item()? {
+            return Err(nan_error());
+        }
+        let x = if self.to.dtype() == QDType::QInt32 { inputs[0].cast(DType::F64)? } else { inputs[0].clone() };
+        Ok(vec![round_steps(&x.div(&self.to.scales_beside(&x)?.cast(x.dtype())?)?, &self.to)?])
+    }
+
+    fn batch(&self, inputs: &[&Tensor], _: &[bool]) -> Result<Vec<Tensor>> {
+        if self.to.axis().is_some() {
+            return Err(Error::unsupported(self.name(), "batching rule"));
+        }
+        apply(self, inputs)
     }
 }
 

@@ -1,9 +1,9 @@
-use sinew_autodiff::jit;
+use sinew_autodiff::{jit, vmap};
 use sinew_layers::Activation::{Gelu, HardSwishMobilenet, Relu};
 use sinew_layers::*;
 use sinew_ops_core::spatial::PoolOptions;
 use sinew_ops_core::{DType, Key, Tensor};
-use sinew_quant::{Calibration, Quantizer, float_layers, quantization_aware};
+use sinew_quant::{Calibration, Plan, Quantizer, float_layers, quantization_aware};
 use sinew_testkit::{Dice, assert_close, assert_error, device, noise, tensor, values};
 
 /// `model` as training might leave it: no parameter is zero, and no batch norm is the identity.
@@ -103,6 +103,8 @@ fn converted_models_agree_with_their_floats_and_survive_saving() -> Result<()> {
         }
         assert!(relative_error(&jit(|x: &Tensor| int8.predict::<Tensor>(x))(&x)?, &y)? < 1e-5, "{layers}");
 
+        let plan = quantizer.plan(&untrained)?;
+        assert_eq!(Plan::from_lines(plan.lines())?, plan);
         let mut loaded = quantizer.blank(&untrained)?;
         loaded.to_device(device())?;
         loaded.load_bytes(&int8.to_bytes()?)?;
@@ -158,6 +160,21 @@ fn float_layers_put_after_an_int8_one_get_real_values() -> Result<()> {
         int8.replace("1", head)?;
         assert!(relative_error(&int8.predict(&x)?, &float.predict(&x)?)? < 0.03);
     }
+    Ok(())
+}
+
+#[test]
+fn a_nan_that_reaches_an_int8_layer_is_an_error() -> Result<()> {
+    let x = noise(&[40, 3]);
+    let int8 = Quantizer::new().convert(&trained(chain((relu(8), linear(2))), &x)?, [&x])?;
+    let predict = |x: &Tensor| int8.predict::<Tensor>(x);
+    let spoilt = Tensor::concat(&[&x, &tensor([[0.0, f32::NAN, 1.0]])], 0)?;
+    let words = "int8 cannot pass NaN on";
+    assert_error(predict(&spoilt).and_then(|y| y.to_vec::<f32>()), words);
+    assert_error(predict(&spoilt.cast(DType::F64)?).and_then(|y| y.to_vec::<f32>()), words);
+    assert_error(jit(predict)(&spoilt).and_then(|y| y.to_vec::<f32>()), words);
+    assert_error(vmap(predict)(&spoilt).and_then(|y| y.to_vec::<f32>()), words);
+    assert_eq!(values(&vmap(predict)(&x)?), values(&predict(&x)?));
     Ok(())
 }
 

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use sinew_registry::prelude::*;
 use sinew_registry::quant::Quantizer;
-use sinew_testkit::device;
+use sinew_testkit::{assert_error, device};
 
 /// Every kind of int8 layer, a sum, and a layer that is kept.
 const CONFIG: &str = r#"
@@ -77,10 +77,30 @@ fn a_quantized_model_loads_as_it_was_saved() -> Result<()> {
 }
 
 #[test]
-fn a_model_saved_as_int8_v1_predicts_as_it_did() -> Result<()> {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/int8-v1");
-    let got = outputs(&SavedModel::load(fixture, &Registry::new(), device())?)?;
-    let want = [-3.806358, -2.0945106, -3.723631, -3.7473917, -2.5059838, -3.6796985];
-    assert!(got.len() == want.len() && got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-5), "{got:?}");
+fn a_model_of_each_version_predicts_as_it_did() -> Result<()> {
+    for version in ["int8-v1", "int8-v2"] {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(version);
+        let got = outputs(&SavedModel::load(fixture, &Registry::new(), device())?)?;
+        let want = [-3.806358, -2.0945106, -3.723631, -3.7473917, -2.5059838, -3.6796985];
+        assert!(
+            got.len() == want.len() && got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-5),
+            "{got:?}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn loading_follows_the_saved_plan_and_does_not_plan_again() -> Result<()> {
+    let build = |plan: &str| {
+        let layer = r#"{"@layers": "chain.v1", "*": {"a": {"@layers": "Relu.v1"}, "b": {"@layers": "Linear.v1"}}}"#;
+        let config: Config = format!("[model]\n@layers = \"int8.v2\"\nlayer = {layer}\nplan = [{plan:?}]").parse()?;
+        Registry::new().build::<Model>(&config, "model")
+    };
+    let model = build("1: int8")?;
+    assert_eq!([model.at("0")?.name(), model.at("1")?.name()], ["relu", "int8_linear"]);
+    assert_error(build("1: fused"), "the plan for `1`: a linear layer cannot become `fused`");
+    assert_error(build("2: int8"), "the plan for `2`");
+    assert_error(build("1: int8 gelu"), "1: int8 gelu");
     Ok(())
 }

@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use sinew_ops_core::extend::Meta;
-use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::{Buffer, rows_per_task};
 use sinew_ops_cpu::vectorize;
@@ -39,7 +38,7 @@ pub(super) fn resample<T: Real>(op: &Resample, x: &Tensor, output: &Meta) -> Res
         return y.into_tensor(&output.shape);
     }
     let strides = [planes.rows.len() * len, 1, len, planes.depth];
-    y.into_view(&output.shape, Layout { strides: strides[..].into(), offset: 0 })
+    y.into_strided(&output.shape, &strides)
 }
 
 /// Planes of `height × width × depth` elements. Their rows are numbered through, so a task can span small planes.

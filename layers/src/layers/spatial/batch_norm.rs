@@ -3,10 +3,10 @@
 use sinew_ops_core::Tensor;
 use sinew_ops_core::spatial::Normalizer;
 
-use super::{expect_channels, input_channels, take_relu};
+use super::{expect_channels, input_channels};
 use crate::layers::eps;
 use crate::setting::Setting;
-use crate::{Error, Following, Init, Initializer, Layer, Model, Pass, Result, Value};
+use crate::{Activation, Error, Init, Initializer, Layer, Model, Pass, Result, Role, Tail, Value};
 
 const SETTINGS: &[Setting] = &[Setting::of::<f64>("eps"), Setting::of::<f64>("momentum")];
 
@@ -32,22 +32,33 @@ fn normalizer<'a>([mean, variance]: &'a [Tensor; 2], pass: &Pass<'a>) -> Result<
     Ok(norm.eps(pass.attr("eps")?).momentum(pass.attr("momentum")?))
 }
 
+fn normalize(x: &Value, pass: &Pass, relu: bool) -> Result<Value> {
+    let (x, statistics) = (x.array()?, statistics(pass)?);
+    expect_channels(x, pass.model())?;
+    let norm = normalizer(&statistics, pass)?.relu(relu);
+    if !pass.is_training() {
+        return x.batch_norm(norm).map(Value::Array);
+    }
+    let [y, mean, variance] = x.batch_norm_train(norm)?;
+    pass.set_state("mean", mean)?;
+    pass.set_state("variance", variance)?;
+    Ok(Value::Array(y))
+}
+
 impl Layer for BatchNorm {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        self.forward_fused(x, pass, &mut Following::default())
+        normalize(x, pass, false)
     }
 
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
-        let (x, statistics) = (x.array()?, statistics(pass)?);
-        expect_channels(x, pass.model())?;
-        let norm = normalizer(&statistics, pass)?.relu(take_relu(following));
-        if !pass.is_training() {
-            return x.batch_norm(norm).map(Value::Array);
+    fn role(&self, _: &Model) -> Role {
+        Role::BatchNorm { training: false }
+    }
+
+    fn forward_with(&self, x: &Value, pass: &Pass, tail: Tail) -> Result<Value> {
+        if let Tail { layer: None, residual: None, activation: Activation::Relu, .. } = tail {
+            return normalize(x, pass, true);
         }
-        let [y, mean, variance] = x.batch_norm_train(norm)?;
-        pass.set_state("mean", mean)?;
-        pass.set_state("variance", variance)?;
-        Ok(Value::Array(y))
+        tail.finish(normalize(x, pass, false)?)
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {

@@ -1,15 +1,16 @@
-//! Convolutions, which absorb a batch norm, a sum and a ReLU that follow them.
+//! Convolutions, which absorb a batch norm, a sum and an activation that follow them.
 
 use std::borrow::Cow;
 
 use sinew_ops_core::Tensor;
-use sinew_ops_core::spatial::{ConvOptions, Epilogue, MAX_STEP, Pair};
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::spatial::{ConvOptions, MAX_STEP, Pair};
 
 use super::batch_norm::BatchNorm;
-use super::{expect_channels, input_channels, pair, take_relu};
+use super::{expect_channels, input_channels, pair};
 use crate::layers::expect_positive;
 use crate::setting::Setting;
-use crate::{Error, Following, Init, Initializer, Layer, Model, Pass, Result, ShapeRule, Value};
+use crate::{Error, Init, Initializer, Layer, Model, Pass, Result, Role, ShapeRule, Tail, Value};
 
 const SETTINGS: &[Setting] = &[
     Setting::of::<Vec<usize>>("kernel_size"),
@@ -52,43 +53,56 @@ impl Conv {
         })
     }
 
-    /// Whether `addend` is like the result for `x`, so that adding it needs no broadcast.
-    fn can_add(self, addend: &Value, x: &Tensor, weight: &Tensor, options: ConvOptions) -> bool {
-        let (Self::Image, Value::Array(addend), &[batch, _, height, width], &[outputs, _, rows, columns]) =
-            (self, addend, x.shape(), weight.shape())
+    /// Whether `other` is known to be like the result for `x`.
+    fn is_like_result(self, other: &Meta, x: &Tensor, weight: &Tensor, options: ConvOptions) -> bool {
+        let (Self::Image, &[batch, _, height, width], &[outputs, _, rows, columns]) = (self, x.shape(), weight.shape())
         else {
             return false;
         };
         let size = options.output_size("conv2d", [height, width], [rows, columns]);
-        size.is_ok_and(|[height, width]| *addend.meta() == x.meta().with_shape([batch, outputs, height, width]))
+        size.is_ok_and(|[height, width]| *other == x.meta().with_shape([batch, outputs, height, width]))
     }
+}
+
+/// The scale and the bias that do the work of the layer `norm` too, if it is a batch norm of the right width.
+fn fold(norm: &Pass, conv: &Pass) -> Result<Option<[Tensor; 2]>> {
+    let fits = norm.model().maybe_dim("nI") == conv.model().maybe_dim("nO");
+    let Some(layer) = norm.model().downcast::<BatchNorm>().filter(|_| fits) else { return Ok(None) };
+    let bias = conv.maybe_param("b")?;
+    norm.blame(layer.fold(norm, bias)).map(Some)
 }
 
 impl Layer for Conv {
     fn forward(&self, x: &Value, pass: &Pass) -> Result<Value> {
-        self.forward_fused(x, pass, &mut Following::default())
+        self.forward_with(x, pass, Tail::default())
     }
 
-    fn forward_fused(&self, x: &Value, pass: &Pass, following: &mut Following) -> Result<Value> {
-        let (x, model, weight) = (x.array()?, pass.model(), pass.param("W")?);
-        expect_channels(x, model)?;
-        let options = self.options(model)?;
-        let bias = model.param_names().any(|name| name == "b").then(|| pass.param("b")).transpose()?;
-        let folds =
-            |_: &BatchNorm, norm: &Pass| !norm.is_training() && norm.model().maybe_dim("nI") == model.maybe_dim("nO");
-        let folded =
-            following.take_layer(folds).map(|(layer, norm)| norm.blame(layer.fold(&norm, bias))).transpose()?;
-        let epilogue = match &folded {
-            Some([scale, shift]) => Epilogue::new().scale(scale).bias(shift),
-            None => Epilogue::new().bias(bias),
+    fn role(&self, _: &Model) -> Role {
+        Role::Conv
+    }
+
+    fn forward_with(&self, x: &Value, pass: &Pass, mut tail: Tail) -> Result<Value> {
+        let (x, weight) = (x.array()?, pass.param("W")?);
+        expect_channels(x, pass.model())?;
+        let options = self.options(pass.model())?;
+        let folded = match tail.layer {
+            Some(norm) => fold(&norm, pass)?,
+            None => None,
         };
-        let addend = following.take_addend(|addend| self.can_add(addend, x, weight, options));
-        let epilogue = epilogue.residual(addend.map(Value::array).transpose()?).relu(take_relu(following));
-        Ok(Value::Array(match self {
-            Self::Sequence => x.conv1d_with(weight, options, epilogue),
-            Self::Image => x.conv2d_with(weight, options, epilogue),
-            Self::Transposed => x.conv_transpose2d_with(weight, options, epilogue),
-        }?))
+        let (scale, bias) = match &folded {
+            Some([scale, bias]) => (Some(scale), Some(bias)),
+            None => (None, pass.maybe_param("b")?),
+        };
+        tail.layer.take_if(|_| folded.is_some());
+        let convolve = match self {
+            Self::Sequence => Tensor::conv1d_with,
+            Self::Image => Tensor::conv2d_with,
+            Self::Transposed => Tensor::conv_transpose2d_with,
+        };
+        tail.run(
+            |other| self.is_like_result(other, x, weight, options),
+            |epilogue| convolve(x, weight, options, epilogue.scale(scale).bias(bias)),
+        )
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {

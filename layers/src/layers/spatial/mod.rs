@@ -12,8 +12,7 @@ pub use self::conv::{ConvBuilder, conv_transpose2d, conv1d, conv2d};
 pub use self::pool::{adaptive_avg_pool2d, avg_pool2d, max_pool2d};
 pub use self::reshape::{flatten, reshape};
 pub use self::resnet::ResNet;
-use crate::kinds::Activate;
-use crate::{Activation, Error, Following, Init, Model, Result};
+use crate::{Error, Init, Model, Result};
 
 /// The number of channels in the sample input.
 fn input_channels(init: &Init) -> Result<Option<usize>> {
@@ -32,9 +31,4 @@ fn expect_channels(x: &Tensor, model: &Model) -> Result<()> {
 fn pair(model: &Model, name: &str) -> Result<[usize; 2]> {
     let numbers: Vec<usize> = model.attr(name)?;
     numbers.try_into().map_err(|numbers: Vec<_>| Error::argument(model.name(), name, "two numbers", numbers))
-}
-
-/// Takes the next step if it is a ReLU.
-fn take_relu(following: &mut Following) -> bool {
-    following.take_layer::<Activate>(|layer, pass| layer.activation(pass) == Activation::Relu).is_some()
 }

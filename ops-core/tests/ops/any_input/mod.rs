@@ -20,6 +20,9 @@ fn no_op_is_forgotten() {
         ["src/ops", "src/sequence", "src/spatial", "src/tensor/bytes.rs", "src/tensor/create.rs", "src/tensor/read.rs"];
     // These take and give no elements, or the shared generator calls them.
     let not_ops = [
+        "activation",
+        "apply",
+        "blocks",
         "ceil_mode",
         "concrete",
         "count_include_pad",
@@ -27,10 +30,12 @@ fn no_op_is_forgotten() {
         "from_parts",
         "groups",
         "indices",
-        "is_plain",
         "longest",
+        "longest_first",
+        "name",
         "offsets",
         "output_size",
+        "over_rows",
         "ranges",
         "size_at_t",
         "span",

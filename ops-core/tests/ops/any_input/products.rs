@@ -1,3 +1,4 @@
+use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::sequence::{SparseIndexing, murmur, sparse_linear};
 use sinew_ops_core::{DType, Lengths, Result, Tensor};
 use sinew_testkit::property::{Array, Draw, FLOATS, INTEGERS, hold};
@@ -66,8 +67,10 @@ fn products() {
                 let (biased, rectified) = (d.flag(), d.flag());
                 d.check(
                     [&x, &weight, &bias],
-                    |[x, w, b]| {
-                        if rectified { x.linear_relu(w, biased.then_some(b)) } else { x.linear(w, biased.then_some(b)) }
+                    |[x, w, b]| match (rectified, biased) {
+                        (true, true) => x.linear_relu(w, Some(b)),
+                        (true, false) => x.linear_with(w, Epilogue::new().relu(true)),
+                        _ => x.linear(w, biased.then_some(b)),
                     },
                     || linear(&x, &weight, biased.then_some(&bias)).map(|y| if rectified { relu(y) } else { y }),
                 );

@@ -66,6 +66,18 @@ fn many_terms_for_one_target() -> Result<()> {
 }
 
 #[test]
+fn a_mean_is_finite_where_its_sum_is_not() -> Result<()> {
+    for count in [4, 300] {
+        let x = Tensor::full([count, 2], 2e38, DType::F32, device())?;
+        let image = x.reshape([1, 2, 1, count])?;
+        assert_all("reduce_mean", &Ragged::new(x.clone(), [count])?.reduce_mean()?, 2e38, 1e-6);
+        assert_all("avg_pool2d", &image.avg_pool2d(PoolOptions::new([1, count]))?, 2e38, 1e-6);
+        assert_all("adaptive_avg_pool2d", &image.adaptive_avg_pool2d(1)?, 2e38, 1e-6);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_gradient_of_a_half_that_is_used_many_times() -> Result<()> {
     let uses = |x: &Tensor| Tensor::stack(&(0..1000).map(|_| x.neg()).collect::<Result<Vec<_>>>()?, 0)?.sum(..);
     assert_all("bf16", &grad(uses)(&tensor(1.0f32).cast(DType::BF16)?)?, -1000.0, 0.0);

@@ -5,6 +5,7 @@ mod first_max;
 pub(super) mod hash;
 pub(super) mod lstm;
 pub(super) mod maxout;
+pub(super) mod mean;
 pub(super) mod seq2col;
 
 pub(super) use first_max::sequence_argmax;

@@ -7,7 +7,7 @@ use sinew_ops_core::internal::primitives::{Pool2d, PoolSpan};
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::images::{Images, channels_last, for_each_row, into_images};
-use crate::kernels::totals::{SHORT, add_rows};
+use crate::kernels::totals::{SHORT, add_rows, all_finite, mend_means};
 use crate::kernels::{Outputs, one};
 use crate::toolkit::{Buffer, Select, Simd, SimdBase, for_each, for_vectors, load, rows_per_task, splat, store};
 use crate::vectorize;
@@ -26,19 +26,28 @@ pub(crate) fn forward(op: &Pool2d, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
     let is_long = rows[0].inside.len().max(columns[0].inside.len()) > SHORT;
     for_each_row(&mut y, rows.len(), columns.len() * x.channels, cost, &|image, row, y| match op {
         Pool2d::Max(_) => vectorize!(simd => pool_row::<_, true>(simd, x, image, &rows[row], &columns, y)),
-        _ if is_long => average_long_windows(x, image, &rows[row], &columns, y),
-        _ => vectorize!(simd => pool_row::<_, false>(simd, x, image, &rows[row], &columns, y)),
+        _ => average_row(x, image, &rows[row], &columns, is_long, y),
     });
     one(into_images(y, shape)?)
 }
 
-fn average_long_windows(x: Images<'_>, image: usize, rows: &PoolSpan, columns: &[PoolSpan], y: &mut [f32]) {
-    y.fill(0.0);
+fn average_row(x: Images<'_>, image: usize, rows: &PoolSpan, columns: &[PoolSpan], is_long: bool, y: &mut [f32]) {
+    if !is_long {
+        vectorize!(simd => pool_row::<_, false>(simd, x, image, rows, columns, y));
+        if all_finite(y) {
+            return;
+        }
+    }
     for (columns, y) in columns.iter().zip(y.chunks_exact_mut(x.channels)) {
         let window = columns.inside.start * x.channels..columns.inside.end * x.channels;
-        let pixels = |row| x.row(image, row)[window.clone()].chunks_exact(x.channels);
-        add_rows(y, &mut rows.inside.clone().flat_map(pixels));
-        y.iter_mut().for_each(|sum| *sum /= (rows.cells * columns.cells) as f32);
+        let pixels = rows.inside.clone().flat_map(|row| x.row(image, row)[window.clone()].chunks_exact(x.channels));
+        let count = rows.cells * columns.cells;
+        if is_long {
+            y.fill(0.0);
+            add_rows(y, &mut pixels.clone());
+            y.iter_mut().for_each(|sum| *sum /= count as f32);
+        }
+        mend_means(y, pixels, count);
     }
 }
 

@@ -1,7 +1,9 @@
 //! One thread's share of a product, in blocks that fit the caches.
 
 use std::ops::Range;
+use std::slice;
 
+use sinew_ops_core::fusion::Epilogue;
 use smallvec::{SmallVec, smallvec};
 
 use super::method::Method;
@@ -9,6 +11,7 @@ use super::packed::pack;
 use super::row::panels_at_once;
 use super::tile::{Piece, Tile, padded, vectors_per_row};
 use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
+use crate::toolkit::activation::{activate, floor};
 use crate::toolkit::{CACHE_LINE, Isa};
 
 /// The longest stretch of the inner axis that is summed in registers.
@@ -46,10 +49,12 @@ impl Product<'_> {
         let (inner, depth) = (self.left.shape()[1], self.depth());
         let width = if method == Method::Dots { vectors_per_row(Isa::current().lanes()) } else { panel_width() };
         let long_width = if method == Method::Dots { width } else { panels_at_once(rows.len()) * width };
+        let residual_stride = self.residual_stride;
         let (mut pieces, mut start) = (SmallVec::new(), 0);
         while start < inner.max(1) {
             let pass = start..inner.min(start + depth);
-            let last_pass = pass.end == inner;
+            let epilogue = if pass.end == inner { self.epilogue } else { Epilogue::new() };
+            let floor = floor(epilogue.activation);
             // This pass's part of the block's first column, how far each column moves that, the lines to skip from
             // there, and the distance between lines unless they are packed.
             let (first, column_step, skipped, line_step) = match (self.right, method) {
@@ -76,7 +81,6 @@ impl Product<'_> {
                 while column < columns.end {
                     let is_long = long_width > width && columns.end - column >= long_width;
                     let count = width.min(columns.end - column);
-                    let residual = self.residual.filter(|_| last_pass);
                     let panel_step = line_step.unwrap_or_else(|| padded(count));
                     let panel = first[(column - columns.start) * column_step + skipped * panel_step..].as_ptr();
                     let tile = Tile {
@@ -90,10 +94,12 @@ impl Product<'_> {
                         out: out.wrapping_add(row * out_stride + column),
                         out_stride,
                         accumulate: self.accumulate || start > 0,
-                        scale: self.scale.filter(|_| last_pass).map(|scale| scale[column..].as_ptr()),
-                        bias: self.bias.filter(|_| last_pass).map(|bias| bias[column..].as_ptr()),
-                        residual: residual.map(|m| (m.data[row * m.row_stride + column..].as_ptr(), m.row_stride)),
-                        relu: self.relu && last_pass,
+                        scale: epilogue.scale.map(|scale| scale[column..].as_ptr()),
+                        bias: epilogue.bias.map(|bias| bias[column..].as_ptr()),
+                        residual: epilogue
+                            .residual
+                            .map(|all| (all[row * residual_stride + column..].as_ptr(), residual_stride)),
+                        floor: floor.unwrap_or(f32::NEG_INFINITY),
                     };
                     // SAFETY: the tiles lie in the rectangle; the operands and terms have the product's checked shapes.
                     unsafe {
@@ -104,6 +110,13 @@ impl Product<'_> {
                         }
                     };
                     column += if is_long { long_width } else { width };
+                }
+                if floor.is_none() {
+                    // SAFETY: these are distinct rows of the rectangle, which the tiles have just written.
+                    let written = |row| unsafe {
+                        slice::from_raw_parts_mut(out.add(row * out_stride + columns.start), columns.len())
+                    };
+                    activate(epilogue.activation, &mut strip.map(written).collect::<SmallVec<[_; TILE_ROWS]>>());
                 }
             }
             start += depth;

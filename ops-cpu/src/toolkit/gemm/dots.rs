@@ -73,8 +73,7 @@ impl Tile<'_> {
             sum = self.scale.map_or(sum, |scale| sum * *scale.add(column));
             sum = self.bias.map_or(sum, |bias| sum + *bias.add(column));
             sum = self.residual.map_or(sum, |(first, stride)| sum + *first.add(row * stride + column));
-            let floor = if self.relu { 0.0 } else { f32::NEG_INFINITY };
-            *out = if floor > sum { floor } else { sum };
+            *out = if self.floor > sum { self.floor } else { sum };
         }
     }
 }

@@ -5,11 +5,13 @@
 //! columns and the left operand's layout decide.
 //!
 //! ```
-//! use sinew_ops_cpu::internal::gemm::{Matrix, Packed, Product};
+//! use sinew_ops_core::fusion::Activation;
+//! use sinew_ops_cpu::toolkit::gemm::{Matrix, Packed, Product};
 //!
 //! let weight = Packed::new(Matrix::row_major(&[1.0, 2.0, 3.0, 4.0], 2, 2).t())?;
 //! let mut y = [0.0; 2];
-//! Product::new(Matrix::row_major(&[1.0, 1.0], 1, 2), &weight).bias(&[-5.0, 1.0]).relu(true).run(&mut y, 2)?;
+//! let product = Product::new(Matrix::row_major(&[1.0, 1.0], 1, 2), &weight);
+//! product.bias(&[-5.0, 1.0]).activation(Activation::Relu).run(&mut y, 2)?;
 //! assert_eq!(y, [0.0, 8.0]);
 //! # Ok::<(), sinew_ops_core::Error>(())
 //! ```

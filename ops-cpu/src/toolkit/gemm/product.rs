@@ -3,28 +3,28 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use sinew_ops_core::Result;
+use sinew_ops_core::fusion::{Activation, Epilogue};
+use sinew_ops_core::{Error, Result};
 
 use super::method::Method;
 use super::tile::padded;
 use super::{Left, Matrix, Packed, Right, TILE_ROWS, panel_width};
 use crate::toolkit::strided::copy_run;
 use crate::toolkit::tasks::Shared;
-use crate::toolkit::{Buffer, for_each_index, transpose};
+use crate::toolkit::{Buffer, activation, for_each_index, transpose};
 
 /// With fewer multiplications than this, a second thread doesn't pay.
 const MIN_WORK_PER_THREAD: usize = 400_000;
 
-/// `relu(left · right * scale + bias + residual)`, described step by step and then run.
+/// `activation(left · right * scale + bias + residual)`, described step by step and then run.
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct Product<'a> {
     pub(super) left: Left<'a>,
     pub(super) right: Right<'a>,
-    pub(super) scale: Option<&'a [f32]>,
-    pub(super) bias: Option<&'a [f32]>,
-    pub(super) residual: Option<Matrix<'a>>,
-    pub(super) relu: bool,
+    pub(super) epilogue: Epilogue<'a, [f32]>,
+    /// The distance between the rows of the residual.
+    pub(super) residual_stride: usize,
     pub(super) accumulate: bool,
 }
 
@@ -32,27 +32,23 @@ impl<'a> Product<'a> {
     /// The plain product.
     pub fn new(left: impl Into<Left<'a>>, right: impl Into<Right<'a>>) -> Self {
         let (left, right) = (left.into(), right.into());
-        Self { left, right, scale: None, bias: None, residual: None, relu: false, accumulate: false }
+        Self { left, right, epilogue: Epilogue::new(), residual_stride: 0, accumulate: false }
     }
 
-    /// Multiplies by one number per column.
-    pub fn scale(self, scale: &'a [f32]) -> Self {
-        Self { scale: Some(scale), ..self }
+    /// Sets all the closing steps. The scale and the bias have one number per column, and row `i` of the residual starts
+    /// at `i * residual_stride`.
+    pub fn epilogue(self, epilogue: Epilogue<'a, [f32]>, residual_stride: usize) -> Self {
+        Self { epilogue, residual_stride, ..self }
     }
 
     /// Adds one number per column.
     pub fn bias(self, bias: &'a [f32]) -> Self {
-        Self { bias: Some(bias), ..self }
+        Self { epilogue: self.epilogue.bias(bias), ..self }
     }
 
-    /// Adds a matrix whose rows are contiguous.
-    pub fn residual(self, residual: Matrix<'a>) -> Self {
-        Self { residual: Some(residual), ..self }
-    }
-
-    /// Whether negative results become 0.
-    pub fn relu(self, relu: bool) -> Self {
-        Self { relu, ..self }
+    /// Ends with ReLU, either GELU, sigmoid, swish or tanh. Running with another function is an error.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { epilogue: self.epilogue.activation(activation), ..self }
     }
 
     /// Whether what the output holds is added to the product, instead of being overwritten.
@@ -78,6 +74,12 @@ impl<'a> Product<'a> {
 
     fn run_on(&self, threads: usize, out: &mut [f32], stride: usize) -> Result<()> {
         let [rows, columns] = self.check(out.len(), stride);
+        if !activation::is_fused(self.epilogue.activation) {
+            return Err(Error::unsupported(
+                "matmul",
+                format!("kernel that ends in {}", self.epilogue.activation.name()),
+            ));
+        }
         if rows == 0 || columns == 0 {
             return Ok(());
         }
@@ -142,12 +144,15 @@ impl<'a> Product<'a> {
     fn check(&self, out_len: usize, stride: usize) -> [usize; 2] {
         let ([rows, inner], [right_rows, columns]) = (self.left.shape(), self.right.shape());
         assert_eq!(inner, right_rows, "the operands' inner sizes differ");
-        assert!(self.bias.is_none_or(|bias| bias.len() == columns), "the bias needs one number per column");
-        assert!(self.scale.is_none_or(|scale| scale.len() == columns), "the scale needs one number per column");
-        let fits = |m: Matrix<'_>| [m.rows, m.columns] == [rows, columns] && (m.column_stride == 1 || columns <= 1);
-        assert!(self.residual.is_none_or(fits), "the residual needs the result's shape and contiguous rows");
-        let end = rows.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(columns));
-        assert!(columns == 0 || (stride >= columns && end <= out_len), "the output is too small");
+        let Epilogue { scale, bias, residual, .. } = self.epilogue;
+        assert!(bias.is_none_or(|bias| bias.len() == columns), "the bias needs one number per column");
+        assert!(scale.is_none_or(|scale| scale.len() == columns), "the scale needs one number per column");
+        let end = |stride| rows.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(columns));
+        assert!(
+            residual.is_none_or(|all| columns == 0 || end(self.residual_stride) <= all.len()),
+            "the residual is too small"
+        );
+        assert!(columns == 0 || (stride >= columns && end(stride) <= out_len), "the output is too small");
         [rows, columns]
     }
 }

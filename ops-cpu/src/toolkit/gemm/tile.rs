@@ -55,7 +55,8 @@ pub(super) struct Tile<'a> {
     pub(super) bias: Option<*const f32>,
     /// The first element and the row stride.
     pub(super) residual: Option<(*const f32, usize)>,
-    pub(super) relu: bool,
+    /// What lower results are raised to.
+    pub(super) floor: f32,
 }
 
 impl Tile<'_> {
@@ -176,7 +177,7 @@ impl Tile<'_> {
                 }
             }
         }
-        let floor = splat(simd, if self.relu { 0.0 } else { f32::NEG_INFINITY });
+        let floor = splat(simd, self.floor);
         let (out, stride) = (self.out, self.out_stride);
         for (row, sums) in sums.iter().enumerate() {
             for (vector, &sum) in sums.iter().enumerate() {

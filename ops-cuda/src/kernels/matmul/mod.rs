@@ -5,7 +5,8 @@ mod plan;
 pub(crate) use plan::Products;
 use plan::{Matrices, Problem};
 use sinew_ops_core::elementwise::Formula;
-use sinew_ops_core::extend::{Meta, apply_one};
+use sinew_ops_core::extend::{Meta, Primitive, apply_one};
+use sinew_ops_core::fusion::Activation;
 use sinew_ops_core::internal::primitives::MatMul;
 use sinew_ops_core::{DType, Result, Tensor};
 
@@ -19,6 +20,14 @@ pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
     // cuBLASLt doesn't say that its own ReLU passes NaN on.
     static RELU: Formula<1> = Formula::new("relu", ["y"], |[y]| [y.relu()]);
     let (output, inner) = (&outputs[0], inputs[0].size(-1)?);
+    if inputs[0].rank() != inputs[1].rank() {
+        return one(op.over_rows(inputs, output)?);
+    }
+    let epilogue = op.epilogue.with_terms(inputs[2..].iter().copied());
+    // Declining would send half precision through `f32`.
+    if epilogue.scale.is_some() || !matches!(epilogue.activation, Activation::Identity | Activation::Relu) {
+        return op.decompose(inputs).map(Some);
+    }
     if inner == 0 {
         let plain = inputs.len() == 2;
         return if plain { one(Tensor::zeros(&output.shape, output.dtype, output.device)?) } else { Ok(None) };
@@ -30,17 +39,26 @@ pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
     }
     let (a, a_matrices) = stack(gpu, inputs[0], batch)?;
     let (b, b_matrices) = stack(gpu, &if op.transpose_b { inputs[1].t()? } else { inputs[1].clone() }, batch)?;
-    let bias = op.bias.then(|| aligned(gpu, inputs[2])).transpose()?;
-    let residual = op.residual.then(|| aligned(gpu, inputs[inputs.len() - 1])).transpose()?;
+    let bias = epilogue.bias.map(|bias| aligned(gpu, bias)).transpose()?;
+    let residual = epilogue.residual.map(|residual| aligned(gpu, residual)).transpose()?;
     let tf32 = output.dtype == DType::F32 && tf32_allowed();
-    let problem =
-        Problem { dtype: output.dtype, tf32, batch, rows, columns, inner, a: a_matrices, b: b_matrices, bias: op.bias };
+    let problem = Problem {
+        dtype: output.dtype,
+        tf32,
+        batch,
+        rows,
+        columns,
+        inner,
+        a: a_matrices,
+        b: b_matrices,
+        bias: bias.is_some(),
+    };
     let mut y = gpu.empty(output)?;
     // SAFETY: `stack` described `a` and `b`, the other two are aligned and have their shapes, and `y` is new.
     if !unsafe { gpu.products.run(gpu, &problem, [&a, &b], bias.as_ref(), residual.as_ref(), &y)? } {
         return Ok(None);
     }
-    if op.relu {
+    if epilogue.activation == Activation::Relu {
         RELU.update([&mut y], &[])?;
     }
     one(y)

@@ -1,7 +1,8 @@
-//! Convolution in its three roles, through cuDNN. What that cannot do takes the decomposition, on the card.
+//! Convolution in its three roles, through cuDNN. What that cannot do takes the decomposition, on the GPU.
 
 use sinew_ops_core::elementwise::{Expr, Formula};
-use sinew_ops_core::extend::Meta;
+use sinew_ops_core::extend::{Meta, Primitive};
+use sinew_ops_core::fusion::Activation;
 use sinew_ops_core::internal::primitives::{Conv, ConvGeometry, ConvRole};
 use sinew_ops_core::{DType, Operand, Result, Tensor};
 
@@ -17,8 +18,11 @@ pub(crate) fn conv(op: &Conv, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]) ->
     if inputs[0].is_empty() || inputs[1].is_empty() || !is_exact(&op.geometry) {
         return Ok(None);
     }
+    if !matches!(op.epilogue.activation, Activation::Identity | Activation::Relu) {
+        return op.decompose(inputs).map(Some);
+    }
     let Some(mut y) = product(op, gpu, [inputs[0], inputs[1]], &outputs[0])? else { return Ok(None) };
-    if !op.is_plain() {
+    if !op.epilogue.is_empty() {
         finish(op, &mut y, &inputs[2..])?;
     }
     one(y)
@@ -89,8 +93,8 @@ fn finish(op: &Conv, y: &mut Tensor, extras: &[&Tensor]) -> Result<()> {
     static RELU: Formula<4> = Formula::new("conv", ARGUMENTS, |all| [affine(all).relu().cast(all[0].dtype())]);
     let shaped = |&x: &&Tensor| if x.rank() == 1 { x.reshape([x.len(), 1, 1]) } else { Ok(x.clone()) };
     let extras = extras.iter().map(shaped).collect::<Result<Vec<_>>>()?;
-    let mut given = extras.iter();
-    let operands = [(op.scale, 1.0), (op.bias, 0.0), (op.residual, 0.0)]
-        .map(|(present, neutral)| present.then(|| given.next()).flatten().map_or(neutral.into(), Operand::from));
-    if op.relu { &RELU } else { &PLAIN }.update([y], &operands)
+    let terms = op.epilogue.with_terms(&extras);
+    let operands = [(terms.scale, 1.0), (terms.bias, 0.0), (terms.residual, 0.0)]
+        .map(|(term, neutral)| term.map_or(neutral.into(), Operand::from));
+    if terms.activation == Activation::Relu { &RELU } else { &PLAIN }.update([y], &operands)
 }

@@ -66,7 +66,19 @@ __global__ void pool(T* y, Index* which, const T* x, i64 count, Axis down, Axis 
                 else if (winner < 0 || (best == best && !(value <= best))) best = value, winner = from;
             }
         }
-        if (y) y[i] = narrow<T>(MAX ? best : total.sum / (Wide<T>(rows.cells) * columns.cells));
+        const Wide<T> cells = Wide<T>(rows.cells) * columns.cells;
+        Wide<T> result = MAX ? best : total.sum / cells;
+        if (!MAX && !isfinite(result)) {
+            // The sum may have overflowed where the mean doesn't.
+            f64 sum = 0;
+            for (Index row = rows.start; row < rows.end; ++row) {
+                for (Index column = columns.start; column < columns.end; ++column) {
+                    sum += f64(widen(x[at.other(row, column, down.side, across.side, depth)]));
+                }
+            }
+            result = Wide<T>(sum / f64(cells));
+        }
+        if (y) y[i] = narrow<T>(result);
         if (which) which[i] = winner;
     }
 }

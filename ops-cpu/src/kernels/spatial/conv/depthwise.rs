@@ -6,7 +6,7 @@
 use sinew_ops_core::{Result, Tensor};
 use smallvec::SmallVec;
 
-use super::epilogue::Epilogue;
+use super::epilogue::{Epilogue, Finish};
 use super::filter::Filter;
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::{Images, for_each_row};
@@ -164,7 +164,7 @@ fn convolve<S: Simd, const TURNS: usize>(
                     }
                     turn += TURNS;
                 }
-                let finish = epilogue.at(simd, at.clone());
+                let finish = Finish::new(simd, &epilogue, at.clone());
                 for (pixel, &total) in totals.iter().enumerate() {
                     let to = (first + pixel) * channels + at.start;
                     if let Some(cells) = y.get_mut(to..to + len) {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use sinew_ops_core::{Result, Tensor};
 
-use super::epilogue::Epilogue;
+use super::epilogue::{Epilogue, after};
 use super::filter::Filter;
 use super::sweep::{Axis, Sweep};
 use crate::kernels::spatial::images::{Images, window};
@@ -68,7 +68,7 @@ pub(super) fn forward(sweep: &Sweep, x: &Tensor, weights: &[f32], epilogue: Epil
     let (padded, channels) = (Images::of(&padded)?, sweep.groups * outputs);
     let product = |group: usize, first: usize, count: usize| {
         let product = Product::new(patches(sweep, padded, group).rows(first, count), layout.matrix(weights, group));
-        epilogue.after(product, first..first + count, group * outputs..(group + 1) * outputs, channels)
+        after(product, epilogue, first..first + count, group * outputs..(group + 1) * outputs, channels)
     };
     if sweep.groups == 1 {
         return product(0, 0, sweep.pixels()).run(y, channels);

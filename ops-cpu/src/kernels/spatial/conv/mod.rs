@@ -19,15 +19,16 @@ use self::filter::Filter;
 use self::sweep::{Method, Sweep};
 use super::images::{Images, channels_last, into_images};
 use crate::kernels::{Outputs, one};
+use crate::toolkit::activation::floor;
 use crate::toolkit::{Buffer, Isa, derived_on_reuse};
 
 pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (a, b, result, geometry) = (inputs[0], inputs[1], &outputs[0], &op.geometry);
-    if result.dtype != DType::F32 || a.is_empty() || b.is_empty() {
+    if result.dtype != DType::F32 || a.is_empty() || b.is_empty() || floor(op.epilogue.activation).is_none() {
         return Ok(None);
     }
     if op.role == ConvRole::Weight {
-        return if op.is_plain() { one(weight_gradient(geometry, a, b)?) } else { Ok(None) };
+        return if op.epilogue.is_empty() { one(weight_gradient(geometry, a, b)?) } else { Ok(None) };
     }
     // Each channel has several filters of its own. Repeating it makes that a depthwise convolution.
     let copies = b.shape()[0] / geometry.groups;
@@ -36,7 +37,7 @@ pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
         spread.geometry.groups *= copies;
         if op.role == ConvRole::Output {
             return conv(&spread, &[&[&repeat_channels(a, copies)?], &inputs[1..]].concat(), outputs);
-        } else if op.is_plain() {
+        } else if op.epilogue.is_empty() {
             let each = convolve(&spread, a, b, Epilogue::default(), &result.shape.with(1, b.shape()[0]))?;
             return one(each.reshape(result.shape.insert(2, copies))?.sum(2)?);
         }
@@ -44,7 +45,8 @@ pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     }
     let dense = |extra: &&Tensor| if extra.rank() == 1 { extra.contiguous() } else { channels_last(extra) };
     let extras = inputs[2..].iter().map(dense).collect::<Result<Vec<_>>>()?;
-    one(convolve(op, a, b, Epilogue::new(op, &extras)?, &result.shape)?)
+    let terms = extras.iter().map(|extra| Ok(extra.as_strided()?.0)).collect::<Result<Vec<_>>>()?;
+    one(convolve(op, a, b, op.epilogue.with_terms(terms), &result.shape)?)
 }
 
 fn is_repeated_depthwise(groups: usize, inputs_per_group: usize, outputs_per_group: usize) -> bool {

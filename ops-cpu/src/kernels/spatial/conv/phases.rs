@@ -4,7 +4,7 @@
 use sinew_ops_core::Result;
 use sinew_ops_core::internal::primitives::ConvGeometry;
 
-use super::epilogue::Epilogue;
+use super::epilogue::{Epilogue, Finish};
 use super::sweep::{Axis, Taps};
 use crate::kernels::spatial::images::for_each_row;
 use crate::toolkit::{Buffer, for_vectors, load, splat, store};
@@ -50,7 +50,7 @@ pub(super) fn interleave(
             });
             let row_start = (image * height + y) * row_len;
             vectorize!(simd => for_vectors(simd, channels, #[inline(always)] |at| {
-                let (finish, len) = (epilogue.at(simd, at.clone()), at.len());
+                let (finish, len) = (Finish::new(simd, &epilogue, at.clone()), at.len());
                 for (nth, to) in (first * channels + at.start..row_len).step_by(across * channels).enumerate() {
                     let from = nth * channels + at.start;
                     let sum = if sums.is_empty() { splat(simd, 0.0) } else { load(simd, &sums[from..][..len], 0.0) };

@@ -9,7 +9,7 @@ use sinew_ops_core::Result;
 
 use super::tiles::{Interleaved, Tiles, points};
 use super::transforms::Transform;
-use crate::kernels::spatial::conv::epilogue::Epilogue;
+use crate::kernels::spatial::conv::epilogue::{Epilogue, Finish};
 use crate::kernels::spatial::conv::filter::Filter;
 use crate::kernels::spatial::conv::sweep::Sweep;
 use crate::kernels::spatial::images::Images;
@@ -116,7 +116,7 @@ impl<const M: usize> Job<'_, M> {
             channels,
             #[inline(always)]
             |at| {
-                let (finish, len) = (self.epilogue.at(simd, at.clone()), at.len());
+                let (finish, len) = (Finish::new(simd, &self.epilogue, at.clone()), at.len());
                 Transform::Output.apply::<S, M>(
                     simd,
                     #[inline(always)]
