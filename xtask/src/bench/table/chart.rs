@@ -14,15 +14,15 @@ const ROW: f64 = 25.0;
 const STYLE: &str = "<style>
 svg { font: 12px system-ui, sans-serif }
 .card { fill: #ffffff } text { fill: #1f2328 } .faint { fill: #59636e }
-.grid { stroke: #d1d9e0 } .python { fill: #4f9cf0 } .rust { fill: #e8a04c } .mark { stroke: #1f2328; stroke-width: 2 }
+.grid { stroke: #d1d9e0 } .python { fill: #4f9cf0 } .rust { fill: #e8a04c }
 @media (prefers-color-scheme: dark) {
   .card { fill: #0d1117 } text { fill: #f0f6fc } .faint { fill: #9198a1 }
-  .grid { stroke: #30363d } .python { fill: #2f7bd9 } .rust { fill: #c9852f } .mark { stroke: #f0f6fc }
+  .grid { stroke: #30363d } .python { fill: #2f7bd9 } .rust { fill: #c9852f }
 }
 </style>";
 
 pub(super) fn draw(rows: &[Row]) -> String {
-    let values = || rows.iter().flat_map(|row| [row.speed_up(), row.target].into_iter().chain(row.rust_speed_up()));
+    let values = || rows.iter().flat_map(|row| [row.speed_up()].into_iter().chain(row.rust_speed_up()));
     // Bars start at 1, which is a tie.
     let (low, high) = (values().fold(1.0, f64::min) * 0.9, values().fold(2.0, f64::max));
     let x = |value: f64| LEFT + (RIGHT - LEFT) * (value / low).ln() / (high / low).ln();
@@ -37,8 +37,6 @@ pub(super) fn draw(rows: &[Row]) -> String {
         text([16.0, 30.0], r#"font-size="15" font-weight="600""#, &title),
         bar("python", [16.0, 40.0], 49.0, 12.0),
         text([46.0, 59.0], "", "against the fastest Python library"),
-        line("mark", 290.0, [47.0, 63.0]),
-        text([298.0, 59.0], "", "its target"),
         bar("rust", [388.0, 412.0], 53.0, 4.0),
         text([418.0, 59.0], "", "against the faster of candle and burn"),
     ];
@@ -52,9 +50,8 @@ pub(super) fn draw(rows: &[Row]) -> String {
         parts.push(text([LEFT - 8.0, y + 11.0], r#"text-anchor="end""#, row.workload.name));
         parts.push(bar("python", [x(1.0), x(speed_up)], y, 13.0));
         parts.extend(row.rust_speed_up().map(|rust| bar("rust", [x(1.0), x(rust)], y + 14.0, 4.0)));
-        parts.push(line("mark", x(row.target), [y - 2.0, y + 14.0]));
         let label = format!("{}× {}", short(speed_up), row.peer.0);
-        parts.push(text([x(speed_up.max(row.target)) + 6.0, y + 10.5], "", &label));
+        parts.push(text([x(speed_up.max(1.0)) + 6.0, y + 10.5], "", &label));
     }
     parts.join("\n") + "\n</svg>\n"
 }

@@ -8,8 +8,8 @@ use crate::bench::Cost;
 const TIE: f64 = 1.2;
 
 const HEAD: &str = "\
-| Workload | sinew, ms | Fastest in Python, ms | Speed-up | Target | candle, ms | burn, ms | Share of peak | AVX2, ms | AVX2, share |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
+| Workload | sinew, ms | Fastest in Python, ms | Speed-up | candle, ms | burn, ms | Share of peak | AVX2, ms | AVX2, share |
+|---|--:|--:|--:|--:|--:|--:|--:|--:|";
 
 pub(super) fn table(rows: &[Row]) -> String {
     let lines: Vec<_> = rows.iter().map(line).collect();
@@ -28,16 +28,10 @@ fn summary(rows: &[Row]) -> String {
     };
     let ties = rows.iter().filter(|row| (1.0 / TIE..TIE).contains(&row.speed_up()));
     let ties: Vec<_> = ties.map(|row| format!("`{}`", row.workload.name)).collect();
-    let short_of = rows.iter().filter(|row| row.speed_up() < row.target);
-    let short_of: Vec<_> = short_of.map(|row| format!("`{}`", row.workload.name)).collect();
     let lines = [
         describe(rows.iter().map(Row::speed_up).collect())
             .map(|how| format!("Against the fastest Python library on each workload, sinew is\n{how}.")),
         (!ties.is_empty()).then(|| format!("It only ties on {}.", ties.join(", "))),
-        Some(match short_of.is_empty() {
-            true => "Every workload meets its target.".into(),
-            false => format!("Short of the target: {}.", short_of.join(", ")),
-        }),
         describe(rows.iter().filter_map(Row::rust_speed_up).collect())
             .map(|how| format!("Against the faster of candle and burn, it is\n{how}.")),
     ];
@@ -60,7 +54,6 @@ fn line(row: &Row) -> String {
         time(Some(row.widest.seconds)),
         format!("{} {}", escaped(&row.peer.0), time(Some(row.peer.1))),
         format!("**{}×**", short(row.speed_up())),
-        format!("{}×", row.target),
         time(row.candle),
         time(row.burn),
         share(Some(row.widest)),

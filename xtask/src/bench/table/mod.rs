@@ -30,6 +30,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
     let table = markdown::table(&rows);
     print!("{table}");
+    for row in rows.iter().filter(|row| row.speed_up() < row.target) {
+        eprintln!("{} is short of its target, {}×", row.workload.name, row.target);
+    }
     if options.write {
         let (page, picture) =
             (crate::workspace().join("docs/performance.md"), crate::workspace().join("docs/speed.svg"));
