@@ -13,8 +13,10 @@
 //! # Ok::<(), sinew_quant::Error>(())
 //! ```
 //!
-//! Sums are exact, halves round to even, and values out of range saturate. No result ever depends on the instruction
+//! Sums are exact, halves round to even, and values out of range saturate. No integer ever depends on the instruction
 //! set or the number of threads. Integers never have derivatives: train through [`fake_quant`].
+//!
+//! [`dynamic_linear`] needs no calibration: it takes and gives floats, and rounds each row of its input as it comes.
 //!
 //! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`. The feature `cuda`
 //! adds kernels for NVIDIA GPUs, which give the same bytes, and the function `cuda` that opens one.
@@ -44,6 +46,7 @@ mod tensor;
 #[cfg(feature = "layers")]
 pub use model::{Calibration, Calibrator, Plan, Quantizer, float_layers, quantization_aware};
 pub use operations::conv::{Format, conv_bias_activation};
+pub use operations::dynamic::{dynamic_linear, dynamic_weight};
 pub use operations::fake_quant::fake_quant;
 pub use operations::finish::{Activation, Float, Output};
 pub use operations::linear::quantized_linear;

@@ -17,26 +17,31 @@ pub(crate) fn floor(activation: Activation) -> Option<f32> {
     }
 }
 
-/// Whether `activation` has a [`floor`], or [`activate`] computes it. The others are as fast in a pass of their own.
-pub(crate) fn is_fused(activation: Activation) -> bool {
+/// Whether [`activate`] computes `activation`. The others take a pass of their own.
+pub fn is_fused(activation: Activation) -> bool {
     use Activation::{Gelu, GeluApprox, Sigmoid, Swish, Tanh};
     floor(activation).is_some() || matches!(activation, Gelu | GeluApprox | Sigmoid | Swish | Tanh)
 }
 
-/// Replaces each element of `rows` by its activation, which [is fused](is_fused) and has no floor.
-pub(crate) fn activate(activation: Activation, rows: &mut [&mut [f32]]) {
+/// Replaces each element of `rows` by its activation.
+///
+/// # Panics
+/// Unless that [is fused](is_fused).
+pub fn activate(activation: Activation, rows: &mut [&mut [f32]]) {
     macro_rules! each {
         (|$simd:ident, $x:ident| $body:expr) => {
             vectorize!($simd => replace($simd, rows, #[inline(always)] |$x| $body))
         };
     }
     match activation {
+        Activation::Identity => {}
+        Activation::Relu => each!(|simd, x| relu(simd, x)),
         Activation::Gelu => each!(|simd, x| gelu(simd, x)),
         Activation::GeluApprox => each!(|simd, x| gelu_approx(simd, x)),
         Activation::Sigmoid => each!(|simd, x| math::sigmoid(simd, x)),
         Activation::Swish => each!(|simd, x| x * math::sigmoid(simd, x)),
         Activation::Tanh => each!(|simd, x| math::tanh(simd, x)),
-        _ => unreachable!("{activation:?} is not fused"),
+        _ => panic!("{activation:?} is not fused"),
     }
 }
 
@@ -50,6 +55,11 @@ fn replace<S: Simd>(simd: S, rows: &mut [&mut [f32]], function: impl Fn(S::f32s)
             |at| store(simd, function(load(simd, &row[at.clone()], 0.0)), &mut row[at]),
         );
     }
+}
+
+#[inline(always)]
+fn relu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    math::at_least::<S>(x, splat(simd, 0.0))
 }
 
 #[inline(always)]

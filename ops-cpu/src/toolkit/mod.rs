@@ -21,7 +21,7 @@
 //!
 //! To get the same bits at any thread count, let sizes alone decide where a sum is split.
 
-pub(crate) mod activation;
+pub mod activation;
 mod buffer;
 mod derived;
 pub(crate) mod exponentials;

@@ -7,7 +7,7 @@ use crate::Activation;
 use crate::operations::finish::Finish;
 
 /// Adding this leaves a small float's nearest integer, halves to even, in the low bits.
-const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+pub(super) const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Finisher {

@@ -1,11 +1,14 @@
 //! CPU kernels. They see both 8-bit dtypes as unsigned bytes, and images as channels last.
 
 mod bytes;
+mod dot;
+mod dynamic;
 mod elementwise;
 mod finisher;
 mod pool;
 mod product;
 
+pub(crate) use dynamic::dynamic_linear;
 pub(crate) use elementwise::{quantize, rescale};
 pub(crate) use pool::pool;
 pub(crate) use product::product;

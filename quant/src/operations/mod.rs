@@ -1,6 +1,7 @@
 //! The ops: their checks, and decompositions that give the kernels' bytes on any device.
 
 pub(crate) mod conv;
+pub(crate) mod dynamic;
 pub(crate) mod fake_quant;
 pub(crate) mod finish;
 pub(crate) mod linear;

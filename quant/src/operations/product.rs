@@ -10,7 +10,7 @@ use super::quantize::centred;
 use crate::{Activation, Format, QDType, QTensor, Quantization, kernels};
 
 /// The most terms that one sum of a product may have. Each can reach 255 × 128, so one more could overflow `i32`.
-const MAX_TERMS: usize = i32::MAX as usize / (255 * 128);
+pub(super) const MAX_TERMS: usize = i32::MAX as usize / (255 * 128);
 
 /// What a convolution or a linear map does to its exact sum before rounding it: `activation(sum + bias + residual)`.
 ///

@@ -336,3 +336,38 @@ fn a_result_too_large_for_memory_is_an_error() {
         }),
     ]);
 }
+
+#[test]
+fn dynamic_quantization() {
+    hold(
+        30,
+        &[
+            ("dynamic_linear", |d| {
+                let [rows, inputs, outputs] = d.sizes(10);
+                // Rounding leaves a row of two values as it is.
+                let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| [-5.0, 250.0][dice.below(2)]);
+                let weight = d.array_of(&[outputs, inputs], DType::I8, |dice, _| dice.below(256) as f64 - 128.0);
+                d.refused_if(inputs == 0);
+                let naive = || {
+                    let shape = [&x.shape[..x.rank() - 1], &weight.shape[..1]].concat();
+                    Array::from_fn(&shape, x.dtype, |index| {
+                        let (row, output) = index.split_at(index.len() - 1);
+                        let term = |input: usize| x.at(&[row, &[input]].concat()) * weight.at(&[output[0], input]);
+                        (0..weight.shape[1]).map(term).sum()
+                    })
+                };
+                d.check([&x, &weight], |[x, weight]| dynamic_linear(x, weight, Default::default()), naive);
+            }),
+            ("dynamic_weight", |d| {
+                let shape: [usize; 2] = d.sizes(10);
+                let weight = d.array_of(&shape, DType::F32, |dice, _| dice.below(201) as f64 / 100.0 - 1.0);
+                d.refused_if(shape[1] == 0);
+                // Four weights of 1 share 126 steps.
+                d.allow(0.5 * 4.0 / 126.0);
+                let restored = dynamic_weight(&d.view(&weight))
+                    .and_then(|[values, scales]| values.cast(DType::F32)?.mul(&scales.unsqueeze(1)?));
+                d.expect(restored, || weight.clone());
+            }),
+        ],
+    );
+}

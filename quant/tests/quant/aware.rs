@@ -3,7 +3,8 @@ use sinew_ops_core::Tensor;
 use sinew_quant::{Quantizer, quantization_aware};
 use sinew_testkit::{device, noise, tensor, values};
 
-use crate::model::{models, relative_error, trained};
+use crate::model::{models, trained};
+use crate::reference::relative_error;
 
 /// The gradient of each weight for one step on `x`.
 fn weight_gradients(model: &mut Model, x: &Tensor) -> Result<Vec<Tensor>> {

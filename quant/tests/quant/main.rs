@@ -5,6 +5,7 @@ mod any_input;
 mod aware;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod dynamic;
 mod elementwise;
 mod errors;
 mod megengine;
@@ -22,6 +23,7 @@ fn products_are_exact_with_avx_vnni() {
         product::pair_sums_never_saturate().unwrap();
         product::the_longest_sum_is_exact().unwrap();
         product::random_convolutions_match_loops().unwrap();
+        dynamic::sums_are_exact_for_any_weight_and_size().unwrap();
         winograd::both_ways_give_the_same_bytes().unwrap();
     });
 }

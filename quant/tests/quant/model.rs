@@ -6,6 +6,8 @@ use sinew_ops_core::{DType, Key, Tensor};
 use sinew_quant::{Calibration, Plan, Quantizer, float_layers, quantization_aware};
 use sinew_testkit::{Dice, assert_close, assert_error, device, noise, tensor, values};
 
+use crate::reference::relative_error;
+
 /// `model` as training might leave it: no parameter is zero, and no batch norm is the identity.
 pub(crate) fn trained(mut model: Model, x: &Tensor) -> Result<Model> {
     model.initialize(Init::new().input(x))?;
@@ -18,11 +20,6 @@ pub(crate) fn trained(mut model: Model, x: &Tensor) -> Result<Model> {
         }
     }
     Ok(model)
-}
-
-/// The size of the difference, as a share of the size of `want`.
-pub(crate) fn relative_error(got: &Tensor, want: &Tensor) -> Result<f32> {
-    got.sub(want)?.square()?.sum(..)?.div(&want.square()?.sum(..)?)?.sqrt()?.item()
 }
 
 /// The leaves of the tree. `*` marks an int8 layer that gives bytes, and `+` one that computes a sum.

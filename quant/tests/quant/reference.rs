@@ -104,3 +104,8 @@ pub(crate) fn sums(x: &QTensor, weight: &QTensor, options: ConvOptions) -> Vec<f
     }
     sums
 }
+
+/// The size of the difference, as a share of the size of `want`.
+pub(crate) fn relative_error(got: &Tensor, want: &Tensor) -> sinew_ops_core::Result<f32> {
+    got.sub(want)?.square()?.sum(..)?.div(&want.square()?.sum(..)?)?.sqrt()?.item()
+}

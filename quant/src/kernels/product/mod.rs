@@ -1,6 +1,5 @@
 //! Convolutions and linear layers.
 
-mod dot;
 mod ending;
 mod packed;
 mod plan;

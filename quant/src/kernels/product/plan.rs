@@ -11,12 +11,8 @@ use sinew_ops_cpu::internal::Isa;
 use sinew_ops_cpu::toolkit::{Simd, lanes};
 use sinew_ops_cpu::vectorize;
 
+use crate::kernels::dot::tile_vectors;
 use crate::operations::product::Product;
-
-/// How many vectors of output channels a tile has at most. AVX-512 has registers for 24 sums, and AVX2 for 12.
-pub(super) const fn tile_vectors<S: Simd>() -> usize {
-    if lanes::<S>() == 16 { 4 } else { 2 }
-}
 
 /// All that the packed form of a weight depends on.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,10 +5,10 @@ use std::slice;
 use sinew_ops_cpu::internal::prefetch;
 use sinew_ops_cpu::toolkit::{Simd, lanes};
 
-use super::dot::{Dot, Sums, line, with_dot};
 use super::ending::finish_pixel;
-use super::plan::tile_vectors;
 use crate::kernels::bytes::{load, widen};
+use crate::kernels::dot::tile_vectors;
+use crate::kernels::dot::{Dot, Sums, line, with_dot};
 use crate::kernels::finisher::Finisher;
 
 /// The words of a cache line.

@@ -7,8 +7,9 @@ use sinew_ops_cpu::toolkit::{Simd, SimdBase, lanes};
 use sinew_ops_cpu::vectorize;
 
 use super::{PLACES, Winograd};
-use crate::kernels::product::dot::{Dot, put, with_dot};
-use crate::kernels::product::plan::{Plan, tile_vectors};
+use crate::kernels::dot::tile_vectors;
+use crate::kernels::dot::{Dot, put, with_dot};
+use crate::kernels::product::plan::Plan;
 use crate::kernels::product::tile::{LINE_WORDS, TILE_ROWS};
 
 /// The words that hold the channels of one place of a transformed patch.

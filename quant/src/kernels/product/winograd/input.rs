@@ -6,7 +6,7 @@ use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdWiden, lanes};
 
 use super::{PATCH, PLACES, Winograd};
 use crate::kernels::bytes::load;
-use crate::kernels::product::dot::{line, put};
+use crate::kernels::dot::{line, put};
 
 impl Winograd<'_> {
     /// Writes, for each place of a tile's patch, its channels in pairs. They are filled up to whole vectors.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sinew_ops_cpu::toolkit::{Simd, SimdBase, lanes};
 
 use super::{PATCH, PLACES, TILE, Winograd};
-use crate::kernels::product::dot::{line, put};
+use crate::kernels::dot::{line, put};
 use crate::kernels::product::ending::{Ending, finish_pixel};
 
 /// Its product with 9 is 1, modulo 2³².

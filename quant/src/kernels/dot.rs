@@ -31,11 +31,16 @@ macro_rules! with_dot {
         }
     }};
     (@with $simd:ident, $vnni:literal, $dot:ident, $body:expr) => {{
-        let $dot = $crate::kernels::product::dot::Dot::<_, $vnni> { simd: $simd };
+        let $dot = $crate::kernels::dot::Dot::<_, $vnni> { simd: $simd };
         $body
     }};
 }
 pub(super) use with_dot;
+
+/// How many vectors of output channels a tile has at most. AVX-512 has registers for 24 sums, and AVX2 for 12.
+pub(super) const fn tile_vectors<S: Simd>() -> usize {
+    if lanes::<S>() == 16 { 4 } else { 2 }
+}
 
 /// A register tile: `R` rows of `V` vectors.
 pub(super) type Sums<S, const R: usize, const V: usize> = [[<S as Simd>::i32s; V]; R];
@@ -88,6 +93,33 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
             },
             _ => self.pairs(sum, x, weight),
         }
+    }
+
+    /// Adds to each lane of `sum` the dot product of eight `u8` and eight `i8`, in two words each.
+    ///
+    /// AVX2 takes three multiplications for that if the weights [have headroom](crate::operations::dynamic::headroom),
+    /// which `HEADROOM` promises. Otherwise its sums in 16 bits could saturate.
+    #[inline(always)]
+    pub(super) fn octets<const HEADROOM: bool>(self, sum: S::i32s, x: [S::i32s; 2], weight: [S::i32s; 2]) -> S::i32s {
+        #[cfg(target_arch = "x86_64")]
+        if HEADROOM && matches!(self.simd.level(), Level::Avx2(_)) {
+            // SAFETY: the token proves AVX2, whose vectors are the 256 bits that are copied.
+            return sum
+                + unsafe {
+                    let first = _mm256_maddubs_epi16(same_bits(&x[0]), same_bits(&weight[0]));
+                    let second = _mm256_maddubs_epi16(same_bits(&x[1]), same_bits(&weight[1]));
+                    same_bits::<_, S::i32s>(&_mm256_madd_epi16(_mm256_add_epi16(first, second), _mm256_set1_epi16(1)))
+                };
+        }
+        self.quads(self.quads(sum, x[0], weight[0]), x[1], weight[1])
+    }
+
+    /// The same of one word, as its even and its odd bytes.
+    #[inline(always)]
+    fn quads(self, sum: S::i32s, x: S::i32s, weight: S::i32s) -> S::i32s {
+        let (x, weight) = (x.bitcast::<S::u16s>(), weight.bitcast::<S::i16s>());
+        let even = self.pairs(sum, (x & 0xff).bitcast(), ((weight << 8) >> 8).bitcast());
+        self.pairs(even, (x >> 8).bitcast(), (weight >> 8).bitcast())
     }
 
     /// Adds to each row of `sums` the product of a word of that row and a line of weights, as pairs if `PAIRS`.

@@ -1,0 +1,140 @@
+//! One task's block of the result, in register tiles of a few rows by one panel.
+
+use std::ops::Range;
+use std::slice;
+
+use sinew_ops_core::fusion::Epilogue;
+use sinew_ops_cpu::toolkit::activation::activate;
+use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, load, store};
+
+use super::packed::Packed;
+use super::rows::{Levels, Rows};
+use crate::kernels::dot::{Dot, Sums, line, tile_vectors, with_dot};
+
+/// The rows of a tile with VNNI. Without, a product takes more registers, and a tile has half as many.
+pub(super) const MAX_ROWS: usize = 6;
+
+pub(super) struct Block<'a> {
+    pub(super) rows: &'a Rows,
+    pub(super) packed: &'a Packed,
+    pub(super) epilogue: Epilogue<'a, [f32]>,
+    /// The columns of the whole result.
+    pub(super) outputs: usize,
+    /// A multiple of [`MAX_ROWS`].
+    pub(super) first_row: usize,
+    /// They start at a panel.
+    pub(super) columns: Range<usize>,
+}
+
+impl Block<'_> {
+    /// `out` has the block's part of each of its rows.
+    pub(super) fn run(&self, out: &mut [&mut [f32]]) {
+        for (strip, out) in out.chunks_mut(MAX_ROWS).enumerate() {
+            with_dot!(dot => self.choose_tile(dot, self.first_row + strip * MAX_ROWS, out));
+            activate(self.epilogue.activation, out);
+        }
+    }
+
+    #[inline(always)]
+    fn choose_tile<S: Simd, const VNNI: bool>(&self, dot: Dot<S, VNNI>, row: usize, out: &mut [&mut [f32]]) {
+        if const { tile_vectors::<S>() == 4 } {
+            self.strip::<S, VNNI, false, MAX_ROWS, 4>(dot, row, out);
+        } else if VNNI {
+            self.strip::<S, VNNI, false, MAX_ROWS, 2>(dot, row, out);
+        } else if self.packed.has_headroom {
+            self.strip::<S, VNNI, true, { MAX_ROWS / 2 }, 2>(dot, row, out);
+        } else {
+            self.strip::<S, VNNI, false, { MAX_ROWS / 2 }, 2>(dot, row, out);
+        }
+    }
+
+    #[inline(always)]
+    fn strip<S: Simd, const VNNI: bool, const HEADROOM: bool, const R: usize, const V: usize>(
+        &self,
+        dot: Dot<S, VNNI>,
+        first_row: usize,
+        out: &mut [&mut [f32]],
+    ) {
+        let (depth, panel) = (self.packed.depth, V * lanes::<S>());
+        assert_eq!(panel, self.packed.panel, "the weight was packed for this instruction set");
+        dot.vectorize(
+            #[inline(always)]
+            || {
+                for column in self.columns.clone().step_by(panel) {
+                    let weights = &self.packed.words[column * depth / 4..][..panel * depth / 4];
+                    for (nth, out) in out.chunks_mut(R).enumerate() {
+                        let row = first_row + nth * R;
+                        let bytes = &self.rows.bytes[row * depth..][..R * depth];
+                        // SAFETY: the slices have those lengths, and the depth is a multiple of eight.
+                        let sums = unsafe { multiply::<S, VNNI, HEADROOM, R, V>(dot, bytes, weights, depth) };
+                        self.finish(dot.simd, &sums, [row, column], out);
+                    }
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, const R: usize, const V: usize>(
+        &self,
+        simd: S,
+        sums: &Sums<S, R, V>,
+        [first_row, first_column]: [usize; 2],
+        out: &mut [&mut [f32]],
+    ) {
+        let Epilogue { scale, bias, residual, .. } = self.epilogue;
+        for vector in 0..V {
+            let start = first_column + vector * lanes::<S>();
+            let at = start..self.columns.end.min(start + lanes::<S>());
+            if at.is_empty() {
+                return;
+            }
+            let weight_sums = load(simd, &self.packed.sums[start..][..lanes::<S>()], 0.0);
+            let scale = load(simd, if let Some(all) = scale { &all[at.clone()] } else { &[1.0; 16] }, 1.0);
+            let bias = load(simd, if let Some(all) = bias { &all[at.clone()] } else { &[0.0; 16] }, 0.0);
+            for ((sums, out), row) in sums.iter().zip(out.iter_mut()).zip(first_row..) {
+                let Levels { step, low } = self.rows.levels[row];
+                let mut y = (sums[vector].to_float::<S::f32s>() * step + weight_sums * low) * scale + bias;
+                if let Some(residual) = residual {
+                    y += load(simd, &residual[row * self.outputs + start..][..at.len()], 0.0);
+                }
+                store(simd, y, &mut out[start - self.columns.start..][..at.len()]);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `bytes` has `R` rows of `depth`, which is a multiple of eight, and `weights` has `V` vectors for each four of that.
+#[inline(always)]
+unsafe fn multiply<S: Simd, const VNNI: bool, const HEADROOM: bool, const R: usize, const V: usize>(
+    dot: Dot<S, VNNI>,
+    bytes: &[u8],
+    weights: &[i32],
+    depth: usize,
+) -> Sums<S, R, V> {
+    let (simd, width) = (dot.simd, V * lanes::<S>());
+    let rows: [*const u8; R] = std::array::from_fn(|row| bytes.as_ptr().wrapping_add(row * depth));
+    let mut sums = [[S::i32s::splat(simd, 0); V]; R];
+    if VNNI {
+        for word in 0..depth / 4 {
+            // SAFETY: the caller's promise.
+            unsafe { dot.add_line::<false, R, V>(&mut sums, &rows, 4 * word, weights.as_ptr().add(word * width)) };
+        }
+        return sums;
+    }
+    for octet in 0..depth / 8 {
+        // SAFETY: the caller's promise.
+        let lines = unsafe { slice::from_raw_parts(weights.as_ptr().add(2 * octet * width), 2 * width) };
+        let (first, second) = (line::<S, V>(simd, lines), line::<S, V>(simd, &lines[width..]));
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            // SAFETY: the caller's promise.
+            let words = unsafe { row.add(8 * octet).cast::<[i32; 2]>().read_unaligned() };
+            let x = [S::i32s::splat(simd, words[0]), S::i32s::splat(simd, words[1])];
+            for vector in 0..V {
+                sums[vector] = dot.octets::<HEADROOM>(sums[vector], x, [first[vector], second[vector]]);
+            }
+        }
+    }
+    sums
+}

@@ -1,0 +1,154 @@
+//! Dynamic quantization: int8 weights, and inputs that are rounded as they come, so that nothing is calibrated.
+
+use sinew_ops_core::elementwise::Formula;
+use sinew_ops_core::extend::{Meta, Primitive, apply, apply_one};
+use sinew_ops_core::fusion::Epilogue;
+use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
+use sinew_ops_cpu::toolkit::{Buffer, activation, for_each};
+use sinew_ops_cpu::{Cpu, cpu, vectorize};
+
+use super::product::MAX_TERMS;
+use crate::kernels;
+
+/// The most that the positive or the negative weights of a [`headroom`] group may add up to: 255 times this fits `i16`.
+pub(crate) const MAX_GROUP_SUM: f32 = 128.0;
+
+/// The `i8` values and the `f32` scales that [`dynamic_linear`] takes for a weight of `[outputs, inputs]`.
+///
+/// Each output has a scale of its own. It is as fine as AVX2's fastest instructions allow without saturating, which
+/// leaves a little over seven bits. A weight that isn't finite is an error.
+pub fn dynamic_weight(weight: &Tensor) -> Result<[Tensor; 2]> {
+    const OP: &str = "dynamic_weight";
+    weight.meta().expect_float(OP, "weight")?;
+    let &[outputs, inputs @ (1..)] = weight.shape() else {
+        return Err(Error::argument(OP, "weight", "shape [outputs, inputs] with at least one input", weight.shape()));
+    };
+    let floats = weight.to_device(cpu())?.cast(DType::F32)?.contiguous()?;
+    let mut values = Buffer::<i8>::new(weight.len())?;
+    let mut scales = vec![0.0; outputs];
+    let rows = floats.as_slice::<f32>()?.chunks_exact(inputs).zip(values.chunks_exact_mut(inputs));
+    for_each(rows.zip(&mut scales), |((row, values), scale)| *scale = vectorize!(_ => round_row(row, values)));
+    if let Some(row) = scales.iter().position(|scale| !scale.is_finite()) {
+        return Err(Error::argument(OP, "weight", "finite values", format_args!("another in row {row}")));
+    }
+    let values = values.into_tensor(weight.shape())?.to_device(weight.device())?;
+    Ok([values, Tensor::from_vec(scales, [outputs], weight.device())?])
+}
+
+/// Returns the scale.
+#[inline(always)]
+fn round_row(row: &[f32], values: &mut [i8]) -> f32 {
+    // The bits of magnitudes are ordered as they are, with NaN on top.
+    let largest = f32::from_bits(row.iter().fold(0, |largest, weight| largest.max(weight.abs().to_bits())));
+    if !largest.is_finite() {
+        return largest;
+    }
+    // Rounding adds up to a half to each of a group's four weights.
+    let scale = (largest / 127.0).max(headroom(row) / (MAX_GROUP_SUM - 2.0)).max(f32::MIN_POSITIVE);
+    for (value, weight) in values.iter_mut().zip(row) {
+        *value = (weight / scale).round_ties_even() as i8;
+    }
+    scale
+}
+
+/// The largest sum of the positive, or of the negative, weights among any four that AVX2 adds in 16 bits: out of each
+/// eight, those at 0, 1, 4 and 5, and the others.
+#[inline(always)]
+pub(crate) fn headroom<T: Copy + Default + Into<f32>>(row: &[T]) -> f32 {
+    let (octets, rest) = row.as_chunks::<8>();
+    let last: [T; 8] = std::array::from_fn(|at| rest.get(at).copied().unwrap_or_default());
+    let mut largest = [0.0f32; 4];
+    for octet in octets.iter().chain([&last]) {
+        let weights = octet.map(Into::<f32>::into);
+        for (group, largest) in largest.iter_mut().enumerate() {
+            let sign = if group < 2 { 1.0 } else { -1.0 };
+            let sum: f32 = [0, 1, 4, 5].iter().map(|at| (sign * weights[at + group % 2 * 2]).max(0.0)).sum();
+            *largest = largest.max(sum);
+        }
+    }
+    largest.into_iter().fold(0.0, f32::max)
+}
+
+/// `x · weightᵀ` and its epilogue, for float `x` of `[…, inputs]` and an `i8` weight of `[outputs, inputs]`, whose scales
+/// are the epilogue's.
+///
+/// Each row of `x` is rounded to 256 levels between its own least and greatest element, so its result doesn't depend on
+/// the other rows. The sums are exact for any weight. A row that isn't finite gives NaN. Derivatives pass straight
+/// through the rounding.
+///
+/// ```
+/// use sinew_quant::ops::fusion::Epilogue;
+/// use sinew_quant::{Tensor, cpu, dynamic_linear, dynamic_weight};
+///
+/// let [weight, scales] = dynamic_weight(&Tensor::new([[1.0f32, -1.0], [0.2, 0.4]], cpu())?)?;
+/// let y = dynamic_linear(&Tensor::new([0.5f32, 2.0], cpu())?, &weight, Epilogue::new().scale(&scales))?;
+/// assert_eq!(format!("{y:.1}"), "[-1.5, 0.9]");
+/// # Ok::<(), sinew_quant::Error>(())
+/// ```
+pub fn dynamic_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
+    let inputs: Vec<_> = [x, weight].into_iter().chain(epilogue.terms()).collect();
+    apply_one(&DynamicLinear(epilogue.steps()), &inputs)
+}
+
+/// Takes `x`, the weight and the terms of its epilogue.
+#[derive(Clone, Debug, PartialEq)]
+struct DynamicLinear(Epilogue<'static, ()>);
+
+impl Primitive for DynamicLinear {
+    fn name(&self) -> &'static str {
+        "dynamic_linear"
+    }
+
+    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
+        let name = self.name();
+        let (x, weight) = (inputs[0], inputs[1]);
+        x.expect_float(name, "x")?;
+        let Some(&width @ 1..=MAX_TERMS) = x.shape.last() else {
+            return Err(Error::argument(name, "x", format_args!("rows of 1 to {MAX_TERMS} numbers"), x));
+        };
+        let outputs = match weight.shape[..] {
+            [outputs, inputs] if inputs == width && weight.dtype == DType::I8 => outputs,
+            _ => return Err(Error::argument(name, "weight", format_args!("i8[outputs, {width}]"), weight)),
+        };
+        let result = x.with_shape(x.shape.with(x.rank() - 1, outputs));
+        let vector = x.with_shape([outputs]);
+        let terms = self.0.with_terms(inputs[2..].iter().copied());
+        for (argument, term, like) in
+            [("scale", terms.scale, &vector), ("bias", terms.bias, &vector), ("residual", terms.residual, &result)]
+        {
+            term.map_or(Ok(()), |term| term.expect_like(name, argument, like))?;
+        }
+        Ok(vec![result])
+    }
+
+    fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
+        let (x, weight) = (inputs[0], inputs[1]);
+        if !x.device().is::<Cpu>() || x.dtype() != DType::F32 {
+            return Ok(None);
+        }
+        let epilogue = self.0.with_terms(inputs[2..].iter().copied());
+        if !activation::is_fused(epilogue.activation) {
+            return Ok(Some(vec![epilogue.activation.apply(&dynamic_linear(x, weight, epilogue.relu(false))?)?]));
+        }
+        Ok(Some(vec![kernels::dynamic_linear(x, weight, epilogue, &outputs[0])?]))
+    }
+
+    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        static ROUND: Formula<4> =
+            Formula::new("dynamic_linear", ["x", "still", "low", "high"], |[x, still, low, high]| {
+                let step = ((high - low) / 255.0).max(f64::from(f32::MIN_POSITIVE));
+                [((still - low) * (1.0 / step)).round() * step + low + (x - still)]
+            });
+        let (x, still) = (inputs[0], inputs[0].stop_gradient()?);
+        let (low, high) = (still.min(Keep(-1))?, still.max(Keep(-1))?);
+        let rounded = ROUND.apply([x, &still, &low, &high].map(Into::into))?;
+        Ok(vec![rounded.linear_with(&inputs[1].cast(x.dtype())?, self.0.with_terms(inputs[2..].iter().copied()))?])
+    }
+
+    fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
+        if mapped[1..].contains(&true) || self.0.residual.is_some() {
+            return Err(Error::unsupported(self.name(), "batching rule"));
+        }
+        apply(self, inputs)
+    }
+}
