@@ -134,7 +134,8 @@ def check(outside, unoptimised):
     for dependencies in ALONE:
         use_alone(outside, dependencies, unoptimised)
     install_and_train(outside, "packages", ["--path", f"sinew-{VERSION}"], unoptimised)
-    install_and_train(outside, "git", ["--git", ROOT.as_uri(), "sinew"], unoptimised)
+    # These are the same sources again, so optimising them would show nothing new.
+    install_and_train(outside, "git", ["--git", ROOT.as_uri(), "sinew"], unoptimised=True)
 
 
 def clean_build(outside, folder, *options):

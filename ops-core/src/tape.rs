@@ -9,9 +9,9 @@ use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply};
 use crate::internal::{Scope, Trace, Tracer};
 use crate::{DType, Error, Result, Tensor};
 
-/// A tensor with no more elements is kept without asking, which would cost more than it frees. Debug builds always ask,
-/// so that small tests find a rule that reads more than it says.
-const SMALL: usize = if cfg!(debug_assertions) { 0 } else { 4096 };
+/// A tensor with no more elements is kept without asking, which would cost more than it frees. Debug builds ask about
+/// all but scalars, so that small tests find a rule that reads more than it says.
+const SMALL: usize = if cfg!(debug_assertions) { 1 } else { 4096 };
 
 /// Records the ops on the tensors that it watches, until it is finished or dropped.
 pub struct Recorder {

@@ -35,7 +35,7 @@ const TESTS: &[(&str, &str, &str)] = &[
     ("sinew-ops-core", "any_input conversions_round", ""),
     ("sinew-losses", "any_input", ""),
     ("sinew-vision", "any_input", ""),
-    ("sinew-quant", "any_input elementwise:: pool:: product:: winograd::both_ways", ""),
+    ("sinew-quant", "any_input dynamic::sums elementwise:: pool:: product:: winograd::both_ways", ""),
     ("sinew-train", "any_input adams_kernel", ""),
 ];
 
