@@ -6,7 +6,7 @@ use super::{init_wrapped, sample, wrapper};
 use crate::layers::expand_window::reach;
 use crate::setting::Setting;
 use crate::value::{lengths_of, tensors_of};
-use crate::{Init, Layer, Model, Pass, Result, Value};
+use crate::{Error, Init, Layer, Model, Pass, Result, Value};
 
 const SETTINGS: &[Setting] = &[Setting::of::<usize>("pad")];
 
@@ -50,9 +50,29 @@ fn needs_plain_rows(layer: &Model) -> bool {
     layer.layer.needs_plain_rows() || layer.children().iter().any(needs_plain_rows)
 }
 
-/// Only a window can, or a layer from outside this crate.
-fn may_see_pad(layer: &Model) -> Result<bool> {
-    Ok(reach(layer)? > 0 || layer.walk().any(|(_, inner)| inner.settings.is_none()))
+/// Whether rows of zeros around its input could change what `layer` makes of the other rows. A window that meets them
+/// while they are `still_zeros` would see zeros there without them too. A layer from outside this crate may do anything.
+fn may_see_pad(layer: &Model, still_zeros: bool) -> Result<bool> {
+    if layer.settings.is_none() {
+        return Ok(true);
+    }
+    if layer.children().is_empty() {
+        return Ok(!still_zeros && reach(layer)? > 0);
+    }
+    for (index, child) in layer.children().iter().enumerate() {
+        let has_same_input = match layer.name() {
+            "chain" => index == 0,
+            name => ["residual", "add", "concatenate"].contains(&name),
+        };
+        if may_see_pad(child, still_zeros && has_same_input)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn trains_batch_norm(layer: &Pass) -> bool {
+    (layer.name() == "batch_norm" && layer.is_training()) || layer.children().any(|child| trains_batch_norm(&child))
 }
 
 fn run(layer: &Pass, rows: Tensor, lengths: Option<&Lengths>) -> Result<Tensor> {
@@ -62,9 +82,14 @@ fn run(layer: &Pass, rows: Tensor, lengths: Option<&Lengths>) -> Result<Tensor> 
 /// The rows of `pad` go through the layer like any others, and trained weights rely on what they become.
 fn over_list(items: &[Value], pad: usize, layer: &Pass) -> Result<Vec<Tensor>> {
     let sequences = tensors_of(items)?;
-    if pad == 0 || !may_see_pad(layer.model())? {
+    if pad == 0 || !may_see_pad(layer.model(), true)? {
         let (rows, lengths) = (sequence::flatten(&sequences, 0)?, lengths_of(items)?);
         return sequence::unflatten(&run(layer, rows, Some(&lengths))?, &lengths, 0);
+    }
+    if trains_batch_norm(layer) {
+        return Err(Error::invalid(
+            "the rows of `pad` would count in a batch norm's statistics; set `pad` to 0, which keeps sequences apart too",
+        ));
     }
     if (1..=pad).contains(&reach(layer.model())?) {
         // No window sees across a gap, so two sequences can share the one between them.
@@ -108,7 +133,8 @@ pub fn with_array(layer: impl Into<Model>) -> Model {
 }
 
 /// [`with_array`] that puts `pad` rows of zeros around each sequence of a list, as Thinc does. They pass through the
-/// layer, so a second window sees at the ends what the first made of them.
+/// layer, so a second window sees at the ends what the first made of them. Where that is so, training a batch norm
+/// inside is an error, since it would measure those rows too.
 pub fn with_array_padded(layer: impl Into<Model>, pad: usize) -> Model {
     wrapper("with_array", WithArray { as_matrix: false }, layer.into()).reading(SETTINGS).with_attr("pad", pad)
 }

@@ -132,6 +132,27 @@ fn padding_reaches_neither_statistics_nor_columns() {
 }
 
 #[test]
+fn a_batch_norm_beside_a_window_never_measures_the_pad() {
+    let list = as_list(&Ragged::new(tensor([[99.0f32], [101.0], [100.0]]), [2, 1]).unwrap());
+    let norm = || batch_norm_with(None, 1e-5, 1.0);
+    let statistics = |layer: Model, pad| {
+        let mut model = randomized(with_array_padded(layer, pad), &list);
+        model.begin_update::<Value>(list.clone()).map(drop).map(|()| model.state())
+    };
+    let window_first = chain((expand_window(1), norm()));
+    let padded = statistics(window_first.clone(), 2).unwrap();
+    assert_close("means", padded[0].clone(), tensor([33.0f32, 100.0, 101.0 / 3.0]));
+    assert_close("statistics", padded, statistics(window_first, 0).unwrap());
+
+    for mut layer in [chain((norm(), expand_window(1))), chain((expand_window(1), expand_window(1), norm()))] {
+        let error = statistics(layer.clone(), 2).unwrap_err().to_string();
+        assert!(error.contains("the rows of `pad` would count in a batch norm's statistics"), "{error}");
+        layer.freeze();
+        statistics(layer, 2).unwrap();
+    }
+}
+
+#[test]
 fn uniqued_tells_apart_rows_that_share_an_id() {
     let ids = tensor([[7i64, 1], [7, 2], [3, 1], [7, 1]]);
     let model = randomized(uniqued(embed(2, 3).column(1), 0), &ids);
