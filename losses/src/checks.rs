@@ -53,7 +53,7 @@ struct Probabilities {
 
 #[cfg(feature = "cuda")]
 impl Probabilities {
-    /// The card reports only the first axis of the index.
+    /// The GPU reports only the first axis of the index.
     fn check_on(&self, gpu: &'static sinew_ops_cuda::Cuda, x: &Tensor) -> Result<()> {
         use sinew_ops_cuda::toolkit::{Describe, Fault};
 

@@ -13,7 +13,7 @@ use sinew_ops_cpu::cpu;
 
 use super::SavedRun;
 use crate::optimizer::{Memory, State, state_meta};
-use crate::trainer::{Identity, Position, Progress};
+use crate::trainer::{Identity, LossScale, Position, Progress};
 use crate::{Epoch, Evaluation};
 
 const METADATA_KEY: &str = "sinew-checkpoint";
@@ -33,6 +33,8 @@ pub(crate) struct Header {
     /// The number of the best epoch.
     best: Option<usize>,
     position: Position,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    loss_scale: Option<LossScale>,
     steps: u64,
     /// How often each parameter has been updated.
     updates: BTreeMap<String, u64>,
@@ -83,6 +85,7 @@ impl Header {
             history: progress.history.iter().map(scores).collect(),
             best: progress.best.as_ref().map(|(epoch, _)| epoch.number),
             position: progress.position,
+            loss_scale: progress.loss_scale,
             steps: memory.steps,
             updates,
         };
@@ -109,6 +112,9 @@ impl Header {
         let are_counts = header.updates.values().chain([&header.steps]).all(|&count| count < MAX_STEPS);
         if !has_best || !are_counts || header.position.batches as u64 > header.steps {
             return Err(damaged("its counts of epochs and steps contradict each other"));
+        }
+        if !header.loss_scale.is_none_or(LossScale::is_valid) {
+            return Err(damaged("its loss scale is out of range"));
         }
         Ok(header)
     }
@@ -144,7 +150,8 @@ impl Header {
         let history: Vec<_> = (1..).zip(&self.history).map(epoch).collect();
         let best =
             self.best.map(|number| filled(like, &tensors, "best").map(|model| (history[number - 1].clone(), model)));
-        let progress = Progress { best: best.transpose()?, history, position: self.position };
+        let progress =
+            Progress { best: best.transpose()?, history, position: self.position, loss_scale: self.loss_scale };
         Ok((filled(like, &tensors, "model")?, memory, progress))
     }
 }

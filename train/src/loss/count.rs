@@ -7,7 +7,28 @@ use super::{Loss, as_number};
 use crate::Dataset;
 
 /// The most examples that are tried to see how a loss weighs them.
-const TRIED: usize = 16;
+const TRIED: usize = 32;
+/// A guess that is a valid probability, logit and quantity, and at which no usual loss is flat.
+const NEUTRAL_GUESS: f64 = 0.3719;
+/// Means that differ by less than this share may differ only by rounding.
+const ROUNDING: f64 = 1e-5;
+
+/// What a loss that doesn't say is taken to be a mean over.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Over {
+    Examples,
+    /// The elements of the guesses.
+    Elements,
+    /// Those of them that the loss depends on.
+    Unmasked,
+}
+
+/// The loss of one example alone, and what it might count there.
+struct Trial {
+    value: f64,
+    elements: usize,
+    unmasked: usize,
+}
 
 /// The sum of some things' losses, and their number.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,8 +55,11 @@ impl Loss {
         match &self.count {
             _ if self.is_sum => Ok(examples),
             Some(count) => count(guesses, truths),
-            None if self.seems_over_examples => Ok(examples),
-            None => Ok(elements(guesses)),
+            None => match self.seems_over {
+                Over::Examples => Ok(examples),
+                Over::Elements => Ok(elements(guesses)),
+                Over::Unmasked => self.unmasked(guesses, truths),
+            },
         }
     }
 
@@ -50,44 +74,69 @@ impl Loss {
         Tally { total, count: count as f64 }
     }
 
-    /// This loss, having found out whether it is a mean over examples or over elements, if it doesn't say.
+    /// How many elements of the guesses have a gradient. That is asked at neutral guesses, since a model's own may be
+    /// so good that the gradient vanishes.
+    fn unmasked(&self, guesses: &Value, truths: &Value) -> Result<usize> {
+        let neutral =
+            |x: &Tensor| if x.dtype().is_float() { x.widen()?.full_like(NEUTRAL_GUESS) } else { Ok(x.clone()) };
+        let (_, gradient) = self.differentiate(&guesses.map(neutral)?, truths)?;
+        let nonzero = |x: &Tensor| Ok(as_number(&x.abs()?.gt(0)?.sum(..)?)? as usize);
+        gradient.tensors().into_iter().map(nonzero).sum()
+    }
+
+    /// This loss, having found out what it is a mean over, if it doesn't say.
     ///
     /// That only decides how it is reported, so a trial that fails is no error.
     pub(crate) fn tried_on(&self, model: &Model, data: &dyn Dataset) -> Self {
-        let seems_over_examples = !self.is_additive() && self.weighs_examples_alike(model, data).unwrap_or(true);
-        Self { seems_over_examples, ..self.clone() }
+        if self.is_additive() {
+            return self.clone();
+        }
+        Self { seems_over: self.best_fit(model, data).unwrap_or(Over::Examples), ..self.clone() }
     }
 
-    /// Compares the loss of a batch with the two means of its examples' losses.
-    fn weighs_examples_alike(&self, model: &Model, data: &dyn Dataset) -> Result<bool> {
+    /// Compares the loss of a batch with each mean of its examples' losses.
+    fn best_fit(&self, model: &Model, data: &dyn Dataset) -> Result<Over> {
         let (loss, mode) = self.for_model(model, Mode::predict());
-        let score = |indices: &[usize]| -> Result<(f64, usize)> {
+        let run = |indices: &[usize]| -> Result<Trial> {
             let (x, truths) = data.batch(indices, model.device())?;
             let guesses: Value = model.predict_with(x, &mode)?;
-            Ok((as_number(&loss.value(&guesses, truths)?)?, elements(&guesses)))
+            let value = as_number(&loss.value(&guesses, &truths)?)?;
+            let elements = elements(&guesses);
+            // A loss that is only evaluated need have no derivative.
+            Ok(Trial { value, elements, unmasked: loss.unmasked(&guesses, &truths).unwrap_or(elements) })
         };
         let count = data.count()?;
         let mut indices = Vec::new();
-        let mut sizes = Vec::new();
-        let mut plain_total = 0.0;
-        let mut weighted_total = 0.0;
+        let mut trials = Vec::new();
         for index in (0..count).step_by(count.div_ceil(TRIED).max(1)) {
-            let (value, size) = score(&[index])?;
-            if value.is_finite() {
+            let trial = run(&[index])?;
+            if trial.value.is_finite() || trial.unmasked == 0 {
                 indices.push(index);
-                sizes.push(size);
-                plain_total += value;
-                weighted_total += value * size as f64;
+                trials.push(trial);
             }
         }
-        if sizes.iter().all(|&size| size == sizes[0]) {
-            return Ok(false);
+        let Some(first) = trials.iter().find(|trial| trial.elements > 0) else { return Ok(Over::Elements) };
+        let has_mask = trials.iter().any(|trial| trial.unmasked * first.elements != first.unmasked * trial.elements);
+        if !has_mask && trials.iter().all(|trial| trial.elements == first.elements) {
+            return Ok(Over::Elements);
         }
-        let (whole, _) = score(&indices)?;
-        let over_examples = plain_total / indices.len() as f64;
-        let over_elements = weighted_total / sizes.iter().sum::<usize>() as f64;
-        // An untrained model may give every element the same loss, and rounding should not decide then.
-        Ok((whole - over_examples).abs() + 1e-5 * whole.abs() < (whole - over_elements).abs())
+
+        let whole = run(&indices)?.value;
+        let miss = |weight: fn(&Trial) -> usize| {
+            let counted = trials.iter().filter(|trial| weight(trial) > 0);
+            let total: f64 = counted.map(|trial| trial.value * weight(trial) as f64).sum();
+            let miss = (whole - total / trials.iter().map(weight).sum::<usize>() as f64).abs();
+            if miss.is_nan() { f64::INFINITY } else { miss }
+        };
+        // An untrained model may give every element the same loss. All means fit then, and the first is taken.
+        let means = [
+            (Over::Unmasked, if has_mask { miss(|trial| trial.unmasked) } else { f64::INFINITY }),
+            (Over::Elements, miss(|trial| trial.elements)),
+            (Over::Examples, miss(|_| 1)),
+        ];
+        let least = means.iter().map(|&(_, miss)| miss).fold(f64::INFINITY, f64::min);
+        let best = means.into_iter().find(|&(_, miss)| miss.is_finite() && miss <= least + ROUNDING * whole.abs());
+        Ok(best.map_or(Over::Elements, |(over, _)| over))
     }
 }
 

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use sinew_layers::{FinalActivation, Value};
 use sinew_losses::{CrossEntropy, Reduction};
-use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::{Error, Result, Tensor};
 
 use super::count::rows;
 use super::targets::{Batch, Label, Targets};
 use super::{Loss, mean_if};
 use crate::trainer::abridged;
+
+/// The id of a row that the op should skip.
+const LEFT_OUT: i64 = -1;
 
 /// The settings of a cross-entropy [`Loss`], which it converts into.
 ///
@@ -104,94 +106,47 @@ impl CategoricalCrossentropy {
     }
 
     fn of_probabilities(&self, guesses: &Value, truths: &Value) -> Result<Tensor> {
-        // The inner select keeps the gradient of an impossible class that has no weight from being 0 / 0.
-        static WEIGHTED_LOG: Formula<2> =
-            Formula::new("cross_entropy", ["truths", "guesses"], |[t, p]| [t * t.eq(0.0).select(1.0, p).log()]);
         let batch = self.batch(guesses, truths)?;
         self.expect_probabilities("guesses", &batch.guesses)?;
-        self.of_batch(&batch, false, |weights, negated| {
-            let mut total = WEIGHTED_LOG.apply([weights.into(), (&batch.guesses).into()])?.sum(..)?;
-            if let Some(negated) = negated {
-                let others = batch.guesses.neg()?.add(1.0)?;
-                total = total.add(&WEIGHTED_LOG.apply([negated.into(), (&others).into()])?.sum(..)?)?;
-            }
-            total.neg()
-        })
+        mean_if(self.normalize, self.total(&batch, false)?, batch.examples)
     }
 
     fn of_logits(&self, logits: &Value, truths: &Value) -> Result<Tensor> {
-        static WEIGHTED: Formula<2> =
-            Formula::new("cross_entropy", ["truths", "logits"], |[t, log_p]| [t * t.eq(0.0).select(0.0, log_p)]);
         let batch = self.batch(logits, truths)?;
-        self.of_batch(&batch, true, |weights, negated| {
-            let log_p = batch.guesses.log_softmax(1)?;
-            let mut total = WEIGHTED.apply([weights.into(), (&log_p).into()])?.sum(..)?;
-            if let Some(negated) = negated {
-                // ln(1 - p) is the log of the other classes' sum, which is what log_softmax subtracts from them.
-                let negated = negated.ne(0.0)?;
-                let others = negated.select(f64::NEG_INFINITY, &log_p)?;
-                let log_rest = others.max(1)?.sub(&others.log_softmax(1)?.max(1)?)?;
-                total = total.add(&negated.any(1)?.select(&log_rest, 0.0)?.sum(..)?)?;
-            }
-            total.neg()
-        })
+        mean_if(self.normalize, self.total(&batch, true)?, batch.examples)
     }
 
-    /// Ids go to the fused kernel. Other truths become [weights](Self::weights), of which `weighted` gives the total.
-    fn of_batch(
-        &self,
-        batch: &Batch,
-        with_logits: bool,
-        weighted: impl FnOnce(&Tensor, Option<&Tensor>) -> Result<Tensor>,
-    ) -> Result<Tensor> {
-        let (guesses, classes) = (&batch.guesses, batch.guesses.size(1)?);
-        // The kernel's smoothing gives a share to the label's own class too.
+    /// The sum of the rows' losses.
+    fn total(&self, batch: &Batch, with_logits: bool) -> Result<Tensor> {
+        let guesses = &batch.guesses;
+        let classes = guesses.size(1)?;
+        // The op's smoothing gives a share to the label's own class too.
         let smoothing = (self.label_smoothing * classes as f64 / (classes - 1).max(1) as f64).min(1.0);
-        let fused = |ids: &Tensor, missing: Option<i64>| {
-            let options = CrossEntropy::default().with_logits(with_logits).label_smoothing(smoothing);
-            options.ignore_index(missing).apply(guesses, ids, Reduction::Sum)
-        };
-        let total = if let Some(ids) = self.ids_on_device(batch)? {
-            fused(&ids, if let Some(MissingValue::Id(id)) = self.missing_value { Some(id) } else { None })
-        } else {
-            let targets = self.targets(batch)?;
-            match targets.ids() {
-                Some(ids) => {
-                    fused(&Tensor::from_vec(ids, &guesses.shape()[..1], guesses.device())?, Some(Targets::MISSING))
-                }
-                None => {
-                    self.weights(&targets, guesses).and_then(|(weights, negated)| weighted(&weights, negated.as_ref()))
-                }
-            }
-        };
-        mean_if(self.normalize, total?, batch.examples)
-    }
-
-    /// The weight of each class in each row and, if any label is negated, a 1 at each of those.
-    fn weights(&self, targets: &Targets, like: &Tensor) -> Result<(Tensor, Option<Tensor>)> {
-        let labels = match targets {
+        let op = CrossEntropy::new().with_logits(with_logits).label_smoothing(smoothing);
+        if let Some(ids) = self.ids_on_device(batch)? {
+            let missing = if let Some(MissingValue::Id(id)) = self.missing_value { Some(id) } else { None };
+            return op.ignore_index(missing).apply(guesses, &ids, Reduction::Sum);
+        }
+        let labels = match self.targets(batch)? {
             Targets::Labels(labels) => labels,
             Targets::Distributions(weights) => {
-                return Ok((weights.to_device(like.device())?.cast(like.dtype())?, None));
+                return op.apply(guesses, &weights.to_device(guesses.device())?.cast(guesses.dtype())?, Reduction::Sum);
             }
         };
-        let classes = like.shape()[1];
-        let (mut weights, mut negated) = (vec![0.0; like.len()], Vec::new());
-        for (start, label) in (0..).map(|row| row * classes).zip(labels) {
-            match *label {
-                Label::Missing => {}
-                Label::Is(class) => {
-                    weights[start..start + classes].fill(self.label_smoothing / (classes - 1).max(1) as f64);
-                    weights[start + class] = 1.0 - self.label_smoothing;
-                }
-                Label::IsNot(class) => {
-                    negated.resize(like.len(), 0.0);
-                    negated[start + class] = 1.0;
-                }
-            }
+        let id = |label: &Label| if let Label::Is(class) = *label { class as i64 } else { LEFT_OUT };
+        let ids = vector(labels.iter().map(id).collect(), guesses)?;
+        let total = op.ignore_index(LEFT_OUT).apply(guesses, &ids, Reduction::Sum)?;
+
+        let negated = |(row, label): (i64, &Label)| match *label {
+            Label::IsNot(class) => Some((row, class as i64)),
+            _ => None,
+        };
+        let (rows, excluded): (Vec<_>, Vec<_>) = (0..).zip(&labels).filter_map(negated).unzip();
+        if rows.is_empty() {
+            return Ok(total);
         }
-        let upload = |values: Vec<f64>| Tensor::from_vec(values, like.shape(), like.device())?.cast(like.dtype());
-        Ok((upload(weights)?, (!negated.is_empty()).then(|| upload(negated)).transpose()?))
+        let negated_rows = guesses.take(&vector(rows, guesses)?, 0)?;
+        total.add(&total_of_negated(&negated_rows, &vector(excluded, guesses)?, with_logits)?)
     }
 
     /// NaN passes, so that it shows as a loss that is NaN.
@@ -205,6 +160,25 @@ impl CategoricalCrossentropy {
         let outside = x.lt(0.0)?.logical_or(&x.gt(1.0)?)?.any(..)?.item::<bool>()?;
         if outside { Err(improbable(self.name(), argument)) } else { Ok(()) }
     }
+}
+
+/// "Anything but this class" is a choice between two: all the other classes together, and the `excluded` one.
+fn total_of_negated(guesses: &Tensor, excluded: &Tensor, with_logits: bool) -> Result<Tensor> {
+    let own = guesses.gather(&excluded.unsqueeze(1)?, 1)?.squeeze(1)?;
+    let rest = if with_logits {
+        // The log of the others' sum is what `log_softmax` subtracts from them.
+        let others = excluded.one_hot(guesses.size(1)?)?.ne(0)?.select(f64::NEG_INFINITY, guesses)?;
+        others.max(1)?.sub(&others.log_softmax(1)?.max(1)?)?
+    } else {
+        own.neg()?.add(1.0)?
+    };
+    let choices = Tensor::stack(&[rest, own], 1)?;
+    CrossEntropy::new().with_logits(with_logits).apply(&choices, &excluded.zeros_like()?, Reduction::Sum)
+}
+
+fn vector(ids: Vec<i64>, beside: &Tensor) -> Result<Tensor> {
+    let len = ids.len();
+    Tensor::from_vec(ids, [len], beside.device())
 }
 
 fn improbable(op: &str, argument: &str) -> Error {

@@ -12,6 +12,7 @@ use sinew_layers::{FinalActivation, FromValue, Mode, Model, Value};
 use sinew_ops_core::internal::Recorder;
 use sinew_ops_core::{DType, Error, Key, Result, Tensor};
 
+use self::count::Over;
 pub(crate) use self::count::Tally;
 pub use self::crossentropy::{CategoricalCrossentropy, MissingValue};
 pub use self::distance::{CosineDistance, L2Distance};
@@ -39,8 +40,10 @@ pub struct Loss {
     pub(crate) classes: Option<Arc<CategoricalCrossentropy>>,
     pub(crate) is_sum: bool,
     count: Option<Arc<Count>>,
-    /// Without a count, whether it is reported as a mean over examples or over the elements of the guesses.
-    seems_over_examples: bool,
+    /// Without a count, what it is reported as a mean over.
+    seems_over: Over,
+    /// What its gradient is multiplied by, so that small ones survive in `f16`.
+    pub(crate) gradient_scale: f64,
     /// Whether the function itself brings the truths to the device of the guesses.
     moves_truths: bool,
     /// Which loss this is, with its settings, if it is built in.
@@ -57,7 +60,8 @@ impl Loss {
             classes: None,
             is_sum: false,
             count: None,
-            seems_over_examples: false,
+            seems_over: Over::Elements,
+            gradient_scale: 1.0,
             moves_truths: false,
             name: None,
         }
@@ -83,9 +87,9 @@ impl Loss {
     /// Says what the function's mean divides by, given the guesses and the truths: the number of words that have a
     /// label, for one. Batches are weighted by that in reported losses, and so are the shares of [ranks](crate::Ranks).
     ///
-    /// Without it, a trial on a few examples decides between their number and that of the guesses' elements for the
-    /// reports. Ranks then exchange their guesses and truths to take the loss of the whole batch, and it is an error
-    /// unless those are arrays of rows.
+    /// Without it, a trial on a few examples decides for the reports between their number, that of the guesses'
+    /// elements, and that of the elements that no mask hides. Ranks then exchange their guesses and truths to take the
+    /// loss of the whole batch, and it is an error unless those are arrays of rows.
     #[must_use]
     pub fn with_count(self, count: impl Fn(&Value, &Value) -> Result<usize> + Send + Sync + 'static) -> Self {
         Self { count: Some(Arc::new(count)), ..self }
@@ -195,7 +199,7 @@ impl Loss {
         let watched = guesses.map(|guess| Ok(recorder.watch(guess)))?;
         let (mut outputs, tape) = recorder.finish(&[self.scalar(&watched, truths)?]);
         let loss = outputs.remove(0);
-        let mut gradients = tape.pull_once(&[Some(loss.ones_like()?)])?.into_iter();
+        let mut gradients = tape.pull_once(&[Some(loss.full_like(self.gradient_scale)?)])?.into_iter();
         Ok((loss, guesses.map(|guess| gradients.next().flatten().map_or_else(|| guess.zeros_like(), Ok))?))
     }
 }

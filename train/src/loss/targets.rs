@@ -24,21 +24,6 @@ pub(super) enum Targets {
     Distributions(Tensor),
 }
 
-impl Targets {
-    pub(super) const MISSING: i64 = -1;
-
-    /// The id of each row's class, unless some row has more than that to say.
-    pub(super) fn ids(&self) -> Option<Vec<i64>> {
-        let Self::Labels(labels) = self else { return None };
-        let id = |label: &Label| match *label {
-            Label::Missing => Some(Self::MISSING),
-            Label::Is(class) => Some(class as i64),
-            Label::IsNot(_) => None,
-        };
-        labels.iter().map(id).collect()
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(super) enum Label {
     Missing,

@@ -18,7 +18,7 @@ static SOURCE: Source = Source::new("optimizer/cuda.cu", include_str!("cuda.cu")
 
 const PER_LAUNCH: usize = 32;
 const THREADS: usize = 256;
-/// About this many blocks fill a large card.
+/// About this many blocks fill a large GPU.
 const MOST_BLOCKS: usize = 1024;
 
 pub(super) struct Job<'a> {
@@ -27,8 +27,8 @@ pub(super) struct Job<'a> {
     pub(super) gradient: Tensor,
 }
 
-/// The card that can update `weights`, unless a transform has to see that.
-pub(super) fn card_for(weights: &Tensor, gradient: &Tensor) -> Option<&'static Cuda> {
+/// The GPU that can update `weights`, unless a transform has to see that.
+pub(super) fn gpu_for(weights: &Tensor, gradient: &Tensor) -> Option<&'static Cuda> {
     Cuda::of(weights.device()).filter(|_| weights.tracer().is_none() && gradient.tracer().is_none())
 }
 
@@ -38,7 +38,7 @@ pub(super) fn step(optimizer: &mut Optimizer, model: &mut Model) -> Result<()> {
     optimizer.attach(model)?;
     let (settings, mut taken) = (optimizer.settings()?, Vec::new());
     for (id, weights, gradient) in model.parameters_mut() {
-        let is_ours = |gradient: &mut Tensor| card_for(weights, gradient).is_some_and(|card| std::ptr::eq(card, gpu));
+        let is_ours = |gradient: &mut Tensor| gpu_for(weights, gradient).is_some_and(|own| std::ptr::eq(own, gpu));
         if let Some(gradient) = gradient.take_if(is_ours) {
             optimizer.state_for(id, weights, &gradient)?;
             taken.push((id, weights, gradient));

@@ -162,6 +162,17 @@ impl Optimizer {
         Ok(())
     }
 
+    /// A [`step`](Self::step) on gradients that are `scale` times too large. They are divided in `f32`.
+    pub(crate) fn step_scaled(&mut self, model: &mut Model, scale: f64) -> Result<()> {
+        self.attach(model)?;
+        let settings = self.settings()?;
+        model.finish_update(&mut |id: usize, weights: &mut Tensor, gradient: &Tensor| {
+            settings.apply(self.state_for(id, weights, gradient)?, weights, &gradient.widen()?.div(scale)?)
+        })?;
+        self.step_schedules();
+        Ok(())
+    }
+
     /// Moves the schedules on by one step.
     pub fn step_schedules(&mut self) {
         self.memory.steps += 1;
@@ -187,8 +198,8 @@ impl Optimizer {
         self.memory.states.get(&id).map_or(Ok(None), State::unbiased_average)
     }
 
-    /// The average as Thinc holds it, with its bias towards zero.
-    #[doc(hidden)]
+    /// The [`average`](Self::average) as Thinc's `Optimizer.averages` holds it: it starts at zero, so early on it is
+    /// too small to predict with.
     pub fn biased_average(&self, id: usize) -> Option<&Tensor> {
         self.memory.states.get(&id)?.average.as_ref()
     }
@@ -258,7 +269,7 @@ impl UpdateRule for Optimizer {
     fn update(&mut self, id: usize, weights: &mut Tensor, gradient: &Tensor) -> Result<()> {
         let (settings, state) = (self.settings()?, self.state_for(id, weights, gradient)?);
         #[cfg(feature = "cuda")]
-        if let Some(gpu) = cuda::card_for(weights, gradient) {
+        if let Some(gpu) = cuda::gpu_for(weights, gradient) {
             return cuda::update(gpu, &settings, &mut [cuda::Job { state, weights, gradient: gradient.clone() }]);
         }
         settings.apply(state, weights, gradient)

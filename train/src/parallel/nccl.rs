@@ -1,4 +1,4 @@
-//! Sends tensors that are on GPUs straight from card to card.
+//! Sends tensors that are on GPUs straight from one to another.
 
 use std::sync::Arc;
 

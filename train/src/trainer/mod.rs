@@ -1,6 +1,7 @@
 //! The training loop's settings.
 
 mod identity;
+mod loss_scale;
 mod progress;
 mod run;
 mod samples;
@@ -13,6 +14,7 @@ use sinew_layers::{Model, UpdateRule};
 use sinew_ops_core::{Error, Result};
 
 pub(crate) use self::identity::{Identity, abridged};
+pub(crate) use self::loss_scale::LossScale;
 pub use self::progress::{Epoch, Event};
 pub(crate) use self::progress::{Position, Progress};
 use self::run::Run;

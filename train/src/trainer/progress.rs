@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sinew_layers::Model;
 
+use super::LossScale;
 use crate::Evaluation;
 use crate::loss::Tally;
 
@@ -52,6 +53,8 @@ pub(crate) struct Progress {
     pub(crate) history: Vec<Epoch>,
     pub(crate) best: Option<(Epoch, Model)>,
     pub(crate) position: Position,
+    /// There is one from the first step of an `f16` model.
+    pub(crate) loss_scale: Option<LossScale>,
 }
 
 /// The part of the next epoch that is done.

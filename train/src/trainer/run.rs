@@ -6,10 +6,10 @@ use sinew_layers::Model;
 use sinew_ops_core::{Error, Key, Result};
 use sinew_ops_cpu::cpu;
 
-use super::{Epoch, Event, Identity, Trainer};
+use super::{Epoch, Event, Identity, LossScale, Trainer};
 use crate::batching::{absorb_leftover, needs_two};
 use crate::fingerprint::hash_model;
-use crate::{Checkpoint, Dataset, Evaluation, minibatches};
+use crate::{Checkpoint, Dataset, Evaluation, Loss, minibatches};
 
 /// The streams that are drawn from the seed.
 const ORDER: u64 = 0;
@@ -54,9 +54,15 @@ impl Run<'_> {
             absorb_leftover(&mut batches);
         }
         let mut seen: usize = batches.iter().take(done).map(Vec::len).sum();
+        let mut scale = progress.loss_scale.or_else(|| LossScale::for_model(self.model));
         for batch in batches.iter().skip(done) {
             let Trainer { loss, optimizer, ranks, progress, .. } = &mut *self.trainer;
-            let tally = ranks.backward(loss, self.model, self.train, batch, dropout.fold_in(optimizer.steps())?)?;
+            let key = dropout.fold_in(optimizer.steps())?;
+            let backward = |loss: &Loss, model: &mut Model| ranks.backward(loss, model, self.train, batch, key.clone());
+            let tally = match &mut scale {
+                Some(scale) => scale.backward(loss, self.model, backward)?,
+                None => backward(loss, self.model)?,
+            };
             let position = progress.position.after(tally, batch.len(), seen);
             seen += batch.len();
             let loss = position.mean_loss(seen);
@@ -64,7 +70,11 @@ impl Run<'_> {
                 self.model.clear_grads();
                 return Err(diverged(format!("the loss became {loss} at batch {} of epoch {epoch}", position.batches)));
             }
-            optimizer.step(self.model)?;
+            match scale {
+                Some(scale) => optimizer.step_scaled(self.model, scale.factor())?,
+                None => optimizer.step(self.model)?,
+            }
+            progress.loss_scale = scale;
             progress.position = position;
             self.save_if(|checkpoint| checkpoint.is_due_after_step(start))?;
             (self.observe)(Event::Step { epoch, seen, loss })?;

@@ -74,3 +74,35 @@ fn reported_losses_do_not_depend_on_the_batch_size() {
         }
     }
 }
+
+#[test]
+fn a_masked_mean_is_reported_over_what_it_counts() -> Result<()> {
+    // A truth of 0 is not known. The rows have from no known truth to three.
+    let truth = |at: usize| if at % 3 < at / 3 % 4 { 1.0 + (at * at % 7) as f32 } else { 0.0 };
+    let truths = Tensor::from_vec(Vec::from_iter((0..33).map(truth)), [11, 3], cpu())?;
+    let data = (Tensor::ones([11, 2], DType::F32, cpu())?, truths);
+    let model = initialized(linear(3).inputs(2), Init::new());
+    let masked = |divisor: fn(&Tensor) -> Result<Tensor>| {
+        Loss::from_fn(move |guesses, truths| {
+            let known = truths.array()?.ne(0.0)?.cast(DType::F32)?;
+            guesses.array()?.sub(truths.array()?)?.square()?.mul(&known)?.sum(..)?.div(&divisor(&known)?)
+        })
+    };
+    let losses = [
+        ("over the known", masked(|known| known.sum(..))),
+        ("over the known, or 1", masked(|known| known.sum(..)?.maximum(1.0))),
+        ("over all", masked(|known| known.ones_like()?.sum(..))),
+    ];
+    for (name, loss) in losses {
+        let whole = f64::from(loss.value(model.predict::<Tensor>(&data.0)?, &data.1)?.item::<f32>()?);
+        for size in [1, 4, 11] {
+            let trainer =
+                Trainer::new(loss.clone(), Optimizer::sgd(0.0)).with_batch_size(size).with_dev_batch_size(size);
+            let epoch = trainer.with_epochs(1).fit(&mut model.clone(), &data, Some(&data))?;
+            for got in [epoch.loss, epoch.dev.unwrap().loss] {
+                assert!((got / whole - 1.0).abs() < 1e-5, "{name} in batches of {size}: {got}, not {whole}");
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,7 +1,10 @@
-use sinew_layers::{Init, UpdateRule, chain, layer_norm, relu, softmax};
-use sinew_ops_core::{DType, Result, Tensor};
+use std::fs;
+use std::time::Duration;
+
+use sinew_layers::{Init, Model, UpdateRule, batch_norm, chain, layer_norm, linear, relu, softmax};
+use sinew_ops_core::{DType, Error, Result, Tensor};
 use sinew_testkit::{address, assert_close, device, noise, values};
-use sinew_train::{CategoricalCrossentropy, L2Distance, Loss, Optimizer, Trainer};
+use sinew_train::{CategoricalCrossentropy, Checkpoint, Event, L2Distance, Loss, Optimizer, Trainer};
 
 use crate::tensor;
 
@@ -86,5 +89,52 @@ fn the_loss_is_f32_and_its_gradient_has_the_dtype_of_the_guesses() -> Result<()>
     let guesses = tensor([[400.0f32]]).cast(DType::F16)?;
     let (loss, gradient): (_, Tensor) = Loss::from(L2Distance::new()).value_and_grad(&guesses, tensor([[0.0f32]]))?;
     assert_eq!((loss.item::<f32>()?, gradient.dtype(), values(&gradient)), (80_000.0, DType::F16, vec![400.0]));
+    Ok(())
+}
+
+/// A model with state, and its data.
+fn regression(dtype: DType) -> Result<(Model, (Tensor, Tensor))> {
+    let x = noise(&[64, 3]).cast(DType::F16)?.cast(DType::F32)?;
+    let mut model = chain((batch_norm(3), linear(3).inputs(3)));
+    model.initialize(Init::new().input(&x))?;
+    model.cast(DType::F16)?;
+    model.cast(dtype)?;
+    Ok((model, (x.cast(dtype)?, x.mul(2.0)?)))
+}
+
+fn weighted_squares(weight: f64) -> Loss {
+    Loss::from_fn(move |guesses, truths| guesses.array()?.sub(truths.array()?)?.square()?.mean(..)?.mul(weight))
+}
+
+#[test]
+fn gradients_outside_the_range_of_f16_train_as_in_f32() -> Result<()> {
+    for weight in [1e-9, 1.0, 1e7] {
+        let trained = |dtype| -> Result<Vec<f64>> {
+            let (mut model, data) = regression(dtype)?;
+            let optimizer = Optimizer::sgd(0.1 / weight).with_grad_clip(0.0).with_averages(false);
+            Trainer::new(weighted_squares(weight), optimizer).with_epochs(3).fit(&mut model, &data, None)?;
+            Ok(model.named_parameters().flat_map(|(_, tensor)| values(tensor)).collect())
+        };
+        let (got, want) = (trained(DType::F16)?, trained(DType::F32)?);
+        assert!(got.iter().zip(&want).all(|(got, want)| (got - want).abs() < 0.01), "{weight}: {got:?}, {want:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_run_in_f16_resumes_to_the_same_bytes() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |name: &str, stop_at: Option<usize>| -> Result<Vec<u8>> {
+        let (mut model, data) = regression(DType::F16)?;
+        let checkpoint = Checkpoint::new(folder.path().join(name)).with_interval(Duration::ZERO).with_resume(true);
+        let trainer = Trainer::new(weighted_squares(1.0), Optimizer::adam(0.05)).with_checkpoint(checkpoint);
+        trainer.with_epochs(3).fit_with(&mut model, &data, None, |event| match event {
+            Event::Step { epoch, .. } if Some(epoch) == stop_at => Err(Error::invalid("stopped")),
+            _ => Ok(()),
+        })?;
+        Ok(fs::read(folder.path().join(name)).unwrap())
+    };
+    assert_eq!(run("stopped", Some(2)).unwrap_err().to_string(), "stopped");
+    assert!(run("stopped", None)? == run("whole", None)?);
     Ok(())
 }
