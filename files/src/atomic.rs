@@ -13,6 +13,15 @@ const DRAFT_SUFFIX: &str = ".partial";
 /// The bytes go to a draft beside the file, which is flushed to the disk and renamed over it. So the file is whole
 /// wherever the process dies, and whoever has the old one open or mapped goes on seeing that.
 pub fn replace_file(path: impl AsRef<Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    replace_file_unbuffered(&path, |draft| {
+        let mut buffered = BufWriter::new(draft);
+        write(&mut buffered)?;
+        buffered.flush().map_err(|source| Error::io(path.as_ref(), source))
+    })
+}
+
+/// [`replace_file`] for a writer that needs the draft itself, to read it back or to seek in it.
+pub fn replace_file_unbuffered(path: impl AsRef<Path>, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let path = path.as_ref();
     let failed = |source| Error::io(path, source);
     let folder = folder_of(path);
@@ -20,12 +29,11 @@ pub fn replace_file(path: impl AsRef<Path>, write: impl FnOnce(&mut dyn Write) -
     prefix.push(format!(".{}-", std::process::id()));
     // A file that `tempfile` opened itself would be readable only by its owner.
     let create = |draft: &Path| File::create_new(draft);
-    let draft =
+    let mut draft =
         tempfile::Builder::new().prefix(&prefix).suffix(DRAFT_SUFFIX).make_in(folder, create).map_err(failed)?;
 
-    let mut buffered = BufWriter::new(draft.as_file());
-    write(&mut buffered)?;
-    buffered.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
+    write(draft.as_file_mut())?;
+    draft.as_file().sync_all().map_err(failed)?;
     draft.into_temp_path().persist(path).map_err(|failure| failed(failure.error))?;
     // This makes the rename last. Not every system can open a folder.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());

@@ -23,34 +23,21 @@
 
 mod archive;
 mod atomic;
-#[doc(hidden)]
-pub mod guard;
+mod buffer;
 mod npy;
 mod raw;
+mod read;
 mod safetensors;
 mod stream;
 
-use std::fs;
-use std::path::Path;
-
 pub use archive::Archive;
-pub use atomic::replace_file;
+pub use atomic::{remove_drafts, replace_file, replace_file_unbuffered, save};
 pub use npy::{from_npy, load_npy, save_npy, to_npy};
+pub use read::{expect_regular, load, load_json, load_regular, utf8};
 #[doc(no_inline)]
 pub use sinew_ops_core::{Device, Error, ErrorKind, Result, Tensor};
 
 pub use self::safetensors::{
-    from_safetensors, load_safetensors, save_safetensors, save_safetensors_with, to_safetensors,
+    from_safetensors, load_safetensors, safetensors_metadata, save_safetensors, save_safetensors_with, to_safetensors,
+    to_safetensors_with,
 };
-// These and the function below are not public API: `sinew-layers` and `sinew-train` build their own files on them.
-#[doc(hidden)]
-pub use self::{
-    atomic::{remove_drafts, save},
-    safetensors::{safetensors_metadata, to_safetensors_with},
-};
-
-/// Reads a file and parses it. An error names the file.
-#[doc(hidden)]
-pub fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    parse(&fs::read(path).map_err(|source| Error::io(path, source))?).map_err(|error| error.within(path.display()))
-}

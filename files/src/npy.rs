@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
-use crate::guard::expect_room;
+use crate::buffer::room_for;
 use crate::stream::Content;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -45,8 +45,9 @@ pub fn from_npy(bytes: &[u8], device: Device) -> Result<Tensor> {
     };
     let mut data = Cow::from(data);
     if description.starts_with('>') {
-        expect_room(data.len())?;
-        data.to_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        let mut swapped = room_for(data.len())?;
+        swapped.extend(data.chunks(dtype.size()).flat_map(|element| element.iter().rev()));
+        data = swapped.into();
     }
     match field("fortran_order")? {
         "False" => Tensor::from_le_bytes(&data, shape, dtype, device),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sinew_ops_core::{Error, Result, Tensor, with_dtype};
 
-use crate::guard::room_for;
+use crate::buffer::room_for;
 use crate::{raw, replace_file};
 
 /// A mapped tensor has no more than this in memory while it is written.

@@ -76,24 +76,3 @@ fn safetensors_keeps_every_dtype_and_refuses_a_cut_file() -> Result<()> {
     }
     Ok(())
 }
-
-#[test]
-fn messagepack_is_measured_to_the_byte() {
-    use sinew_files::guard::check_msgpack;
-    let fixed =
-        [(0xca, 4), (0xcb, 8), (0xcc, 1), (0xcf, 8), (0xd1, 2), (0xd2, 4), (0xd4, 2), (0xd8, 17), (0xa3, 3), (0x81, 2)];
-    let fixed = fixed.map(|(marker, length)| [vec![marker], vec![0; length]].concat());
-    let counted: [&[u8]; 7] = [
-        b"\xc0",
-        b"\xc5\0\x01a",
-        b"\xc7\x01ta",
-        b"\xdb\0\0\0\x01a",
-        b"\xdc\0\x01\x90",
-        b"\xdf\0\0\0\x01kv",
-        b"\x92\x91ab",
-    ];
-    for value in fixed.iter().map(Vec::as_slice).chain(counted) {
-        assert!(check_msgpack(value).is_ok(), "{value:x?}");
-        assert!(check_msgpack(&value[..value.len() - 1]).is_err() && check_msgpack(&[value, &[0]].concat()).is_err());
-    }
-}

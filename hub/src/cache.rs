@@ -13,8 +13,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use sinew_files::replace_file_unbuffered;
 use sinew_ops_core::{Error, Result};
-use tempfile::NamedTempFile;
 
 use crate::http::Metadata;
 use crate::names::{is_hex, is_plain};
@@ -52,7 +52,7 @@ impl Cache {
             return if revision == commit { Ok(()) } else { Err(wrong()) };
         }
         let reference = self.folder.join("refs").join(revision);
-        write_whole(&reference, |to| to.write_all(commit.as_bytes())).map_err(|error| Error::io(reference, error))
+        write_whole(&reference, |to| to.write_all(commit.as_bytes()).map_err(|error| Error::io(&reference, error)))
     }
 
     pub(crate) fn is_absent(&self, commit: &str, file: &str) -> bool {
@@ -90,16 +90,12 @@ impl Cache {
             match lock {
                 Ok(_) => resume(&blob, download)?,
                 // Some network file systems have no locks. There each process keeps to a file of its own.
-                Err(_) => {
-                    let mut partial = temporary_beside(&blob).map_err(|error| Error::io(&blob, error))?;
-                    download(partial.as_file_mut())?;
-                    partial.persist(&blob).map_err(|failure| Error::io(&blob, failure.error))?;
-                }
+                Err(_) => write_whole(&blob, download)?,
             }
         }
         let place = self.path(&metadata.commit, file);
         let from_place = format!("{}blobs/{}", "../".repeat(1 + file.split('/').count()), metadata.etag);
-        link(&blob, &from_place, &place).map_err(|error| Error::io(&place, error))?;
+        link(&blob, &from_place, &place)?;
         Ok(place)
     }
 
@@ -134,13 +130,14 @@ fn resume(blob: &Path, download: impl FnOnce(&mut File) -> Result<()>) -> Result
 }
 
 /// Makes `place` give the content of `blob`, in the cheapest way that the file system allows.
-fn link(blob: &Path, from_place: &str, place: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder_of(place))?;
+fn link(blob: &Path, from_place: &str, place: &Path) -> Result<()> {
+    let failed = |error| Error::io(place, error);
+    fs::create_dir_all(folder_of(place)).map_err(failed)?;
     // The link may be there already: another process was quicker, or it has come back to life with its blob.
     if symlink(from_place, place).is_ok() || place.is_file() || fs::hard_link(blob, place).is_ok() {
         return Ok(());
     }
-    write_whole(place, |to| io::copy(&mut File::open(blob)?, to).map(drop))
+    write_whole(place, |to| File::open(blob).and_then(|mut from| io::copy(&mut from, to)).map(drop).map_err(failed))
 }
 
 #[cfg(unix)]
@@ -153,20 +150,9 @@ fn symlink(_target: &str, _place: &Path) -> io::Result<()> {
 }
 
 /// The file appears only once `write` has succeeded.
-fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let mut partial = temporary_beside(path)?;
-    write(partial.as_file_mut())?;
-    partial.persist(path)?;
-    Ok(())
-}
-
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    fs::create_dir_all(folder_of(path))?;
-    let mut builder = tempfile::Builder::new();
-    // A cache may be shared, so the umask decides who reads it.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    builder.suffix(".incomplete").tempfile_in(folder_of(path))
+fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    fs::create_dir_all(folder_of(path)).map_err(|error| Error::io(path, error))?;
+    replace_file_unbuffered(path, write)
 }
 
 fn open_or_create(path: &Path) -> io::Result<File> {

@@ -40,11 +40,9 @@ pub trait Registered: Any + Send + Sized {
 )]
 pub trait Argument: Sized {
     /// What the value must be, such as "a number".
-    #[doc(hidden)]
     fn expected() -> String;
 
     /// Reads the value, building any function that it names.
-    #[doc(hidden)]
     fn read(slot: &Slot) -> Result<Self>;
 }
 

@@ -1,4 +1,4 @@
-//! Registered functions, and the macro that writes them. Only the macro is public API.
+//! Registered functions, and the macro that writes them.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -62,7 +62,7 @@ macro_rules! register {
 
 type Body = Arc<dyn Fn(&Call) -> Result<Box<dyn Any + Send>> + Send + Sync>;
 
-/// A function that configs can name.
+/// A function that configs can name. [`register!`] builds one from a signature and a body.
 #[derive(Clone)]
 pub struct Function {
     pub(crate) table: &'static str,
@@ -73,7 +73,8 @@ pub struct Function {
 }
 
 impl Function {
-    /// Used by [`register!`].
+    /// The function `name` in a [`table`](Registered::TABLE). `doc` is the lines of its summary, and `body` ends in
+    /// [`Call::run`].
     pub fn new(table: &'static str, name: &str, doc: &[&str], parameters: Vec<Parameter>, body: Body) -> Self {
         let summary = doc.iter().map(|line| line.trim()).collect::<Vec<_>>().join(" ");
         Self { table, name: name.to_owned(), summary, parameters, body }
@@ -89,7 +90,7 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// Used by [`register!`]. `default` holds the default's text, if there is one.
+    /// An argument of type `T`. `default` holds its default as a config writes it, if it has one.
     pub fn new<T: Argument>(name: &'static str, default: &[&str]) -> Self {
         Self { name: unraw(name), expected: T::expected, default: default.first().map(|text| literal(text)) }
     }
@@ -103,13 +104,13 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// Used by [`register!`].
+    /// The argument of this name, built if it names a function.
     pub fn named<T: Argument>(&self, name: &str) -> Result<T> {
         let name = unraw(name);
         self.builder.read(join(self.path, name), self.section.get(name).unwrap_or(&Json::Null))
     }
 
-    /// Used by [`register!`]. Positional arguments are a list, or subsections in the order written.
+    /// The `*` arguments: a list, or subsections in the order written.
     pub fn positional<T: Argument>(&self) -> Result<Vec<T>> {
         let path = join(self.path, POSITIONAL);
         match self.section.get(POSITIONAL) {
@@ -121,7 +122,7 @@ impl Call<'_> {
         }
     }
 
-    /// Used by [`register!`].
+    /// The result of `body`, or its error with the section's file and line.
     pub fn run<T: Registered>(&self, body: impl FnOnce() -> Result<T>) -> Result<Box<dyn Any + Send>> {
         match body() {
             Ok(built) => Ok(Box::new(built)),

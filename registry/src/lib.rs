@@ -44,8 +44,6 @@ mod size;
 pub use argument::{Argument, Registered, Serde};
 pub use config::Config;
 pub use device::device;
-// Not public API: `register!` expands to these.
-#[doc(hidden)]
 pub use function::{Call, Function, Parameter};
 pub use registry::Registry;
 pub use resolve::Resolved;

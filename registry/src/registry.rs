@@ -20,7 +20,7 @@ impl Registry {
         registry
     }
 
-    #[doc(hidden)]
+    /// Adds a function, replacing any of the same table and name. [`register!`](crate::register) writes this call.
     pub fn add(&mut self, function: Function) {
         self.tables.entry(function.table).or_default().insert(function.name.clone(), function);
     }

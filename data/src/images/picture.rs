@@ -3,19 +3,15 @@
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::Path;
-use std::sync::Mutex;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Pixel, RgbImage};
-use sinew_files::guard::expect_room;
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader, Pixel, RgbImage};
 use sinew_ops_core::{Error, Result};
 
 /// The most pixels in a picture: 2²⁷, about 134 million.
 pub const MAX_PIXELS: u64 = 1 << 27;
 const MAX_SIDE: u64 = 1 << 20;
 const MAX_FILE_BYTES: u64 = 512 << 20;
-/// Pictures that take more than this to decode go one at a time, so that threads don't count on the same memory.
-const LARGE_BYTES: u64 = 256 << 20;
 
 /// An upright picture with eight bits of red, green and blue.
 ///
@@ -87,24 +83,47 @@ fn decode(bytes: &[u8]) -> Result<Picture> {
         }
         Err(_) => return Err(Error::invalid("this is not a PNG or JPEG image")),
     };
-    let broken = |error: ImageError| Error::invalid(format!("the image is broken: {}", error.to_string().trim_end()));
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(broken)?;
     let (width, height) = decoder.dimensions();
     check_size([height.into(), width.into()])?;
     if format == ImageFormat::Jpeg && !has_end(bytes) {
         return Err(Error::invalid("the image is broken: the file is cut short"));
     }
-    // The decoder aborts if memory runs out. Beside its own pixels come a progressive JPEG's coefficients, or two copies.
-    let per_pixel = if format == ImageFormat::Jpeg { 8 } else { 6 };
-    let needed = decoder.total_bytes() + per_pixel * u64::from(width) * u64::from(height);
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = (needed > LARGE_BYTES).then(|| TURN.lock());
-    expect_room(usize::try_from(needed).unwrap_or(usize::MAX))?;
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let mut image = DynamicImage::from(into_rgb(DynamicImage::from_decoder(decoder).map_err(broken)?));
+    let mut image = DynamicImage::from(into_rgb(pixels(decoder)?));
     image.apply_orientation(orientation);
     let size = [image.height() as usize, image.width() as usize];
     Picture::from_rgb(image.into_bytes(), size)
+}
+
+fn broken(error: ImageError) -> Error {
+    Error::invalid(format!("the image is broken: {}", error.to_string().trim_end()))
+}
+
+/// The image with eight bits to a channel. `DynamicImage::from_decoder` would abort if memory ran out.
+fn pixels(decoder: impl ImageDecoder) -> Result<DynamicImage> {
+    let (width, height) = decoder.dimensions();
+    let colour = decoder.color_type();
+    let length = usize::try_from(decoder.total_bytes()).unwrap_or(usize::MAX);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length).map_err(|_| Error::out_of_memory("cpu", length))?;
+    bytes.resize(length, 0);
+    decoder.read_image(&mut bytes).map_err(broken)?;
+    if colour.bytes_per_pixel() == 2 * colour.channel_count() {
+        for at in 0..length / 2 {
+            let wide = u16::from_ne_bytes([bytes[2 * at], bytes[2 * at + 1]]);
+            bytes[at] = ((u32::from(wide) + 128) / 257) as u8;
+        }
+        bytes.truncate(length / 2);
+        bytes.shrink_to_fit();
+    }
+    let image = match colour.channel_count() {
+        1 => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageLuma8),
+        2 => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageLumaA8),
+        3 => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageRgb8),
+        _ => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageRgba8),
+    };
+    Ok(image.expect("the decoder asked for the bytes of this many pixels"))
 }
 
 /// Dropping the transparency, as timm does, would leave nothing of a sketch or an icon but a plain rectangle.

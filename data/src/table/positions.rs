@@ -1,9 +1,9 @@
 //! Matches a later file's columns by position, and looks in its first rows for signs that they have moved.
 
-use super::columns::describe;
+use super::columns::{Columns, describe};
 use super::header::even_step;
 use super::names::is_label_name;
-use super::number::{Numbers, is_missing, rough_value};
+use super::number::{Numbers, is_missing, is_number, rough_value};
 use super::range::Range;
 use super::sheet::Sheet;
 use super::{Target, Trained, quoted};
@@ -29,7 +29,8 @@ impl<'a> Positions<'a> {
         for column in &sheet.options.ignore {
             is_kept[sheet.position(column, "--ignore")?] = false;
         }
-        let kept = (0..sheet.width()).filter(|&at| is_kept[at]).collect();
+        let mut kept: Vec<_> = (0..sheet.width()).filter(|&at| is_kept[at]).collect();
+        leave_out_notes(&mut kept, sheet, trained.columns);
         Ok(Self { sheet, trained, kept, numbers: sheet.numbers() })
     }
 
@@ -246,6 +247,19 @@ impl<'a> Positions<'a> {
             _ => !is_missing(cell),
         };
         rows.iter().map(|row| row.cell(at)).filter(is_outside).count()
+    }
+}
+
+/// Text is never an input. So where a header names the label, and the columns of text beside it are all that the file
+/// has too many, those are notes.
+fn leave_out_notes(kept: &mut Vec<usize>, sheet: &Sheet, columns: &Columns) {
+    let Some(names) = &sheet.names else { return };
+    let is_note = |at: usize| !is_label_name(&names[at]) && sheet.sample().iter().all(|row| !is_number(row.cell(at)));
+    let others: Vec<_> = kept.iter().copied().filter(|&at| !is_note(at)).collect();
+    // Columns that training ignored may hold text too, and could not be told from notes.
+    let is_whole = others.len() == columns.count() && columns.count() == columns.input_count() + 1;
+    if is_whole && sheet.options.label.is_none() && is_label_name(&names[others[columns.label()]]) {
+        *kept = others;
     }
 }
 

@@ -1,5 +1,7 @@
 //! The features of a word. Saved models depend on every detail here, so add a feature rather than change one.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::classes::nfc;
@@ -38,6 +40,16 @@ impl Feature {
             Self::Shape => hash(&shape(word)),
         }
     }
+}
+
+/// The word with the quotes, dashes and ellipses of a word processor as they are typed.
+pub fn plain_punctuation(word: &str) -> Cow<'_, str> {
+    const TYPED: [(&[char], &str); 4] =
+        [(&['‘', '’', '‚'], "'"), (&['“', '”', '„'], "\""), (&['‐', '‑', '–', '—'], "-"), (&['…'], "...")];
+    if word.is_ascii() {
+        return word.into();
+    }
+    TYPED.iter().fold(word.to_owned(), |word, &(typeset, typed)| word.replace(typeset, typed)).into()
 }
 
 fn shape(word: &str) -> String {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use self::conllu::Conllu;
 pub use self::conllu::TagColumn;
-pub use self::features::Feature;
+pub use self::features::{Feature, plain_punctuation};
 use crate::json::next_record;
 use crate::lines::{Line, Lines};
 use crate::source::format_of_line;

@@ -36,6 +36,16 @@ impl Model {
 }
 
 #[test]
+fn notes_beside_a_named_label_are_left_out_though_training_had_no_header() {
+    let model = Model::classifier("1,20,cat\n3,40,dog");
+    for text in ["a,b,label,note\n1,20,cat,checked", "name,a,b,label\nTom,1,20,cat"] {
+        assert_eq!(model.read(text, "", true), "[1.0, 20.0] cat");
+    }
+    // A third number could be either input.
+    assert_has(&model.predict("a,b,label,c\n1,20,cat,2", ""), &["expected 3 columns", "--ignore"]);
+}
+
+#[test]
 fn columns_are_matched_by_name_or_position() {
     let model = Model::trained("id,a,y,b\nfirst,1,3,2", "ignore=0", Target::Number);
     let cases = [

@@ -7,13 +7,11 @@ use serde_json::Value as Json;
 use sinew_ops_core::{Error, Result};
 
 use super::{Archive, Shard};
-use crate::guard::{expect_regular, load_json};
 use crate::safetensors::within;
-
-const MAX_INDEX_BYTES: u64 = 64 << 20;
+use crate::{expect_regular, load_json};
 
 pub(super) fn open(path: PathBuf) -> Result<Archive> {
-    let listed = load_json(&path, MAX_INDEX_BYTES, read_weight_map)?;
+    let listed = load_json(&path, read_weight_map)?;
     let refuse = |name: &str, problem: String| within(Error::invalid(problem), name).within(path.display());
     let files = Vec::from_iter(BTreeSet::from_iter(listed.values()));
     let mut shards = Vec::new();

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use sinew_ops_core::{Device, Error, Result, Tensor};
 
 use self::shard::Shard;
-use crate::guard::expect_regular;
+use crate::expect_regular;
 
 const SINGLE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";

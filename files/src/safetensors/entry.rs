@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sinew_ops_core::{DType, Device, Result, Tensor, with_dtype};
 
-use crate::guard::zeros;
+use crate::buffer::zeros;
 use crate::raw;
 
 pub(crate) struct Entry<'a> {

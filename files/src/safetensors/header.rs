@@ -9,7 +9,7 @@ use safetensors::{Dtype, SafeTensorError};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
 use super::{Entry, within};
-use crate::guard::{expect_room_for_json, zeros};
+use crate::buffer::zeros;
 use crate::stream::{Content, byte_count};
 
 /// The format's own limit.
@@ -52,7 +52,6 @@ impl Header {
         }
         let mut text = zeros(declared as usize)?;
         file.read_exact(&mut text).map_err(Error::invalid)?;
-        expect_room_for_json(&text)?;
         let table: Metadata =
             serde_json::from_slice(&text).map_err(|error| not_whole(format!("its header: {error}")))?;
         if table.data_len() as u64 != rest - declared {

@@ -38,8 +38,7 @@ impl Model {
         model
     }
 
-    /// Not public API: `sinew-quant` builds its layers' attributes into their weights, so none can be set afterwards.
-    #[doc(hidden)]
+    /// Makes setting any attribute an error, for a layer that has built its attributes into its weights.
     #[must_use]
     pub fn with_fixed_attrs(self) -> Self {
         self.reading(&[])

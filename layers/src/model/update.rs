@@ -87,7 +87,6 @@ impl Model {
     }
 
     /// A number by which an optimizer knows its model. It is given at the first call, and later clones share it.
-    #[doc(hidden)]
     pub fn lineage(&mut self) -> u64 {
         *self.lineage.get_or_insert_with(unique_number)
     }

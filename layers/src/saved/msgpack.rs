@@ -29,8 +29,11 @@ fn unsupported(dtype: impl std::fmt::Debug) -> Error {
 
 /// Borrows from `bytes`, so a length in a damaged file can never cause a large allocation.
 pub(super) fn decode(mut bytes: &[u8]) -> Result<ValueRef<'_>> {
-    sinew_files::guard::check_msgpack(bytes)?;
-    rmpv::decode::read_value_ref_with_max_depth(&mut bytes, MAX_DEPTH).map_err(Error::invalid)
+    let value = rmpv::decode::read_value_ref_with_max_depth(&mut bytes, MAX_DEPTH).map_err(|error| match error {
+        rmpv::decode::Error::DepthLimitExceeded => Error::invalid(error),
+        _ => Error::invalid("cut short, or not MessagePack"),
+    })?;
+    if bytes.is_empty() { Ok(value) } else { Err(Error::invalid(format!("{} bytes follow its end", bytes.len()))) }
 }
 
 pub(super) fn encode(value: &Owned) -> Result<Vec<u8>> {

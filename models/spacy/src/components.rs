@@ -4,16 +4,14 @@ use std::path::Path;
 
 use sinew_layers::{Model, Value};
 use sinew_ops_core::{Error, Result, Tensor};
-use sinew_registry::files::guard::load_at_most;
+use sinew_registry::files::load_regular;
 use sinew_registry::{Config, Registry};
 
-use crate::architectures::Input;
+use crate::Document;
+use crate::architectures::{Architecture, Input, register};
 use crate::ner::{Reader, Recognizer};
-use crate::pipeline::Part;
+use crate::part::Part;
 use crate::tagger::Tagger;
-use crate::{Architecture, Document, register};
-
-const MAX_MODEL_BYTES: u64 = 2 << 30;
 
 #[derive(Default)]
 pub(crate) struct Components {
@@ -94,7 +92,7 @@ impl Loader<'_> {
     fn component(&mut self, name: &str) -> Result<(Source, Model)> {
         let section = format!("components.{name}.model");
         let Architecture { mut model, input } = self.registry.build(self.config, &section)?;
-        load_at_most(&self.folder.join(name).join("model"), MAX_MODEL_BYTES, |bytes| model.load_thinc_bytes(bytes))?;
+        load_regular(&self.folder.join(name).join("model"), |bytes| model.load_thinc_bytes(bytes))?;
         match input {
             Input::Features { reach } => {
                 self.loaded.reach = self.loaded.reach.max(reach);

@@ -21,6 +21,7 @@ mod components;
 mod document;
 mod msgpack;
 mod ner;
+mod part;
 mod pattern;
 mod pipeline;
 mod tagger;

@@ -4,16 +4,14 @@ use std::path::Path;
 
 use rmpv::Value;
 use sinew_ops_core::{Error, Result};
-use sinew_registry::files::guard::{check_msgpack, load_at_most};
-
-/// The most bytes in a file that holds no parameters.
-pub(crate) const MAX_BYTES: u64 = 128 << 20;
+use sinew_registry::files::load_regular;
 
 /// Reads the file at `path` and passes its value to `parse`. Errors name the file.
 pub(crate) fn read<T>(path: &Path, parse: impl FnOnce(&Value) -> Result<T>) -> Result<T> {
-    load_at_most(path, MAX_BYTES, |mut bytes| {
-        check_msgpack(bytes)?;
-        parse(&rmpv::decode::read_value(&mut bytes).map_err(Error::invalid)?)
+    load_regular(path, |mut bytes| match rmpv::decode::read_value(&mut bytes) {
+        Ok(value) if bytes.is_empty() => parse(&value),
+        Ok(_) => Err(Error::invalid(format_args!("{} bytes follow its end", bytes.len()))),
+        Err(error) => Err(Error::invalid(format_args!("cut short, or not MessagePack: {error}"))),
     })
 }
 

@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 use std::fmt::{self, Debug};
-use std::ops::Range;
 use std::path::Path;
 
 use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cpu::toolkit::for_each;
 use sinew_ops_cpu::{cpu, threads};
 use sinew_registry::Config;
-use sinew_registry::files::guard::expect_regular;
+use sinew_registry::files::expect_regular;
 
 use crate::Document;
 use crate::components::Components;
 use crate::ner::Reader;
+use crate::part::Part;
 use crate::tokenizer::Tokenizer;
 use crate::vocabulary::{ATTRIBUTES, Norms, features};
 
@@ -34,14 +34,6 @@ pub struct Pipeline {
     tokenizer: Tokenizer,
     norms: Norms,
     components: Components,
-}
-
-/// Some tokens of one document.
-pub(crate) struct Part {
-    pub(crate) document: usize,
-    pub(crate) tokens: Range<usize>,
-    /// The row of the first token in the models' outputs, which also have rows for the context around each part.
-    pub(crate) first_row: usize,
 }
 
 impl Pipeline {

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use sinew_layers::{Model, Value};
 use sinew_ops_core::{Error, Result, Tensor};
-use sinew_registry::files::guard::load_json;
+use sinew_registry::files::load_json;
 
 use crate::Document;
-use crate::msgpack::MAX_BYTES;
-use crate::pipeline::Part;
+use crate::part::Part;
 
 pub(crate) struct Tagger {
     model: Model,
@@ -24,8 +23,7 @@ impl Tagger {
             labels: Vec<String>,
         }
         let path = folder.join("cfg");
-        let Settings { labels } =
-            load_json(&path, MAX_BYTES, |text| serde_json::from_slice(text).map_err(Error::invalid))?;
+        let Settings { labels } = load_json(&path, |text| serde_json::from_slice(text).map_err(Error::invalid))?;
         let scores = model.output_layer().dim("nO").map_err(|error| error.within(folder.display()))?;
         if labels.len() != scores {
             let problem = format_args!("there are {} labels, but the model gives {scores} scores", labels.len());

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use sinew_files::guard::load_json;
+use sinew_files::load_json;
 use sinew_registry::layers::ResNet;
 use sinew_registry::{Error, Json, Result};
 
 use crate::Preprocessing;
 
 pub(crate) const CONFIG: &str = "config.json";
-const MAX_CONFIG_BYTES: u64 = 16 << 20;
 const MAX_CLASSES: usize = 1 << 20;
 
 const IMAGENET: &str = include_str!("../data/imagenet-labels.txt");
@@ -49,7 +48,7 @@ struct WithArguments {
 
 impl Card {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        load_json(path, MAX_CONFIG_BYTES, Self::parse)
+        load_json(path, Self::parse)
     }
 
     fn parse(text: &[u8]) -> Result<Self> {

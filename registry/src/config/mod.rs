@@ -64,7 +64,7 @@ impl Config {
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::io(path, error))?;
-        let text = if bytes.len() > MAX_BYTES { Err(too_large()) } else { sinew_files::guard::utf8(&bytes) };
+        let text = if bytes.len() > MAX_BYTES { Err(too_large()) } else { sinew_files::utf8(&bytes) };
         let text = text.map_err(|error| error.within(path.display()))?;
         Self::from_source(text, Source { file: Some(path.display().to_string()), ..Source::default() }, overrides)
     }
@@ -77,8 +77,6 @@ impl Config {
             source.forget(path);
         }
         let sections = interpolate::interpolate(&tree, &source)?;
-        let room = sinew_files::guard::expect_room(sections.values().map(footprint).sum());
-        room.map_err(|error| source.locate("", error))?;
         Ok(Self { sections, source })
     }
 
@@ -231,15 +229,6 @@ pub(crate) fn excerpt(value: &Json) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
-    }
-}
-
-/// About the bytes that a value will take in the copies that are made of it, with a function's defaults filled in.
-fn footprint(value: &Json) -> usize {
-    match value {
-        Json::Object(table) => 4096 + table.values().map(footprint).sum::<usize>(),
-        Json::Array(items) => 512 + items.iter().map(footprint).sum::<usize>(),
-        _ => 512,
     }
 }
 

@@ -1,12 +1,13 @@
 //! A model in a folder, with all that it takes to load it.
 
 mod folder;
+mod sync;
 
 use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use sinew_files::guard::{expect_regular, load_json};
+use sinew_files::{expect_regular, load_json};
 use sinew_layers::Model;
 use sinew_ops_core::Device;
 
@@ -18,7 +19,6 @@ const PARAMETERS: &str = "model.safetensors";
 const META: &str = "meta.json";
 
 const FORMAT_VERSION: u64 = 2;
-const MAX_META_BYTES: u64 = 64 << 20;
 
 /// A trained model with the config that builds it, as kept in a folder.
 ///
@@ -89,8 +89,8 @@ impl SavedModel {
     /// Saves into a folder, which is created if need be. A model that is there is replaced whole or not at all. A
     /// file that sinew did not write is never changed: if one is in the way, that is an error.
     ///
-    /// The model is first loaded back in memory with `registry`. So one that has come to differ from its config is
-    /// refused now, while you still have it.
+    /// The saved config is [brought up to date](Self::sync_config) with the layers, and the model is first loaded back
+    /// in memory with `registry`. So one that would not load is refused now, while you still have it.
     pub fn save(&self, folder: impl AsRef<Path>, registry: &Registry) -> Result<()> {
         self.save_with(folder, registry, &[])
     }
@@ -101,17 +101,14 @@ impl SavedModel {
         let (labels, preprocessing) = (self.labels.clone(), self.preprocessing.clone());
         let meta = Meta { format_version: FORMAT_VERSION, labels, preprocessing, files: names };
         let meta_text = serde_json::to_string_pretty(&meta).map_err(Error::invalid)? + "\n";
-        if meta_text.len() as u64 > MAX_META_BYTES {
-            let limit = MAX_META_BYTES >> 20;
-            return Err(Error::invalid(format!("the labels and preprocessing are past the limit of {limit} MiB")));
-        }
-        let config = self.config.only("model").to_string();
-        let load_back = || {
+        let load_back = || -> Result<String> {
+            let config = self.synced_config(registry)?.only("model").to_string();
             let mut rebuilt: Model = registry.build(&config.parse()?, "model")?;
             rebuilt.to_device(self.model.device())?;
-            rebuilt.load_from(&self.model)
+            rebuilt.load_from(&self.model).map(|()| config)
         };
-        load_back().map_err(|error| error.within("not saved, since the model would not load with its config"))?;
+        let config =
+            load_back().map_err(|error| error.within("not saved, since the model would not load with its config"))?;
         let own = [(CONFIG, config.as_bytes()), (META, meta_text.as_bytes())];
 
         let folder = Folder::for_writing(folder.as_ref())?;
@@ -125,6 +122,26 @@ impl SavedModel {
             let _ = fs::remove_file(folder.path.join(stale));
         }
         Ok(())
+    }
+
+    /// Rewrites the sections of the config whose layers were [replaced](Model::replace) or changed, such as a new head.
+    ///
+    /// It writes those of dense layers, norms, dropout, activations and chains of them. Any other layer that differs
+    /// from its section is an error, and so is a new number of outputs that the `labels` don't have.
+    pub fn sync_config(&mut self, registry: &Registry) -> Result<()> {
+        self.config = self.synced_config(registry)?;
+        Ok(())
+    }
+
+    fn synced_config(&self, registry: &Registry) -> Result<Config> {
+        let config = registry.synced(&self.config, &self.model)?;
+        let labels = self.labels.len();
+        match self.model.output_layer().maybe_dim("nO") {
+            Some(outputs) if labels > 0 && outputs != labels && config != self.config => {
+                Err(Error::invalid(format!("the model has {outputs} outputs but {labels} labels; set `labels` too")))
+            }
+            _ => Ok(config),
+        }
     }
 
     /// Fails now if a save into `folder`, with extra files of these names, would be refused. Call it before training.
@@ -143,7 +160,7 @@ impl SavedModel {
 
 impl Meta {
     fn read(path: &Path) -> Result<Self> {
-        load_json(path, MAX_META_BYTES, |text| {
+        load_json(path, |text| {
             let json: Json = serde_json::from_slice(text).map_err(Error::invalid)?;
             match json.get("format_version") {
                 Some(version) if !(1..=FORMAT_VERSION).any(|known| *version == known) => Err(Error::invalid(format!(

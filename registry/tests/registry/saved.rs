@@ -166,12 +166,7 @@ fn a_save_removes_nothing_outside_the_folder_whatever_its_list_of_files_says() {
 
 #[test]
 fn a_model_that_would_not_load_is_not_saved() {
-    let cases = [
-        ("[model]\n@layers = \"Relu.v1\"", "relu"),
-        ("[model]\n@layers = \"Linear.v1\"\nnO = 3", "nO"),
-        ("[model]\n@layers = \"Mine.v1\"", "Mine.v1"),
-        ("[training]\nseed = 1", "model"),
-    ];
+    let cases = [("[model]\n@layers = \"Mine.v1\"", "Mine.v1"), ("[training]\nseed = 1", "model")];
     let folder = tempfile::tempdir().unwrap();
     saved(1.0).save(&folder, &Registry::new()).unwrap();
     for (config, cause) in cases {
@@ -182,4 +177,64 @@ fn a_model_that_would_not_load_is_not_saved() {
         assert!(reason.is_some_and(|reason| reason.contains(cause)), "{error}");
         assert_eq!(load(folder.path()).unwrap(), 1.0);
     }
+}
+
+/// A trunk and a head of 3 outputs, as a config builds them.
+fn with_head() -> Result<(SavedModel, Tensor)> {
+    let config: Config = "[model]\n@layers = chain.v1\n[model.*.trunk]\n@layers = Relu.v1\nnO = 4\ndropout = 0.1\n\
+                          [model.*.head]\n@layers = Linear.v1\nnO = 3"
+        .parse()?;
+    let x = Tensor::new([[1.0f32, -2.0], [0.5, 3.0]], cpu())?;
+    let mut model: Model = Registry::new().build(&config, "model")?;
+    model.initialize(Init::new().input(&x))?;
+    Ok((SavedModel::new(Registry::new().fill(&config)?, model), x))
+}
+
+#[test]
+fn a_model_whose_head_was_replaced_is_saved_with_a_config_that_builds_it() -> Result<()> {
+    use sinew_registry::layers::*;
+    let dense =
+        [linear, sigmoid, relu, gelu, mish, swish, dish, hard_swish, hard_swish_mobilenet, hard_sigmoid, hard_tanh];
+    let others: [Model; 7] = [
+        softmax(5).into(),
+        softmax(5).temperature(2.0).normalize_outputs(false).into(),
+        relu_k(5, 0.25).into(),
+        maxout(5, 2).dropout(0.3).normalize(true).into(),
+        chain((dropout(0.4), residual(gelu(4)), batch_norm(None), linear(5), softmax_activation())),
+        chain((flatten(), layer_norm_with(None, 0.1), with_array(linear(5)), sigmoid_activation())),
+        noop(),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    for head in dense.map(|layer| Model::from(layer(Some(5)))).into_iter().chain(others) {
+        let (mut saved, x) = with_head()?;
+        saved.model.replace("head", head)?;
+        saved.model.initialize(Init::new().input(&x))?;
+        for (_, weights, _) in saved.model.parameters_mut() {
+            *weights = sinew_testkit::noise(weights.shape()).to_device(cpu())?;
+        }
+        saved.save(&folder, &Registry::new())?;
+
+        let loaded = SavedModel::load(&folder, &Registry::new(), cpu())?;
+        let [got, want] = [&loaded, &saved].map(|it| it.model.predict::<Tensor>(&x).unwrap().to_vec::<f32>().unwrap());
+        assert_eq!(got, want, "{}", loaded.config);
+        assert_eq!(loaded.config.get("model.*.trunk"), saved.config.get("model.*.trunk"));
+        assert_eq!(loaded.model.at("head")?.name(), saved.model.at("head")?.name());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_new_head_needs_its_labels_and_a_function_that_builds_it() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut saved, x) = with_head()?;
+    saved.labels = ["a", "b", "c"].map(String::from).into();
+    let own = Model::from_fn("mine", |x, _| Ok(x.clone()));
+    for (head, cause) in [(layers::linear(5).into(), "5 outputs but 3 labels"), (own, "found mine; put that layer in")]
+    {
+        saved.model.replace("head", head)?;
+        saved.model.initialize(Init::new().input(&x))?;
+        let error = saved.save(&folder, &Registry::new()).unwrap_err().to_string();
+        assert!(error.starts_with("not saved") && error.contains(cause), "{error}");
+    }
+    Ok(())
 }

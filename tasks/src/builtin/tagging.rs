@@ -18,6 +18,9 @@ pub(super) struct Tagging {
     tags: TagColumn,
     /// With none, the model is given the words as strings.
     features: Vec<Feature>,
+    /// Whether features are those of words with plain punctuation. The first release's models learnt them as written.
+    #[serde(default)]
+    plain_punctuation: bool,
     #[serde(skip)]
     is_from_json: bool,
 }
@@ -39,6 +42,7 @@ impl Task for Tagging {
         }
         self.tags = settings.get::<Serde<Option<_>>>("data.label")?.0.unwrap_or_default();
         self.features = settings.get::<Serde<_>>("data.features")?.0;
+        self.plain_punctuation = true;
         let mut sentences = text::read_sentences(source, Some(self.tags))?.read_all()?;
         sentences.retain(|sentence| !sentence.classes().is_empty());
         Ok(sentences)
@@ -53,8 +57,11 @@ impl Task for Tagging {
         if self.features.is_empty() {
             return Ok(Vec::from_iter(sentences.iter().map(|words| &words[..])).into());
         }
-        let words = sentences.iter().flat_map(|words| words.iter());
-        let ids: Vec<_> = words.flat_map(|word| self.features.iter().map(|feature| feature.id(word))).collect();
+        let mut ids = Vec::new();
+        for word in sentences.iter().flat_map(|words| words.iter()) {
+            let word = if self.plain_punctuation { text::plain_punctuation(word) } else { word.into() };
+            ids.extend(self.features.iter().map(|feature| feature.id(&word)));
+        }
         let shape = [ids.len() / self.features.len(), self.features.len()];
         let lengths: Vec<_> = sentences.iter().map(|words| words.len()).collect();
         Ok(Tensor::from_vec(ids, shape, device)?.split(lengths, 0)?.into())

@@ -50,7 +50,7 @@ impl Pipeline {
             return Self::open_spacy(source, environment.device);
         }
         let saved = Self::saved_model(source, environment)?;
-        Self::from_saved(saved, environment).map_err(|error| error.within(source.display()))
+        Network::restore(saved, &environment.registry).map(Self::from).map_err(|error| error.within(source.display()))
     }
 
     /// The layers and labels at `source`, which need not have a task.
@@ -58,9 +58,16 @@ impl Pipeline {
         network::load(source.as_ref(), environment)
     }
 
-    /// A pipeline from a [saved model](Self::saved_model), which may have been changed since.
-    pub fn from_saved(saved: SavedModel, environment: &Environment) -> Result<Self> {
+    /// A pipeline from a [saved model](Self::saved_model), which may have been changed since, as by a new head.
+    pub fn from_saved(mut saved: SavedModel, environment: &Environment) -> Result<Self> {
+        saved.sync_config(&environment.registry)?;
         Network::restore(saved, &environment.registry).map(Self::from)
+    }
+
+    /// A pipeline from a timm model, which may have been given a new head and labels.
+    #[cfg(feature = "images")]
+    pub fn from_timm(pretrained: sinew_timm::Pretrained, environment: &Environment) -> Result<Self> {
+        Self::from_saved(network::of_timm(pretrained, environment)?, environment)
     }
 
     #[cfg(feature = "spacy")]

@@ -110,13 +110,17 @@ pub(super) fn load(source: &Path, environment: &Environment) -> Result<SavedMode
     #[cfg(feature = "images")]
     if sinew_timm::Pretrained::is_source(source) {
         let pretrained = sinew_timm::Pretrained::load(source, environment.hub(), environment.device)?;
-        let mut saved = SavedModel::new(environment.registry.fill(&pretrained.config)?, pretrained.model);
-        saved.labels = pretrained.labels;
-        saved.preprocessing =
-            json!(SavedTask { task: json!({"@tasks": IMAGES}), state: json!(pretrained.preprocessing) });
-        return Ok(saved);
+        return of_timm(pretrained, environment);
     }
     SavedModel::load(source, &environment.registry, environment.device)
+}
+
+#[cfg(feature = "images")]
+pub(super) fn of_timm(pretrained: sinew_timm::Pretrained, environment: &Environment) -> Result<SavedModel> {
+    let mut saved = SavedModel::new(environment.registry.fill(&pretrained.config)?, pretrained.model);
+    saved.labels = pretrained.labels;
+    saved.preprocessing = json!(SavedTask { task: json!({"@tasks": IMAGES}), state: json!(pretrained.preprocessing) });
+    Ok(saved)
 }
 
 /// Either sign is enough, so that a pipeline that lacks a file is told so.

@@ -35,7 +35,12 @@ pub(super) fn run_id(values: &Values) -> u64 {
 /// What a checkpoint keeps, and a resumed run must share.
 pub(super) fn for_checkpoint(mut values: Values, first_release: Option<Values>) -> Values {
     values.retain(|key, _| !ENDS.contains(&key.as_str()));
-    let Some(mut recorded) = first_release else { return values };
+    let Some(mut recorded) = first_release else {
+        values.iter_mut().filter(|(key, value)| names_a_source(key, value)).for_each(|(_, value)| {
+            *value = format!("a value with the hash {:016x}", hash64a(value.as_bytes(), 0));
+        });
+        return values;
+    };
     // Its checkpoints record fewer settings, and left the label and the header to defaults that may be errors today.
     // The fingerprints of the data and the layers vouch for all of those.
     for (key, value) in &mut recorded {
@@ -45,6 +50,11 @@ pub(super) fn for_checkpoint(mut values: Values, first_release: Option<Values>) 
         }
     }
     recorded
+}
+
+/// A pretrained layer's `source` may be a local path or a private name. A list of layers is one value.
+fn names_a_source(key: &str, value: &str) -> bool {
+    key.starts_with("model.") && (key.ends_with(".source") || value.contains("\"source\":"))
 }
 
 /// The settings of the checkpoint that is being resumed, if the first release wrote it. The run then keeps the split

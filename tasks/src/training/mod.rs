@@ -73,6 +73,11 @@ impl Training {
         let (task, mut corpus) = read(&mut settings, &model)?;
         let loss = choose::loss(&settings, !corpus.classes.is_empty())?;
         initialize::initialize(&mut model, &*task, &mut corpus, &settings)?;
+        // A checkpoint describes the layers, and one of the first release has their sources to compare.
+        #[cfg(feature = "images")]
+        if first_release.is_none() {
+            sinew_timm::forget_sources(&mut settings.config().clone(), &mut model)?;
+        }
         if settings.get("training.quantization_aware")? {
             model = quantization_aware(&model)?;
         }

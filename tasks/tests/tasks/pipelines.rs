@@ -66,3 +66,14 @@ fn an_empty_sentence_has_no_tags() -> Result<()> {
     assert!(tagger.tag("")?.tags.is_empty());
     Ok(())
 }
+
+#[test]
+fn typeset_punctuation_is_tagged_as_it_is_typed() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    Training::new(settings("tagger", ""), None)?.fit()?.pipeline.save(folder.path())?;
+    let tagger = Pipeline::open(folder.path())?;
+    let typeset = tagger.tag("“ it’s ” – ‘we’ — the … walk")?;
+    assert_eq!(typeset.tags, tagger.tag("\" it's \" - 'we' - the ... walk")?.tags);
+    assert_eq!(typeset.words[1], "it’s");
+    Ok(())
+}

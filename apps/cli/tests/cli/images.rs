@@ -3,6 +3,10 @@
 use std::fs::{self, File};
 
 use image::RgbImage;
+use sinew_registry::prelude::*;
+use sinew_tasks::data::images::Picture;
+use sinew_tasks::{Environment, Hub, Pipeline};
+use sinew_timm::Pretrained;
 
 use crate::{Desk, succeeded};
 
@@ -117,4 +121,68 @@ fn offline_a_model_must_be_in_the_cache() {
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!(message, "error: hf:timm/resnet18.a1_in1k: it is not in cache, and HF_HUB_OFFLINE is set\n");
     }
+}
+
+/// Adds the folder `private-resnet`: an untrained ResNet-18 of three classes, as timm saves it.
+fn add_resnet(desk: &Desk) -> Result<()> {
+    let card = r#"{"architecture": "resnet18", "num_classes": 3, "input_size": [3, 16, 16]}"#;
+    desk.write("private-resnet/config.json", card);
+    let mut model = layers::chain((layers::ResNet::with_depth(18)?.features().inline(), layers::linear(3).named("fc")));
+    model.initialize(Init::new().input(Tensor::ones([1, 3, 16, 16], DType::F32, cpu())?))?;
+    let rename = |(path, tensor): (String, &Tensor)| {
+        let (layer, name) = path.rsplit_once('.').unwrap();
+        let name = match name {
+            "b" => "bias",
+            "mean" => "running_mean",
+            "variance" => "running_var",
+            _ => "weight",
+        };
+        (format!("{layer}.{name}"), tensor.clone())
+    };
+    let tensors = model.named_parameters().map(rename).collect();
+    sinew_registry::files::save_safetensors(desk.path("private-resnet/model.safetensors"), &tensors)
+}
+
+#[test]
+fn nothing_that_training_writes_names_the_pretrained_source() -> Result<()> {
+    let desk = colours();
+    add_resnet(&desk)?;
+    let train = |source: &str, epochs: usize| {
+        format!(
+            "train examples/finetune.cfg --set data.train=photos --set model.*.features.source={source} \
+             --set training.epochs={epochs} --output model --resume"
+        )
+    };
+    desk.run(&train("private-resnet", 1));
+    // Whatever is not a tensor comes first in its file.
+    for name in ["checkpoint.safetensors", "model.safetensors", "config.cfg", "meta.json"] {
+        let bytes = desk.read(&format!("model/{name}"));
+        assert!(!String::from_utf8_lossy(&bytes[..bytes.len().min(1 << 20)]).contains("private-resnet"), "{name}");
+    }
+    desk.run(&train("private-resnet", 2));
+    fs::rename(desk.path("private-resnet"), desk.path("other")).unwrap();
+    assert!(desk.error(&train("other", 3)).contains("cannot resume: `model.*.features.source` is"));
+    Ok(())
+}
+
+#[test]
+fn a_head_that_a_program_replaced_and_trained_runs_in_the_command() -> Result<()> {
+    let desk = colours();
+    add_resnet(&desk)?;
+    let mut resnet = Pretrained::load(desk.path("private-resnet"), &Hub::from_env(), cpu())?;
+    let files = ["photos/red/0.png", "photos/deep blue/more/0.png"];
+    let x = resnet.preprocessing.apply(&files.map(|file| Picture::open(desk.path(file)).unwrap()), cpu())?;
+    resnet.labels = vec!["red".into(), "blue".into()];
+    resnet.model.at_mut("features")?.freeze();
+    resnet.model.replace("head", layers::chain((layers::dropout(0.1), layers::softmax(2))))?;
+    resnet.model.initialize(Init::new().input(&x))?;
+    let data = (x, Tensor::new([0, 1], cpu())?);
+    Trainer::new(CategoricalCrossentropy::new(), Optimizer::adam(0.001)).fit(&mut resnet.model, &data, None)?;
+    let want = resnet.model.predict::<Tensor>(&data.0)?.to_vec::<f32>()?[0];
+    Pipeline::from_timm(resnet, &Environment::new())?.save(desk.path("model"))?;
+
+    let line = desk.json("predict model photos/red/0.png").remove(0);
+    assert_eq!(line["label"], "red");
+    assert!((line["probability"].as_f64().unwrap() - f64::from(want)).abs() < 1e-4, "{line}, {want}");
+    Ok(())
 }

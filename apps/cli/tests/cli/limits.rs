@@ -99,7 +99,6 @@ fn configs() {
         r#"{"@layers": "bidirectional.v1", "l2r": "#.repeat(40) + r#"{"@layers": "noop.v1"}"# + &"}".repeat(40);
     let cases = [
         (doubling(&"a".repeat(1000)), "grows past the limit of 1000000 values or 32 MiB"),
-        (format!("[a]\nb = [{}0]", "{},".repeat(400_000)), "large.cfg: cpu: out of memory"),
         (format!("[a]\nb = {}", "[".repeat(100_000)), "nest past the limit of 64 levels"),
         (chain(copies(1 << 40, "\"noop.v1\""), 1), "at most 100000 copies"),
         (chain(copies(60_000, "\"noop.v1\""), 1000), "grows past the limit of 100000 layers"),
@@ -134,15 +133,16 @@ fn the_files_of_a_model() {
         (own, "model.safetensors", with_header("{}", 1 << 40), 0, "header too large"),
         (own, "model.safetensors", with_header("{}", 101_000_000), 101_000_008, "past the limit of 100 MB"),
         (own, "model.safetensors", tensor("1000000,1000000"), 0, "not a whole safetensors file"),
-        (own, "model.safetensors", tensor(&"0,".repeat(8 << 20)), 0, "out of memory"),
         (own, "model.safetensors", Vec::new(), 2 << 30, "not a whole safetensors file"),
         (own, "model.safetensors", whole(large.into()), (8 + large.len() as u64) + (2 << 30), "out of memory"),
-        (own, "meta.json", Vec::new(), 2 << 30, "past the limit of 64 MiB"),
+        (own, "meta.json", Vec::new(), 2 << 30, "meta.json: out of memory"),
         (own, "meta.json", wide.to_string().into(), 0, "disagree"),
-        (spacy, "tokenizer", Vec::new(), 2 << 30, "past the limit of 128 MiB"),
-        (spacy, "tokenizer", b"\xdd\xff\xff\xff\xff".into(), 100 << 20, "past the limit of 16777216 values"),
-        (spacy, "ner/model", b"\xdd\xff\xff\xff\xff".into(), 100 << 20, "past the limit of 16777216 values"),
-        (spacy, "ner/model", b"\xdd\x00\x80\x00\x00".into(), 5 + (1 << 23), "out of memory"),
+        (spacy, "tokenizer", Vec::new(), 2 << 30, "tokenizer: out of memory"),
+        (spacy, "tokenizer", b"\xdd\xff\xff\xff\xff".into(), 0, "cut short"),
+        (spacy, "tokenizer", b"\xc6\xff\xff\xff\xff".into(), 0, "cut short"),
+        (spacy, "tokenizer", vec![0x91; 1 << 20], 0, "depth limit"),
+        (spacy, "ner/model", b"\xdd\xff\xff\xff\xff".into(), 0, "cut short"),
+        (spacy, "ner/model", vec![0x91; 1 << 20], 0, "depth limit"),
         (spacy, "ner/model", b"\xc6\xff\xff\xff\xff".into(), 0, "cut short"),
     ];
     for (folder, name, start, length, expected) in cases {

@@ -12,7 +12,7 @@ use sinew_ops_cpu::cpu;
 use self::actions::{Action, Kind};
 use crate::Document;
 use crate::architectures::{Hidden, SLOTS};
-use crate::pipeline::Part;
+use crate::part::Part;
 use crate::tokenizer::is_space;
 
 pub(crate) struct Recognizer {
