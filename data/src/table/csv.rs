@@ -87,11 +87,17 @@ impl Splitter {
     }
 
     fn take_row(&mut self, line: usize) -> Row {
-        // Only ASCII was taken out of the text, so nothing is lost here.
-        let text = String::from_utf8_lossy(&self.bytes);
-        let starts = std::iter::once(&0).chain(&self.ends);
-        let cells = starts.zip(&self.ends).map(|(&start, &end)| unquote(&text[start..end]));
-        let row = Row::new(line, cells.filter(|cell| self.delimiter != SPACES || !cell.is_empty()));
+        // Only ASCII was taken out of the text, so it is still UTF-8.
+        let text = str::from_utf8(&self.bytes).expect("cells are parts of lines");
+        // Most rows have no padding to trim, and are then copied whole.
+        let is_bare = self.bytes.iter().fold(true, |so_far, byte| so_far & byte.is_ascii_graphic());
+        let row = if is_bare && self.delimiter != SPACES {
+            Row::from_parts(line, text.to_owned(), self.ends.clone())
+        } else {
+            let starts = std::iter::once(&0).chain(&self.ends);
+            let cells = starts.zip(&self.ends).map(|(&start, &end)| unquote(&text[start..end]));
+            Row::new(line, cells.filter(|cell| self.delimiter != SPACES || !cell.is_empty()))
+        };
         self.bytes.clear();
         self.ends.clear();
         self.open_since = None;

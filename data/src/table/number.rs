@@ -105,6 +105,10 @@ impl Numbers {
     }
 
     pub(super) fn read(&mut self, cell: &str, line: usize) -> Result<f64, String> {
+        // Pixels and counts are parsed several times faster as integers.
+        if let Ok(whole) = cell.parse::<u32>() {
+            return Ok(whole.into());
+        }
         let plain = cell.parse().ok().filter(|_| self.decimal == Some(Decimal::Point) || !cell.contains('.'));
         let value = match plain.or_else(|| boolean(cell)) {
             Some(value) => value,

@@ -23,6 +23,11 @@ impl Row {
         row
     }
 
+    /// `text` is the trimmed cells end to end, and `ends` is where each ends.
+    pub(super) fn from_parts(line: usize, text: String, ends: Vec<usize>) -> Self {
+        Self { line, is_comment: false, text, ends }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.ends.len()
     }
