@@ -17,6 +17,7 @@ pub use crate::widen::decompose;
 
 /// The standard primitives, for backends to give kernels to and for compilers to rewrite.
 pub mod primitives {
+    pub use crate::attention::{Attention, AttentionInputs};
     pub use crate::elementwise::map::Map;
     pub use crate::ops::arg_reduce::ArgReduce;
     pub use crate::ops::compact::Compact;
@@ -29,6 +30,8 @@ pub mod primitives {
     pub use crate::ops::matmul::MatMul;
     pub use crate::ops::random::Threefry;
     pub use crate::ops::reduce::{Reduce, Reducer};
+    pub use crate::ops::rms_norm::RmsNorm;
+    pub use crate::ops::rotary::Rotary;
     pub use crate::ops::slice::{Pad, Window};
     pub use crate::ops::softmax::Softmax;
     pub use crate::ops::sort::ArgSort;

@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod apply;
+mod attention;
 mod axis;
 mod backward;
 mod device;
@@ -41,6 +42,7 @@ mod trace;
 mod validated;
 mod widen;
 
+pub use attention::AttentionOptions;
 pub use axis::{Axes, Index, Keep};
 pub use device::Device;
 pub use dtype::{DType, Element};
@@ -48,6 +50,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use ndarray;
 pub use ops::random::Key;
+pub use ops::rotary::rotary_frequencies;
 pub use scalar::{Operand, Scalar};
 pub use sequence::{Lengths, Padded, Ragged};
 pub use suggest::did_you_mean;

@@ -20,6 +20,8 @@ mod permute;
 pub(crate) mod random;
 pub(crate) mod reduce;
 mod reshape;
+pub(crate) mod rms_norm;
+pub(crate) mod rotary;
 pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod sort;
@@ -28,6 +30,7 @@ mod standardize;
 mod stop_gradient;
 pub(crate) mod take;
 mod transfer;
+mod triangle;
 
 use crate::extend::{Derivatives, Meta, Primitive};
 use crate::{Error, Result, Tensor};

@@ -25,6 +25,7 @@ struct Shared {
 enum Table {
     Offsets,
     Order,
+    Positions,
 }
 
 impl Lengths {
@@ -50,6 +51,12 @@ impl Lengths {
     pub fn offsets(&self, device: Device) -> Result<Tensor> {
         let offsets = std::iter::once(0).chain(self.ranges().map(|rows| rows.end));
         self.kept(Table::Offsets, device, || row_numbers(self.len() + 1, offsets, device))
+    }
+
+    /// The position of each row in its sequence, as an `i64` vector. Clones share one copy on each device.
+    pub fn positions(&self, device: Device) -> Result<Tensor> {
+        let positions = self.iter().flat_map(|&length| 0..length);
+        self.kept(Table::Positions, device, || row_numbers(self.total(), positions, device))
     }
 
     /// [`longest_first`](Self::longest_first) as an `i64` vector. Clones share one copy on each device.
