@@ -55,7 +55,9 @@ impl Attention {
         }
         let lengths = match (&options.lengths, &options.key_lengths) {
             (Some(queries), keys) => Some([queries.clone(), keys.as_ref().unwrap_or(queries).clone()]),
-            (None, Some(_)) => return Err(Error::argument(OP, "lengths", "some, as the keys have", format_args!("none"))),
+            (None, Some(_)) => {
+                return Err(Error::argument(OP, "lengths", "some, as the keys have", format_args!("none")));
+            }
             (None, None) => None,
         };
         let after = if options.causal { Some(0) } else { options.window };
@@ -128,9 +130,8 @@ impl Attention {
         };
         let full = [queries.shape[0], queries.shape[2], rows, columns];
         let may_exceed = |axis: usize| axis >= 2 && self.lengths.is_some();
-        let fits = |(axis, &size): (usize, &usize)| {
-            size == 1 || size == full[axis] || (size > full[axis] && may_exceed(axis))
-        };
+        let fits =
+            |(axis, &size): (usize, &usize)| size == 1 || size == full[axis] || (size > full[axis] && may_exceed(axis));
         if bias.rank() != 4 || !bias.shape.iter().enumerate().all(fits) {
             let expected = format!("a shape that broadcasts to [batch, heads, queries, keys] = {full:?}");
             return Err(Error::argument(OP, "bias or mask", expected, &bias.shape));

@@ -14,3 +14,4 @@ mod sequence_table;
 mod sequence_values;
 mod table;
 mod thinc_meaning;
+mod transformer;

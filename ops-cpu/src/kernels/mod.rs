@@ -1,6 +1,7 @@
 //! The kernels of the standard primitives, and the tables that find them.
 
 mod arg_reduce;
+mod attention;
 mod copy;
 mod cumsum;
 mod elementwise;
@@ -12,6 +13,8 @@ mod moments;
 mod number;
 mod random;
 mod reduce;
+mod rms_norm;
+mod rotary;
 mod sequence;
 mod softmax;
 mod sort;
@@ -38,6 +41,7 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         MatMul => matmul::matmul,
         ArgReduce => arg_reduce::arg_reduce,
         ArgSort => sort::arg_sort,
+        Attention => attention::forward,
         BatchNorm => spatial::batch_norm::forward,
         Compact => copy::compact,
         Concat => copy::concat,
@@ -52,6 +56,8 @@ pub(crate) fn forward(op: &dyn Primitive, inputs: &[&Tensor], outputs: &[Meta]) 
         Pad => copy::pad,
         Pool2d => spatial::pool::forward,
         Reduce => reduce::reduce,
+        RmsNorm => rms_norm::forward,
+        Rotary => rotary::rotary,
         Scatter => gather::scatter,
         Softmax => softmax::forward,
         Squares => squares::squares,
@@ -73,9 +79,11 @@ pub(crate) fn backward(
     wanted: &[bool],
 ) -> Result<Option<Derivatives>> {
     route! { op(call, cotangents, wanted), None;
+        Attention => attention::backward,
         BatchNorm => spatial::batch_norm::backward,
         LayerNorm => layer_norm::backward,
         Pool2d => spatial::pool::backward,
+        RmsNorm => rms_norm::backward,
         Softmax => softmax::backward,
         GatherAdd => sequence::embed::backward,
         Lstm => sequence::lstm::backward,

@@ -1,6 +1,7 @@
 //! The CPU's kernels and toolkit.
 
 mod accuracy;
+mod attention;
 mod buffers;
 mod direct;
 mod gemm;

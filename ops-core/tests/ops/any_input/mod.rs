@@ -10,6 +10,7 @@ mod reductions;
 mod regressions;
 mod sequences;
 mod spatial;
+mod transformer;
 mod views;
 
 use sinew_testkit::property::assert_all_called;

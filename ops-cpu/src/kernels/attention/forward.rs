@@ -1,0 +1,163 @@
+//! The value of attention: each task takes some queries through their keys a block at a time, with an online softmax.
+
+use std::ops::Range;
+
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::internal::primitives::Attention;
+use sinew_ops_core::{DType, Result, Tensor};
+
+use super::output::Output;
+use super::panel::{MAX_COLUMNS, Panel, padded};
+use super::problem::{Head, Operands, Problem, Sequence};
+use super::softmax::Running;
+use super::tile::{Rows, Write, multiply};
+use super::{KEY_BLOCK, blocks, carve, decode};
+use crate::kernels::{Outputs, one};
+use crate::toolkit::{Buffer, Simd, try_for_each};
+use crate::vectorize;
+
+/// The queries that share one reading of the keys. Their state stays in the second-level cache.
+const TASK_QUERIES: usize = 6 * MAX_COLUMNS;
+
+/// Some queries of some heads of one sequence. No two tasks have a query of a head in common.
+pub(super) struct Task {
+    pub(super) sequence: Sequence,
+    pub(super) queries: Range<usize>,
+    pub(super) heads: Range<usize>,
+}
+
+pub(in crate::kernels) fn forward(op: &Attention, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
+    let inputs = op.inputs(inputs)?;
+    if inputs.queries.dtype() != DType::F32 || inputs.keys.is_empty() {
+        return Ok(None);
+    }
+    let mut y = Buffer::new(outputs[0].len())?;
+    let operands = Operands::new(op, inputs)?;
+    let problem = operands.problem(op)?;
+    let output = Output::new(&mut y, &outputs[0].shape);
+    try_for_each(tasks(&problem), |task| match decode::suits(&problem, task.sequence) {
+        true => vectorize!(simd => decode::run(simd, &problem, &task, &output)),
+        false => vectorize!(simd => run(simd, &problem, &task, &output)),
+    })?;
+    one(y.into_tensor(&outputs[0].shape)?)
+}
+
+fn tasks(problem: &Problem) -> Vec<Task> {
+    let mut tasks = Vec::new();
+    for &sequence in &problem.sequences {
+        let together = if decode::suits(problem, sequence) { problem.group } else { 1 };
+        let count = problem.heads_per_task(sequence.queries, sequence.keys).next_multiple_of(together);
+        for heads in blocks(0..problem.heads, count) {
+            let task = |queries| Task { sequence, queries, heads: heads.clone() };
+            tasks.extend(blocks(0..sequence.queries, TASK_QUERIES).map(task));
+        }
+    }
+    tasks
+}
+
+/// A task's working memory.
+struct Scratch<'a> {
+    /// The scaled queries of each panel.
+    queries: &'a mut [f32],
+    /// The [`Running`] of each panel, whose sums become the result.
+    states: &'a mut [f32],
+    /// One panel's queries or results, as rows.
+    rows: &'a mut [f32],
+    scores: &'a mut [f32],
+    spare: &'a mut [f32],
+    keys: &'a mut [f32],
+    values: &'a mut [f32],
+}
+
+#[inline(always)]
+fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Result<()> {
+    let (width, value_width) = (padded::<S>(problem.width), padded::<S>(problem.value_width));
+    let columns = padded::<S>(task.queries.len());
+    let sizes = [
+        columns * width,
+        columns * (2 + value_width),
+        MAX_COLUMNS * width.max(value_width),
+        KEY_BLOCK * MAX_COLUMNS,
+        KEY_BLOCK * MAX_COLUMNS,
+        KEY_BLOCK * width,
+        KEY_BLOCK * value_width,
+    ];
+    let mut buffer = Buffer::new(sizes.iter().sum())?;
+    let mut rest = &mut buffer[..];
+    let [queries, states, rows, scores, spare, keys, values] = sizes.map(|size| carve(&mut rest, size));
+    let mut scratch = Scratch { queries, states, rows, scores, spare, keys, values };
+    for head in task.heads.clone() {
+        let head = problem.head(task.sequence, head);
+        scratch.start(simd, &head, task.queries.clone());
+        for block in blocks(head.keys_seen_by(task.queries.clone()), KEY_BLOCK) {
+            scratch.attend(simd, &head, task.queries.clone(), block);
+        }
+        scratch.finish(simd, &head, task.queries.clone(), output);
+    }
+    Ok(())
+}
+
+/// The part of `all` that belongs to `panel`, if each panel from the query `first` on has `rows` rows in it.
+#[inline(always)]
+fn part<'a>(all: &'a mut [f32], rows: usize, first: usize, panel: &Panel) -> &'a mut [f32] {
+    &mut all[(panel.queries.start - first) * rows..][..panel.columns * rows]
+}
+
+#[inline(always)]
+fn running<'a>(states: &'a mut [f32], head: &Head, first: usize, panel: &Panel) -> Running<'a> {
+    Running::within(part(states, 2 + head.problem.value_width, first, panel), panel.columns)
+}
+
+impl Scratch<'_> {
+    #[inline(always)]
+    fn start<S: Simd>(&mut self, simd: S, head: &Head, queries: Range<usize>) {
+        let Problem { op, width, .. } = *head.problem;
+        for panel in Panel::all::<S>(head, queries.clone()) {
+            let columns = part(self.queries, width, queries.start, &panel);
+            panel.gather(simd, (head.queries, width), op.scale as f32, self.rows, columns);
+            running(self.states, head, queries.start, &panel).reset();
+        }
+    }
+
+    /// Adds the keys of `block` to what the queries have seen.
+    #[inline(always)]
+    fn attend<S: Simd>(&mut self, simd: S, head: &Head, queries: Range<usize>, block: Range<usize>) {
+        let Problem { width, value_width, .. } = *head.problem;
+        let (mut keys, mut values) = (head.keys.skip(block.start), head.values.skip(block.start));
+        if queries.len() > MAX_COLUMNS {
+            // Rows that lie far apart fall into few sets of the cache, and each has a page of its own.
+            keys.copy(simd, 0..block.len(), width, 1.0, (self.keys, width));
+            values.copy(simd, 0..block.len(), value_width, 1.0, (self.values, value_width));
+            (keys, values) = (Rows::new(self.keys, width), Rows::new(self.values, value_width));
+        }
+        for panel in Panel::all::<S>(head, queries.clone()) {
+            let visible = panel.keys();
+            let seen = visible.start.max(block.start)..visible.end.min(block.end);
+            if seen.is_empty() {
+                continue;
+            }
+            let skipped = seen.start - block.start;
+            let weights = &mut self.scores[..seen.len() * panel.columns];
+            let columns = part(self.queries, width, queries.start, &panel);
+            panel.score(simd, columns, (seen.clone(), keys.skip(skipped)), weights, self.spare);
+            let mut running = running(self.states, head, queries.start, &panel);
+            running.absorb(simd, weights);
+            panel.drop_out(seen.clone(), weights);
+            let values = values.skip(skipped).left(seen.len(), value_width).transposed();
+            multiply(simd, values, Rows::new(weights, panel.columns), running.sums, panel.columns, Write::Add);
+        }
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(&mut self, simd: S, head: &Head, queries: Range<usize>, output: &Output) {
+        let Sequence { batch, first_query, .. } = head.sequence;
+        for panel in Panel::all::<S>(head, queries.clone()) {
+            let mut running = running(self.states, head, queries.start, &panel);
+            running.normalize(simd, head.problem.op.dropout_scale() as f32);
+            let rows = panel.scatter(running.sums, head.problem.value_width, self.rows);
+            let steps = first_query + panel.queries.start..first_query + panel.queries.end;
+            // SAFETY: these queries of this head are the task's alone.
+            unsafe { output.write(simd, batch, steps, head.number, rows) };
+        }
+    }
+}
