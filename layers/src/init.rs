@@ -89,6 +89,11 @@ impl Init {
         self.x.as_ref()?.width()
     }
 
+    /// The width of the memory in the sample's context.
+    pub fn memory_width(&self) -> Option<usize> {
+        self.context.memory.as_ref()?.width()
+    }
+
     /// The width of the sample output. For class ids it is one more than the largest.
     pub fn output_width(&self) -> Result<Option<usize>> {
         let Some(y) = &self.y else { return Ok(None) };

@@ -298,6 +298,10 @@ impl<'a> Pass<'a> {
         self.run.cache.map_or(0, |cache| cache.borrow().len())
     }
 
+    pub(crate) fn has_cache(&self) -> bool {
+        self.run.cache.is_some()
+    }
+
     /// `rows`, which has a step along its first axis, after those that this layer gave under `name` in earlier calls.
     /// Without a [`Cache`] that is `rows` alone, so one `forward` serves training and decoding.
     ///

@@ -2,6 +2,7 @@
 
 use sinew_ops_core::{Ragged, Tensor};
 
+use super::transformer::attention::MultiHeadAttention;
 use crate::combinators::with_array::WithArray;
 use crate::kinds::Maxout;
 use crate::setting::Setting;
@@ -53,8 +54,11 @@ impl Layer for ExpandWindow {
     }
 }
 
-/// How many rows to either side the windows in `model` see, at most, when they are all stacked.
+/// How many rows to either side the windows in `model` see, at most, when they are all stacked. Attention sees all.
 pub(crate) fn reach(model: &Model) -> Result<usize> {
+    if model.downcast::<MultiHeadAttention>().is_some() {
+        return Ok(usize::MAX);
+    }
     let own: usize = if model.downcast::<ExpandWindow>().is_some() { model.attr("window_size")? } else { 0 };
     model.children().iter().try_fold(own, |sum, child| Ok(sum.saturating_add(reach(child)?)))
 }

@@ -15,11 +15,13 @@ mod multi_softmax;
 mod parametric_attention;
 mod reduce;
 pub(crate) mod remap_ids;
+mod rms_norm;
 pub(crate) mod softmax;
 mod sparse_linear;
 pub(crate) mod spatial;
 mod strings2arrays;
 pub(crate) mod torch_lstm;
+mod transformer;
 
 use sinew_ops_core::Tensor;
 
@@ -41,6 +43,7 @@ pub use self::multi_softmax::multi_softmax;
 pub use self::parametric_attention::{parametric_attention, parametric_attention_with};
 pub use self::reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
 pub use self::remap_ids::{premap_ids, remap_ids, remap_ids_v1};
+pub use self::rms_norm::{rms_norm, rms_norm_with};
 pub use self::softmax::{SoftmaxBuilder, softmax, softmax_activation};
 pub use self::sparse_linear::{sparse_linear, sparse_linear_v1};
 pub use self::spatial::batch_norm::{batch_norm, batch_norm_with};
@@ -50,6 +53,7 @@ pub use self::spatial::{
 };
 pub use self::strings2arrays::strings2arrays;
 pub use self::torch_lstm::torch_lstm;
+pub use self::transformer::{AttentionBuilder, BlockBuilder, gated_mlp, multi_head_attention, transformer_block};
 use crate::setting::Setting;
 use crate::{Error, Model, Pass, Result};
 

@@ -13,6 +13,7 @@ mod saved;
 mod sequences;
 mod spatial;
 mod ties;
+mod transformer;
 mod transforms;
 mod widths;
 

@@ -51,7 +51,18 @@ fn cases() -> Vec<Case> {
     let (pair, words) = (Value::from((&rows, &rows)), Value::from(["a", "b"]));
     let padded = Value::from(batch.to_ragged().unwrap().to_padded().unwrap());
     let list = Value::from(batch.to_ragged().unwrap().to_list().unwrap());
+    let block = json!({
+        "attention": layer("MultiHeadAttention.v1", json!({"heads": 2, "key_heads": 1, "rotary_base": 100})),
+        "mlp": layer("GatedMLP.v1", json!({"nH": 3})),
+        "norm": layer("RMSNorm.v1", json!({})),
+        "pre_norm": false,
+        "dropout": 0.2,
+    });
     let others = [
+        ("RMSNorm.v1", json!({}), &rows, &rows),
+        ("GatedMLP.v1", json!({"nH": 2, "activation": "gelu"}), &rows, &rows),
+        ("MultiHeadAttention.v1", json!({"heads": 2, "causal": true, "window": 1, "dropout": 0.2}), &list, &list),
+        ("TransformerBlock.v1", block, &batch, &batch),
         ("reduce_max.v1", json!({}), &batch, &rows),
         ("reduce_mean.v1", json!({}), &batch, &rows),
         ("reduce_sum.v1", json!({}), &batch, &rows),

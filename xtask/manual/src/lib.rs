@@ -21,6 +21,7 @@ pages! {
     readme: "README.md",
     adding_a_layer: "docs/adding-a-layer.md",
     adding_an_op: "docs/adding-an-op.md",
+    attention: "docs/attention.md",
     configs: "docs/configs.md",
     convolution: "docs/convolution.md",
     cuda: "docs/cuda.md",

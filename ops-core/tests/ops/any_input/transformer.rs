@@ -44,7 +44,7 @@ impl Call {
                     continue;
                 }
                 for (key, weight) in softmax(&scores).into_iter().enumerate() {
-                    let place = y.place(&[item, first + query, head, 0]);
+                    let place = ((item * time + first + query) * heads + head) * value_width;
                     (0..value_width).for_each(|at| y.data[place + at] += weight * of_key(v, key, at));
                 }
             }

@@ -5,6 +5,7 @@ mod dense;
 mod initializers;
 mod sequences;
 mod spatial;
+mod transformer;
 
 use sinew_layers::Model;
 
@@ -21,6 +22,7 @@ pub(super) fn register(registry: &mut Registry) {
     initializers::register(registry);
     sequences::register(registry);
     spatial::register(registry);
+    transformer::register(registry);
 }
 
 /// Refuses a senseless argument while the error can still name its line in the config.

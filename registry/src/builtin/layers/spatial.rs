@@ -22,6 +22,14 @@ const ACTIVATIONS: [(&str, Activation); 10] = [
     ("tanh", Activation::Tanh),
 ];
 
+pub(super) fn activation_named(layer: &str, argument: &str, name: &str) -> Result<Activation> {
+    let found = ACTIVATIONS.iter().find(|(known, _)| *known == name);
+    found.map(|&(_, function)| function).ok_or_else(|| {
+        let names = ACTIVATIONS.map(|(name, _)| name).join(", ");
+        Error::argument(layer, argument, format_args!("one of {names}"), name)
+    })
+}
+
 /// A height and a width.
 struct Sides([usize; 2]);
 
@@ -96,11 +104,7 @@ pub(super) fn register(registry: &mut Registry) {
         "reshape.v1"(shape: Vec<usize>) -> Model { Ok(layers::reshape(shape)) }
         /// Applies dish, gelu, hard_swish, hard_swish_mobilenet, mish, relu, relu6, sigmoid, swish or tanh to each element.
         "activation.v1"(function: String = "relu") -> Model {
-            let found = ACTIVATIONS.iter().find(|(name, _)| *name == function);
-            found.map(|&(_, function)| layers::activation(function)).ok_or_else(|| {
-                let names = ACTIVATIONS.map(|(name, _)| name).join(", ");
-                Error::argument("activation", "function", format_args!("one of {names}"), function)
-            })
+            activation_named("activation", "function", &function).map(layers::activation)
         }
         /// A ResNet of depth 18, 26, 34, 50, 101 or 152 without its head: one row of features for each RGB image.
         "ResNet.v1"(depth: usize) -> Model { Ok(ResNet::with_depth(depth)?.features()) }
