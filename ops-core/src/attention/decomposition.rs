@@ -103,7 +103,7 @@ fn softmax_or_zeros(scores: &Tensor) -> Result<Tensor> {
     is_visible.select(&is_visible.select(scores, 0.0)?.softmax(-1)?, 0.0)
 }
 
-/// [`Attention::keeps`] for every weight.
+/// Whether dropout keeps each weight.
 fn kept(op: &Attention, seeds: &Tensor, keys: usize) -> Result<Tensor> {
     static KEEPS: Formula<3> = Formula::new(OP, ["seed", "key", "threshold"], |[seed, key, threshold]| {
         let [step, first, second] = Attention::HASH_FACTORS.map(f64::from);

@@ -36,13 +36,16 @@ pub struct AttentionInputs<T> {
     pub values: T,
     /// `[batch, heads, queries, keys]`, where any size may be 1.
     pub bias: Option<T>,
-    /// `u32[batch, time, heads]`, for [`Attention::keeps`].
+    /// `u32[batch, time, heads]`, for dropout's [hash](Attention::HASH_FACTORS).
     pub seeds: Option<T>,
 }
 
 impl Attention {
-    /// What [`keeps`](Self::keeps) multiplies by: the golden ratio, and the two factors of MurmurHash3's finalizer.
-    pub(super) const HASH_FACTORS: [u32; 3] = [0x9e37_79b9, 0x85eb_ca6b, 0xc2b2_ae35];
+    /// `[step, first, second]` of dropout's hash: the golden ratio, and the factors of MurmurHash3's finalizer.
+    ///
+    /// A hash takes the place of a mask, whose memory would grow with the square of the length. For a query's seed and a
+    /// key's number in its sequence it is `seed + key * step`, then `(h ^ h >> 16) * first`, then `(h ^ h >> 13) * second`.
+    pub const HASH_FACTORS: [u32; 3] = [0x9e37_79b9, 0x85eb_ca6b, 0xc2b2_ae35];
 
     pub(super) fn new(options: &AttentionOptions, width: usize, has_bias: bool) -> Result<Self> {
         let scale = options.scale.unwrap_or((width.max(1) as f64).sqrt().recip());
@@ -88,17 +91,7 @@ impl Attention {
         }
     }
 
-    /// Whether dropout keeps the weight of a sequence's key number `key`, for the query and head that `seed` is of.
-    /// A hash takes the place of a mask, whose memory would grow with the square of the length.
-    #[inline(always)]
-    pub fn keeps(seed: u32, key: u32, threshold: u32) -> bool {
-        let [step, first, second] = Self::HASH_FACTORS;
-        let hash = seed.wrapping_add(key.wrapping_mul(step));
-        let hash = (hash ^ (hash >> 16)).wrapping_mul(first);
-        (hash ^ (hash >> 13)).wrapping_mul(second) >= threshold
-    }
-
-    /// The threshold for [`keeps`](Self::keeps).
+    /// Dropout keeps the weights whose [hash](Self::HASH_FACTORS) is at least this.
     pub fn dropout_threshold(&self) -> u32 {
         (self.dropout * 2f64.powi(32)) as u32
     }

@@ -216,9 +216,9 @@ impl Scratch<'_> {
         let d_scores = &mut self.d_scores[..weights.len()];
         let values = Rows::new(self.values, value_width).skip(seen.start).left(seen.len(), value_width);
         multiply(simd, values, Rows::new(self.dy.columns, columns), d_scores, columns, Write::Over);
-        panel.drop_out(seen.clone(), d_scores);
+        panel.drop_out(simd, seen.clone(), d_scores);
         pull_through_softmax(simd, running.total, weights, d_scores);
-        panel.drop_out(seen, weights);
+        panel.drop_out(simd, seen, weights);
     }
 
     #[inline(always)]

@@ -19,6 +19,9 @@ use crate::vectorize;
 /// The queries that share one reading of the keys. Their state stays in the second-level cache.
 const TASK_QUERIES: usize = 6 * MAX_COLUMNS;
 
+/// How many of the next block's keys each panel asks for. More at once would wait for memory.
+const PREFETCHED_KEYS: usize = 8;
+
 /// Some queries of some heads of one sequence. No two tasks have a query of a head in common.
 pub(super) struct Task {
     pub(super) sequence: Sequence,
@@ -87,6 +90,11 @@ fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Res
     let [queries, states, rows, scores, spare, keys, values] = sizes.map(|size| carve(&mut rest, size));
     let mut scratch = Scratch { queries, states, rows, scores, spare, keys, values };
     for head in task.heads.clone() {
+        if head + 1 < task.heads.end && task.queries.len() <= MAX_COLUMNS {
+            let next = problem.head(task.sequence, head + 1);
+            next.queries.prefetch(task.queries.clone(), problem.width);
+            next.prefetch(0..KEY_BLOCK);
+        }
         let head = problem.head(task.sequence, head);
         scratch.start(simd, &head, task.queries.clone());
         for block in blocks(head.keys_seen_by(task.queries.clone()), KEY_BLOCK) {
@@ -130,7 +138,9 @@ impl Scratch<'_> {
             values.copy(simd, 0..block.len(), value_width, 1.0, (self.values, value_width));
             (keys, values) = (Rows::new(self.keys, width), Rows::new(self.values, value_width));
         }
+        let mut upcoming = blocks(block.end..block.end + KEY_BLOCK, PREFETCHED_KEYS);
         for panel in Panel::all::<S>(head, queries.clone()) {
+            head.prefetch(upcoming.next().unwrap_or_default());
             let visible = panel.keys();
             let seen = visible.start.max(block.start)..visible.end.min(block.end);
             if seen.is_empty() {
@@ -142,7 +152,7 @@ impl Scratch<'_> {
             panel.score(simd, columns, (seen.clone(), keys.skip(skipped)), weights, self.spare);
             let mut running = running(self.states, head, queries.start, &panel);
             running.absorb(simd, weights);
-            panel.drop_out(seen.clone(), weights);
+            panel.drop_out(simd, seen.clone(), weights);
             let values = values.skip(skipped).left(seen.len(), value_width).transposed();
             multiply(simd, values, Rows::new(weights, panel.columns), running.sums, panel.columns, Write::Add);
         }

@@ -7,7 +7,7 @@ use sinew_ops_core::internal::primitives::Attention;
 use super::problem::Head;
 use super::tile::{Rows, TILE_VECTORS, Write, multiply, tile_columns};
 use super::{KEY_BLOCK, blocks};
-use crate::toolkit::{Simd, lanes, transpose};
+use crate::toolkit::{Select, Simd, SimdBase, lanes, load, splat, store, transpose};
 
 /// The most columns on any instruction set.
 pub(super) const MAX_COLUMNS: usize = TILE_VECTORS * 16;
@@ -114,21 +114,23 @@ impl<'a> Panel<'a> {
 
     /// Zeroes what dropout drops of `weights`, which has a row for each of `keys`.
     #[inline(always)]
-    pub(super) fn drop_out(&self, keys: Range<usize>, weights: &mut [f32]) {
+    pub(super) fn drop_out<S: Simd>(&self, simd: S, keys: Range<usize>, weights: &mut [f32]) {
         if self.head.problem.op.dropout == 0.0 {
             return;
         }
         let threshold = self.head.problem.op.dropout_threshold();
+        let [step, first, second] = Attention::HASH_FACTORS;
         let mut seeds = [0; MAX_COLUMNS];
         for (seed, query) in seeds.iter_mut().zip(self.queries.clone()) {
             *seed = self.head.seed(query).unwrap_or_default();
         }
         for (key, row) in keys.zip(weights.chunks_exact_mut(self.columns)) {
-            // Parts of a fixed size are vectorized whole, however few the columns.
-            for (weights, seeds) in row.as_chunks_mut::<4>().0.iter_mut().zip(seeds.as_chunks::<4>().0) {
-                for (weight, &seed) in weights.iter_mut().zip(seeds) {
-                    *weight = if Attention::keeps(seed, key as u32, threshold) { *weight } else { 0.0 };
-                }
+            let offset = (key as u32).wrapping_mul(step);
+            for (weights, seeds) in row.chunks_exact_mut(lanes::<S>()).zip(seeds.chunks_exact(lanes::<S>())) {
+                let hash = S::u32s::from_slice(simd, seeds) + offset;
+                let hash = (hash ^ (hash >> 16)) * first;
+                let is_kept = ((hash ^ (hash >> 13)) * second).simd_ge(threshold);
+                store(simd, is_kept.select(load(simd, weights, 0.0), splat(simd, 0.0)), weights);
             }
         }
     }

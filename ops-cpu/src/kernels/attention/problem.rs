@@ -173,6 +173,14 @@ impl Head<'_> {
         reach(key..key + 1, sequence.keys, sequence.queries, [op.after, op.before])
     }
 
+    /// Asks for some keys and their values.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, keys: Range<usize>) {
+        let keys = keys.start..keys.end.min(self.sequence.keys);
+        self.keys.prefetch(keys.clone(), self.problem.width);
+        self.values.prefetch(keys, self.problem.value_width);
+    }
+
     /// The seed of a query's dropout, if there is any.
     #[inline(always)]
     pub(super) fn seed(&self, query: usize) -> Option<u32> {

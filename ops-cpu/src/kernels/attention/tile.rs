@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::toolkit::{Simd, SimdBase, SimdFloat, for_vectors, lanes, load, splat, store};
+use crate::toolkit::{Simd, SimdBase, SimdFloat, for_vectors, lanes, load, prefetch_all, splat, store};
 
-/// The most vectors in a row of a tile. Four such rows and their operands fill AVX2's registers.
+/// The most vectors in a row of a tile.
 pub(super) const TILE_VECTORS: usize = 3;
 
 /// A matrix whose rows are contiguous.
@@ -29,6 +29,14 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub(super) fn row(self, row: usize, width: usize) -> &'a [f32] {
         &self.data[row * self.stride..][..width]
+    }
+
+    /// Asks for `rows`, which lie too far apart for the processor to foresee them.
+    #[inline(always)]
+    pub(super) fn prefetch(self, rows: Range<usize>, width: usize) {
+        for row in rows {
+            prefetch_all(self.row(row, width));
+        }
     }
 
     /// The first `rows` rows and `width` columns, as a left factor.
@@ -107,6 +115,8 @@ pub(super) fn multiply<S: Simd>(simd: S, left: Left, right: Rows, out: &mut [f32
             match part.len() / lanes::<S>() {
                 1 => tiles::<S, 8, 1>(simd, left, right, out, columns, write),
                 2 => tiles::<S, 4, 2>(simd, left, right, out, columns, write),
+                // A fourth row would take the last of AVX2's registers, and the compiler then spills.
+                _ if const { lanes::<S>() < 16 } => tiles::<S, 3, TILE_VECTORS>(simd, left, right, out, columns, write),
                 _ => tiles::<S, 4, TILE_VECTORS>(simd, left, right, out, columns, write),
             }
         }
@@ -161,8 +171,11 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
     let mut sums = [[splat(simd, 0.0); VECTORS]; ROWS];
     let (mut line, mut at) = (right.data.as_ptr(), 0usize);
     for _ in 0..left.depth {
-        // SAFETY: `right` has this row.
-        let elements = unsafe { std::slice::from_raw_parts(line, VECTORS * lanes::<S>()) };
+        // SAFETY: `right` has this row, which also rules out the null pointer that each load would test for.
+        let elements = unsafe {
+            std::hint::assert_unchecked(!line.is_null());
+            std::slice::from_raw_parts(line, VECTORS * lanes::<S>())
+        };
         let mut vectors = [splat(simd, 0.0); VECTORS];
         for (nth, vector) in vectors.iter_mut().enumerate() {
             *vector = S::f32s::from_slice(simd, &elements[nth * lanes::<S>()..][..lanes::<S>()]);
