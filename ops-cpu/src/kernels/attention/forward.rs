@@ -89,8 +89,13 @@ fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Res
     let mut rest = &mut buffer[..];
     let [queries, states, rows, scores, spare, keys, values] = sizes.map(|size| carve(&mut rest, size));
     let mut scratch = Scratch { queries, states, rows, scores, spare, keys, values };
+    // A short sequence uses each number so few times that it would mostly wait for memory.
+    let is_short = task.sequence.queries.max(task.sequence.keys) <= KEY_BLOCK;
+    if is_short {
+        problem.prefetch(task.sequence, task.heads.clone());
+    }
     for head in task.heads.clone() {
-        if head + 1 < task.heads.end && task.queries.len() <= MAX_COLUMNS {
+        if is_short && head + 1 < task.heads.end {
             let next = problem.head(task.sequence, head + 1);
             next.queries.prefetch(task.queries.clone(), problem.width);
             next.prefetch(0..KEY_BLOCK);

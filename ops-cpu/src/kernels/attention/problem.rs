@@ -123,7 +123,7 @@ pub(super) struct Problem<'a> {
     seeds: Option<&'a [u32]>,
 }
 
-impl Problem<'_> {
+impl<'a> Problem<'a> {
     #[inline(always)]
     pub(super) fn head(&self, sequence: Sequence, head: usize) -> Head<'_> {
         let first_key = [sequence.batch, sequence.first_key, head / self.group];
@@ -135,6 +135,19 @@ impl Problem<'_> {
             keys: self.keys.rows(first_key, 1),
             values: self.values.rows(first_key, 1),
             bias: self.bias.map(|bias| bias.rows([sequence.batch, head, 0], 2)),
+        }
+    }
+
+    /// Asks for some heads of a sequence a step at a time, which is the order that they usually have in memory.
+    pub(super) fn prefetch(&self, sequence: Sequence, heads: Range<usize>) {
+        let key_heads = heads.start / self.group..heads.end.div_ceil(self.group);
+        let heads_at = |view: &View<'a>, step: usize| view.rows([sequence.batch, step, 0], 2);
+        for step in sequence.first_query..sequence.first_query + sequence.queries {
+            heads_at(&self.queries, step).prefetch(heads.clone(), self.width);
+        }
+        for step in sequence.first_key..sequence.first_key + sequence.keys {
+            heads_at(&self.keys, step).prefetch(key_heads.clone(), self.width);
+            heads_at(&self.values, step).prefetch(key_heads.clone(), self.value_width);
         }
     }
 
