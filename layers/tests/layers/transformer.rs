@@ -162,9 +162,11 @@ fn dropout_applies_in_training_alone() -> Result<()> {
 
 #[test]
 fn a_given_width_needs_no_sample() -> Result<()> {
-    let mut model = transformer_block(multi_head_attention(WIDTH, 2), chain((gelu(6), linear(None)))).build();
+    let mut model =
+        transformer_block(multi_head_attention(WIDTH, 2).bias(false), chain((gelu(6), linear(None)))).build();
     model.initialize(Init::new().device(device()))?;
     assert_eq!(model.param_at("mlp.1.W")?.shape(), [WIDTH, 6]);
+    assert_eq!(model.at("attention")?.named_parameters().count(), 4);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pull_first;
-use crate::extend::{Call, Derivatives, Meta, Primitive, apply, apply_one, arity, broadcast_shapes, map_all};
+use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply, apply_one, arity, broadcast_shapes, map_all};
 use crate::{Error, Result, Tensor};
 
 const OP: &str = "rotary";
@@ -89,6 +89,10 @@ impl Primitive for Rotary {
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         let inverse = Self { frequencies: self.frequencies.iter().map(|frequency| -frequency).collect() };
         pull_first(2, cotangents, |dy| apply_one(&inverse, &[dy, &call.inputs[1]]))
+    }
+
+    fn vjp_reads(&self, tensor: Recorded, _: &[bool]) -> bool {
+        tensor == Recorded::Input(1)
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {

@@ -21,7 +21,7 @@ pub fn multi_head_attention(width: impl Into<Option<usize>>, heads: usize) -> At
         model = model.with_attr(name, Attr::None);
     }
     let model = model.with_attr("causal", false).with_attr("cross", false).with_attr("dropout_rate", 0.0);
-    AttentionBuilder { model }
+    AttentionBuilder { model, bias: true }
 }
 
 /// [`multi_head_attention`] with options still to choose. Combinators take it as it is; [`build`](Self::build) gives
@@ -30,6 +30,7 @@ pub fn multi_head_attention(width: impl Into<Option<usize>>, heads: usize) -> At
 #[must_use]
 pub struct AttentionBuilder {
     model: Model,
+    bias: bool,
 }
 
 impl AttentionBuilder {
@@ -41,6 +42,11 @@ impl AttentionBuilder {
     /// The width of each head. By default the heads share out the layer's width.
     pub fn head_width(self, width: impl Into<Option<usize>>) -> Self {
         self.with_attr("head_width", width.into())
+    }
+
+    /// Whether the four linear maps have a bias, as they do by default.
+    pub fn bias(self, bias: bool) -> Self {
+        Self { bias, ..self }
     }
 
     /// Hides the later steps from each step.
@@ -67,12 +73,13 @@ impl AttentionBuilder {
     ///
     /// Its width is the dimension `nM`. By default that is the width of the sample's memory, or else the layer's own.
     pub fn cross(self, memory_width: impl Into<Option<usize>>) -> Self {
-        Self { model: self.model.with_dim("nM", memory_width) }.with_attr("cross", true)
+        Self { model: self.model.with_dim("nM", memory_width), ..self }.with_attr("cross", true)
     }
 
     /// The layer.
     pub fn build(self) -> Model {
-        self.model.with_children(["query", "key", "value", "output"].map(|name| linear(None).named(name)))
+        self.model
+            .with_children(["query", "key", "value", "output"].map(|name| linear(None).bias(self.bias).named(name)))
     }
 
     /// [Builds](Self::build) the layer, and [names](Model::named) it.
@@ -81,7 +88,7 @@ impl AttentionBuilder {
     }
 
     fn with_attr(self, name: &'static str, value: impl Into<Attr>) -> Self {
-        Self { model: self.model.with_attr(name, value) }
+        Self { model: self.model.with_attr(name, value), ..self }
     }
 }
 

@@ -21,10 +21,10 @@ impl Layer for GatedMlp {
 }
 
 /// `down(gate(x) * up(x))`, where `gate` and `up` are `hidden` wide and `gate` ends in `activation`. With
-/// [`Activation::Swish`] it is SwiGLU.
+/// [`Activation::Swish`] it is SwiGLU. None of the three has a bias.
 pub fn gated_mlp(width: impl Into<Option<usize>>, hidden: usize, activation: Activation) -> Model {
     let width = width.into();
     let model = Model::built_in("gated_mlp", GatedMlp, &[]).with_dim("nI", width).with_dim("nO", width);
-    let children = [dense(None, activation).named("gate"), linear(None).named("up"), linear(None).named("down")];
-    model.with_dim("nH", hidden).with_children(children)
+    let children = [("gate", dense(None, activation)), ("up", linear(None)), ("down", linear(None))];
+    model.with_dim("nH", hidden).with_children(children.map(|(name, layer)| layer.bias(false).named(name)))
 }

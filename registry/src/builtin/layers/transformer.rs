@@ -16,16 +16,16 @@ pub(super) fn register(registry: &mut Registry) {
         "MultiHeadAttention.v1"(
             heads: usize, nO: Width = null, key_heads: Width = null, head_width: Width = null,
             causal: bool = false, window: Width = null, rotary_base: Option<f64> = null,
-            cross: bool = false, nM: Width = null, dropout: f64 = 0.0,
+            cross: bool = false, nM: Width = null, bias: bool = true, dropout: f64 = 0.0,
         ) -> Model {
             if nM.is_some() && !cross {
                 return Err(Error::argument("multi_head_attention", "nM", "null, unless `cross` is true", nM));
             }
             let layer = layers::multi_head_attention(nO, heads).key_heads(key_heads).head_width(head_width);
-            let layer = layer.causal(causal).window(window).rotary(rotary_base).dropout(dropout);
+            let layer = layer.causal(causal).window(window).rotary(rotary_base).bias(bias).dropout(dropout);
             checked(if cross { layer.cross(nM) } else { layer })
         }
-        /// `down(activation(gate(x)) · up(x))`, with `nH` hidden units. The default is SwiGLU.
+        /// `down(activation(gate(x)) · up(x))`, with `nH` hidden units and no biases. The default is SwiGLU.
         "GatedMLP.v1"(nH: usize, nO: Width = null, activation: String = "swish") -> Model {
             checked(layers::gated_mlp(nO, nH, activation_named("gated_mlp", "activation", &activation)?))
         }
