@@ -55,7 +55,7 @@ pub use self::strings2arrays::strings2arrays;
 pub use self::torch_lstm::torch_lstm;
 pub use self::transformer::{AttentionBuilder, BlockBuilder, gated_mlp, multi_head_attention, transformer_block};
 use crate::setting::Setting;
-use crate::{Error, Model, Pass, Result};
+use crate::{Error, Init, Model, Pass, Result};
 
 const DROPOUT_RATE: Setting = Setting::of::<Option<f64>>("dropout_rate").or(|| 0.0.into());
 
@@ -67,6 +67,13 @@ fn expect_input_width<'a>(x: &'a Tensor, pass: &Pass) -> Result<&'a Tensor> {
         }
         _ => Ok(x),
     }
+}
+
+/// Sets `nI` and `nO` to the layer's one width, and gives it.
+fn infer_width(model: &mut Model, init: &Init) -> Result<usize> {
+    model.infer_dim("nI", init.input_width().or(model.maybe_dim("nI")).or(init.output_width()?))?;
+    let width = model.dim("nI")?;
+    model.set_dim("nO", width).map(|()| width)
 }
 
 fn dropout_rate(model: &Model) -> Result<f64> {

@@ -1,6 +1,6 @@
 //! Root-mean-square normalization.
 
-use super::{eps, expect_input_width};
+use super::{eps, expect_input_width, infer_width};
 use crate::setting::Setting;
 use crate::{Init, Initializer, Layer, Model, Pass, Result, Value};
 
@@ -14,8 +14,7 @@ impl Layer for RmsNorm {
     }
 
     fn init(&self, model: &mut Model, init: &mut Init) -> Result<()> {
-        model.infer_dim("nI", init.input_width().or(model.maybe_dim("nI")).or(init.output_width()?))?;
-        model.set_dim("nO", model.dim("nI")?)
+        infer_width(model, init).map(drop)
     }
 
     fn check(&self, model: &Model) -> Result<()> {

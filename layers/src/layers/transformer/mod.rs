@@ -10,6 +10,7 @@ use sinew_ops_core::Tensor;
 pub use self::attention_builder::{AttentionBuilder, multi_head_attention};
 pub use self::block::{BlockBuilder, transformer_block};
 pub use self::gated_mlp::gated_mlp;
+use super::infer_width;
 use crate::{Init, Model, Pass, Result, Value};
 
 /// Runs `change` on an array, or on the rows of any batch of sequences with a pass that knows their lengths.
@@ -23,13 +24,6 @@ fn map_steps(x: &Value, pass: &Pass, change: impl FnOnce(&Tensor, &Pass) -> Resu
 /// What the named children, one after another, make of an array.
 fn run<const N: usize>(pass: &Pass, names: [&str; N], x: &Tensor) -> Result<Tensor> {
     pass.run(names, &x.into())?.array().cloned()
-}
-
-/// Sets `nI` and `nO` to the layer's one width, and gives it.
-fn infer_width(model: &mut Model, init: &Init) -> Result<usize> {
-    model.infer_dim("nI", init.input_width().or(model.maybe_dim("nI")).or(init.output_width()?))?;
-    let width = model.dim("nI")?;
-    model.set_dim("nO", width).map(|()| width)
 }
 
 /// Initializes the children, which are linear maps with these numbers of inputs and outputs.
