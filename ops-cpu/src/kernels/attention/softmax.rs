@@ -1,6 +1,6 @@
 //! The softmax of a panel's scores, a block of keys at a time.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LN_2, LOG2_E};
 
 use super::tile::TILE_VECTORS;
 use crate::toolkit::{Select, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
@@ -8,14 +8,14 @@ use crate::toolkit::{Select, Simd, SimdBase, SimdFloat, lanes, load, splat, stor
 /// The largest score of a query that has seen no key. It is finite, so that a score of `-inf` has the weight 0.
 pub(super) const NO_SCORE: f32 = f32::MIN;
 
-/// `eˣ` for `x ≤ 0`, within 3e-7 + 6e-8·|x| of its size. That is half the work of the toolkit's, whose care for tiny
+/// `eˣ` for `x ≤ 0`, within 4e-7 + 8e-8·|x| of its size. That is half the work of the toolkit's, whose care for tiny
 /// results a sum beside 1 cannot see. Below `e⁻⁶⁰` it gives 0, so that no product with a value is a slow subnormal.
 #[inline(always)]
 pub(super) fn weight<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     /// Adding this leaves the nearest whole number in the low bits, biased like an exponent.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
     /// 2ᶠ for `f` within ±½, highest power first.
-    const POWER: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+    const POWER: [f32; 6] = [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2, 1.0];
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let fraction = x.mul_add(LOG2_E, splat(simd, ROUNDER) - rounded);
     let mut power = splat(simd, POWER[0]);
