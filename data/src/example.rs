@@ -57,6 +57,8 @@ pub enum Input {
     Bytes(Vec<u8>),
     /// A text that has not been split.
     Text(String),
+    /// Two texts that are read together, such as a query and a passage.
+    Pair(Box<[String; 2]>),
     /// The words of a sentence.
     Words(Vec<String>),
     /// A picture of any size.
@@ -76,6 +78,7 @@ impl Input {
             Self::Record(values) => format!("{} named numbers", values.len()),
             Self::Bytes(values) => format!("{} pixel values", values.len()),
             Self::Text(_) => "a text".into(),
+            Self::Pair(_) => "a pair of texts".into(),
             Self::Words(_) => "words".into(),
             #[cfg(feature = "images")]
             Self::Image(_) => "an image".into(),
@@ -102,6 +105,7 @@ inputs! {
     const N, |record: [(&str, f64); N]| Self::Record(record.map(|(name, value)| (name.to_owned(), value)).into());
     |text: String| Self::Text(text);
     |text: &str| Self::Text(text.into());
+    |pair: (&str, &str)| Self::Pair(Box::new([pair.0.into(), pair.1.into()]));
     |words: Vec<String>| Self::Words(words);
     const N, |words: [&str; N]| Self::Words(words.map(String::from).into());
     #[cfg(feature = "images")]

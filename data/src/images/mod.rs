@@ -7,4 +7,5 @@ mod resample;
 
 pub use self::folder::{class_of, images_in};
 pub use self::picture::{MAX_PIXELS, Picture};
-pub use self::preprocessing::Preprocessing;
+pub use self::preprocessing::{Preprocessing, Resize};
+pub use self::resample::Interpolation;

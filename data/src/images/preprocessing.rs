@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
 use super::Picture;
-use super::resample::Interpolation;
+use super::resample::{Interpolation, Rounding};
 
 const MAX_SIDE: usize = 2048;
 
@@ -25,6 +25,19 @@ struct Settings {
     crop_mode: CropMode,
     mean: [f64; 3],
     std: [f64; 3],
+    /// Not timm's. It takes the place of `crop_pct` and `crop_mode`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transformers_resize: Option<Resize>,
+}
+
+/// The size that one of transformers' image processors gives a picture before it crops it.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resize {
+    /// This height and width.
+    Exact([usize; 2]),
+    /// The picture's proportions, with a shorter side of this length.
+    ShortestEdge(usize),
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -45,6 +58,7 @@ impl Default for Settings {
             crop_mode: CropMode::Center,
             mean: [0.485, 0.456, 0.406],
             std: [0.229, 0.224, 0.225],
+            transformers_resize: None,
         }
     }
 }
@@ -64,11 +78,42 @@ impl TryFrom<Settings> for Preprocessing {
         if settings.std.iter().any(|&deviation| deviation <= 0.0) {
             return Err(Error::argument(OP, "std", "numbers above 0", settings.std));
         }
+        if let Some(resize) = settings.transformers_resize {
+            let [height, width] = resize.of([1, 1]);
+            if height < settings.input_size[1] || width < settings.input_size[2] || height.max(width) > MAX_SIDE {
+                return Err(Error::argument(OP, "resize", format_args!("sides from the crop's to {MAX_SIDE}"), resize));
+            }
+        }
         Ok(Self(settings))
     }
 }
 
+impl Resize {
+    fn of(self, sides: [usize; 2]) -> [usize; 2] {
+        match self {
+            Self::Exact(size) => size,
+            Self::ShortestEdge(edge) => {
+                sides.map(|side| (edge as f64 * side as f64 / sides[0].min(sides[1]) as f64) as usize)
+            }
+        }
+    }
+}
+
 impl Preprocessing {
+    /// What transformers' image processors do: resize to torchvision's very bytes, crop `size` from the centre, and
+    /// normalize the values from 0 to 1.
+    pub fn of_transformers(
+        resize: Resize,
+        interpolation: Interpolation,
+        size: [usize; 2],
+        mean: [f64; 3],
+        std: [f64; 3],
+    ) -> Result<Self> {
+        let input_size = [3, size[0], size[1]];
+        Settings { input_size, interpolation, mean, std, transformers_resize: Some(resize), ..Settings::default() }
+            .try_into()
+    }
+
     /// The largest central part that has the proportions of `[height, width]`, normalized as ImageNet is.
     pub fn for_size([height, width]: [usize; 2]) -> Result<Self> {
         Settings { input_size: [3, height, width], crop_pct: 1.0, ..Settings::default() }.try_into()
@@ -92,11 +137,13 @@ impl Preprocessing {
     /// The first half of [`apply`](Self::apply): the RGB bytes of the resized and cropped picture.
     pub fn crop(&self, picture: &Picture) -> Vec<u8> {
         let (resized, size) = (self.resized(picture.size()), self.size());
+        let is_timm = self.0.transformers_resize.is_none();
         let kept = [0, 1].map(|axis| {
-            let start = ((resized[axis] - size[axis]) as f64 / 2.0).round_ties_even() as usize;
+            let margin = (resized[axis] - size[axis]) as f64 / 2.0;
+            let start = if is_timm { margin.round_ties_even() } else { margin.floor() } as usize;
             start..start + size[axis]
         });
-        self.0.interpolation.resize(picture, resized, kept)
+        self.0.interpolation.resize(picture, resized, kept, if is_timm { Rounding::Pillow } else { Rounding::Torch })
     }
 
     /// The second half of [`apply`](Self::apply), for [crops](Self::crop) that follow each other in `bytes`.
@@ -111,11 +158,14 @@ impl Preprocessing {
 
     /// The size before the crop, rounded as timm and torchvision round it.
     fn resized(&self, sides: [usize; 2]) -> [usize; 2] {
+        if let Some(resize) = self.0.transformers_resize {
+            return resize.of(sides);
+        }
         let least = self.size().map(|side| (side as f64 / self.0.crop_pct) as usize);
         if self.0.crop_mode == CropMode::Squash {
             least
         } else if least[0] == least[1] {
-            sides.map(|side| (least[0] as f64 * side as f64 / sides[0].min(sides[1]) as f64) as usize)
+            Resize::ShortestEdge(least[0]).of(sides)
         } else {
             let ratio = (sides[0] as f64 / least[0] as f64).min(sides[1] as f64 / least[1] as f64);
             sides.map(|side| (side as f64 / ratio).round_ties_even() as usize)

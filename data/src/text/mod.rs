@@ -27,6 +27,14 @@ pub fn read_texts(source: Source) -> Result<Examples> {
     }
 }
 
+/// As [`read_texts`], but a JSON record that also has a `text_pair` is an [`Input::Pair`].
+pub fn read_texts_or_pairs(source: Source) -> Result<Examples> {
+    if source.format() != Format::JsonLines {
+        return read_texts(source);
+    }
+    Ok(Examples::from_reader(source.origin().clone(), JsonPairs(source.into_lines()?.0)))
+}
+
 /// Reads each sentence as [`Input::Words`] and, if a column of `tags` is given, its [`Label::Tags`].
 ///
 /// A JSON record has lists of `words` and `tags`, or a `text`. Plain text has a sentence on each line that isn't blank,
@@ -104,6 +112,29 @@ impl Reader for JsonTexts {
 
         let Some((Record { text }, line)) = next_record(&mut self.0)? else { return Ok(None) };
         Ok(Some(self.0.origin().at_line(line).example(Input::Text(text), None)))
+    }
+
+    fn would_wait(&self) -> bool {
+        self.0.would_wait()
+    }
+}
+
+struct JsonPairs(Lines);
+
+impl Reader for JsonPairs {
+    fn read(&mut self) -> Result<Option<Example>> {
+        #[derive(Deserialize)]
+        struct Record {
+            text: String,
+            text_pair: Option<String>,
+        }
+
+        let Some((Record { text, text_pair }, line)) = next_record(&mut self.0)? else { return Ok(None) };
+        let input = match text_pair {
+            Some(pair) => Input::Pair(Box::new([text, pair])),
+            None => Input::Text(text),
+        };
+        Ok(Some(self.0.origin().at_line(line).example(input, None)))
     }
 
     fn would_wait(&self) -> bool {
