@@ -23,6 +23,18 @@ pub enum Answer {
     /// From a spaCy pipeline.
     #[cfg(feature = "spacy")]
     Document(sinew_spacy::Document),
+    /// From an embedding model.
+    #[cfg(feature = "transformers")]
+    Embedding(crate::Embedding),
+    /// From a transformer that classifies texts or pairs.
+    #[cfg(feature = "transformers")]
+    Classified(crate::Classified),
+    /// From a transformer with one output, such as a reranker.
+    #[cfg(feature = "transformers")]
+    Scored(crate::Scored),
+    /// From a transformer that classifies tokens.
+    #[cfg(feature = "transformers")]
+    Entities(crate::Entities),
     /// From a task of your own that gives none of these.
     Other(Json),
 }
@@ -67,6 +79,8 @@ impl Answer {
         match self {
             Self::Class(class) => Some(class),
             Self::Ranking(ranking) => ranking.top.first(),
+            #[cfg(feature = "transformers")]
+            Self::Classified(classified) => Some(&classified.class),
             _ => None,
         }
     }
@@ -81,6 +95,14 @@ impl Display for Answer {
             Self::Ranking(ranking) => ranking.fmt(f),
             #[cfg(feature = "spacy")]
             Self::Document(document) => f.write_str(&printable(&document.to_string())),
+            #[cfg(feature = "transformers")]
+            Self::Embedding(embedding) => embedding.fmt(f),
+            #[cfg(feature = "transformers")]
+            Self::Classified(classified) => classified.fmt(f),
+            #[cfg(feature = "transformers")]
+            Self::Scored(scored) => scored.fmt(f),
+            #[cfg(feature = "transformers")]
+            Self::Entities(entities) => entities.fmt(f),
             Self::Other(json) => f.write_str(&printable(&json.to_string())),
         }
     }
@@ -117,6 +139,14 @@ impl Serialize for Answer {
             Self::Tagged(tagged) => return tagged.serialize(serializer),
             #[cfg(feature = "spacy")]
             Self::Document(document) => return SpacyRecord::of(document).serialize(serializer),
+            #[cfg(feature = "transformers")]
+            Self::Embedding(embedding) => return embedding.serialize(serializer),
+            #[cfg(feature = "transformers")]
+            Self::Classified(classified) => return classified.serialize(serializer),
+            #[cfg(feature = "transformers")]
+            Self::Scored(scored) => return scored.serialize(serializer),
+            #[cfg(feature = "transformers")]
+            Self::Entities(entities) => return entities.serialize(serializer),
             Self::Other(json) => return json.serialize(serializer),
             _ => serializer.serialize_map(None)?,
         };

@@ -32,6 +32,7 @@
 //! |---|---|
 //! | `images` (default) | classifying images, and timm's models |
 //! | `spacy` (default) | spaCy's pipelines |
+//! | `transformers` (default) | Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
 //!
 //! This crate never prints. Its few warnings go to the `log` crate.
 #![forbid(unsafe_code)]
@@ -47,6 +48,8 @@ mod score;
 mod settings;
 mod task;
 mod training;
+#[cfg(feature = "transformers")]
+mod transformers;
 
 pub use answer::{Answer, Class, Ranking, Tagged, printable};
 pub use destination::Destination;
@@ -63,3 +66,5 @@ pub use sinew_hub::Hub;
 pub use sinew_registry::{self as registry, Error, ErrorKind, Result};
 pub use task::Task;
 pub use training::{Trained, Training};
+#[cfg(feature = "transformers")]
+pub use transformers::{Classified, Embedding, Entities, Entity, Ranked, Scored};

@@ -2,7 +2,7 @@
 
 mod classification;
 #[cfg(feature = "images")]
-mod images;
+pub(crate) mod images;
 mod regression;
 mod rows;
 mod tagging;

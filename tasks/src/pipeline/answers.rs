@@ -64,9 +64,11 @@ fn read_batch(examples: &mut Examples, most: usize) -> (Vec<Example>, Option<sin
     while batch.len() < most && room > 0 && (batch.is_empty() || !examples.would_wait()) {
         match examples.next() {
             Some(Ok(example)) => {
-                if let Input::Text(text) = &example.input {
-                    room = room.saturating_sub(text.len());
-                }
+                room = room.saturating_sub(match &example.input {
+                    Input::Text(text) => text.len(),
+                    Input::Pair(texts) => texts[0].len() + texts[1].len(),
+                    _ => 0,
+                });
                 batch.push(example);
             }
             end => return (batch, end.and_then(Result::err)),

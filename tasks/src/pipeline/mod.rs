@@ -2,6 +2,8 @@
 
 mod answers;
 mod comparison;
+#[cfg(feature = "transformers")]
+mod encoders;
 mod network;
 mod quantize;
 
@@ -34,10 +36,13 @@ enum Engine {
     Network(Box<Network>),
     #[cfg(feature = "spacy")]
     Spacy(Box<sinew_spacy::Pipeline>),
+    #[cfg(feature = "transformers")]
+    Transformer(Box<crate::transformers::Transformer>),
 }
 
 impl Pipeline {
-    /// Opens a folder that training saved, a timm model or a spaCy pipeline, or `hf:OWNER/NAME`, on the CPU.
+    /// Opens a folder that training saved, a model of timm or transformers, a spaCy pipeline, or `hf:OWNER/NAME`,
+    /// on the CPU.
     pub fn open(source: impl AsRef<Path>) -> Result<Self> {
         Self::open_in(source, &Environment::new())
     }
@@ -49,6 +54,10 @@ impl Pipeline {
         if network::is_spacy(source) {
             return Self::open_spacy(source, environment.device);
         }
+        #[cfg(feature = "transformers")]
+        if let Some(transformer) = crate::transformers::Transformer::open(source, environment)? {
+            return Ok(Self(Engine::Transformer(transformer.into())));
+        }
         let saved = Self::saved_model(source, environment)?;
         Self::from_saved(saved, environment).map_err(|error| error.within(source.display()))
     }
@@ -56,6 +65,15 @@ impl Pipeline {
     /// The layers and labels at `source`, which need not have a task.
     pub fn saved_model(source: impl AsRef<Path>, environment: &Environment) -> Result<SavedModel> {
         network::load(source.as_ref(), environment)
+    }
+
+    /// The layers and the labels of any model but a spaCy pipeline, whether it has a task or not.
+    pub fn layers_and_labels(source: impl AsRef<Path>, environment: &Environment) -> Result<(Model, Vec<String>)> {
+        #[cfg(feature = "transformers")]
+        if let Some(transformer) = crate::transformers::Transformer::open(source.as_ref(), environment)? {
+            return Ok((transformer.model().clone(), transformer.labels().to_vec()));
+        }
+        Self::saved_model(source, environment).map(|saved| (saved.model, saved.labels))
     }
 
     /// A pipeline from a [saved model](Self::saved_model), which may have been changed since.
@@ -83,11 +101,19 @@ impl Pipeline {
 
     /// The layers, with their parameters. A spaCy pipeline has no single model, so there it is an error.
     pub fn model(&self) -> Result<&Model> {
+        #[cfg(feature = "transformers")]
+        if let Engine::Transformer(transformer) = &self.0 {
+            return Ok(transformer.model());
+        }
         Ok(&self.network()?.saved.model)
     }
 
     /// The classes, in the order of the model's outputs.
     pub fn labels(&self) -> &[String] {
+        #[cfg(feature = "transformers")]
+        if let Engine::Transformer(transformer) = &self.0 {
+            return transformer.labels();
+        }
         self.network().map_or(&[], |network| network.classes.names())
     }
 
@@ -120,7 +146,7 @@ impl Pipeline {
         Ok(Answers::new(self, self.read(source, false)?, self.batch_size(false)))
     }
 
-    /// The likeliest class of a row or an image.
+    /// The likeliest class of a row, a text, a pair of texts or an image.
     pub fn classify(&self, input: impl Into<Input>) -> Result<Class> {
         self.predict(input)?.class().cloned().ok_or_else(|| is_no("classifier"))
     }
@@ -167,6 +193,8 @@ impl Pipeline {
             Engine::Network(network) => Ok(network),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => Err(network::only_predicts()),
+            #[cfg(feature = "transformers")]
+            Engine::Transformer(_) => Err(crate::transformers::only_predicts()),
         }
     }
 
@@ -175,6 +203,8 @@ impl Pipeline {
             Engine::Network(network) => network.task.read(source, &network.classes, needs_label),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => sinew_data::text::read_texts(source),
+            #[cfg(feature = "transformers")]
+            Engine::Transformer(transformer) => transformer.read(source),
         }
     }
 
@@ -185,18 +215,31 @@ impl Pipeline {
             // It forms its own batches, by their length.
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => 4096 * sinew_registry::ops_cpu::threads(),
+            #[cfg(feature = "transformers")]
+            Engine::Transformer(transformer) => transformer.batch_size(),
         }
     }
 
     /// A result for each example. An error names the example's place.
     fn answer(&self, examples: &[&Example]) -> Vec<Result<Answer>> {
         let answers = match &self.0 {
-            Engine::Network(network) => network.answer_each(examples),
+            Engine::Network(network) => answer_each(examples, &|batch| network.answer(batch)),
             #[cfg(feature = "spacy")]
             Engine::Spacy(pipeline) => analyze_each(pipeline, examples),
+            #[cfg(feature = "transformers")]
+            Engine::Transformer(transformer) => answer_each(examples, &|batch| transformer.answer(batch)),
         };
         let blame = |(answer, example): (Result<_>, &&Example)| answer.map_err(|error| example.origin.blame(error));
         answers.into_iter().zip(examples).map(blame).collect()
+    }
+}
+
+/// A batch that fails is tried again one by one, so that only the inputs at fault lose their answers.
+fn answer_each(examples: &[&Example], answer: &dyn Fn(&[&Example]) -> Result<Vec<Answer>>) -> Vec<Result<Answer>> {
+    match answer(examples) {
+        Ok(answers) => answers.into_iter().map(Ok).collect(),
+        Err(error) if examples.len() == 1 => vec![Err(error)],
+        Err(_) => examples.chunks(1).flat_map(|example| answer_each(example, answer)).collect(),
     }
 }
 
@@ -222,7 +265,13 @@ impl From<Network> for Pipeline {
 
 impl Debug for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let task = self.network().map_or_else(|_| "a spaCy pipeline".into(), |network| network.task.describe());
+        let task = match &self.0 {
+            Engine::Network(network) => network.task.describe(),
+            #[cfg(feature = "spacy")]
+            Engine::Spacy(_) => "a spaCy pipeline".into(),
+            #[cfg(feature = "transformers")]
+            Engine::Transformer(_) => "a pretrained transformer".into(),
+        };
         f.debug_tuple("Pipeline").field(&task).finish()
     }
 }

@@ -71,15 +71,6 @@ impl Network {
         }
         Ok(answers)
     }
-
-    /// A batch that fails is tried again one by one, so that only the inputs at fault lose their answers.
-    pub(super) fn answer_each(&self, examples: &[&Example]) -> Vec<Result<Answer>> {
-        match self.answer(examples) {
-            Ok(answers) => answers.into_iter().map(Ok).collect(),
-            Err(error) if examples.len() == 1 => vec![Err(error)],
-            Err(_) => examples.chunks(1).flat_map(|example| self.answer_each(example)).collect(),
-        }
-    }
 }
 
 impl SavedTask {
@@ -106,6 +97,10 @@ impl SavedTask {
 pub(super) fn load(source: &Path, environment: &Environment) -> Result<SavedModel> {
     if is_spacy(source) {
         return Err(only_predicts().within(source.display()));
+    }
+    #[cfg(feature = "transformers")]
+    if sinew_transformers::Pretrained::is_source(source, environment.hub())? {
+        return Err(crate::transformers::only_predicts().within(source.display()));
     }
     #[cfg(feature = "images")]
     if sinew_timm::Pretrained::is_source(source) {

@@ -3,6 +3,8 @@
 mod first_release;
 mod own_task;
 mod pipelines;
+#[cfg(feature = "transformers")]
+mod transformers;
 
 use std::path::{Path, PathBuf};
 

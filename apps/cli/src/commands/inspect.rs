@@ -10,7 +10,7 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a saved model or a timm model, hf:OWNER/NAME, or a .cfg file
+    /// The folder of a saved model or a model of timm or transformers, hf:OWNER/NAME, or a .cfg file
     #[arg(value_name = "MODEL_OR_CONFIG")]
     path: PathBuf,
     #[command(flatten)]
@@ -24,8 +24,7 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     } else if !arguments.overrides.values.is_empty() {
         return Err(Error::invalid("--set changes a config, not a saved model"));
     } else {
-        let saved = Pipeline::saved_model(&arguments.path, environment)?;
-        (saved.model, saved.labels)
+        Pipeline::layers_and_labels(&arguments.path, environment)?
     };
     report::result(&model)?;
     if model.is_initialized() {

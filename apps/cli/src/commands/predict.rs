@@ -10,7 +10,7 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a saved model, a spaCy pipeline or a timm model, or hf:OWNER/NAME for a timm model
+    /// The folder of a saved model, a spaCy pipeline or a model of timm or transformers, or hf:OWNER/NAME
     model: PathBuf,
     /// CSV, JSON Lines, IDX images, CoNLL-U or plain text, gzipped or not; or PNG and JPEG images and folders of
     /// them; - is standard input
@@ -19,6 +19,9 @@ pub(crate) struct Arguments {
     /// Print a JSON object for each row, sentence, text or image
     #[arg(long)]
     json: bool,
+    /// Put this one of a sentence-transformers model's prompts, such as query, before each text
+    #[arg(long, value_name = "NAME")]
+    prompt_name: Option<String>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -26,7 +29,10 @@ pub(crate) struct Arguments {
 /// Goes on after a bad input, but not once the results cannot be written.
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let options = arguments.reading.options()?;
-    let pipeline = Pipeline::open_in(&arguments.model, environment)?;
+    let mut pipeline = Pipeline::open_in(&arguments.model, environment)?;
+    if let Some(name) = &arguments.prompt_name {
+        pipeline = pipeline.with_prompt_name(name)?;
+    }
     let mut printer =
         Printer { output: BufWriter::with_capacity(1 << 16, io::stdout().lock()), as_json: arguments.json };
     let mut count = 0;

@@ -17,6 +17,7 @@ mod spacy;
 mod starting;
 mod tables;
 mod tagger;
+mod transformers;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

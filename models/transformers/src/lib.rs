@@ -1,0 +1,55 @@
+//! Loads the encoders of Hugging Face's [transformers](https://github.com/huggingface/transformers) and
+//! [sentence-transformers](https://sbert.net) as ordinary sinew models, with their heads and tokenizers: BERT,
+//! DistilBERT, RoBERTa, XLM-R, MPNet and ModernBERT. The feature `images` adds ViT and DINOv2, with their image
+//! processors.
+//!
+//! ```
+//! use sinew_transformers::{Hub, Result, TextModel, cpu};
+//!
+//! /// How alike two texts are. `source` is a folder, or a name such as `hf:sentence-transformers/all-MiniLM-L6-v2`.
+//! fn similarity(source: &str, texts: [&str; 2]) -> Result<f32> {
+//!     let encoder = TextModel::load(source, &Hub::from_env(), cpu())?;
+//!     let vectors = encoder.predict(texts)?;
+//!     Ok(vectors[0].values.iter().zip(&vectors[1].values).map(|(a, b)| a * b).sum())
+//! }
+//!
+//! // What cannot be loaded is an error that names the file.
+//! let error = similarity("no-such-folder", ["A cat sleeps.", "A kitten naps."]).unwrap_err();
+//! assert!(error.to_string().contains("no-such-folder"));
+//! ```
+//!
+//! The `Pipeline` of `sinew-tasks` turns these models' outputs into classes, scores and entities.
+//!
+//! This crate never runs code from a model's folder, so it reads no pickles. It never pads a batch. It uses the network
+//! only for an `hf:` source that isn't in the cache yet.
+#![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod architectures;
+mod folder;
+mod head;
+#[cfg(feature = "images")]
+mod image;
+mod layers;
+mod pretrained;
+mod sentence;
+mod text;
+mod tokenizer;
+mod weights;
+
+pub use head::Head;
+#[cfg(feature = "images")]
+pub use image::ImageModel;
+pub use pretrained::Pretrained;
+#[cfg(feature = "images")]
+#[doc(no_inline)]
+pub use sinew_data::images::{Picture, Preprocessing};
+#[doc(no_inline)]
+pub use sinew_hub::Hub;
+#[doc(no_inline)]
+pub use sinew_registry::{
+    self as registry, Error, ErrorKind, Result,
+    prelude::{Device, Model, Tensor, cpu},
+};
+pub use text::{Prediction, TextModel};
+pub use tokenizer::{Text, Tokenizer, Tokens, Word};

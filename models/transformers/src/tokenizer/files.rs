@@ -1,0 +1,211 @@
+//! Reading a tokenizer as Python does: the class and its settings overrule `tokenizer.json`, or stand in for it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use sinew_registry::files::guard::{load_at_most, load_json};
+use sinew_registry::{Error, Result};
+use tokenizers::models::bpe::BPE;
+use tokenizers::models::wordpiece::WordPiece;
+use tokenizers::normalizers::{self, BertNormalizer, Lowercase};
+use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
+use tokenizers::pre_tokenizers::byte_level::ByteLevel;
+use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
+use tokenizers::pre_tokenizers::sequence::Sequence;
+use tokenizers::pre_tokenizers::whitespace::WhitespaceSplit;
+use tokenizers::processors::bert::BertProcessing;
+use tokenizers::processors::roberta::RobertaProcessing;
+use tokenizers::{AddedToken, ModelWrapper, NormalizerWrapper, PostProcessorWrapper, Tokenizer};
+
+use crate::folder::{Folder, Settings, read_json};
+
+const WHOLE: &str = "tokenizer.json";
+const MAX_TOKENIZER_BYTES: u64 = 256 << 20;
+
+/// A family of Python's tokenizer classes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    Bert,
+    MpNet,
+    Roberta,
+    XlmRoberta,
+    /// Whatever `tokenizer.json` says.
+    Generic,
+}
+
+impl Class {
+    pub(super) const KNOWN: &str = "that of BERT, DistilBERT, MPNet, RoBERTa or XLM-R, or PreTrainedTokenizerFast";
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name.trim_end_matches("Fast") {
+            "BertTokenizer" | "DistilBertTokenizer" | "ElectraTokenizer" => Some(Self::Bert),
+            "MPNetTokenizer" => Some(Self::MpNet),
+            "RobertaTokenizer" => Some(Self::Roberta),
+            "XLMRobertaTokenizer" => Some(Self::XlmRoberta),
+            "PreTrainedTokenizer" | "TokenizersBackend" => Some(Self::Generic),
+            _ => None,
+        }
+    }
+
+    /// The defaults of [`SPECIAL_KEYS`].
+    fn special_tokens(self) -> [&'static str; 5] {
+        match self {
+            Self::Bert | Self::Generic => ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"],
+            Self::MpNet => ["[UNK]", "<s>", "</s>", "<pad>", "<mask>"],
+            Self::Roberta | Self::XlmRoberta => ["<unk>", "<s>", "</s>", "<pad>", "<mask>"],
+        }
+    }
+}
+
+const SPECIAL_KEYS: [&str; 5] = ["unk_token", "cls_token", "sep_token", "pad_token", "mask_token"];
+
+/// A token in a config: its text, or an object with that and how it is matched.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Spelling {
+    Text(String),
+    Object {
+        content: String,
+        #[serde(default)]
+        lstrip: bool,
+        #[serde(default)]
+        rstrip: bool,
+        #[serde(default)]
+        single_word: bool,
+        #[serde(default)]
+        normalized: bool,
+    },
+}
+
+impl From<Spelling> for AddedToken {
+    fn from(spelling: Spelling) -> Self {
+        match spelling {
+            Spelling::Text(content) => Self::from(content, true),
+            Spelling::Object { content, lstrip, rstrip, single_word, normalized } => {
+                Self { content, lstrip, rstrip, single_word, normalized, special: true }
+            }
+        }
+    }
+}
+
+pub(super) struct Loaded {
+    /// It neither cuts, pads nor adds special tokens.
+    pub(super) splitter: Tokenizer,
+    /// It adds the special tokens.
+    pub(super) template: PostProcessorWrapper,
+    pub(super) unknown: String,
+}
+
+pub(super) fn load(folder: &Folder, config: &Settings, class: Class) -> Result<Loaded> {
+    let whole = folder.get_optional(WHOLE)?;
+    let older = if whole.is_none() { &folder.optional_settings("special_tokens_map.json")? } else { config };
+    let mut special: Vec<AddedToken> = Vec::new();
+    for (key, default) in SPECIAL_KEYS.into_iter().zip(class.special_tokens()) {
+        let spelling = older.get(key)?.or(config.get(key)?);
+        special.push(spelling.unwrap_or(Spelling::Text(default.into())).into());
+    }
+    let unknown = special[0].content.clone();
+    let mut splitter = match &whole {
+        Some(path) => load_json(path, MAX_TOKENIZER_BYTES, |text| Tokenizer::from_bytes(text).map_err(Error::invalid))?,
+        None => from_vocabulary(folder, class, &unknown)?,
+    };
+    follow_class(&mut splitter, config, class)?;
+    add_tokens(&mut splitter, added_tokens(folder, config, whole.is_none())?)?;
+    let is_in_vocabulary = |token: &&AddedToken| splitter.token_to_id(&token.content).is_some();
+    let known = special.iter().filter(is_in_vocabulary).filter(|_| class != Class::Generic).cloned().collect();
+    add_tokens(&mut splitter, known)?;
+
+    let with_id = |key: usize| {
+        let token = &special[key].content;
+        let absent = || config.error(SPECIAL_KEYS[key], format_args!("{token:?} is not in the vocabulary"));
+        Ok::<_, Error>((token.clone(), splitter.token_to_id(token).ok_or_else(absent)?))
+    };
+    let template = match (class, splitter.get_post_processor()) {
+        (Class::Generic, Some(template)) => template.clone(),
+        (Class::Generic, None) => return Err(Error::invalid(format!("{WHOLE} has no `post_processor`"))),
+        (Class::Bert, _) => BertProcessing::new(with_id(2)?, with_id(1)?).into(),
+        (Class::MpNet | Class::Roberta | Class::XlmRoberta, _) => {
+            let trims = class != Class::XlmRoberta && config.get_or("trim_offsets", true)?;
+            let template = RobertaProcessing::new(with_id(2)?, with_id(1)?).trim_offsets(trims);
+            template.add_prefix_space(config.get_or("add_prefix_space", false)?).into()
+        }
+    };
+    splitter.with_padding(None).with_post_processor(None::<PostProcessorWrapper>);
+    splitter.with_truncation(None).map_err(Error::invalid)?;
+    Ok(Loaded { splitter, template, unknown })
+}
+
+/// From the files that came before `tokenizer.json`.
+fn from_vocabulary(folder: &Folder, class: Class, unknown: &str) -> Result<Tokenizer> {
+    match class {
+        Class::Bert | Class::MpNet => load_at_most(&folder.get("vocab.txt")?, MAX_TOKENIZER_BYTES, |text| {
+            let vocabulary = WordPiece::read_bytes(text).map_err(Error::invalid)?;
+            let model = WordPiece::builder().vocab(vocabulary).unk_token(unknown.into()).build();
+            model.map(Tokenizer::new).map_err(Error::invalid)
+        }),
+        Class::Roberta => {
+            let vocabulary = folder.get("vocab.json")?;
+            let merges = folder.get("merges.txt")?;
+            let model = BPE::from_file(&vocabulary.to_string_lossy(), &merges.to_string_lossy()).build();
+            let locate = |error| Error::invalid(error).within(format_args!("{} and merges.txt", vocabulary.display()));
+            model.map(Tokenizer::new).map_err(locate)
+        }
+        Class::XlmRoberta | Class::Generic => Err(folder.missing(WHOLE)),
+    }
+}
+
+/// Each class has its own way to clean a text and to split it into words.
+fn follow_class(splitter: &mut Tokenizer, config: &Settings, class: Class) -> Result<()> {
+    let normalizer = match (class, splitter.get_model()) {
+        (Class::Generic, _) => return Ok(()),
+        (Class::Bert | Class::MpNet, ModelWrapper::WordPiece(_)) => {
+            splitter.with_pre_tokenizer(Some(BertPreTokenizer));
+            let splits_chinese = config.get_or("tokenize_chinese_chars", true)?;
+            let lowercases = config.get_or("do_lower_case", true)?;
+            Some(BertNormalizer::new(true, splits_chinese, config.get("strip_accents")?, lowercases).into())
+        }
+        (Class::Roberta, ModelWrapper::BPE(_)) => {
+            let adds_space = config.get_or("add_prefix_space", false)?;
+            splitter.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(adds_space)));
+            None
+        }
+        (Class::XlmRoberta, ModelWrapper::Unigram(_)) => {
+            let adds_space = config.get_or("add_prefix_space", true)?;
+            let spaces =
+                Metaspace::new('▁', if adds_space { PrependScheme::Always } else { PrependScheme::Never }, true);
+            splitter.with_pre_tokenizer(Some(Sequence::new(vec![WhitespaceSplit.into(), spaces.into()])));
+            normalizers_of(splitter).into_iter().find(|step| matches!(step, NormalizerWrapper::Precompiled(_)))
+        }
+        _ => return Err(config.error("tokenizer_class", format_args!("{WHOLE} holds another kind of tokenizer"))),
+    };
+    splitter.with_normalizer(normalizer).map(drop).map_err(Error::invalid)
+}
+
+/// The tokens that were added to the vocabulary, in the order of their ids.
+fn added_tokens(folder: &Folder, config: &Settings, is_older: bool) -> Result<Vec<AddedToken>> {
+    let mut tokens: BTreeMap<u32, AddedToken> = config.get("added_tokens_decoder")?.unwrap_or_default();
+    if is_older && let Some(path) = folder.get_optional("added_tokens.json")? {
+        for (content, id) in read_json::<BTreeMap<String, u32>>(&path)? {
+            tokens.entry(id).or_insert_with(|| AddedToken::from(content, false));
+        }
+    }
+    Ok(tokens.into_values().collect())
+}
+
+/// A token that the tokenizer has already keeps the way in which it is matched.
+fn add_tokens(splitter: &mut Tokenizer, mut tokens: Vec<AddedToken>) -> Result<()> {
+    tokens.retain(|token| !splitter.get_added_vocabulary().get_vocab().contains_key(&token.content));
+    splitter.add_tokens(tokens).map(drop).map_err(Error::invalid)
+}
+
+pub(super) fn lowercase_first(splitter: &mut Tokenizer) -> Result<()> {
+    let steps = [vec![Lowercase.into()], normalizers_of(splitter)].concat();
+    splitter.with_normalizer(Some(normalizers::Sequence::new(steps))).map(drop).map_err(Error::invalid)
+}
+
+fn normalizers_of(splitter: &Tokenizer) -> Vec<NormalizerWrapper> {
+    match splitter.get_normalizer() {
+        Some(NormalizerWrapper::Sequence(steps)) => steps.as_ref().to_vec(),
+        step => Vec::from_iter(step.cloned()),
+    }
+}

@@ -1,0 +1,59 @@
+//! The typed calls of pretrained transformers.
+
+use sinew_registry::{Error, Result};
+
+use super::{Engine, Pipeline, is_no};
+use crate::{Answer, Embedding, Entities, Input, Ranked, Scored};
+
+/// # Pretrained transformers
+impl Pipeline {
+    /// The vector of a text or an image.
+    pub fn embed(&self, input: impl Into<Input>) -> Result<Embedding> {
+        as_embedding(self.predict(input)?)
+    }
+
+    /// The vector of each. For more than fit in memory, use [`predict_all`](Self::predict_all).
+    pub fn embed_all(&self, inputs: impl IntoIterator<Item = impl Into<Input>>) -> Result<Vec<Embedding>> {
+        self.predict_all(inputs).map(|answer| as_embedding(answer?)).collect()
+    }
+
+    /// The score of a text or a pair, from a model with one output.
+    pub fn score(&self, input: impl Into<Input>) -> Result<Scored> {
+        as_scored(self.predict(input)?)
+    }
+
+    /// The passages by their relevance to `query`, from the best down.
+    pub fn rerank(&self, query: &str, passages: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Ranked>> {
+        let pairs = passages.into_iter().map(|passage| Input::from((query, passage.as_ref())));
+        let scores = self.predict_all(pairs).map(|answer| as_scored(answer?));
+        let mut scores: Vec<_> = scores.collect::<Result<Vec<_>>>()?.into_iter().enumerate().collect();
+        // A sigmoid rounds all large logits to 1.
+        scores.sort_by(|(_, a), (_, b)| b.logit.total_cmp(&a.logit));
+        let ranked = |(index, Scored { score, is_truncated, .. })| Ranked { index, score, is_truncated };
+        Ok(scores.into_iter().map(ranked).collect())
+    }
+
+    /// The entities in a text, from a model that classifies tokens.
+    pub fn entities(&self, text: &str) -> Result<Entities> {
+        if let Answer::Entities(entities) = self.predict(text)? { Ok(entities) } else { Err(is_no("token classifier")) }
+    }
+
+    /// The same model with another of its folder's prompts, such as `query`, before each text. The two share their
+    /// weights.
+    pub fn with_prompt_name(&self, name: &str) -> Result<Self> {
+        match &self.0 {
+            Engine::Transformer(transformer) => {
+                Ok(Self(Engine::Transformer(transformer.with_prompt_name(name)?.into())))
+            }
+            _ => Err(Error::invalid("only the models of sentence-transformers have prompts")),
+        }
+    }
+}
+
+fn as_embedding(answer: Answer) -> Result<Embedding> {
+    if let Answer::Embedding(embedding) = answer { Ok(embedding) } else { Err(is_no("embedding model")) }
+}
+
+fn as_scored(answer: Answer) -> Result<Scored> {
+    if let Answer::Scored(scored) = answer { Ok(scored) } else { Err(is_no("reranker")) }
+}
