@@ -38,6 +38,7 @@ pages! {
     sequences: "docs/sequences.md",
     spacy: "docs/spacy.md",
     training: "docs/training.md",
+    transformers: "docs/transformers.md",
     transforms: "docs/transforms.md",
     vision: "docs/vision.md",
 }
