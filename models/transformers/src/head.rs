@@ -1,10 +1,10 @@
 //! What a model's output means.
 
 use sinew_registry::Result;
+use sinew_registry::layers::Activation;
 
 use crate::architectures::Top;
 use crate::folder::Settings;
-use crate::layers::Activation;
 
 /// What a [`TextModel`](crate::TextModel) gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ fn states_sigmoid(config: &Settings, usage: &Settings) -> Result<Option<bool>> {
     let places =
         [(usage, "activation_fn"), (&section, "activation_fn"), (config, "sbert_ce_default_activation_function")];
     for (settings, key) in places {
-        match Activation::read_class(settings, key)? {
+        match settings.activation_class(key)? {
             Some(Activation::Identity) => return Ok(Some(false)),
             Some(Activation::Sigmoid) => return Ok(Some(true)),
             Some(_) => return Err(settings.unimplemented(key, "torch.nn's Identity or Sigmoid")),

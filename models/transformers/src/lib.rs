@@ -25,6 +25,7 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod activation;
 mod architectures;
 mod folder;
 mod head;

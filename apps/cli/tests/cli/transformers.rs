@@ -1,5 +1,9 @@
 //! `sinew predict` with the models of transformers.
 
+use std::fs;
+
+use serde_json::Value as Json;
+
 use crate::Desk;
 
 const FIXTURES: &str = "tests/../../../models/transformers/tests/fixtures";
@@ -17,6 +21,24 @@ fn each_line_gets_a_vector_and_a_cut_text_says_so() {
     let warning = "texts.txt:3: this text is cut to the model's 24 tokens; each such answer says `truncated`";
     assert_eq!(String::from_utf8(output.stderr).unwrap(), format!("warning: {warning}\n"));
     assert_eq!(String::from_utf8(output.stdout).unwrap().matches("\ttruncated\n").count(), 2);
+}
+
+/// These run on the test's device, unlike the comparisons in the libraries.
+#[test]
+fn each_kind_of_attention_gives_pythons_numbers() {
+    let desk = Desk::new();
+    for (name, key) in [("mpnet-sentence", "embedding"), ("modernbert-classifier", "logits")] {
+        let file = format!("{}/{FIXTURES}/{name}/answers.jsonl", env!("CARGO_MANIFEST_DIR"));
+        let recorded = fs::read_to_string(file).unwrap();
+        let expected: Vec<Json> = recorded.lines().take(3).map(|line| serde_json::from_str(line).unwrap()).collect();
+        desk.write("texts.jsonl", String::from_iter(expected.iter().map(|answer| format!("{}\n", answer["input"]))));
+        let numbers = |answers: &[Json]| -> Vec<f64> {
+            answers.iter().flat_map(|answer| answer[key].as_array().unwrap()).map(|it| it.as_f64().unwrap()).collect()
+        };
+        let got = numbers(&desk.json(&format!("predict {FIXTURES}/{name} texts.jsonl")));
+        assert_eq!(got.len(), numbers(&expected).len());
+        assert!(got.iter().zip(numbers(&expected)).all(|(a, b)| (a - b).abs() < 1e-4), "{name}: {got:?}");
+    }
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! BERT, and the parts of it that its descendants keep under other names.
 
-use sinew_registry::layers::{chain, dropout, reduce_first};
+use sinew_registry::layers::{Activation, chain, dropout, reduce_first};
 use sinew_registry::prelude::*;
 
 use super::{Architecture, Input, MAX_LAYERS, Network, Top, heads};
 use crate::folder::Settings;
-use crate::layers::{Activation, Attention, Linear, Parts, assemble, layer_norm, table};
+use crate::layers::{Attention, Linear, Parts, assemble, layer_norm, table};
 
 pub(super) const BERT: Architecture = Architecture {
     model_type: "bert",
@@ -83,7 +83,7 @@ impl Bert {
             intermediate_width: config.size("intermediate_size", 3072)?,
             layers: config.size_up_to("num_hidden_layers", 12, MAX_LAYERS)?,
             heads: heads(config, "num_attention_heads", width)?,
-            activation: Activation::read(config, "hidden_act")?,
+            activation: config.activation("hidden_act")?,
             eps: config.get_or("layer_norm_eps", 1e-12)?,
             dropout,
             attention_dropout: config.get_or("attention_probs_dropout_prob", 0.1)?,

@@ -1,12 +1,12 @@
 //! DistilBERT: BERT without token types, under other names.
 
-use sinew_registry::layers::{chain, dropout, reduce_first};
+use sinew_registry::layers::{Activation, chain, dropout, reduce_first};
 use sinew_registry::prelude::*;
 
 use super::bert::{Bert, Names};
 use super::{Architecture, Input, MAX_LAYERS, Network, Top, heads};
 use crate::folder::Settings;
-use crate::layers::{Activation, Linear};
+use crate::layers::Linear;
 
 pub(super) const DISTILBERT: Architecture = Architecture {
     model_type: "distilbert",
@@ -40,7 +40,7 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
         intermediate_width: config.size("hidden_dim", 3072)?,
         layers: config.size_up_to("n_layers", 6, MAX_LAYERS)?,
         heads: heads(config, "n_heads", width)?,
-        activation: Activation::read(config, "activation")?,
+        activation: config.activation("activation")?,
         eps: 1e-12,
         dropout: rate,
         attention_dropout: config.get_or("attention_dropout", 0.1)?,

@@ -5,7 +5,7 @@ use sinew_registry::prelude::*;
 
 use super::{Architecture, Input, MAX_LAYERS, Network, Top, heads};
 use crate::folder::Settings;
-use crate::layers::{Activation, Attention, Linear, Parts, assemble, layer_norm, table};
+use crate::layers::{Attention, Linear, Parts, assemble, layer_norm, table};
 
 pub(super) const MODERNBERT: Architecture = Architecture {
     model_type: "modernbert",
@@ -36,7 +36,7 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
 
     let classifier = |base: Model, pooling: Model, classes: usize| {
         let dense = Linear::new(width, width).bias(config.get_or("classifier_bias", false)?);
-        let dense = dense.activation(Activation::read(config, "classifier_activation")?).build();
+        let dense = dense.activation(config.activation("classifier_activation")?).build();
         Ok::<_, Error>(chain((
             base.named("model"),
             pooling,
@@ -58,7 +58,7 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
 fn block(config: &Settings, width: usize, attention: Attention, norms: [Model; 2]) -> Result<Model> {
     let [attention_norm, mlp_norm] = norms;
     let hidden = config.size("intermediate_size", 1152)?;
-    let activation = Activation::read(config, "hidden_activation")?;
+    let activation = config.activation("hidden_activation")?;
     let attention_bias = config.get_or("attention_bias", false)?;
     let mlp_bias = config.get_or("mlp_bias", false)?;
     let output = Linear::new(width, width).bias(attention_bias).dropout(config.get_or("attention_dropout", 0.0)?);

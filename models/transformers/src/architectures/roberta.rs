@@ -1,12 +1,12 @@
 //! RoBERTa and XLM-R: BERT with positions that start after the id of padding, and another head.
 
-use sinew_registry::layers::{chain, dropout, reduce_first};
+use sinew_registry::layers::{Activation, chain, dropout, reduce_first};
 use sinew_registry::prelude::*;
 
 use super::bert::Bert;
 use super::{Architecture, Input, Network, Top};
 use crate::folder::Settings;
-use crate::layers::{Activation, Linear};
+use crate::layers::Linear;
 
 pub(super) const ROBERTA: Architecture = Architecture {
     model_type: "roberta",

@@ -1,13 +1,13 @@
 //! ViT: pre-norm blocks over an image's patches, which follow a class token.
 
-use sinew_registry::layers::{chain, reduce_first};
+use sinew_registry::layers::{Activation, chain, reduce_first};
 use sinew_registry::ops::spatial::ConvOptions;
 use sinew_registry::prelude::*;
 use sinew_registry::vision::{Interpolation, Resize, interpolate};
 
 use super::{Architecture, Input, MAX_LAYERS, Network, Top, heads};
 use crate::folder::Settings;
-use crate::layers::{Activation, Attention, Linear, Parts, assemble, layer_norm, small_weights};
+use crate::layers::{Attention, Linear, Parts, assemble, layer_norm, small_weights};
 
 pub(super) const VIT: Architecture =
     Architecture { model_type: "vit", prefix: "vit", unused: &["pooler."], input: Input::Image, build };
@@ -58,7 +58,7 @@ impl Vit {
         Ok(Self {
             width,
             layers: config.size_up_to("num_hidden_layers", 12, MAX_LAYERS)?,
-            activation: Activation::read(config, "hidden_act")?,
+            activation: config.activation("hidden_act")?,
             eps: config.get_or("layer_norm_eps", default_eps)?,
             dropout: config.get_or("hidden_dropout_prob", 0.0)?,
             patch,

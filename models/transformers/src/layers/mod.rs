@@ -7,7 +7,7 @@ mod parts;
 use sinew_registry::prelude::*;
 
 pub(crate) use self::attention::Attention;
-pub(crate) use self::linear::{Activation, Linear};
+pub(crate) use self::linear::Linear;
 pub(crate) use self::parts::{Parts, assemble};
 
 /// Transformers' `initializer_range`.

@@ -3,12 +3,12 @@
 mod pooling;
 
 use serde::Deserialize;
-use sinew_registry::layers::chain;
+use sinew_registry::layers::{Activation, chain};
 use sinew_registry::prelude::*;
 
 use self::pooling::Pooling;
 use crate::folder::{CONFIG, Folder, Settings, read_json};
-use crate::layers::{Activation, Linear, Parts, assemble};
+use crate::layers::{Linear, Parts, assemble};
 use crate::weights;
 
 pub(crate) const MODULES: &str = "modules.json";
@@ -102,7 +102,7 @@ fn dense(folder: &Folder, width: &mut usize) -> Result<Model> {
     config.expect("module_input_name", "sentence_embedding")?;
     config.expect("module_output_name", "sentence_embedding")?;
     let outputs = config.require("out_features")?;
-    let activation = Activation::read_class(&config, "activation_function")?.unwrap_or(Activation::Tanh);
+    let activation = config.activation_class("activation_function")?.unwrap_or(Activation::Tanh);
     let linear = Linear::new(*width, outputs).bias(config.get_or("bias", true)?).activation(activation);
     let mut model = chain(vec![linear.build().named("linear")]);
     weights::fill(&mut model, folder, "dense", &[])?;

@@ -1,6 +1,7 @@
 //! Reading a tokenizer as Python does: the class and its settings overrule `tokenizer.json`, or stand in for it.
 
 use std::collections::BTreeMap;
+use std::panic::catch_unwind;
 
 use serde::Deserialize;
 use sinew_registry::files::guard::{load_at_most, load_json};
@@ -15,7 +16,9 @@ use tokenizers::pre_tokenizers::sequence::Sequence;
 use tokenizers::pre_tokenizers::whitespace::WhitespaceSplit;
 use tokenizers::processors::bert::BertProcessing;
 use tokenizers::processors::roberta::RobertaProcessing;
-use tokenizers::{AddedToken, ModelWrapper, NormalizerWrapper, PostProcessorWrapper, Tokenizer};
+use tokenizers::{
+    AddedToken, Encoding, ModelWrapper, NormalizerWrapper, PostProcessor, PostProcessorWrapper, Tokenizer,
+};
 
 use crate::folder::{Folder, Settings, read_json};
 
@@ -106,7 +109,7 @@ pub(super) fn load(folder: &Folder, config: &Settings, class: Class) -> Result<L
     }
     let unknown = special[0].content.clone();
     let mut splitter = match &whole {
-        Some(path) => load_json(path, MAX_TOKENIZER_BYTES, |text| Tokenizer::from_bytes(text).map_err(Error::invalid))?,
+        Some(path) => load_json(path, MAX_TOKENIZER_BYTES, parse)?,
         None => from_vocabulary(folder, class, &unknown)?,
     };
     follow_class(&mut splitter, config, class)?;
@@ -133,6 +136,21 @@ pub(super) fn load(folder: &Folder, config: &Settings, class: Class) -> Result<L
     splitter.with_padding(None).with_post_processor(None::<PostProcessorWrapper>);
     splitter.with_truncation(None).map_err(Error::invalid)?;
     Ok(Loaded { splitter, template, unknown })
+}
+
+/// The library panics on some damaged files: at once, or when their template is first used.
+fn parse(text: &[u8]) -> Result<Tokenizer> {
+    let parse_and_try = || {
+        let tokenizer = Tokenizer::from_bytes(text)?;
+        if let Some(template) = tokenizer.get_post_processor() {
+            template.process(Encoding::default(), None, true)?;
+            template.process(Encoding::default(), Some(Encoding::default()), true)?;
+        }
+        tokenizers::Result::Ok(tokenizer)
+    };
+    catch_unwind(parse_and_try)
+        .unwrap_or_else(|_| Err("a part of this tokenizer is damaged".into()))
+        .map_err(Error::invalid)
 }
 
 /// From the files that came before `tokenizer.json`.

@@ -186,6 +186,14 @@ fn a_missing_or_broken_file_is_named_and_a_pickle_is_not_read() {
 }
 
 #[test]
+fn a_tokenizer_that_its_library_panics_on_is_an_error() {
+    let charsmap = json!({"type": "Precompiled", "precompiled_charsmap": null});
+    Changed::of("bert-unigram").set("tokenizer.json", "normalizer", charsmap).assert_refused(&["tokenizer.json"]);
+    let without_ids = |tokenizer: &mut Json| tokenizer["post_processor"]["special_tokens"] = json!({});
+    Changed::of("modernbert-classifier").json("tokenizer.json", without_ids).assert_refused(&["tokenizer.json"]);
+}
+
+#[test]
 fn weights_that_give_no_numbers_are_an_error() {
     let damage = |tensors: &mut BTreeMap<String, Tensor>| {
         let bias = tensors.get_mut("embeddings.LayerNorm.bias").unwrap();
