@@ -64,6 +64,9 @@ pub use sinew_data::{self as data, Example, Input, ReadOptions, Source};
 pub use sinew_hub::Hub;
 #[doc(no_inline)]
 pub use sinew_registry::{self as registry, Error, ErrorKind, Result};
+#[cfg(feature = "transformers")]
+#[doc(no_inline)]
+pub use sinew_transformers::Weights;
 pub use task::Task;
 pub use training::{Trained, Training};
 #[cfg(feature = "transformers")]

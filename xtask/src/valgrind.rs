@@ -6,8 +6,6 @@ use std::time::Instant;
 
 use sinew_ops_core::{Error, Result};
 
-use crate::workspace;
-
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Runs only the packages whose name contains this
@@ -96,8 +94,7 @@ fn expect_faults_to_be_seen() -> Result<()> {
 }
 
 fn cargo(verb: &str, package: &str, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(workspace()).args([verb, "--quiet", "--locked", "--config", RUNNER, "--package", package]);
+    let mut command = crate::cargo(&[verb, "--quiet", "--locked", "--config", RUNNER, "--package", package]);
     command.args(arguments);
     command
 }

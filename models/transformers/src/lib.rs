@@ -33,6 +33,7 @@ mod head;
 mod image;
 mod layers;
 mod pretrained;
+mod quantize;
 mod sentence;
 mod text;
 mod tokenizer;
@@ -42,6 +43,7 @@ pub use head::Head;
 #[cfg(feature = "images")]
 pub use image::ImageModel;
 pub use pretrained::Pretrained;
+pub use quantize::Weights;
 #[cfg(feature = "images")]
 #[doc(no_inline)]
 pub use sinew_data::images::{Picture, Preprocessing};

@@ -16,6 +16,7 @@ const TOP: usize = 5;
 /// The images that each thread decodes at a time.
 const READ_AHEAD: usize = 8;
 
+#[derive(Clone)]
 pub(crate) struct ImageClassification(pub(crate) Preprocessing);
 
 /// An image that has not been opened yet.

@@ -3,7 +3,7 @@
 use sinew_registry::{Error, Result};
 
 use super::{Engine, Pipeline, is_no};
-use crate::{Answer, Embedding, Entities, Input, Ranked, Scored};
+use crate::{Answer, Embedding, Entities, Input, Ranked, Scored, Weights};
 
 /// # Pretrained transformers
 impl Pipeline {
@@ -46,6 +46,16 @@ impl Pipeline {
                 Ok(Self(Engine::Transformer(transformer.with_prompt_name(name)?.into())))
             }
             _ => Err(Error::invalid("only the models of sentence-transformers have prompts")),
+        }
+    }
+
+    /// The same model with the weights of its linear maps in fewer bits, which is faster and nearly as exact.
+    pub fn with_weights(&self, weights: Weights) -> Result<Self> {
+        match &self.0 {
+            Engine::Transformer(transformer) => {
+                Ok(Self(Engine::Transformer(transformer.with_weights(weights)?.into())))
+            }
+            _ => Err(Error::invalid("only a transformer's weights can be converted without calibration data")),
         }
     }
 }

@@ -9,6 +9,7 @@ use sinew_transformers::ImageModel;
 use crate::builtin::images::ImageClassification;
 use crate::{Answer, Embedding, Output, Task};
 
+#[derive(Clone)]
 pub(crate) struct Images {
     pub(super) model: Model,
     /// With none, the model gives embeddings.

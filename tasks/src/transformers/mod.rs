@@ -10,7 +10,7 @@ use std::path::Path;
 
 use sinew_data::{Example, Examples, Source};
 use sinew_registry::prelude::*;
-use sinew_transformers::Pretrained;
+use sinew_transformers::{Pretrained, Weights};
 
 pub use self::answers::{Classified, Embedding, Entities, Entity, Ranked, Scored};
 use self::texts::Texts;
@@ -41,6 +41,22 @@ impl Transformer {
             Self::Texts(texts) => Ok(Self::Texts(Texts::new(texts.encoder.with_prompt_name(name)?))),
             #[cfg(feature = "images")]
             Self::Images(_) => Err(Error::invalid("a model of images has no prompts")),
+        }
+    }
+
+    pub(crate) fn with_weights(&self, weights: Weights) -> Result<Self> {
+        match self {
+            Self::Texts(texts) => {
+                let mut encoder = texts.encoder.clone();
+                weights.convert(&mut encoder.model)?;
+                Ok(Self::Texts(Texts::new(encoder)))
+            }
+            #[cfg(feature = "images")]
+            Self::Images(images) => {
+                let mut images = images.clone();
+                weights.convert(&mut images.model)?;
+                Ok(Self::Images(images))
+            }
         }
     }
 

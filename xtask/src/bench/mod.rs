@@ -59,9 +59,15 @@ pub(crate) struct Options {
     /// Times products, convolutions and LSTMs of many sizes instead, beside the processor's limits
     #[arg(long, conflicts_with_all = ["scale", "scaling"])]
     sweep: bool,
+    /// Times published models instead, which it downloads
+    #[arg(long, conflicts_with_all = ["device", "scale", "scaling", "limits", "sweep"])]
+    models: bool,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
+    if options.models {
+        return models(options);
+    }
     let device = crate::device(&options.device)?;
     if options.sweep {
         return sweep::run(device, &options.only, options.json);
@@ -96,6 +102,15 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn models(options: &Options) -> Result<()> {
+    let mut cargo = crate::cargo(&["run", "--quiet", "--release", "--package", "bench-models", "--"]);
+    cargo.args(["--only", &options.only]).args(options.json.then_some("--json"));
+    match cargo.status().map_err(|error| Error::io("cargo", error))?.success() {
+        true => Ok(()),
+        false => Err(Error::invalid("the benchmark of whole models failed")),
+    }
 }
 
 fn workloads() -> impl Iterator<Item = &'static Workload> {

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 use sinew_ops_core::{Error, Result};
 
+pub(super) use crate::cargo;
 use crate::workspace;
 
 #[derive(Deserialize)]
@@ -45,12 +46,6 @@ pub(super) fn library(feature: &str) -> Option<(&'static str, &'static str)> {
         "mpi" => Some(("ompi", "Open MPI, libclang and pkg-config (Debian: libopenmpi-dev openmpi-bin libclang-dev)")),
         _ => None,
     }
-}
-
-pub(super) fn cargo(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(workspace()).args(arguments);
-    command
 }
 
 /// All packages' tests, with every feature that needs no system library. One build serves each use of it.

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use sinew_tasks::{Answer, Environment, Error, Pipeline, Result, Source};
+use sinew_tasks::{Answer, Environment, Error, Pipeline, Result, Source, Weights};
 
 use crate::options::Reading;
 use crate::report;
@@ -22,6 +22,9 @@ pub(crate) struct Arguments {
     /// Put this one of a sentence-transformers model's prompts, such as query, before each text
     #[arg(long, value_name = "NAME")]
     prompt_name: Option<String>,
+    /// Convert a transformer's weights as it loads, which is faster and nearly as exact: int8
+    #[arg(long, value_name = "FORM")]
+    weights: Option<Weights>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -32,6 +35,9 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     let mut pipeline = Pipeline::open_in(&arguments.model, environment)?;
     if let Some(name) = &arguments.prompt_name {
         pipeline = pipeline.with_prompt_name(name)?;
+    }
+    if let Some(weights) = arguments.weights {
+        pipeline = pipeline.with_weights(weights)?;
     }
     let mut printer =
         Printer { output: BufWriter::with_capacity(1 << 16, io::stdout().lock()), as_json: arguments.json };

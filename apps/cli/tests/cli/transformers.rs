@@ -57,3 +57,19 @@ fn such_a_model_is_inspected_but_not_scored() {
     assert!(desk.run(&format!("inspect {FIXTURES}/distilbert-classifier")).ends_with("2 labels: no, yes\n"));
     assert!(desk.error(&format!("eval {FIXTURES}/distilbert-classifier texts.txt")).contains("can only predict"));
 }
+
+#[test]
+fn int8_weights_give_nearly_the_same_vectors_whatever_the_batch() {
+    let desk = Desk::new();
+    desk.write("one.txt", "the cat\n");
+    desk.write("many.txt", "a dog sat on the mat\nthe cat\nthe\n");
+    let vector = |arguments: &str, line: usize| -> Vec<f64> {
+        let answers = desk.json(&format!("predict {FIXTURES}/bert-sentence {arguments}"));
+        answers[line]["embedding"].as_array().unwrap().iter().map(|number| number.as_f64().unwrap()).collect()
+    };
+    let distance = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
+    let alone = vector("one.txt --weights int8", 0);
+    let error = distance(&alone, &vector("one.txt", 0));
+    assert!(error > 0.0 && error < 0.05, "{error}");
+    assert!(distance(&alone, &vector("many.txt --weights int8", 1)) < 1e-5);
+}

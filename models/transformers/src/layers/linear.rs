@@ -2,6 +2,7 @@
 
 use sinew_registry::layers::{Activation, Epilogue};
 use sinew_registry::prelude::*;
+use sinew_registry::quant::{dynamic_linear, dynamic_weight};
 
 use super::small_weights;
 
@@ -13,11 +14,13 @@ pub(crate) struct Linear {
     has_bias: bool,
     activation: Activation,
     dropout: f64,
+    /// Whether `W` is int8, with a `scale` for each output.
+    is_quantized: bool,
 }
 
 impl Linear {
     pub(crate) fn new(inputs: usize, outputs: usize) -> Self {
-        Self { inputs, outputs, has_bias: true, activation: Activation::Identity, dropout: 0.0 }
+        Self { inputs, outputs, has_bias: true, activation: Activation::Identity, dropout: 0.0, is_quantized: false }
     }
 
     pub(crate) fn bias(self, has_bias: bool) -> Self {
@@ -34,7 +37,12 @@ impl Linear {
 
     pub(crate) fn build(self) -> Model {
         let mut model = Model::new("linear", self).with_dim("nO", self.outputs).with_dim("nI", self.inputs);
-        model = model.with_param("W", ["nO", "nI"], small_weights());
+        model = match self.is_quantized {
+            true => {
+                model.with_state("W", ["nO", "nI"], small_weights()).with_state("scale", ["nO"], Initializer::zeros())
+            }
+            false => model.with_param("W", ["nO", "nI"], small_weights()),
+        };
         if self.has_bias {
             model = model.with_param("b", ["nO"], Initializer::zeros());
         }
@@ -44,16 +52,37 @@ impl Linear {
         model
     }
 
+    /// The int8 form of `float`, if that is a linear map in floats.
+    pub(crate) fn quantized(float: &Model) -> Result<Option<Model>> {
+        let Some(&layer) = float.downcast::<Self>().filter(|layer| !layer.is_quantized) else { return Ok(None) };
+        let mut model = Self { is_quantized: true, ..layer }.build();
+        model.to_device(float.device())?;
+        let [weight, scale] = dynamic_weight(float.param("W")?)?;
+        model.set_param("W", weight)?;
+        model.set_param("scale", scale.cast(float.param("W")?.dtype())?)?;
+        if layer.has_bias {
+            model.set_param("b", float.param("b")?.clone())?;
+        }
+        if layer.dropout != 0.0 {
+            model.set_attr("dropout_rate", float.attr::<f64>("dropout_rate")?)?;
+        }
+        if float.is_frozen() {
+            model.freeze();
+        }
+        Ok(Some(model))
+    }
+
     fn compute(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass) -> Result<Tensor> {
         let bias = if self.has_bias { Some(pass.param("b")?) } else { None };
         let weight = pass.param("W")?;
-        let epilogue = Epilogue::new().bias(bias).activation(self.activation);
+        let multiply = if self.is_quantized { dynamic_linear } else { Tensor::linear_with };
+        let epilogue = Epilogue::new().scale(pass.maybe_param("scale")?).bias(bias).activation(self.activation);
         let rate = if self.dropout != 0.0 && pass.is_training() { pass.attr("dropout_rate")? } else { 0.0 };
         // An epilogue adds its residual before the activation.
         if rate == 0.0 && self.activation == Activation::Identity {
-            return x.linear_with(weight, epilogue.residual(residual));
+            return multiply(x, weight, epilogue.residual(residual));
         }
-        let y = pass.dropout(&x.linear_with(weight, epilogue)?, rate)?;
+        let y = pass.dropout(&multiply(x, weight, epilogue)?, rate)?;
         match residual {
             Some(residual) => y.add(residual),
             None => Ok(y),

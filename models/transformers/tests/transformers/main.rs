@@ -4,6 +4,7 @@ mod agreement;
 mod folders;
 #[cfg(feature = "images")]
 mod images;
+mod int8;
 mod training;
 
 use std::fs;

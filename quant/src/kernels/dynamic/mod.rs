@@ -4,7 +4,6 @@ mod packed;
 mod rows;
 mod tile;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::Meta;
@@ -33,19 +32,20 @@ pub(crate) fn dynamic_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>
     let outputs = weight.shape()[0];
     let [height, width] = block_size(output.len() / outputs, outputs, &packed);
     let mut y = Buffer::new(output.len())?;
-    // Each block gets its own part of each of its rows.
-    let mut blocks: Vec<(usize, Range<usize>, Vec<&mut [f32]>)> = Vec::new();
+    let mut blocks = Vec::new();
     for (band, lines) in y.chunks_mut(height * outputs).enumerate() {
         let first = blocks.len();
-        let columns = (0..outputs).step_by(width).map(|start| start..outputs.min(start + width));
-        blocks.extend(columns.map(|columns| (band * height, columns, Vec::with_capacity(height))));
+        for start in (0..outputs).step_by(width) {
+            let columns = start..outputs.min(start + width);
+            let block = Block { rows: &rows, packed: &packed, epilogue, outputs, first_row: band * height, columns };
+            blocks.push((block, Vec::with_capacity(height)));
+        }
+        // Each block gets its own part of each of its rows.
         for line in lines.chunks_exact_mut(outputs) {
-            line.chunks_mut(width).zip(&mut blocks[first..]).for_each(|(part, (.., out))| out.push(part));
+            line.chunks_mut(width).zip(&mut blocks[first..]).for_each(|(part, (_, out))| out.push(part));
         }
     }
-    for_each(blocks, |(first_row, columns, mut out)| {
-        Block { rows: &rows, packed: &packed, epilogue, outputs, first_row, columns }.run(&mut out);
-    });
+    for_each(blocks, |(block, mut out)| block.run(&mut out));
     y.into_tensor(&output.shape)
 }
 
