@@ -73,7 +73,7 @@ impl Product<'_> {
                     }
                 }
             };
-            let mut upcoming = self.upcoming(method, &pass, &columns);
+            let mut upcoming = self.upcoming(method, rows.len(), &pass, &columns);
             for row in rows.clone().step_by(TILE_ROWS) {
                 let strip = row..rows.end.min(row + TILE_ROWS);
                 let left_step = self.locate(strip.clone(), pass.clone(), &mut pieces);
@@ -129,6 +129,7 @@ impl Product<'_> {
     fn upcoming(
         &self,
         method: Method,
+        rows: usize,
         pass: &Range<usize>,
         columns: &Range<usize>,
     ) -> impl Iterator<Item = (*const f32, usize)> + use<> {
@@ -138,6 +139,13 @@ impl Product<'_> {
         let stretch = pass.len() * CACHE_LINE;
         // Where it lies, how much of it the tiles divide among them, the share of each, and a tile's step.
         let (first, len, share, step) = match self.right {
+            // A narrow panel is fetched in the time of one tile, faster than memory delivers. So up to four share it.
+            Right::Packed(packed) if panel_width() <= CACHE_LINE && columns.len() <= panel_width() => {
+                let first = columns.start * inner + pass.end * padded(columns.len());
+                let step = CACHE_LINE.div_ceil(rows.div_ceil(TILE_ROWS).min(4));
+                (packed.data.as_ptr().wrapping_add(first), pass_len, pass.len() * step, step)
+            }
+            _ if panel_width() <= CACHE_LINE => (std::ptr::null(), 0, 0, 0),
             Right::Packed(packed) if pass.len() == inner || columns.len() <= panel_width() => {
                 let first = columns.start * inner + pass.end * padded(columns.len());
                 (packed.data.as_ptr().wrapping_add(first), pass_len, stretch, CACHE_LINE)

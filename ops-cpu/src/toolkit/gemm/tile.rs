@@ -113,12 +113,23 @@ impl Tile<'_> {
         simd.vectorize(
             #[inline(always)]
             // SAFETY: as in `run`; the sizes are the tile's.
-            || unsafe { self.finish(simd, self.multiply::<S, ROWS, VECTORS>(simd), 0) },
+            || unsafe {
+                // With two vectors a prefetch is a larger part of each step, so only the tiles that need it have one.
+                let prefetches = VECTORS == 4 || (const { VECTORS == 2 && lanes::<S>() == 8 } && self.upcoming.1 > 0);
+                let sums = match prefetches {
+                    true => self.multiply::<S, ROWS, VECTORS, true>(simd),
+                    false => self.multiply::<S, ROWS, VECTORS, false>(simd),
+                };
+                self.finish(simd, sums, 0)
+            },
         );
     }
 
     #[inline(always)]
-    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) -> [[S::f32s; VECTORS]; ROWS] {
+    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize, const PREFETCH: bool>(
+        &self,
+        simd: S,
+    ) -> [[S::f32s; VECTORS]; ROWS] {
         // The output's memory arrives while the sums are made.
         for row in 0..ROWS {
             for line in 0..(VECTORS * lanes::<S>()).div_ceil(CACHE_LINE) {
@@ -142,7 +153,7 @@ impl Tile<'_> {
                         *sum = factor.mul_add(vector, *sum);
                     }
                 }
-                if const { VECTORS == 4 } {
+                if PREFETCH {
                     prefetch(upcoming);
                     upcoming = upcoming.wrapping_add(self.upcoming.1);
                 }

@@ -128,9 +128,10 @@ unsafe fn multiply<S: Simd, const VNNI: bool, const HEADROOM: bool, const R: usi
         let lines = unsafe { slice::from_raw_parts(weights.as_ptr().add(2 * octet * width), 2 * width) };
         let (first, second) = (line::<S, V>(simd, lines), line::<S, V>(simd, &lines[width..]));
         for (sums, row) in sums.iter_mut().zip(rows) {
+            // Read as a pair, the two words would pass through a general register on their way.
             // SAFETY: the caller's promise.
-            let words = unsafe { row.add(8 * octet).cast::<[i32; 2]>().read_unaligned() };
-            let x = [S::i32s::splat(simd, words[0]), S::i32s::splat(simd, words[1])];
+            let word = |at: usize| unsafe { row.add(8 * octet + at).cast::<i32>().read_unaligned() };
+            let x = [S::i32s::splat(simd, word(0)), S::i32s::splat(simd, word(4))];
             for vector in 0..V {
                 sums[vector] = dot.octets::<HEADROOM>(sums[vector], x, [first[vector], second[vector]]);
             }
