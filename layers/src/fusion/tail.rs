@@ -28,8 +28,9 @@ impl Tail<'_> {
         if let Some(layer) = self.layer {
             y = layer.forward(&y.dequantized()?)?;
         }
-        if let Some((residual, adder)) = self.residual.zip(self.adder) {
-            y = adder.blame(super::sum(residual, &y))?;
+        if let Some(residual) = self.residual {
+            let sum = super::sum(residual, &y);
+            y = if let Some(adder) = self.adder { adder.blame(sum) } else { sum }?;
         }
         match self.activation {
             Activation::Identity => Ok(y),

@@ -108,7 +108,7 @@ impl Attention {
         }
         for (lengths, argument, steps) in [(queries, "queries", time), (keys, "keys", key_time)] {
             if lengths.total() != steps {
-                let expected = format_args!("the {} steps that their lengths add up to", lengths.total());
+                let expected = format!("the {} steps that their lengths add up to", lengths.total());
                 return Err(Error::argument(OP, argument, expected, steps));
             }
         }
