@@ -30,6 +30,7 @@ fn collect_declared(path: &Path, names: &mut HashSet<String>) {
             ["fn", name, ..] if is_documented && !line.ends_with('{') || line.contains(") = ") => {
                 names.insert(name.into())
             }
+            [_, "fn", name, ..] if is_documented && line.contains(") = ") => names.insert(name.into()),
             [name] if is_documented && line.ends_with(',') => names.insert(name.into()),
             _ => continue,
         };
