@@ -43,11 +43,10 @@ def require(holds, problem):
         sys.exit(f"error: {problem}")
 
 
-def unpack(outside, *options):
+def unpack(outside):
     """Unpacks the packages in `outside`, where they then stand in for the published ones."""
-    # Cargo's own checks are only of whether each package compiles.
-    config = ["--config", "profile.dev.debug=false"]
-    run(ROOT, "cargo", "package", "--workspace", "--quiet", "--locked", "--allow-dirty", *config, *options)
+    # Cargo would only check that each package compiles, which installing the command from them shows too.
+    run(ROOT, "cargo", "package", "--workspace", "--quiet", "--locked", "--allow-dirty", "--no-verify")
     patches = "[patch.crates-io]\n"
     for name in published():
         with tarfile.open(outside / f"target/package/{name}-{VERSION}.crate") as archive:
@@ -110,7 +109,7 @@ def use_alone(outside, dependencies, unoptimised):
 def install_and_train(outside, name, source, unoptimised):
     step(f"The command, installed from {name}")
     root, empty = outside / f"{name}-root", outside / f"{name}-desk"
-    options = ["--debug"] if unoptimised else []
+    options = ["--debug", "--config=profile.dev.debug=false"] if unoptimised else []
     if unoptimised and name == "git":
         options += [f"--config=profile.dev.package.{kernels}.opt-level=0" for kernels in KERNELS]
     run(outside, "cargo", "install", "--quiet", "--root", root, *source, *options)
@@ -146,7 +145,7 @@ def clean_build(outside, folder, *options):
 
 
 def figures(outside, names):
-    unpack(outside, "--no-verify")
+    unpack(outside)
     print("| Crate | Crates in all | Clean debug build |\n|---|---|---|")
     for name in names or libraries():
         folder, crates = project(outside, [name], "fn main() {}\n")

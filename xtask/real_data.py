@@ -54,6 +54,10 @@ def fashion(name, floor, folder):
 
 
 def checks(real, folder):
+    train("digits", folder / "digits")
+    score = accuracy(folder / "digits", EXAMPLES / "data/digits.csv.gz")
+    yield expect(score > 0.97, f"digits: {score:.2%} of all rows, over 97%")
+
     yield from fashion("fashion-mlp", 0.86, folder)
     train("fashion-mlp", folder / "alone", threads=1)
     one, two = ((folder / name / "model.safetensors").read_bytes() for name in ("alone", "fashion-mlp"))

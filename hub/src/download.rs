@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use ring::digest::{Context, SHA256};
+use sha2::{Digest, Sha256};
 use sinew_ops_core::{Error, Result};
 use ureq::http::StatusCode;
 
@@ -129,13 +129,13 @@ impl<'a> Download<'a> {
 }
 
 fn sha256_of(file: &mut File) -> io::Result<String> {
-    let mut hash = Context::new(&SHA256);
+    let mut hash = Sha256::new();
     let mut chunk = vec![0; CHUNK_BYTES];
     file.rewind()?;
     while let length @ 1.. = file.read(&mut chunk)? {
         hash.update(&chunk[..length]);
     }
-    Ok(hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 fn cache_error(error: io::Error) -> Error {

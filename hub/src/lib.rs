@@ -22,6 +22,9 @@
 //! A download that fails is retried, and resumes where it stopped. What the cache has is used without asking the
 //! server, and so is the knowledge that an optional file is absent.
 //!
+//! HTTPS needs no C compiler. It runs on x86-64 since about 2015, and on AArch64 with the cryptography extension, which a
+//! Raspberry Pi 4 lacks. On other processors, turn on the feature `ring`.
+//!
 //! This crate never uploads, never runs what it downloads, and never sends the token anywhere but to the hub's own
 //! scheme, host and port.
 #![forbid(unsafe_code)]

@@ -1,4 +1,4 @@
-//! The kernels' tests under valgrind's memcheck, in the builds that `cargo test` makes.
+//! The kernels' tests under valgrind's memcheck, in the build that `cargo xtask test` makes.
 
 use std::env;
 use std::process::{Command, Output};
@@ -6,9 +6,11 @@ use std::time::Instant;
 
 use sinew_ops_core::{Error, Result};
 
+use crate::matrix::workspace::{packages, with_everything};
+
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Runs only the packages whose name contains this
+    /// Runs only the test programs whose name contains this
     #[arg(long, default_value = "")]
     only: String,
 }
@@ -20,22 +22,22 @@ const RUNNER: &str =
 /// Instruction sets and thread counts. Valgrind has neither AVX-512 nor VNNI.
 const SETTINGS: [(&str, &str); 2] = [("avx2", "2"), ("baseline", "1")];
 
-/// Each package, the filters that choose its tests, and those of slow tests that only the first setting runs.
+/// Each test program, the filters that choose its tests, and those of slow tests that only the first setting runs.
 ///
 /// Tests take some seventy times as long here, so these are the few that between them reach each kind of kernel.
 /// Valgrind 3.19 computes `sign(NaN)` wrongly on AVX2, which fails `numpy_meaning` with no fault of ours.
 const TESTS: &[(&str, &str, &str)] = &[
     (
-        "sinew-ops-cpu",
+        "cpu",
         "direct:: products_of_any_size gathered_rows the_lstm the_other_kernels large_batches an_epilogue a_nan_or \
          attention_of_every_tile attention_of_few",
         "every_method maxout_matches",
     ),
-    ("sinew-ops-core", "any_input conversions_round", ""),
-    ("sinew-losses", "any_input", ""),
-    ("sinew-vision", "any_input", ""),
-    ("sinew-quant", "any_input dynamic::sums elementwise:: pool:: product:: winograd::both_ways", ""),
-    ("sinew-train", "any_input adams_kernel", ""),
+    ("ops", "any_input conversions_round", ""),
+    ("losses", "any_input", ""),
+    ("vision", "any_input", ""),
+    ("quant", "any_input dynamic::sums elementwise:: pool:: product:: winograd::both_ways", ""),
+    ("train", "any_input adams_kernel", ""),
 ];
 
 /// The share of their usual cases that the property tests run.
@@ -47,14 +49,17 @@ const FAULTS: [(&str, &str); 3] =
 
 pub(crate) fn run(options: &Options) -> Result<bool> {
     Command::new("valgrind").arg("--version").output().map_err(|source| Error::io("valgrind", source))?;
+    let packages = packages()?;
     expect_faults_to_be_seen()?;
     let (mut rows, mut passed) = (Vec::new(), true);
-    for (package, always, slow) in TESTS.iter().filter(|(package, ..)| package.contains(&options.only)) {
-        let test = |arguments: &[&str]| cargo("test", package, &[&["--test", "*"], arguments].concat());
+    for (program, always, slow) in TESTS.iter().filter(|(program, ..)| program.contains(&options.only)) {
+        let test = |arguments: &[&str]| {
+            with_everything(&packages, "test", &[&["--config", RUNNER, "--test", program], arguments].concat())
+        };
         // The build is not timed, and the run reports its errors.
         output(&mut test(&["--no-run"]))?;
         for ((isa, threads), slow) in SETTINGS.into_iter().zip([*slow, ""]) {
-            eprintln!("── {package} on {isa}");
+            eprintln!("── {program} on {isa}");
             let (mut command, start) = (test(&["--", "--test-threads", "1"]), Instant::now());
             command.args(always.split_whitespace().chain(slow.split_whitespace()));
             command.env("SINEW_TEST_EFFORT", env::var_os("SINEW_TEST_EFFORT").unwrap_or_else(|| EFFORT.into()));
@@ -71,32 +76,27 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
             }
             passed &= fine;
             let (seconds, outcome) = (start.elapsed().as_secs_f64(), if fine { "passed" } else { "FAILED" });
-            rows.push(format!("{package:15} {isa:9} {threads:>7} {count:6} {seconds:8.1}  {outcome}"));
+            rows.push(format!("{program:15} {isa:9} {threads:>7} {count:6} {seconds:8.1}  {outcome}"));
         }
     }
     if rows.is_empty() {
-        return Err(Error::invalid(format_args!("no package's name contains {:?}", options.only)));
+        return Err(Error::invalid(format_args!("no test program's name contains {:?}", options.only)));
     }
-    println!("\n{:15} {:9} threads  tests  seconds  result\n{}", "package", "set", rows.join("\n"));
+    println!("\n{:15} {:9} threads  tests  seconds  result\n{}", "program", "set", rows.join("\n"));
     Ok(passed)
 }
 
 /// A clean run means nothing unless valgrind sees through the pool of buffers.
 fn expect_faults_to_be_seen() -> Result<()> {
     for (fault, words) in FAULTS {
-        let run = output(&mut cargo("run", "sinew-testkit", &["--example", "fault", "--", fault]))?;
+        let mut command = crate::cargo(&["run", "--quiet", "--locked", "--config", RUNNER]);
+        let run = output(command.args(["--package", "sinew-testkit", "--example", "fault", "--", fault]))?;
         let report = String::from_utf8_lossy(&run.stderr);
         if run.status.success() || !report.contains(words) {
             return Err(Error::invalid(format_args!("valgrind missed the planted fault {fault:?}\n{report}")));
         }
     }
     Ok(())
-}
-
-fn cargo(verb: &str, package: &str, arguments: &[&str]) -> Command {
-    let mut command = crate::cargo(&[verb, "--quiet", "--locked", "--config", RUNNER, "--package", package]);
-    command.args(arguments);
-    command
 }
 
 fn output(command: &mut Command) -> Result<Output> {

@@ -1,18 +1,17 @@
 //! Sending requests and following their redirects. This file alone decides who gets the token.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use sinew_ops_core::{Error, Result};
 use ureq::http::{HeaderValue, Method, Request, Response, header};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, ProxyProtocol};
 
 use super::answer::{Answer, Credentials, commit_in};
 use super::proxy::proxy_for;
 use super::retry::Failure;
+use super::tls;
 use super::url::Url;
 
 const MAX_REDIRECTS: u32 = 10;
@@ -44,21 +43,16 @@ impl Server {
 pub(crate) struct Client {
     agent: Agent,
     server: Server,
+    has_tls: bool,
     has_connected: AtomicBool,
 }
 
 impl Client {
     pub(crate) fn new(server: Server) -> Self {
-        #[allow(
-            deprecated,
-            reason = "it lacks post-quantum key exchange, but the other provider takes minutes to build"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(provider));
+        let tls = tls::config();
+        let has_tls = tls.is_some();
         let config = Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(tls.unwrap_or_default())
             .user_agent(concat!("sinew/", env!("CARGO_PKG_VERSION")))
             // Sizes and ranges count the file's own bytes.
             .accept_encoding("identity")
@@ -66,7 +60,7 @@ impl Client {
             // ureq would keep the token on a redirect to another port.
             .max_redirects(0)
             .timeout_connect(Some(DEFAULT_TIMEOUT));
-        Self { agent: config.build().into(), server, has_connected: AtomicBool::new(false) }
+        Self { agent: config.build().into(), server, has_tls, has_connected: AtomicBool::new(false) }
     }
 
     pub(crate) fn head(&self, path: &str) -> Result<Answer, Failure> {
@@ -84,6 +78,10 @@ impl Client {
         let mut commit = None;
         for _ in 0..=MAX_REDIRECTS {
             let proxy = proxy_for(&url)?;
+            let has_tls_proxy = proxy.as_ref().is_some_and(|proxy| proxy.protocol() == ProxyProtocol::Https);
+            if !self.has_tls && (url.is_https() || has_tls_proxy) {
+                return Err(Failure::fatal(tls::UNSUPPORTED));
+            }
             let credentials = match self.server.token {
                 // Not even a redirect back gets the token, since another server has then chosen the address.
                 _ if has_left_hub => Credentials::LeftBehind,

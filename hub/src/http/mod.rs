@@ -5,6 +5,7 @@ mod client;
 mod listing;
 mod proxy;
 mod retry;
+mod tls;
 mod url;
 
 pub(crate) use self::answer::{Answer, Entry, Metadata};

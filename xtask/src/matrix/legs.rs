@@ -5,22 +5,24 @@ use std::process::Command;
 use sinew_ops_core::Result;
 use sinew_ops_cpu::instruction_set;
 
-use super::workspace::{Package, cargo, conformance, library, packages, test_everything, xtask};
+use super::workspace::{
+    LIBRARIES, Library, Package, cargo, conformance, packages, test_everything, with_everything, xtask,
+};
 use super::{Leg, Obstacle, gpu};
 
-/// Besides the default, which is the widest instruction set on all cores. Three threads divide no size evenly.
-const SETTINGS: [(&str, &str); 3] = [("avx512", "1"), ("avx2", "3"), ("baseline", "2")];
+/// The first is the widest set that there is. Three threads divide no size evenly.
+const SETTINGS: [(&str, &str); 3] = [("avx512", "3"), ("avx2", "1"), ("baseline", "2")];
 
 pub(super) fn all() -> Result<Vec<Leg>> {
     let packages = packages()?;
     let mut legs = vec![Leg { name: "dependencies".into(), commands: vec![xtask("dependencies")?], obstacle: None }];
-    legs.extend(packages.iter().flat_map(alone));
-    legs.push(Leg { name: "conformance".into(), commands: vec![conformance("cpu")?], obstacle: None });
+    legs.extend(packages.iter().map(alone));
+    let examples = with_everything(&packages, "test", &["--no-fail-fast", "--doc"]);
+    legs.push(Leg { name: "examples in the docs".into(), commands: vec![examples], obstacle: None });
     let lacking = || Obstacle::Hardware("this processor lacks the instruction set".into());
     for (isa, threads) in SETTINGS {
         let mut commands = vec![test_everything(&packages, &[]), conformance("cpu")?];
         commands.iter_mut().for_each(|command| _ = command.env("SINEW_ISA", isa).env("SINEW_THREADS", threads));
-        // One thread is worth testing on whatever set is the widest.
         let obstacle = (isa == "avx2" && instruction_set() == "baseline").then(lacking);
         let isa = if isa == "avx512" { instruction_set() } else { isa };
         legs.push(Leg { name: format!("all on {isa}, threads: {threads}"), commands, obstacle });
@@ -28,30 +30,38 @@ pub(super) fn all() -> Result<Vec<Leg>> {
     if instruction_set() != "avx512" {
         legs.push(Leg { name: "all on avx512".into(), commands: Vec::new(), obstacle: Some(lacking()) });
     }
+    legs.extend(LIBRARIES.iter().map(|library| with_library(library, &packages)));
     legs.extend(gpu::legs(&packages)?);
     Ok(legs)
 }
 
-/// A package with its default features, and with each other one alone.
-fn alone(package: &Package) -> Vec<Leg> {
-    let run = |verb, options: &[&str]| {
-        vec![cargo(&[&[verb, "--quiet", "--locked", "--package", &package.name], options].concat())]
+/// A package and its tests compile with its default features, with none, and with each one alone.
+///
+/// They run in one build with all the others, since each set of features would compile the kernels again.
+fn alone(package: &Package) -> Leg {
+    let check = |options: &[&str]| {
+        cargo(&[&["check", "--quiet", "--locked", "--all-targets", "--package", &package.name], options].concat())
     };
-    let with_feature = |feature: &String| {
-        // Without a GPU this feature changes no result, and the later legs run its tests.
-        let (verb, note) = if feature == "cuda" { ("check", " builds") } else { ("test", "") };
-        let commands = run(verb, &["--no-default-features", "--features", feature]);
-        Leg { name: format!("{} +{feature}{note}", package.name), commands, obstacle: missing_library(feature) }
-    };
-    let plain = Leg { name: package.name.clone(), commands: run("test", &[]), obstacle: None };
-    [plain]
-        .into_iter()
-        .chain(package.features.keys().filter(|&feature| feature != "default").map(with_feature))
-        .collect()
+    let mut commands = vec![check(&[])];
+    if package.features.contains_key("default") {
+        commands.push(check(&["--no-default-features"]));
+    }
+    let features = package.portable_features().filter(|&feature| feature != "default");
+    commands.extend(features.map(|feature| check(&["--no-default-features", "--features", feature])));
+    Leg { name: format!("{} alone", package.name), commands, obstacle: None }
 }
 
-fn missing_library(feature: &str) -> Option<Obstacle> {
-    let (module, needs) = library(feature)?;
-    let found = Command::new("pkg-config").args(["--exists", module]).status().is_ok_and(|status| status.success());
-    (!found).then_some(Obstacle::Library(needs))
+/// The tests of the packages that have a feature for `library`.
+fn with_library(library: &Library, packages: &[Package]) -> Leg {
+    let mut command = cargo(&["test", "--quiet", "--locked", "--no-fail-fast"]);
+    for Package { name, .. } in packages.iter().filter(|package| package.features.contains_key(library.feature)) {
+        command.args(["--package", name, &format!("--features={name}/{}", library.feature)]);
+    }
+    let probe = Command::new("pkg-config").args(["--exists", library.module]).status();
+    let is_missing = !probe.is_ok_and(|status| status.success());
+    Leg {
+        name: format!("with {}", library.feature),
+        commands: vec![command],
+        obstacle: is_missing.then_some(Obstacle::Library(library.needs)),
+    }
 }

@@ -3,7 +3,7 @@
 pub(crate) mod directions;
 mod gpu;
 mod legs;
-mod workspace;
+pub(crate) mod workspace;
 
 use std::process::Command;
 use std::time::Instant;

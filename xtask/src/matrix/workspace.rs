@@ -11,7 +11,7 @@ pub(super) use crate::cargo;
 use crate::workspace;
 
 #[derive(Deserialize)]
-pub(super) struct Package {
+pub(crate) struct Package {
     pub(super) name: String,
     pub(super) features: BTreeMap<String, Vec<String>>,
     pub(super) dependencies: Vec<Dependency>,
@@ -26,7 +26,7 @@ pub(super) struct Dependency {
 }
 
 /// The workspace's packages, but for this one, whose test is the conformance leg.
-pub(super) fn packages() -> Result<Vec<Package>> {
+pub(crate) fn packages() -> Result<Vec<Package>> {
     #[derive(Deserialize)]
     struct Metadata {
         packages: Vec<Package>,
@@ -39,26 +39,46 @@ pub(super) fn packages() -> Result<Vec<Package>> {
     Ok(metadata.packages.into_iter().filter(|package| package.name != env!("CARGO_PKG_NAME")).collect())
 }
 
-/// The system library that a feature needs: its name for pkg-config, and for people.
-pub(super) fn library(feature: &str) -> Option<(&'static str, &'static str)> {
-    match feature {
-        "openblas" => Some(("openblas", "OpenBLAS and pkg-config (Debian: libopenblas-dev)")),
-        "mpi" => Some(("ompi", "Open MPI, libclang and pkg-config (Debian: libopenmpi-dev openmpi-bin libclang-dev)")),
-        _ => None,
+/// A system library that a feature needs.
+pub(super) struct Library {
+    pub(super) feature: &'static str,
+    /// Its name for pkg-config.
+    pub(super) module: &'static str,
+    /// What to install.
+    pub(super) needs: &'static str,
+}
+
+pub(super) const LIBRARIES: [Library; 2] = [
+    Library { feature: "openblas", module: "openblas", needs: "OpenBLAS and pkg-config (Debian: libopenblas-dev)" },
+    Library {
+        feature: "mpi",
+        module: "ompi",
+        needs: "Open MPI, libclang and pkg-config (Debian: libopenmpi-dev openmpi-bin libclang-dev)",
+    },
+];
+
+impl Package {
+    /// Its features that need no system library.
+    pub(super) fn portable_features(&self) -> impl Iterator<Item = &str> {
+        let features = self.features.keys().map(String::as_str);
+        features.filter(|&feature| LIBRARIES.iter().all(|library| library.feature != feature))
     }
 }
 
-/// All packages' tests, with every feature that needs no system library. One build serves each use of it.
-pub(super) fn test_everything(packages: &[Package], harness_arguments: &[&str]) -> Command {
-    let mut command = cargo(&["test", "--quiet", "--locked", "--no-fail-fast", "--tests"]);
-    for Package { name, features, .. } in packages {
+/// A command of cargo on all packages, with their portable features. One build serves each use of it.
+pub(crate) fn with_everything(packages: &[Package], verb: &str, options: &[&str]) -> Command {
+    let mut command = cargo(&[verb, "--quiet", "--locked"]);
+    for package in packages {
+        let name = &package.name;
         command.args(["--package", name]);
-        for feature in features.keys().filter(|feature| library(feature).is_none()) {
-            command.arg(format!("--features={name}/{feature}"));
-        }
+        command.args(package.portable_features().map(|feature| format!("--features={name}/{feature}")));
     }
-    command.arg("--").args(harness_arguments);
+    command.args(options);
     command
+}
+
+pub(super) fn test_everything(packages: &[Package], harness_arguments: &[&str]) -> Command {
+    with_everything(packages, "test", &[&["--no-fail-fast", "--tests", "--"], harness_arguments].concat())
 }
 
 /// Another command of this program.
