@@ -14,7 +14,7 @@ const LONG_JOB: Duration = Duration::from_micros(100);
 pub(super) enum Demand {
     /// The thread hardly pauses, so workers should wait awake for its next job.
     Steady,
-    /// It pauses, but has had a long job of late.
+    /// It pauses, but has had a long job of late. A new thread starts so.
     LongJobs,
     /// It pauses, and its jobs have been short.
     ShortJobs,
@@ -42,8 +42,9 @@ impl Window {
 }
 
 impl Pace {
+    /// Until a thread has shown short jobs, workers are woken: its first task alone may take as long as all the rest.
     pub(super) fn new(now: Instant, cpu_time: Option<Duration>) -> Self {
-        Self { demand: Demand::ShortJobs, window: Window::new(now, cpu_time) }
+        Self { demand: Demand::LongJobs, window: Window::new(now, cpu_time) }
     }
 
     /// The demand for a job that starts `now`. Reading `cpu_time` is a system call, so it happens once in a window.
@@ -155,6 +156,11 @@ mod tests {
                 caller.settles_on(after.0, after.1);
             }
         }
+    }
+
+    #[test]
+    fn the_first_job_has_workers_at_once() {
+        assert_eq!(Caller::new(Some(Duration::ZERO)).round([50_000, 0, 0]), Demand::LongJobs);
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::slice;
 
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_cpu::toolkit::activation::activate;
-use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, load, store};
+use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, store};
+use sinew_ops_cpu::vectorize;
 
 use super::packed::Packed;
 use super::rows::{Levels, Rows};
@@ -30,7 +31,11 @@ impl Block<'_> {
     /// `out` has the block's part of each of its rows.
     pub(super) fn run(&self, out: &mut [&mut [f32]]) {
         for (strip, out) in out.chunks_mut(MAX_ROWS).enumerate() {
-            with_dot!(dot => self.choose_tile(dot, self.first_row + strip * MAX_ROWS, out));
+            let first_row = self.first_row + strip * MAX_ROWS;
+            with_dot!(dot => self.choose_tile(dot, first_row, out));
+            for (out, row) in out.iter_mut().zip(first_row..) {
+                vectorize!(_ => self.finish(row, out));
+            }
             activate(self.epilogue.activation, out);
         }
     }
@@ -67,38 +72,51 @@ impl Block<'_> {
                         let bytes = &self.rows.bytes[row * depth..][..R * depth];
                         // SAFETY: the slices have those lengths, and the depth is a multiple of eight.
                         let sums = unsafe { multiply::<S, VNNI, HEADROOM, R, V>(dot, bytes, weights, depth) };
-                        self.finish(dot.simd, &sums, [row, column], out);
+                        put(dot.simd, &sums, column - self.columns.start, out);
                     }
                 }
             },
         );
     }
 
+    /// Turns a row's sums into its results. In a tile, the terms' bookkeeping would cost an eighth of the product.
     #[inline(always)]
-    fn finish<S: Simd, const R: usize, const V: usize>(
-        &self,
-        simd: S,
-        sums: &Sums<S, R, V>,
-        [first_row, first_column]: [usize; 2],
-        out: &mut [&mut [f32]],
-    ) {
+    fn finish(&self, row: usize, out: &mut [f32]) {
         let Epilogue { scale, bias, residual, .. } = self.epilogue;
-        for vector in 0..V {
-            let start = first_column + vector * lanes::<S>();
-            let at = start..self.columns.end.min(start + lanes::<S>());
-            if at.is_empty() {
-                return;
+        let Levels { step, low } = self.rows.levels[row];
+        let first = self.columns.start;
+        let weight_sums = &self.packed.sums[first..];
+        if let Some((scale, bias)) = scale.zip(bias) {
+            for (((y, sum), scale), bias) in out.iter_mut().zip(weight_sums).zip(&scale[first..]).zip(&bias[first..]) {
+                *y = (*y * step + sum * low) * scale + bias;
             }
-            let weight_sums = load(simd, &self.packed.sums[start..][..lanes::<S>()], 0.0);
-            let scale = load(simd, if let Some(all) = scale { &all[at.clone()] } else { &[1.0; 16] }, 1.0);
-            let bias = load(simd, if let Some(all) = bias { &all[at.clone()] } else { &[0.0; 16] }, 0.0);
-            for ((sums, out), row) in sums.iter().zip(out.iter_mut()).zip(first_row..) {
-                let Levels { step, low } = self.rows.levels[row];
-                let mut y = (sums[vector].to_float::<S::f32s>() * step + weight_sums * low) * scale + bias;
-                if let Some(residual) = residual {
-                    y += load(simd, &residual[row * self.outputs + start..][..at.len()], 0.0);
-                }
-                store(simd, y, &mut out[start - self.columns.start..][..at.len()]);
+        } else {
+            out.iter_mut().zip(weight_sums).for_each(|(y, sum)| *y = *y * step + sum * low);
+            if let Some(scale) = scale {
+                out.iter_mut().zip(&scale[first..]).for_each(|(y, scale)| *y *= scale);
+            }
+            if let Some(bias) = bias {
+                out.iter_mut().zip(&bias[first..]).for_each(|(y, bias)| *y += bias);
+            }
+        }
+        if let Some(residual) = residual {
+            out.iter_mut().zip(&residual[row * self.outputs + first..]).for_each(|(y, residual)| *y += residual);
+        }
+    }
+}
+
+/// Writes a tile's sums from `column` on, as far as the rows of `out` reach.
+#[inline(always)]
+fn put<S: Simd, const R: usize, const V: usize>(simd: S, sums: &Sums<S, R, V>, column: usize, out: &mut [&mut [f32]]) {
+    for (sums, out) in sums.iter().zip(out) {
+        let out = &mut out[column..];
+        if let Some(whole) = out.get_mut(..V * lanes::<S>()) {
+            for (sum, out) in sums.iter().zip(whole.chunks_exact_mut(lanes::<S>())) {
+                store(simd, sum.to_float::<S::f32s>(), out);
+            }
+        } else {
+            for (sum, out) in sums.iter().zip(out.chunks_mut(lanes::<S>())) {
+                store(simd, sum.to_float::<S::f32s>(), out);
             }
         }
     }
