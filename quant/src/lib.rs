@@ -16,7 +16,8 @@
 //! Sums are exact, halves round to even, and values out of range saturate. No integer ever depends on the instruction
 //! set or the number of threads. Integers never have derivatives: train through [`fake_quant`].
 //!
-//! [`dynamic_linear`] needs no calibration: it takes and gives floats, and rounds each row of its input as it comes.
+//! Three products take and give floats, and need no calibration. [`dynamic_linear`] rounds each row of its input as it
+//! comes, [`block_linear`] rounds it in blocks for a weight of 8 or 4 bits, and [`half_linear`] reads a weight of 16.
 //!
 //! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`. The feature `cuda`
 //! adds kernels for NVIDIA GPUs, which give the same bytes, and the function `cuda` that opens one.
@@ -31,6 +32,7 @@
 #![deny(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod block_weight;
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code)]
 mod cuda;
@@ -43,12 +45,15 @@ mod order;
 mod quantization;
 mod tensor;
 
+pub use block_weight::{Bits, BlockWeight};
 #[cfg(feature = "layers")]
 pub use model::{Calibration, Calibrator, Plan, Quantizer, float_layers, quantization_aware};
+pub use operations::blocks::block_linear;
 pub use operations::conv::{Format, conv_bias_activation};
 pub use operations::dynamic::{dynamic_linear, dynamic_weight};
 pub use operations::fake_quant::fake_quant;
 pub use operations::finish::{Activation, Float, Output};
+pub use operations::half::half_linear;
 pub use operations::linear::quantized_linear;
 pub use operations::product::Epilogue;
 pub use operations::quantize::quantize;

@@ -114,7 +114,44 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
         self.quads(self.quads(sum, x[0], weight[0]), x[1], weight[1])
     }
 
-    /// The same of one word, as its even and its odd bytes.
+    /// Adds to each lane of `sum` the dot product of 32 `u8` and 32 `i8`, in eight words each.
+    ///
+    /// The `u8` are at most 15 if `NIBBLES`. Otherwise the `i8` must have [headroom](Self::octets), where each word is
+    /// paired with the fourth after it.
+    #[inline(always)]
+    pub(super) fn block<const NIBBLES: bool>(
+        self,
+        mut sum: S::i32s,
+        unsigned: &[S::i32s; 8],
+        signed: &[S::i32s; 8],
+    ) -> S::i32s {
+        if VNNI {
+            for word in 0..8 {
+                sum = self.densest(sum, unsigned[word], signed[word]);
+            }
+            return sum;
+        }
+        #[cfg(target_arch = "x86_64")]
+        if NIBBLES && matches!(self.simd.level(), Level::Avx2(_)) {
+            // SAFETY: the token proves AVX2, whose vectors are the 256 bits that are copied.
+            return sum
+                + unsafe {
+                    // Sixteen products of 15 and 127 fit in 16 bits.
+                    let mut pairs = _mm256_setzero_si256();
+                    for word in 0..8 {
+                        let products = _mm256_maddubs_epi16(same_bits(&unsigned[word]), same_bits(&signed[word]));
+                        pairs = _mm256_add_epi16(pairs, products);
+                    }
+                    same_bits::<_, S::i32s>(&_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                };
+        }
+        for word in 0..4 {
+            sum = self.octets::<true>(sum, [unsigned[word], unsigned[word + 4]], [signed[word], signed[word + 4]]);
+        }
+        sum
+    }
+
+    /// As [`octets`](Self::octets) for one word, by its even and its odd bytes.
     #[inline(always)]
     fn quads(self, sum: S::i32s, x: S::i32s, weight: S::i32s) -> S::i32s {
         let (x, weight) = (x.bitcast::<S::u16s>(), weight.bitcast::<S::i16s>());

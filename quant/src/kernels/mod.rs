@@ -1,14 +1,19 @@
 //! CPU kernels. They see both 8-bit dtypes as unsigned bytes, and images as channels last.
 
+mod blocks;
 mod bytes;
 mod dot;
 mod dynamic;
 mod elementwise;
 mod finisher;
+mod half;
+mod parts;
 mod pool;
 mod product;
 
+pub(crate) use blocks::{block_linear, round_weight};
 pub(crate) use dynamic::dynamic_linear;
 pub(crate) use elementwise::{quantize, rescale};
+pub(crate) use half::half_linear;
 pub(crate) use pool::pool;
 pub(crate) use product::product;

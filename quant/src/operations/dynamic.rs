@@ -1,12 +1,13 @@
 //! Dynamic quantization: int8 weights, and inputs that are rounded as they come, so that nothing is calibrated.
 
 use sinew_ops_core::elementwise::Formula;
-use sinew_ops_core::extend::{Meta, Primitive, apply, apply_one};
+use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
-use sinew_ops_cpu::toolkit::{Buffer, activation, for_each};
-use sinew_ops_cpu::{Cpu, cpu, vectorize};
+use sinew_ops_cpu::toolkit::{Buffer, for_each};
+use sinew_ops_cpu::{cpu, vectorize};
 
+use super::narrow;
 use super::product::MAX_TERMS;
 use crate::kernels;
 
@@ -110,27 +111,14 @@ impl Primitive for DynamicLinear {
             [outputs, inputs] if inputs == width && weight.dtype == DType::I8 => outputs,
             _ => return Err(Error::argument(name, "weight", format_args!("i8[outputs, {width}]"), weight)),
         };
-        let result = x.with_shape(x.shape.with(x.rank() - 1, outputs));
-        let vector = x.with_shape([outputs]);
-        let terms = self.0.with_terms(inputs[2..].iter().copied());
-        for (argument, term, like) in
-            [("scale", terms.scale, &vector), ("bias", terms.bias, &vector), ("residual", terms.residual, &result)]
-        {
-            term.map_or(Ok(()), |term| term.expect_like(name, argument, like))?;
-        }
-        Ok(vec![result])
+        narrow::infer(name, x, outputs, self.0.with_terms(inputs[2..].iter().copied()))
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let (x, weight) = (inputs[0], inputs[1]);
-        if !x.device().is::<Cpu>() || x.dtype() != DType::F32 {
-            return Ok(None);
-        }
         let epilogue = self.0.with_terms(inputs[2..].iter().copied());
-        if !activation::is_fused(epilogue.activation) {
-            return Ok(Some(vec![epilogue.activation.apply(&dynamic_linear(x, weight, epilogue.relu(false))?)?]));
-        }
-        Ok(Some(vec![kernels::dynamic_linear(x, weight, epilogue, &outputs[0])?]))
+        narrow::run(inputs[0], epilogue, |epilogue| {
+            kernels::dynamic_linear(inputs[0], inputs[1], epilogue, &outputs[0])
+        })
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
@@ -146,9 +134,6 @@ impl Primitive for DynamicLinear {
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
-        if mapped[1..].contains(&true) || self.0.residual.is_some() {
-            return Err(Error::unsupported(self.name(), "batching rule"));
-        }
-        apply(self, inputs)
+        narrow::batch(self, self.0, inputs, mapped)
     }
 }

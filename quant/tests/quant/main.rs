@@ -11,6 +11,7 @@ mod errors;
 mod megengine;
 #[cfg(feature = "layers")]
 mod model;
+mod narrow;
 mod pool;
 mod product;
 mod reference;
@@ -24,6 +25,8 @@ fn products_are_exact_with_avx_vnni() {
         product::the_longest_sum_is_exact().unwrap();
         product::random_convolutions_match_loops().unwrap();
         dynamic::sums_are_exact_for_any_weight_and_size().unwrap();
+        narrow::sums_in_blocks_are_exact_for_any_weight_and_size().unwrap();
+        narrow::the_largest_blocks_saturate_no_sum().unwrap();
         winograd::both_ways_give_the_same_bytes().unwrap();
     });
 }

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Result, Tensor};
-use sinew_ops_cpu::toolkit::{Buffer, derived_on_reuse, for_each};
+use sinew_ops_cpu::toolkit::derived_on_reuse;
 
 use self::packed::Packed;
 use self::rows::Rows;
 use self::tile::{Block, MAX_ROWS};
+use super::parts::in_parts;
 
 /// A task's weights stay in the second-level cache if they have at most this many bytes.
 const CACHED_WEIGHTS: usize = 160 << 10;
@@ -26,27 +27,15 @@ pub(crate) fn dynamic_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>
     let pack = || Packed::new(weight);
     let packed = derived_on_reuse(weight, (), pack)?.map_or_else(|| pack().map(Arc::new), Ok)?;
     let rows = Rows::new(x)?;
-    let terms = epilogue.terms().map(Tensor::contiguous).collect::<Result<Vec<_>>>()?;
-    let epilogue = epilogue.with_terms(terms.iter().map(Tensor::as_slice).collect::<Result<Vec<_>>>()?);
-
     let outputs = weight.shape()[0];
-    let [height, width] = block_size(output.len() / outputs, outputs, &packed);
-    let mut y = Buffer::new(output.len())?;
-    let mut blocks = Vec::new();
-    for (band, lines) in y.chunks_mut(height * outputs).enumerate() {
-        let first = blocks.len();
-        for start in (0..outputs).step_by(width) {
-            let columns = start..outputs.min(start + width);
-            let block = Block { rows: &rows, packed: &packed, epilogue, outputs, first_row: band * height, columns };
-            blocks.push((block, Vec::with_capacity(height)));
+    in_parts(output, block_size(output.len() / outputs, outputs, &packed), epilogue, |mut part| {
+        let block = Block { rows: &rows, packed: &packed, columns: part.columns };
+        for (out, first_row) in part.rows.chunks_mut(MAX_ROWS).zip((part.first_row..).step_by(MAX_ROWS)) {
+            block.run(first_row, out);
+            part.finisher.apply(first_row, out);
         }
-        // Each block gets its own part of each of its rows.
-        for line in lines.chunks_exact_mut(outputs) {
-            line.chunks_mut(width).zip(&mut blocks[first..]).for_each(|(part, (_, out))| out.push(part));
-        }
-    }
-    for_each(blocks, |(block, mut out)| block.run(&mut out));
-    y.into_tensor(&output.shape)
+        Ok(())
+    })
 }
 
 /// The rows and the columns of one task, in whole tiles. With few rows, the tasks share out the weights.

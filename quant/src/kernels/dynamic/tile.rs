@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::slice;
 
-use sinew_ops_core::fusion::Epilogue;
-use sinew_ops_cpu::toolkit::activation::activate;
 use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, store};
 use sinew_ops_cpu::vectorize;
 
@@ -18,26 +16,19 @@ pub(super) const MAX_ROWS: usize = 6;
 pub(super) struct Block<'a> {
     pub(super) rows: &'a Rows,
     pub(super) packed: &'a Packed,
-    pub(super) epilogue: Epilogue<'a, [f32]>,
-    /// The columns of the whole result.
-    pub(super) outputs: usize,
-    /// A multiple of [`MAX_ROWS`].
-    pub(super) first_row: usize,
     /// They start at a panel.
     pub(super) columns: Range<usize>,
 }
 
 impl Block<'_> {
-    /// `out` has the block's part of each of its rows.
-    pub(super) fn run(&self, out: &mut [&mut [f32]]) {
-        for (strip, out) in out.chunks_mut(MAX_ROWS).enumerate() {
-            let first_row = self.first_row + strip * MAX_ROWS;
-            with_dot!(dot => self.choose_tile(dot, first_row, out));
-            for (out, row) in out.iter_mut().zip(first_row..) {
-                vectorize!(_ => self.finish(row, out));
-            }
-            activate(self.epilogue.activation, out);
-        }
+    /// Writes the block's part of up to [`MAX_ROWS`] rows, of which `first_row` is a multiple.
+    pub(super) fn run(&self, first_row: usize, out: &mut [&mut [f32]]) {
+        with_dot!(dot => self.choose_tile(dot, first_row, out));
+        // In a tile, the bookkeeping of this and of the epilogue would cost an eighth of the product.
+        let weight_sums = &self.packed.sums[self.columns.start..];
+        vectorize!(_ => for (out, &Levels { step, low }) in out.iter_mut().zip(&self.rows.levels[first_row..]) {
+            out.iter_mut().zip(weight_sums).for_each(|(y, sum)| *y = *y * step + sum * low);
+        });
     }
 
     #[inline(always)]
@@ -77,31 +68,6 @@ impl Block<'_> {
                 }
             },
         );
-    }
-
-    /// Turns a row's sums into its results. In a tile, the terms' bookkeeping would cost an eighth of the product.
-    #[inline(always)]
-    fn finish(&self, row: usize, out: &mut [f32]) {
-        let Epilogue { scale, bias, residual, .. } = self.epilogue;
-        let Levels { step, low } = self.rows.levels[row];
-        let first = self.columns.start;
-        let weight_sums = &self.packed.sums[first..];
-        if let Some((scale, bias)) = scale.zip(bias) {
-            for (((y, sum), scale), bias) in out.iter_mut().zip(weight_sums).zip(&scale[first..]).zip(&bias[first..]) {
-                *y = (*y * step + sum * low) * scale + bias;
-            }
-        } else {
-            out.iter_mut().zip(weight_sums).for_each(|(y, sum)| *y = *y * step + sum * low);
-            if let Some(scale) = scale {
-                out.iter_mut().zip(&scale[first..]).for_each(|(y, scale)| *y *= scale);
-            }
-            if let Some(bias) = bias {
-                out.iter_mut().zip(&bias[first..]).for_each(|(y, bias)| *y += bias);
-            }
-        }
-        if let Some(residual) = residual {
-            out.iter_mut().zip(&residual[row * self.outputs + first..]).for_each(|(y, residual)| *y += residual);
-        }
     }
 }
 

@@ -1,0 +1,101 @@
+//! One panel of the weight times a band of rows.
+
+use sinew_ops_core::bf16;
+use sinew_ops_cpu::internal::prefetch;
+use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, lanes, load, store};
+
+use super::groups::{Group, OFFSET, SCALE};
+use crate::block_weight::{Bits, PANEL};
+use crate::kernels::dot::{Dot, with_dot};
+
+/// How many bytes ahead the weight is asked for. The processor's own prefetching stops at the end of each page.
+const AHEAD: usize = 4096;
+
+/// Four inputs of each of the panel's outputs.
+type Line = [u8; 4 * PANEL];
+
+pub(super) struct Panel<'a> {
+    pub(super) values: &'a [u8],
+    pub(super) scales: &'a [bf16],
+    pub(super) bits: Bits,
+}
+
+impl Panel<'_> {
+    /// Adds to the `sums` of each row of `band`.
+    pub(super) fn multiply(&self, band: &[Group], sums: &mut [[f32; PANEL]]) {
+        match self.bits {
+            Bits::Eight => with_dot!(dot => self.run::<_, _, false, 8>(dot, band, sums)),
+            Bits::Four => with_dot!(dot => self.run::<_, _, true, 4>(dot, band, sums)),
+        }
+    }
+
+    #[inline(always)]
+    fn run<S: Simd, const VNNI: bool, const NIBBLES: bool, const LINES: usize>(
+        &self,
+        dot: Dot<S, VNNI>,
+        band: &[Group],
+        sums: &mut [[f32; PANEL]],
+    ) {
+        let blocks: &[[Line; LINES]] = self.values.as_chunks().0.as_chunks().0;
+        let scales: &[[bf16; PANEL]] = self.scales.as_chunks().0;
+        dot.vectorize(
+            #[inline(always)]
+            || {
+                for ((lines, scales), groups) in blocks.iter().zip(scales).zip(band.chunks_exact(sums.len())) {
+                    lines.iter().for_each(|line| prefetch(line.as_ptr().wrapping_add(AHEAD).cast()));
+                    prefetch(scales.as_ptr().wrapping_add(AHEAD / 8).cast());
+                    let mut wide = [0.0; PANEL];
+                    for (wide, scale) in wide.iter_mut().zip(scales) {
+                        *wide = f32::from_bits(u32::from(scale.to_bits()) << 16);
+                    }
+                    for vector in 0..PANEL / lanes::<S>() {
+                        let first = vector * lanes::<S>();
+                        let weights = unpack::<S, NIBBLES, LINES>(dot.simd, lines, first);
+                        let scale = load(dot.simd, &wide[first..], 0.0);
+                        for (group, sums) in groups.iter().zip(sums.iter_mut()) {
+                            add::<S, VNNI, NIBBLES>(dot, &weights, scale, group, &mut sums[first..]);
+                        }
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// A block's eight words for each output of a vector, from the output `first` on.
+#[inline(always)]
+fn unpack<S: Simd, const NIBBLES: bool, const LINES: usize>(
+    simd: S,
+    lines: &[Line; LINES],
+    first: usize,
+) -> [S::i32s; 8] {
+    let mut words = [S::i32s::splat(simd, 0); 8];
+    for (at, line) in lines.iter().enumerate() {
+        let stored: S::i32s = S::u8s::from_slice(simd, &line[4 * first..][..4 * lanes::<S>()]).bitcast();
+        if NIBBLES {
+            words[at] = stored & 0x0f0f_0f0f;
+            words[at + 4] = (stored >> 4) & 0x0f0f_0f0f;
+        } else {
+            words[at] = stored;
+        }
+    }
+    words
+}
+
+#[inline(always)]
+fn add<S: Simd, const VNNI: bool, const NIBBLES: bool>(
+    dot: Dot<S, VNNI>,
+    weights: &[S::i32s; 8],
+    scale: S::f32s,
+    group: &Group,
+    sums: &mut [f32],
+) {
+    let simd = dot.simd;
+    let mut x = [S::i32s::splat(simd, 0); 8];
+    for (x, &word) in x.iter_mut().zip(group) {
+        *x = S::i32s::splat(simd, word);
+    }
+    let exact = dot.block::<NIBBLES>(S::i32s::splat(simd, group[OFFSET]), weights, &x);
+    let scale = scale * f32::from_bits(group[SCALE].cast_unsigned());
+    store(simd, exact.to_float::<S::f32s>().mul_add(scale, load(simd, sums, 0.0)), sums);
+}
