@@ -1,73 +1,120 @@
 //! A model's files, and the settings in them.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 use sinew_hub::Repository;
-use sinew_registry::files::load_json;
+use sinew_registry::files::{load_json, utf8};
 use sinew_registry::{Error, Json, Result, json};
 
 pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const WEIGHTS: &str = "model.safetensors";
 
-/// A repository, or a folder inside one.
+/// The texts of files, by their paths in a model's folder.
+pub(crate) type Files = BTreeMap<String, String>;
+
+/// A repository or the files that were kept of one, or a folder inside either.
+#[derive(Clone)]
 pub(crate) struct Folder<'a> {
-    repository: &'a Repository,
+    store: Store<'a>,
     /// Empty, or a path that ends in a slash.
     prefix: String,
+    /// All that has been parsed, here or in another folder of the same store.
+    parsed: Rc<RefCell<Files>>,
+}
+
+#[derive(Clone, Copy)]
+enum Store<'a> {
+    Repository(&'a Repository),
+    Kept(&'a Files),
 }
 
 impl<'a> Folder<'a> {
     pub(crate) fn new(repository: &'a Repository) -> Self {
-        Self { repository, prefix: String::new() }
+        Self { store: Store::Repository(repository), prefix: String::new(), parsed: Rc::default() }
+    }
+
+    pub(crate) fn of(files: &'a Files) -> Self {
+        Self { store: Store::Kept(files), prefix: String::new(), parsed: Rc::default() }
     }
 
     pub(crate) fn subfolder(&self, path: &str) -> Self {
         let slash = if path.is_empty() { "" } else { "/" };
-        Self { repository: self.repository, prefix: format!("{}{path}{slash}", self.prefix) }
-    }
-
-    pub(crate) fn get(&self, file: &str) -> Result<PathBuf> {
-        self.repository.get(&self.name(file))
-    }
-
-    pub(crate) fn get_optional(&self, file: &str) -> Result<Option<PathBuf>> {
-        self.repository.get_optional(&self.name(file))
+        Self { prefix: format!("{}{path}{slash}", self.prefix), ..self.clone() }
     }
 
     /// The weights' one file, or the index of their shards, which are then all at hand.
     pub(crate) fn weights(&self) -> Result<PathBuf> {
-        const WEIGHTS: &str = "model.safetensors";
-        match &self.repository.safetensors(&self.name(WEIGHTS))?[..] {
+        let Store::Repository(repository) = self.store else { return Err(self.missing(WEIGHTS)) };
+        match &repository.safetensors(&self.name(WEIGHTS))?[..] {
             [whole] if whole.ends_with(WEIGHTS) => Ok(whole.clone()),
-            _ => self.get(&format!("{WEIGHTS}.index.json")),
+            _ => repository.get(&self.name(&format!("{WEIGHTS}.index.json"))),
         }
     }
 
+    /// What `parse` makes of a file's text. An error names the file.
+    pub(crate) fn parse<T>(&self, file: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let name = self.name(file);
+        let parse_and_keep = |text: &str| {
+            self.parsed.borrow_mut().insert(name.clone(), text.to_owned());
+            parse(text)
+        };
+        match self.store {
+            Store::Repository(repository) => load_json(&repository.get(&name)?, |text| parse_and_keep(utf8(text)?)),
+            Store::Kept(files) => {
+                parse_and_keep(files.get(&name).ok_or_else(|| self.missing(file))?).map_err(|error| error.within(&name))
+            }
+        }
+    }
+
+    pub(crate) fn has(&self, file: &str) -> Result<bool> {
+        match self.store {
+            Store::Repository(repository) => Ok(repository.get_optional(&self.name(file))?.is_some()),
+            Store::Kept(files) => Ok(files.contains_key(&self.name(file))),
+        }
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
+        self.parse(file, |text| serde_json::from_str(text).map_err(Error::invalid))
+    }
+
     pub(crate) fn settings(&self, file: &str) -> Result<Settings> {
-        Settings::read(&self.get(file)?)
+        Ok(Settings { values: Json::Object(self.json(file)?), place: self.place(file) })
     }
 
     /// A file that is absent sets nothing.
     pub(crate) fn optional_settings(&self, file: &str) -> Result<Settings> {
-        match self.get_optional(file)? {
-            Some(path) => Settings::read(&path),
-            None => Ok(Settings::empty(self.name(file))),
-        }
+        if self.has(file)? { self.settings(file) } else { Ok(Settings::empty(self.name(file))) }
+    }
+
+    /// The files in this folder that have been parsed so far.
+    pub(crate) fn parsed(&self) -> Files {
+        let inside = |(name, text): (&String, &String)| Some((name.strip_prefix(&self.prefix)?.into(), text.clone()));
+        self.parsed.borrow().iter().filter_map(inside).collect()
     }
 
     /// The error for a file that is known to be absent.
     pub(crate) fn missing(&self, file: &str) -> Error {
-        self.get(file).err().unwrap_or_else(|| Error::invalid(format!("there was no {}", self.name(file))))
+        let error = self.path(file).and_then(Result::err);
+        error.unwrap_or_else(|| Error::invalid(format!("there is no {}", self.name(file))))
+    }
+
+    /// What errors call a file that is there.
+    pub(crate) fn place(&self, file: &str) -> String {
+        self.path(file).and_then(Result::ok).as_deref().unwrap_or(Path::new(&self.name(file))).display().to_string()
+    }
+
+    fn path(&self, file: &str) -> Option<Result<PathBuf>> {
+        if let Store::Repository(repository) = self.store { Some(repository.get(&self.name(file))) } else { None }
     }
 
     fn name(&self, file: &str) -> String {
         format!("{}{file}", self.prefix)
     }
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    load_json(path, |text| serde_json::from_slice(text).map_err(Error::invalid))
 }
 
 /// A JSON object whose errors name their file and key. A null counts as absent.
@@ -77,12 +124,23 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        Ok(Self { place: path.display().to_string(), values: Json::Object(read_json(path)?) })
-    }
-
     pub(crate) fn empty(place: String) -> Self {
         Self { place, values: json!({}) }
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: impl Into<Json>) {
+        self.values[key] = value.into();
+    }
+
+    pub(crate) fn remove(&mut self, keys: &[&str]) {
+        if let Json::Object(values) = &mut self.values {
+            values.retain(|key, _| !keys.contains(&key.as_str()));
+        }
+    }
+
+    /// The text of a file with these settings.
+    pub(crate) fn to_text(&self) -> String {
+        format!("{:#}\n", self.values)
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {

@@ -1,5 +1,6 @@
 //! What a model's output means.
 
+use serde::{Deserialize, Serialize};
 use sinew_registry::Result;
 use sinew_registry::layers::Activation;
 
@@ -20,6 +21,19 @@ pub enum Head {
         /// Whether the score is the sigmoid of the output, rather than the output itself.
         is_sigmoid: bool,
     },
+    /// The logits of classes for each token.
+    Tokens,
+}
+
+/// What an [`Encoder`](crate::Encoder) is fine-tuned to give. A config spells it in lower case.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum NewHead {
+    /// A vector for each text or image, as the pretrained model gives it.
+    Embedding,
+    /// The logits of classes for each text, pair or image.
+    Classes,
     /// The logits of classes for each token.
     Tokens,
 }

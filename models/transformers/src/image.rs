@@ -4,7 +4,8 @@ use serde::Deserialize;
 use sinew_data::images::{Interpolation, Preprocessing, Resize};
 use sinew_registry::prelude::*;
 
-use crate::architectures::{Architecture, Top};
+use crate::Encoder;
+use crate::blueprint::{Blueprint, PROCESSOR};
 use crate::folder::{Folder, Settings};
 
 /// A pretrained encoder of images.
@@ -18,6 +19,8 @@ pub struct ImageModel {
     pub labels: Vec<String>,
     /// How pictures become the model's input.
     pub preprocessing: Preprocessing,
+    /// What a config says to build the same layers.
+    pub encoder: Encoder,
 }
 
 /// The forms that a processor's sizes come in.
@@ -30,18 +33,17 @@ enum Size {
 }
 
 impl ImageModel {
-    pub(crate) fn read(folder: &Folder, config: &Settings) -> Result<Self> {
-        config.expect("problem_type", "single_label_classification")?;
-        let architecture = Architecture::of(config)?;
-        let (top, labels) = Top::of(config)?;
-        let mut model = architecture.build(config, top)?.model;
-        let preprocessing = preprocessing(&folder.settings("preprocessor_config.json")?)?;
-        architecture.fill(&mut model, folder)?;
-        Ok(Self { model, labels, preprocessing })
+    pub(crate) fn read(blueprint: &Blueprint) -> Result<Self> {
+        blueprint.config.expect("problem_type", "single_label_classification")?;
+        let mut model = blueprint.layers()?;
+        let preprocessing = preprocessing(&blueprint.root)?;
+        blueprint.fill(&mut model)?;
+        Ok(Self { model, labels: blueprint.labels.clone(), preprocessing, encoder: Encoder::of(blueprint)? })
     }
 }
 
-fn preprocessing(config: &Settings) -> Result<Preprocessing> {
+pub(crate) fn preprocessing(folder: &Folder) -> Result<Preprocessing> {
+    let config = &folder.settings(PROCESSOR)?;
     let key = if config.has("image_processor_type") { "image_processor_type" } else { "feature_extractor_type" };
     // The two classes differ only in their defaults.
     let is_bit = match config.get_or::<String>(key, "ViTImageProcessor")?.trim_end_matches("Fast") {

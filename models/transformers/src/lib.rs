@@ -18,7 +18,8 @@
 //! assert!(error.to_string().contains("no-such-folder"));
 //! ```
 //!
-//! The `Pipeline` of `sinew-tasks` turns these models' outputs into classes, scores and entities.
+//! An [`Encoder`] is such a model with a new head, for fine-tuning, and writes the result as a folder that Python loads.
+//! `sinew-tasks` trains them on files, and turns their outputs into classes, scores and entities.
 //!
 //! This crate never runs code from a model's folder, so it reads no pickles. It never pads a batch. It uses the network
 //! only for an `hf:` source that isn't in the cache yet.
@@ -27,22 +28,28 @@
 
 mod activation;
 mod architectures;
+mod blueprint;
+mod encoder;
+mod export;
 mod folder;
 mod head;
 #[cfg(feature = "images")]
 mod image;
 mod layers;
 mod pretrained;
+mod processor;
 mod quantize;
 mod sentence;
 mod text;
 mod tokenizer;
 mod weights;
 
-pub use head::Head;
+pub use encoder::{Encoder, register};
+pub use head::{Head, NewHead};
 #[cfg(feature = "images")]
 pub use image::ImageModel;
 pub use pretrained::Pretrained;
+pub use processor::TextProcessor;
 pub use quantize::Weights;
 #[cfg(feature = "images")]
 #[doc(no_inline)]

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use sinew_registry::prelude::*;
 
-use crate::architectures::{Architecture, Input};
+use crate::architectures::Input;
+use crate::blueprint::Blueprint;
 use crate::folder::{CONFIG, Folder};
-use crate::sentence::{MODULES, Modules};
+use crate::sentence::MODULES;
 use crate::{Hub, TextModel};
 
 /// A pretrained model, with what it takes to use it.
@@ -25,23 +26,21 @@ impl Pretrained {
     /// `hf:OWNER/NAME@REVISION`. Weights in `f16` or `bf16` become `f32`.
     pub fn load(source: impl AsRef<Path>, hub: &Hub, device: Device) -> Result<Self> {
         let repository = hub.open(source)?;
-        let root = Folder::new(&repository);
-        let modules = Modules::read(&root)?;
-        let config = root.subfolder(&modules.encoder_path).settings(CONFIG)?;
-        match Architecture::of(&config)?.input {
-            Input::Text { tokenizer_class } => {
-                let mut loaded = TextModel::read(&root, &modules, &config, tokenizer_class)?;
+        let blueprint = Blueprint::read(Folder::new(&repository))?;
+        match blueprint.architecture.input {
+            Input::Text { .. } => {
+                let mut loaded = TextModel::read(&blueprint)?;
                 loaded.model.to_device(device)?;
                 Ok(Self::Text(loaded))
             }
             #[cfg(feature = "images")]
             Input::Image => {
-                let mut loaded = crate::ImageModel::read(&root, &config)?;
+                let mut loaded = crate::ImageModel::read(&blueprint)?;
                 loaded.model.to_device(device)?;
                 Ok(Self::Image(loaded))
             }
             #[cfg(not(feature = "images"))]
-            Input::Image => Err(config.error("model_type", "a model of images needs the feature `images`")),
+            Input::Image => Err(blueprint.config.error("model_type", "a model of images needs the feature `images`")),
         }
     }
 

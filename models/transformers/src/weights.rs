@@ -8,16 +8,34 @@ use crate::folder::Folder;
 /// Counters that old versions of transformers saved beside the weights.
 const BUFFERS: [&str; 2] = ["embeddings.position_ids", "embeddings.token_type_ids"];
 
-/// Fills every parameter of `model`. The base model's names may have its `prefix`, such as `bert`, or lack it.
+/// How the names of tensors start that belong to a head, whatever the architecture.
+const HEADS: [&str; 4] = ["classifier.", "pre_classifier.", "head.", "qa_outputs."];
+/// The last layer of each classifier.
+const OUTPUT_LAYERS: [&str; 2] = ["classifier", "classifier.out_proj"];
+
+/// Where a model's head comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum HeadWeights {
+    /// The checkpoint has it all.
+    Loaded,
+    /// Its last layer is left to be drawn, and so is any other that the checkpoint lacks.
+    New,
+}
+
+/// Fills the parameters of `model`. The base model's names may have its `prefix`, such as `bert`, or lack it.
 ///
 /// A tensor that is left over is an error, unless its name starts as one of the `unused` does.
-pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&str]) -> Result<()> {
+pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&str], head: HeadWeights) -> Result<()> {
     let path = folder.weights()?;
     let archive = Archive::open(&path)?;
     let prefix = format!("{prefix}.");
     let is_prefixed = archive.names().any(|name| name.starts_with(&prefix));
     let is_base_model = model.at(prefix.trim_end_matches('.')).is_err();
     let rename = |path: &str| {
+        if head == HeadWeights::New && path.rsplit_once('.').is_some_and(|(layer, _)| OUTPUT_LAYERS.contains(&layer)) {
+            // No tensor has this name. The checkpoint's own are for other classes, even if there are as many.
+            return format!("{path} (new)");
+        }
         let name = match path.strip_prefix(&prefix) {
             Some(inside) if !is_prefixed => torch_name(inside),
             None if is_prefixed && is_base_model => format!("{prefix}{}", torch_name(path)),
@@ -28,15 +46,20 @@ pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&
     };
     let locate = |error: Error| error.within(path.display());
     let mut report = model.load_weights(&archive, rename).map_err(locate)?;
-    report.spare.retain(|name| {
-        let name = name.strip_prefix(&prefix).unwrap_or(name);
-        !BUFFERS.iter().chain(unused).any(|start| name.starts_with(start))
-    });
+    let starts_as = |name: &str, starts: &[&str]| {
+        starts.iter().any(|start| name.strip_prefix(&prefix).unwrap_or(name).starts_with(start))
+    };
+    report.spare.retain(|name| !starts_as(name, &BUFFERS) && !starts_as(name, unused));
+    if head == HeadWeights::New {
+        report.spare.retain(|name| !starts_as(name, &HEADS));
+        let is_adapter = |name: &str| name.ends_with(".lora_A") || name.ends_with(".lora_B");
+        report.missing.retain(|name| !starts_as(name, &HEADS) && !starts_as(name, &["pooler."]) && !is_adapter(name));
+    }
     report.expect_complete().map_err(locate)
 }
 
 /// What PyTorch calls the parameter at a named path.
-fn torch_name(path: &str) -> String {
+pub(crate) fn torch_name(path: &str) -> String {
     match path.rsplit_once('.') {
         Some((layer, "W" | "E" | "G")) => format!("{layer}.weight"),
         Some((layer, "b")) => format!("{layer}.bias"),

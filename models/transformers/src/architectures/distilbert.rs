@@ -9,7 +9,7 @@ use crate::folder::Settings;
 use crate::layers::Linear;
 
 pub(super) const DISTILBERT: Architecture = Architecture {
-    model_type: "distilbert",
+    model_type: "distilbert", class: "DistilBert",
     prefix: "distilbert",
     unused: &["vocab_transform.", "vocab_layer_norm.", "vocab_projector."],
     input: Input::Text { tokenizer_class: "DistilBertTokenizer" },

@@ -12,8 +12,7 @@ use std::collections::BTreeMap;
 
 use sinew_registry::prelude::*;
 
-use crate::folder::{Folder, Settings};
-use crate::weights;
+use crate::folder::Settings;
 
 const MAX_LAYERS: usize = 4096;
 const MAX_LABELS: usize = 1 << 20;
@@ -31,11 +30,13 @@ const KNOWN: &[Architecture] = &[
 
 /// What a `model_type` stands for.
 pub(crate) struct Architecture {
-    model_type: &'static str,
+    pub(crate) model_type: &'static str,
+    /// How the names of its Python classes start.
+    pub(crate) class: &'static str,
     /// The name of the base model inside one with a head.
     pub(crate) prefix: &'static str,
     /// How the names of tensors start that only pretraining or another head reads.
-    unused: &'static [&'static str],
+    pub(crate) unused: &'static [&'static str],
     pub(crate) input: Input,
     build: fn(&Settings, Top) -> Result<Network>,
 }
@@ -92,10 +93,6 @@ impl Architecture {
             return Err(config.error("auto_map", "the model is defined by Python code of its own, which is never run"));
         }
         (self.build)(config, top)
-    }
-
-    pub(crate) fn fill(&self, model: &mut Model, folder: &Folder) -> Result<()> {
-        weights::fill(model, folder, self.prefix, self.unused)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::folder::Settings;
 use crate::layers::{Attention, Linear, Parts, assemble, layer_norm, small_weights};
 
 pub(super) const VIT: Architecture =
-    Architecture { model_type: "vit", prefix: "vit", unused: &["pooler."], input: Input::Image, build };
+    Architecture { model_type: "vit", class: "ViT", prefix: "vit", unused: &["pooler."], input: Input::Image, build };
 
 /// What ViT and DINOv2 have in common.
 pub(super) struct Vit {

@@ -3,12 +3,14 @@
 mod attention;
 mod linear;
 mod parts;
+mod words;
 
 use sinew_registry::prelude::*;
 
 pub(crate) use self::attention::Attention;
 pub(crate) use self::linear::Linear;
 pub(crate) use self::parts::{Parts, assemble};
+pub(crate) use self::words::{FIRST_TOKENS, first_tokens_of};
 
 /// Transformers' `initializer_range`.
 pub(crate) fn small_weights() -> Initializer {

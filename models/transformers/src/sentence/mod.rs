@@ -3,17 +3,18 @@
 mod pooling;
 
 use serde::Deserialize;
+use sinew_registry::json;
 use sinew_registry::layers::{Activation, chain};
 use sinew_registry::prelude::*;
 
 use self::pooling::Pooling;
-use crate::folder::{CONFIG, Folder, Settings, read_json};
+use crate::folder::{CONFIG, Folder, Settings};
 use crate::layers::{Linear, Parts, assemble};
-use crate::weights;
 
 pub(crate) const MODULES: &str = "modules.json";
 
 /// What `modules.json` lists. A folder without it has an encoder alone.
+#[derive(Default)]
 pub(crate) struct Modules {
     /// The subfolder of the encoder, which is usually empty.
     pub(crate) encoder_path: String,
@@ -37,13 +38,13 @@ impl Module {
 
 impl Modules {
     pub(crate) fn read(folder: &Folder) -> Result<Self> {
-        let Some(path) = folder.get_optional(MODULES)? else {
-            return Ok(Self { encoder_path: String::new(), others: Vec::new(), is_listed: false });
-        };
-        let mut modules: Vec<Module> = read_json(&path)?;
+        if !folder.has(MODULES)? {
+            return Ok(Self::default());
+        }
+        let mut modules: Vec<Module> = folder.json(MODULES)?;
         let refuse = |problem: &str| {
             let known = "expected Transformer, then Pooling, then any of Dense and Normalize";
-            Error::invalid(format!("{problem}; {known}")).within(path.display())
+            Error::invalid(format!("{problem}; {known}")).within(folder.place(MODULES))
         };
         for (index, module) in modules.iter().enumerate() {
             match (index, module.class()) {
@@ -92,6 +93,29 @@ impl Modules {
             pass.call("modules", &pooled)?.narrow(1, 0, width.min(columns.unwrap_or(width))).map(Value::from)
         }))
     }
+
+    /// Reads the config of each module that has one, so that the folder keeps it.
+    pub(crate) fn read_configs(&self, folder: &Folder) -> Result<()> {
+        let mut configured = self.others.iter().filter(|module| module.class() != Some("Normalize"));
+        configured.try_for_each(|module| folder.subfolder(&module.path).settings(CONFIG).map(drop))
+    }
+
+    /// The subfolder of each module that has weights, and the path of its layer in what [`after`](Self::after) gives.
+    pub(crate) fn with_weights(&self) -> impl Iterator<Item = (&str, String)> {
+        let dense = self.others.iter().skip(1).enumerate().filter(|(_, module)| module.class() == Some("Dense"));
+        dense.map(|(index, module)| (module.path.as_str(), format!("modules.{index}")))
+    }
+
+    /// The files that say what a plain encoder gets without them: the mean of its tokens, which have this `width`.
+    pub(crate) fn of_plain_encoder(width: usize) -> [(String, String); 2] {
+        let module = |index: usize, path: &str, class: &str| {
+            let class = format!("sentence_transformers.models.{class}");
+            json!({"idx": index, "name": index.to_string(), "path": path, "type": class})
+        };
+        let modules = json!([module(0, "", "Transformer"), module(1, "1_Pooling", "Pooling")]);
+        let pooling = json!({"word_embedding_dimension": width, "pooling_mode_mean_tokens": true});
+        [(MODULES.into(), format!("{modules:#}\n")), (format!("1_Pooling/{CONFIG}"), format!("{pooling:#}\n"))]
+    }
 }
 
 /// `width` is that of its input, and becomes that of its output.
@@ -104,10 +128,8 @@ fn dense(folder: &Folder, width: &mut usize) -> Result<Model> {
     let outputs = config.require("out_features")?;
     let activation = config.activation_class("activation_function")?.unwrap_or(Activation::Tanh);
     let linear = Linear::new(*width, outputs).bias(config.get_or("bias", true)?).activation(activation);
-    let mut model = chain(vec![linear.build().named("linear")]);
-    weights::fill(&mut model, folder, "dense", &[])?;
     *width = outputs;
-    Ok(model)
+    Ok(chain(vec![linear.build().named("linear")]))
 }
 
 fn normalize() -> Model {

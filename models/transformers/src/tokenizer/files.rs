@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::panic::catch_unwind;
 
 use serde::Deserialize;
-use sinew_registry::files::{load_json, load_regular};
 use sinew_registry::{Error, Result};
-use tokenizers::models::bpe::BPE;
+use tokenizers::models::bpe::{BPE, Merges, Vocab};
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::{self, BertNormalizer, Lowercase};
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
@@ -20,7 +19,7 @@ use tokenizers::{
     AddedToken, Encoding, ModelWrapper, NormalizerWrapper, PostProcessor, PostProcessorWrapper, Tokenizer,
 };
 
-use crate::folder::{Folder, Settings, read_json};
+use crate::folder::{Folder, Settings};
 
 const WHOLE: &str = "tokenizer.json";
 
@@ -99,20 +98,17 @@ pub(super) struct Loaded {
 }
 
 pub(super) fn load(folder: &Folder, config: &Settings, class: Class) -> Result<Loaded> {
-    let whole = folder.get_optional(WHOLE)?;
-    let older = if whole.is_none() { &folder.optional_settings("special_tokens_map.json")? } else { config };
+    let is_older = !folder.has(WHOLE)?;
+    let older = if is_older { &folder.optional_settings("special_tokens_map.json")? } else { config };
     let mut special: Vec<AddedToken> = Vec::new();
     for (key, default) in SPECIAL_KEYS.into_iter().zip(class.special_tokens()) {
         let spelling = older.get(key)?.or(config.get(key)?);
         special.push(spelling.unwrap_or(Spelling::Text(default.into())).into());
     }
     let unknown = special[0].content.clone();
-    let mut splitter = match &whole {
-        Some(path) => load_json(path, parse)?,
-        None => from_vocabulary(folder, class, &unknown)?,
-    };
+    let mut splitter = if is_older { from_vocabulary(folder, class, &unknown)? } else { folder.parse(WHOLE, parse)? };
     follow_class(&mut splitter, config, class)?;
-    add_tokens(&mut splitter, added_tokens(folder, config, whole.is_none())?)?;
+    add_tokens(&mut splitter, added_tokens(folder, config, is_older)?)?;
     let is_in_vocabulary = |token: &&AddedToken| splitter.token_to_id(&token.content).is_some();
     let known = special.iter().filter(is_in_vocabulary).filter(|_| class != Class::Generic).cloned().collect();
     add_tokens(&mut splitter, known)?;
@@ -138,7 +134,7 @@ pub(super) fn load(folder: &Folder, config: &Settings, class: Class) -> Result<L
 }
 
 /// The library panics on some damaged files: at once, or when their template is first used.
-fn parse(text: &[u8]) -> Result<Tokenizer> {
+fn parse(text: &str) -> Result<Tokenizer> {
     let parse_and_try = || {
         let tokenizer = Tokenizer::from_bytes(text)?;
         if let Some(template) = tokenizer.get_post_processor() {
@@ -155,20 +151,27 @@ fn parse(text: &[u8]) -> Result<Tokenizer> {
 /// From the files that came before `tokenizer.json`.
 fn from_vocabulary(folder: &Folder, class: Class, unknown: &str) -> Result<Tokenizer> {
     match class {
-        Class::Bert | Class::MpNet => load_regular(&folder.get("vocab.txt")?, |text| {
-            let vocabulary = WordPiece::read_bytes(text).map_err(Error::invalid)?;
+        Class::Bert | Class::MpNet => folder.parse("vocab.txt", |text| {
+            let vocabulary = WordPiece::read_bytes(text.as_bytes()).map_err(Error::invalid)?;
             let model = WordPiece::builder().vocab(vocabulary).unk_token(unknown.into()).build();
             model.map(Tokenizer::new).map_err(Error::invalid)
         }),
         Class::Roberta => {
-            let vocabulary = folder.get("vocab.json")?;
-            let merges = folder.get("merges.txt")?;
-            let model = BPE::from_file(&vocabulary.to_string_lossy(), &merges.to_string_lossy()).build();
-            let locate = |error| Error::invalid(error).within(format_args!("{} and merges.txt", vocabulary.display()));
+            let vocabulary: Vocab = folder.json("vocab.json")?;
+            let model = BPE::builder().vocab_and_merges(vocabulary, folder.parse("merges.txt", merges)?).build();
+            let locate = |error| Error::invalid(error).within(folder.place("vocab.json") + " and merges.txt");
             model.map(Tokenizer::new).map_err(locate)
         }
         Class::XlmRoberta | Class::Generic => Err(folder.missing(WHOLE)),
     }
+}
+
+fn merges(text: &str) -> Result<Merges> {
+    let merge = |(index, line): (usize, &str)| match line.split(' ').collect::<Vec<_>>()[..] {
+        [left, right] => Ok((left.to_owned(), right.to_owned())),
+        _ => Err(Error::invalid(format!("line {}: expected two tokens with a space between them", index + 1))),
+    };
+    text.lines().enumerate().filter(|(_, line)| !line.starts_with("#version")).map(merge).collect()
 }
 
 /// Each class has its own way to clean a text and to split it into words.
@@ -201,8 +204,8 @@ fn follow_class(splitter: &mut Tokenizer, config: &Settings, class: Class) -> Re
 /// The tokens that were added to the vocabulary, in the order of their ids.
 fn added_tokens(folder: &Folder, config: &Settings, is_older: bool) -> Result<Vec<AddedToken>> {
     let mut tokens: BTreeMap<u32, AddedToken> = config.get("added_tokens_decoder")?.unwrap_or_default();
-    if is_older && let Some(path) = folder.get_optional("added_tokens.json")? {
-        for (content, id) in read_json::<BTreeMap<String, u32>>(&path)? {
+    if is_older && folder.has("added_tokens.json")? {
+        for (content, id) in folder.json::<BTreeMap<String, u32>>("added_tokens.json")? {
             tokens.entry(id).or_insert_with(|| AddedToken::from(content, false));
         }
     }

@@ -2,6 +2,7 @@
 
 mod files;
 mod standard;
+mod words;
 
 use std::ops::Range;
 
@@ -13,6 +14,10 @@ pub(crate) use self::standard::{Options, Standard};
 pub trait Tokenizer: Send + Sync {
     /// The tokens, with the special ones, cut to the model's limit.
     fn encode(&self, text: Text<'_>) -> Result<Tokens>;
+
+    /// All of a text's tokens, in as many sequences as it takes, for a model that classifies them. Neighbours overlap,
+    /// and each word is among the `words` of just one, where it has context on both sides.
+    fn encode_windows(&self, text: &str) -> Result<Vec<Tokens>>;
 
     /// The number of tokens at the start of a text that stand for `prompt`, with the special ones before it.
     fn prompt_length(&self, prompt: &str) -> Result<usize>;
@@ -47,7 +52,8 @@ pub struct Tokens {
     pub ids: Vec<u32>,
     /// For each token, which text of a pair it belongs to, if the model tells them apart. Otherwise 0.
     pub type_ids: Vec<u32>,
-    /// The words, if the model classifies tokens. They are those of transformers' `token-classification` pipeline.
+    /// The words, if the model classifies tokens. [`encode`](Tokenizer::encode) gives those of transformers'
+    /// `token-classification` pipeline. In a [window](Tokenizer::encode_windows), punctuation always stands apart.
     pub words: Vec<Word>,
     /// Whether the text was too long for the model, and so was cut.
     pub is_truncated: bool,

@@ -7,7 +7,7 @@ use tokenizers::{
 };
 
 use super::files::{self, Class};
-use super::{Text, Tokenizer, Tokens, Word};
+use super::{Text, Tokenizer, Tokens, Word, words};
 use crate::folder::Folder;
 
 /// What the rest of a model's folder says about its tokenizer.
@@ -91,30 +91,6 @@ impl Standard {
         second.as_mut().map(Encoding::take_overflowing);
         Ok((self.template.process(first, second, true)?, is_truncated))
     }
-
-    /// WordPiece marks the tokens that go on with a word. With other tokenizers, only a space starts one.
-    fn words(&self, encoding: &Encoding, text: &str) -> Vec<Word> {
-        let marks_pieces = matches!(self.splitter.get_model(), ModelWrapper::WordPiece(_));
-        let chars: Vec<char> = text.chars().collect();
-        let mut words: Vec<Word> = Vec::new();
-        for (token, &(start, end)) in encoding.get_offsets().iter().enumerate() {
-            if encoding.get_special_tokens_mask()[token] == 1 {
-                continue;
-            }
-            let goes_on = if Some(encoding.get_ids()[token]) == self.unknown_id {
-                false
-            } else if marks_pieces {
-                encoding.get_tokens()[token].chars().count() != end - start
-            } else {
-                start > 0 && chars.get(start - 1) != Some(&' ') && chars.get(start) != Some(&' ')
-            };
-            match words.last_mut() {
-                Some(word) if goes_on => word.chars.end = end,
-                _ => words.push(Word { token, chars: start..end }),
-            }
-        }
-        words
-    }
 }
 
 impl Tokenizer for Standard {
@@ -124,8 +100,38 @@ impl Tokenizer for Standard {
         }
         let (encoding, is_truncated) = self.encoding(text).map_err(Error::invalid)?;
         let type_ids = if self.has_type_ids { encoding.get_type_ids().to_vec() } else { vec![0; encoding.len()] };
-        let words = if self.finds_words { self.words(&encoding, text.text) } else { Vec::new() };
+        let mut words = Vec::new();
+        if self.finds_words {
+            let marks_pieces = matches!(self.splitter.get_model(), ModelWrapper::WordPiece(_));
+            words = words::of_pipeline(&encoding, text.text, marks_pieces, self.unknown_id);
+        }
         Ok(Tokens { ids: encoding.get_ids().to_vec(), type_ids, words, is_truncated })
+    }
+
+    fn encode_windows(&self, text: &str) -> Result<Vec<Tokens>> {
+        let bare = self.splitter.encode_char_offsets(text, false).map_err(Error::invalid)?;
+        let count = bare.len();
+        let mut words = words::between_punctuation(&bare, text).into_iter().peekable();
+        let whole = self.template.process(bare, None, true).map_err(Error::invalid)?;
+        let Some(special) = whole.len().checked_sub(count).filter(|&special| special < self.max_tokens) else {
+            return Err(Error::invalid("the tokenizer's template drops or repeats the text"));
+        };
+        let leading = whole.get_special_tokens_mask().iter().take(special).take_while(|&&mask| mask == 1).count();
+        let room = self.max_tokens - special;
+        let margin = if count > room { room / 8 } else { 0 };
+        let stride = room - 2 * margin;
+
+        let window = |own: usize| {
+            let end = count.min(own.saturating_sub(margin) + room);
+            let start = end.saturating_sub(room);
+            let cut = |all: &[u32]| [&all[..leading], &all[leading..][start..end], &all[leading + count..]].concat();
+            let own_words = std::iter::from_fn(|| words.next_if(|word| word.token < own + stride));
+            let words = own_words.map(|word| Word { token: leading + word.token - start, ..word }).collect();
+            let ids = cut(whole.get_ids());
+            let type_ids = if self.has_type_ids { cut(whole.get_type_ids()) } else { vec![0; ids.len()] };
+            Tokens { ids, type_ids, words, is_truncated: false }
+        };
+        Ok((0..count.max(1)).step_by(stride).map(window).collect())
     }
 
     fn prompt_length(&self, prompt: &str) -> Result<usize> {

@@ -1,0 +1,139 @@
+//! Writing a model as a folder of transformers or sentence-transformers.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use sinew_registry::Json;
+use sinew_registry::files::{save, save_safetensors_with};
+use sinew_registry::prelude::*;
+
+use crate::architectures::Top;
+use crate::blueprint::Blueprint;
+use crate::folder::{CONFIG, Files, Folder, WEIGHTS};
+use crate::sentence::Modules;
+use crate::weights::torch_name;
+
+type Tensors = BTreeMap<String, Tensor>;
+
+/// `files` describe the model, but for its `labels`.
+pub(crate) fn export(files: &Files, model: &Model, labels: &[String], folder: &Path) -> Result<()> {
+    let mut blueprint = Blueprint::read(Folder::of(files))?;
+    let mut model = model.clone();
+    model.merge_adapters()?;
+    describe(&mut blueprint, labels)?;
+    expect_same_parameters(&model, &blueprint)?;
+
+    let mut files = files.clone();
+    if blueprint.embeds_texts() && !blueprint.modules.has_pooling() {
+        files.extend(Modules::of_plain_encoder(blueprint.architecture.build(&blueprint.config, Top::None)?.width));
+    }
+    files.remove(&blueprint.path(CONFIG));
+    let weights = weights(&model, &blueprint)?;
+
+    let mut draft = Draft::start(folder)?;
+    for (name, tensors) in &weights {
+        save_safetensors_with(draft.add(name)?, tensors, "format", "pt")?;
+    }
+    for (name, text) in &files {
+        save(&draft.add(name)?, text.as_bytes())?;
+    }
+    // Nothing loads a folder without it, so one that was cut short is never taken for a model.
+    save(&draft.add(&blueprint.path(CONFIG))?, blueprint.config.to_text().as_bytes())?;
+    draft.keep();
+    Ok(())
+}
+
+/// Brings the config up to date with the weights.
+fn describe(blueprint: &mut Blueprint, labels: &[String]) -> Result<()> {
+    let config = &mut blueprint.config;
+    config.remove(&["torch_dtype", "num_labels"]);
+    config.set("dtype", "float32");
+    if blueprint.architecture.model_type == "dinov2" {
+        // Only pretraining reads it, so it was never loaded.
+        config.set("use_mask_token", false);
+    }
+    if blueprint.top != Top::None {
+        let numbered = || labels.iter().map(String::as_str).enumerate();
+        config.set("id2label", Json::from_iter(numbered().map(|(id, label)| (id.to_string(), label))));
+        config.set("label2id", Json::from_iter(numbered().map(|(id, label)| (label, id))));
+        (blueprint.top, _) = Top::of(config)?;
+    } else if !labels.is_empty() {
+        return Err(not_alone("its classes come from layers after the encoder"));
+    }
+    Ok(())
+}
+
+/// Python would draw what is missing and drop what is spare, with no more than a warning.
+fn expect_same_parameters(model: &Model, blueprint: &Blueprint) -> Result<()> {
+    if let Some((path, _)) = model.named_parameters().find(|(_, tensor)| !tensor.dtype().is_float()) {
+        return Err(Error::invalid(format!("`{path}` is quantized; export the model that it was converted from")));
+    }
+    if model.at(blueprint.architecture.prefix).is_err() {
+        return Err(not_alone("it has layers around the encoder"));
+    }
+    blueprint.layers()?.load_from(model).map_err(|error| not_alone(&error.to_string()))
+}
+
+fn not_alone(cause: &str) -> Error {
+    Error::invalid(format!("transformers has no class for this model, since {cause}; use the encoder's own `head`"))
+}
+
+/// The tensors of each file of weights.
+fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tensors>> {
+    let tensors = |layer: &Model| -> Result<Tensors> {
+        let widened = |(path, tensor): (String, &Tensor)| Ok((torch_name(&path), tensor.cast(DType::F32)?));
+        layer.named_parameters().map(widened).collect()
+    };
+    // A base model's names have no prefix.
+    let encoder = if blueprint.top == Top::None { model.at(blueprint.architecture.prefix)? } else { model };
+    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), tensors(encoder)?)]);
+    for (subfolder, path) in blueprint.modules.with_weights() {
+        files.insert(format!("{subfolder}/{WEIGHTS}"), tensors(model.at(&path)?)?);
+    }
+    Ok(files)
+}
+
+/// A folder that was empty. Unless it is kept, what was added to it is removed again.
+struct Draft<'a> {
+    folder: &'a Path,
+    /// Files and folders, each after the folder that holds it.
+    added: Vec<PathBuf>,
+}
+
+impl<'a> Draft<'a> {
+    /// A file that stayed from another model, such as a tokenizer's, could change what Python loads.
+    fn start(folder: &'a Path) -> Result<Self> {
+        if folder.exists() && fs::read_dir(folder).map_err(|error| Error::io(folder, error))?.next().is_some() {
+            let message = "this folder is not empty, and nothing is ever replaced; export to a new one";
+            return Err(Error::invalid(message).within(folder.display()));
+        }
+        Ok(Self { folder, added: Vec::new() })
+    }
+
+    /// Where to write a file. Its name comes from a saved model, which may be a stranger's.
+    fn add(&mut self, name: &str) -> Result<PathBuf> {
+        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(Error::invalid(format!("the model's file {name:?} would lie outside its folder")));
+        }
+        let path = self.folder.join(name);
+        let absent: Vec<_> = path.ancestors().take_while(|path| !path.exists()).map(Path::to_owned).collect();
+        self.added.extend(absent.into_iter().rev());
+        let parent = path.parent().unwrap_or(self.folder);
+        fs::create_dir_all(parent).map_err(|error| Error::io(parent, error))?;
+        Ok(path)
+    }
+
+    fn keep(mut self) {
+        self.added.clear();
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        for path in self.added.iter().rev() {
+            // The error that led here says more than one from tidying up would.
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+        }
+    }
+}
