@@ -22,7 +22,7 @@
 //! | Feature | Module | Reads |
 //! |---|---|---|
 //! | `tables` (default) | `table` | CSV, JSON Lines and IDX |
-//! | `text` (default) | `text` | plain text, JSON Lines and CoNLL-U |
+//! | `text` (default) | `text` | plain text, CSV, JSON Lines, CoNLL and CoNLL-U |
 //! | `images` | `images` | PNG, JPEG and folders of them |
 //!
 //! This crate never guesses. What a file makes plain is read; what is ambiguous is an error that names both readings

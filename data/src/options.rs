@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -41,6 +41,8 @@ pub enum Format {
     JsonLines,
     /// The format of Universal Dependencies.
     Conllu,
+    /// A word and its tags on each line, as in CoNLL-2003.
+    Conll,
     /// Lines of text that show no other format.
     Text,
     /// The format of MNIST.
@@ -60,8 +62,9 @@ impl FromStr for Format {
             "csv" | "tsv" => Ok(Self::Csv),
             "jsonl" | "ndjson" => Ok(Self::JsonLines),
             "conllu" => Ok(Self::Conllu),
+            "conll" | "iob" | "iob2" | "bio" => Ok(Self::Conll),
             "text" | "txt" => Ok(Self::Text),
-            _ => Err(Error::invalid(format!("expected csv, jsonl, conllu or text, got {name:?}"))),
+            _ => Err(Error::invalid(format!("expected csv, jsonl, conll, conllu or text, got {name:?}"))),
         }
     }
 }
@@ -72,6 +75,7 @@ impl Display for Format {
             Self::Csv => "CSV",
             Self::JsonLines => "JSON Lines",
             Self::Conllu => "CoNLL-U",
+            Self::Conll => "CoNLL",
             Self::Text => "plain text",
             Self::Idx => "an IDX file",
             Self::Image => "an image",
@@ -116,7 +120,7 @@ impl FromStr for Decimal {
 }
 
 /// A column of a table.
-#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
 #[serde(untagged, expecting = "expected a column's name or position")]
 pub enum Column {
     /// Counted from 0, or from -1 at the end.

@@ -12,6 +12,8 @@ use crate::{Error, Format, Origin, ReadOptions, Result, json};
 
 /// The most blank lines and comments that are passed over to find the line that shows a file's format.
 const MAX_PREAMBLE: usize = 256;
+/// CoNLL-2003 has a line that starts so before each document.
+pub(crate) const DOCUMENT_START: &str = "-DOCSTART-";
 
 /// A file, a folder or a stream that is ready for a reader. It may be gzipped.
 pub struct Source {
@@ -112,6 +114,11 @@ impl Source {
         }
     }
 
+    /// For peeking at a text.
+    pub(crate) fn lines(&mut self) -> Option<&mut Lines> {
+        if let Content::Text(lines) = &mut self.content { Some(lines) } else { None }
+    }
+
     pub(crate) fn into_lines(self) -> Result<(Lines, ReadOptions)> {
         match self.content {
             Content::Text(lines) => Ok((lines, self.options)),
@@ -161,6 +168,9 @@ fn format_by_content(lines: &mut Lines) -> Result<Option<Format>> {
 pub(crate) fn format_of_line(line: &str) -> Option<Format> {
     if json::starts_record(line) {
         return Some(Format::JsonLines);
+    }
+    if line.starts_with(DOCUMENT_START) {
+        return Some(Format::Conll);
     }
     let fields = || line.trim().split('\t');
     let is_first_word = line.starts_with("1\t") || line.starts_with("1-");

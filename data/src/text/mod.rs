@@ -1,13 +1,25 @@
-//! Texts and sentences, from plain text, JSON Lines and CoNLL-U.
+//! Texts and sentences, from plain text, CSV, JSON Lines, CoNLL and CoNLL-U.
 
+mod cells;
+mod columns;
+mod conll;
 mod conllu;
 mod features;
+mod iob;
+mod records;
+mod words;
 
 use serde::Deserialize;
 
+pub use self::columns::TextColumns;
+use self::conll::Conll;
+pub use self::conll::{has_entity_tags, read_entities};
 use self::conllu::Conllu;
 pub use self::conllu::TagColumn;
 pub use self::features::{Feature, plain_punctuation};
+pub use self::iob::EntityTag;
+pub use self::records::{read_records, read_training_records};
+pub use self::words::find_words;
 use crate::json::next_record;
 use crate::lines::{Line, Lines};
 use crate::source::format_of_line;
@@ -27,22 +39,15 @@ pub fn read_texts(source: Source) -> Result<Examples> {
     }
 }
 
-/// As [`read_texts`], but a JSON record that also has a `text_pair` is an [`Input::Pair`].
-pub fn read_texts_or_pairs(source: Source) -> Result<Examples> {
-    if source.format() != Format::JsonLines {
-        return read_texts(source);
-    }
-    Ok(Examples::from_reader(source.origin().clone(), JsonPairs(source.into_lines()?.0)))
-}
-
 /// Reads each sentence as [`Input::Words`] and, if a column of `tags` is given, its [`Label::Tags`].
 ///
 /// A JSON record has lists of `words` and `tags`, or a `text`. Plain text has a sentence on each line that isn't blank,
-/// with spaces between its words.
+/// with spaces between its words. In the columns of CoNLL, the tag is the last.
 pub fn read_sentences(source: Source, tags: Option<TagColumn>) -> Result<Examples> {
     let origin = source.origin().clone();
     match (source.format(), tags) {
         (Format::Conllu, _) => Ok(Examples::from_reader(origin, Conllu { lines: source.into_lines()?.0, tags })),
+        (Format::Conll, _) => Ok(Examples::from_reader(origin, Conll::new(source, tags.map(|_| -1))?)),
         (Format::JsonLines, _) => {
             let reader = JsonSentences { lines: source.into_lines()?.0, needs_tags: tags.is_some() };
             Ok(Examples::from_reader(origin, reader))
@@ -112,29 +117,6 @@ impl Reader for JsonTexts {
 
         let Some((Record { text }, line)) = next_record(&mut self.0)? else { return Ok(None) };
         Ok(Some(self.0.origin().at_line(line).example(Input::Text(text), None)))
-    }
-
-    fn would_wait(&self) -> bool {
-        self.0.would_wait()
-    }
-}
-
-struct JsonPairs(Lines);
-
-impl Reader for JsonPairs {
-    fn read(&mut self) -> Result<Option<Example>> {
-        #[derive(Deserialize)]
-        struct Record {
-            text: String,
-            text_pair: Option<String>,
-        }
-
-        let Some((Record { text, text_pair }, line)) = next_record(&mut self.0)? else { return Ok(None) };
-        let input = match text_pair {
-            Some(pair) => Input::Pair(Box::new([text, pair])),
-            None => Input::Text(text),
-        };
-        Ok(Some(self.0.origin().at_line(line).example(input, None)))
     }
 
     fn would_wait(&self) -> bool {

@@ -1,75 +1,81 @@
-//! Embeds, classifies or scores texts, or finds their entities.
+//! What the tasks of a transformer that reads texts share.
 
-use std::sync::Once;
+use std::sync::OnceLock;
 
+use serde::{Deserialize, Serialize};
 use sinew_data::{Example, Input};
-use sinew_registry::Result;
-use sinew_transformers::{Head, Prediction, Text, TextModel};
+use sinew_registry::prelude::*;
+use sinew_transformers::{Encoder, Text, TextProcessor, Tokens};
 
-use super::entities::entities;
-use crate::{Answer, Class, Classified, Embedding, Entities, Scored};
+use crate::Settings;
 
-pub(crate) struct Texts {
-    pub(super) encoder: TextModel,
-    warning: Once,
+/// The examples that are tokenized at a time, to count those that are cut.
+const CHUNK: usize = 4096;
+
+/// A tokenizer, which a task gets from its training's config or from a saved model.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(transparent)]
+pub(super) struct Tokenizing {
+    processor: Option<TextProcessor>,
+    #[serde(skip)]
+    has_warned: OnceLock<()>,
 }
 
-impl Texts {
-    pub(super) fn new(encoder: TextModel) -> Self {
-        Self { encoder, warning: Once::new() }
+impl Tokenizing {
+    pub(super) fn new(processor: TextProcessor) -> Self {
+        Self { processor: Some(processor), has_warned: OnceLock::new() }
     }
 
-    pub(super) fn answer(&self, examples: &[&Example]) -> Result<Vec<Answer>> {
-        let texts = examples.iter().map(|example| text_of(&example.input)).collect::<Result<Vec<_>>>()?;
-        let predictions = self.encoder.predict(texts.iter().copied())?;
-        if let Some(cut) = predictions.iter().position(|prediction| prediction.tokens.is_truncated) {
-            let limit = predictions[cut].tokens.ids.len();
-            let message = format!("this text is cut to the model's {limit} tokens; each such answer says `truncated`");
-            self.warning.call_once(|| log::warn!("{}", examples[cut].origin.error(message)));
+    /// That of the config's encoder.
+    pub(super) fn for_training(settings: &Settings) -> Result<Self> {
+        let Some(encoder) = Encoder::in_config(settings.config())? else {
+            return Err(settings.error("task", "this task needs a transformers.Encoder.v1 in [model]"));
+        };
+        encoder.text_processor(settings.environment().hub()).map(Self::new)
+    }
+
+    pub(super) fn processor(&self) -> Result<&TextProcessor> {
+        self.processor.as_ref().ok_or_else(|| Error::invalid("the task has no tokenizer"))
+    }
+
+    /// Says how many of the training data's texts are too long. `texts_of` gives those of one example.
+    pub(super) fn warn_of_long_texts(
+        &self,
+        examples: &[Example],
+        texts_of: impl Fn(&Input) -> Result<Vec<Text<'_>>>,
+    ) -> Result<()> {
+        let mut count = 0;
+        let mut limit = 0;
+        for chunk in examples.chunks(CHUNK) {
+            let texts = chunk.iter().map(|example| texts_of(&example.input)).collect::<Result<Vec<_>>>()?;
+            for tokens in self.processor()?.tokenize_all(texts.concat())?.iter().filter(|tokens| tokens.is_truncated) {
+                count += 1;
+                limit = tokens.ids.len();
+            }
         }
-        Ok(predictions.into_iter().zip(texts).map(|(prediction, text)| self.decode(prediction, text.text)).collect())
+        if count > 0 {
+            log::warn!("{count} texts are too long, and are cut to the model's {limit} tokens");
+            self.has_warned.get_or_init(|| ());
+        }
+        Ok(())
     }
 
-    fn decode(&self, Prediction { tokens, values, .. }: Prediction, text: &str) -> Answer {
-        let labels = &self.encoder.labels;
-        let is_truncated = tokens.is_truncated;
-        match self.encoder.head {
-            Head::Embedding => Answer::Embedding(Embedding { image: None, vector: values, is_truncated }),
-            Head::Score { is_sigmoid } => {
-                let logit = values[0];
-                Answer::Scored(Scored { score: if is_sigmoid { sigmoid(logit) } else { logit }, logit, is_truncated })
-            }
-            Head::Classes | Head::Labels => {
-                let mut class = likeliest(&values, labels);
-                if self.encoder.head == Head::Labels {
-                    class.probability = sigmoid(values[class.index]);
-                }
-                Answer::Classified(Classified { class, logits: values, is_truncated })
-            }
-            Head::Tokens => {
-                let class_of = |token: usize| likeliest(&values[token * labels.len()..][..labels.len()], labels);
-                let words = tokens.words.into_iter().map(|word| (word.chars, class_of(word.token)));
-                Answer::Entities(Entities { entities: entities(text, words), is_truncated })
-            }
+    /// Warns of the first text that is cut, and of no other.
+    pub(super) fn warn_if_cut(&self, example: &Example, tokens: &Tokens) {
+        if tokens.is_truncated {
+            self.has_warned.get_or_init(|| {
+                let limit = tokens.ids.len();
+                let message = format!("this text is cut to the model's {limit} tokens; each such answer says `truncated`");
+                log::warn!("{}", example.origin.error(message));
+            });
         }
     }
 }
 
-fn text_of(input: &Input) -> Result<Text<'_>> {
+pub(super) fn text_of(input: &Input) -> Result<Text<'_>> {
     match input {
         Input::Text(text) => Ok(text.as_str().into()),
         Input::Pair(texts) => Ok((texts[0].as_str(), texts[1].as_str()).into()),
         other => Err(other.mismatch("a text or a pair of texts")),
     }
-}
-
-/// The first of the greatest logits, with its share of the softmax.
-fn likeliest(logits: &[f32], labels: &[String]) -> Class {
-    let index = (0..logits.len()).fold(0, |best, index| if logits[index] > logits[best] { index } else { best });
-    let total: f32 = logits.iter().map(|logit| (logit - logits[index]).exp()).sum();
-    Class { index, label: labels[index].clone(), probability: total.recip() }
-}
-
-fn sigmoid(logit: f32) -> f32 {
-    (1.0 + (-logit).exp()).recip()
 }
