@@ -72,15 +72,15 @@ impl<'a> Slot<'a> {
         self.error(format!("expected {}, got {got}{hint}", (self.expected)()))
     }
 
-    fn error(&self, message: String) -> Error {
+    pub(crate) fn error(&self, message: String) -> Error {
         self.builder.config.locate(&self.path, Error::invalid(format!("`{}`: {message}", self.path)))
     }
 
-    fn child<T: Argument>(&self, key: &str, value: &'a Json) -> Result<T> {
+    pub(crate) fn child<T: Argument>(&self, key: &str, value: &'a Json) -> Result<T> {
         self.builder.read(join(&self.path, key), value)
     }
 
-    fn entries<T: Argument, C: FromIterator<(String, T)>>(&self) -> Result<C> {
+    pub(crate) fn entries<T: Argument, C: FromIterator<(String, T)>>(&self) -> Result<C> {
         let table = self.value.as_object().ok_or_else(|| self.mismatch())?;
         table.iter().map(|(key, value)| Ok((key.clone(), self.child(key, value)?))).collect()
     }

@@ -72,7 +72,7 @@ pub mod prelude {
     pub use sinew_layers::{self as layers, Init, Initializer, Layer, Mode, Model, Pass, Value};
     pub use sinew_ops_core::{DType, Device, Error, Keep, Key, Ragged, Result, Tensor};
     pub use sinew_ops_cpu::cpu;
-    pub use sinew_train::{CategoricalCrossentropy, Dataset, Loss, Optimizer, Schedule, Trainer};
+    pub use sinew_train::{CategoricalCrossentropy, Dataset, Loss, Optimizer, ParamGroup, Schedule, Trainer};
 
     pub use crate::{Config, Registry, SavedModel, register};
 }

@@ -21,17 +21,40 @@ pub fn minibatches(count: usize, size: impl Into<Schedule>, shuffle: Option<&Key
         }
         None => (0..count).collect(),
     };
-    let (size, mut batches, mut rest) = (size.into(), Vec::new(), &order[..]);
-    while !rest.is_empty() {
-        let size = size.at(batches.len() as u64);
+    let mut rest = &order[..];
+    let next = |size| rest.split_off(..size).unwrap_or_default().to_vec();
+    Ok(batch_sizes(count, &size.into())?.into_iter().map(next).collect())
+}
+
+fn batch_sizes(count: usize, schedule: &Schedule) -> Result<Vec<usize>> {
+    if schedule.needs_length() {
+        return Err(Error::invalid("the batch size cannot depend on the run's length, which follows from it"));
+    }
+    let mut sizes = Vec::new();
+    let mut left = count;
+    while left > 0 {
+        let size = schedule.at(sizes.len() as u64);
         if size.is_nan() || size < 1.0 {
             return Err(Error::argument("minibatches", "size", "a batch size of at least 1", size));
         }
-        let batch;
-        (batch, rest) = rest.split_at(rest.len().min(size as usize));
-        batches.push(batch.to_vec());
+        let size = left.min(size as usize);
+        sizes.push(size);
+        left -= size;
     }
-    Ok(batches)
+    Ok(sizes)
+}
+
+/// The steps that `model` takes in so many `epochs` over `count` examples.
+pub(crate) fn count_steps(model: &Model, count: usize, batch_size: &Schedule, epochs: usize) -> Result<u64> {
+    let in_epoch = |first_step| -> Result<u64> {
+        let sizes = batch_sizes(count, &batch_size.clone().skip(first_step))?;
+        let is_absorbed = matches!(sizes[..], [.., 2..=usize::MAX, 1]) && needs_two(model);
+        Ok((sizes.len() - usize::from(is_absorbed)) as u64)
+    };
+    if batch_size.is_constant() {
+        return Ok(in_epoch(0)?.saturating_mul(epochs as u64));
+    }
+    (0..epochs).try_fold(0, |steps, _| Ok(steps + in_epoch(steps)?))
 }
 
 /// Whether one example may be too few to train `model` on: a batch norm cannot measure the variance of one row.

@@ -42,7 +42,7 @@ pub use checkpoint::{Checkpoint, SavedRun};
 pub use dataset::Dataset;
 pub use evaluate::Evaluation;
 pub use loss::{CategoricalCrossentropy, CosineDistance, L2Distance, Loss, MissingValue};
-pub use optimizer::Optimizer;
+pub use optimizer::{Optimizer, ParamGroup};
 #[cfg(feature = "mpi")]
 pub use parallel::Mpi;
 pub use parallel::{Collective, Ranks};

@@ -1,5 +1,6 @@
 //! Settings that change from step to step.
 
+use std::f64::consts::PI;
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,17 +17,30 @@ use sinew_ops_core::{Error, Result};
 /// assert_eq!(rate.iter().take(5).collect::<Vec<_>>(), [0.0, 0.05, 0.1, 0.05, 0.0]);
 /// ```
 #[derive(Clone)]
-pub struct Schedule(Arc<dyn Fn(u64) -> f64 + Send + Sync>);
+pub struct Schedule(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Constant(f64),
+    OfStep(Arc<dyn Fn(u64) -> f64 + Send + Sync>),
+    OfLength(Arc<dyn Fn(u64) -> Schedule + Send + Sync>),
+}
 
 impl Schedule {
     /// Any function of the step.
     pub fn from_fn(value_at: impl Fn(u64) -> f64 + Send + Sync + 'static) -> Self {
-        Self(Arc::new(value_at))
+        Self(Kind::OfStep(Arc::new(value_at)))
+    }
+
+    /// The schedule that `for_length` makes of the number of steps in the run. A [`Trainer`](crate::Trainer) supplies
+    /// that number, and in a loop of your own [`with_length`](Self::with_length) does.
+    pub fn from_length(for_length: impl Fn(u64) -> Self + Send + Sync + 'static) -> Self {
+        Self(Kind::OfLength(Arc::new(for_length)))
     }
 
     /// Always `rate`.
     pub fn constant(rate: f64) -> Self {
-        Self::from_fn(move |_| rate)
+        Self(Kind::Constant(rate))
     }
 
     /// Each of `values` in turn, and then the last for ever. There must be at least one.
@@ -39,6 +53,10 @@ impl Schedule {
 
     /// `rate` for `steps` steps, and then `schedule` from its start.
     pub fn constant_then(rate: f64, steps: u64, schedule: Self) -> Self {
+        if schedule.needs_length() {
+            let rest = move |length: u64| schedule.with_length(length.saturating_sub(steps));
+            return Self::from_length(move |length| Self::constant_then(rate, steps, rest(length)));
+        }
         Self::from_fn(move |step| step.checked_sub(steps).map_or(rate, |later| schedule.at(later)))
     }
 
@@ -89,6 +107,41 @@ impl Schedule {
         })
     }
 
+    /// Rises from 0 to `initial_rate` over `warmup_steps`, and falls along half a cosine to 0 at `total_steps`.
+    pub fn warmup_cosine(initial_rate: f64, warmup_steps: u64, total_steps: u64) -> Self {
+        let linear = Self::warmup_linear(1.0, warmup_steps, total_steps);
+        Self::from_fn(move |step| {
+            let height = linear.at(step);
+            initial_rate * if step < warmup_steps { height } else { (1.0 - (PI * height).cos()) / 2.0 }
+        })
+    }
+
+    /// Rises from 0 to `rate` over the share `warmup` of the run, and falls in a line to 0 at its end. It
+    /// [learns the run's length](Self::from_length).
+    pub fn linear_decay(rate: f64, warmup: f64) -> Result<Self> {
+        Self::over_the_run("linear_decay", rate, warmup, Self::warmup_linear)
+    }
+
+    /// Rises from 0 to `rate` over the share `warmup` of the run, and falls along half a cosine to 0 at its end. It
+    /// [learns the run's length](Self::from_length).
+    pub fn cosine_decay(rate: f64, warmup: f64) -> Result<Self> {
+        Self::over_the_run("cosine_decay", rate, warmup, Self::warmup_cosine)
+    }
+
+    fn over_the_run(name: &'static str, rate: f64, warmup: f64, shape: fn(f64, u64, u64) -> Self) -> Result<Self> {
+        if !(0.0..f64::INFINITY).contains(&rate) {
+            return Err(Error::argument(name, "rate", "a finite number, 0 or more", rate));
+        }
+        if !(0.0..1.0).contains(&warmup) {
+            return Err(Error::argument(name, "warmup", "a share of the run, from 0 up to but not including 1", warmup));
+        }
+        Ok(Self::from_length(move |length| {
+            // The warm-up starts at 0, so a run of one step would otherwise learn nothing.
+            let warmup_steps = ((warmup * length as f64).ceil() as u64).min(length.saturating_sub(1));
+            shape(rate, warmup_steps, length)
+        }))
+    }
+
     /// Rises from `min_lr` to `max_lr` over `period` steps, falls back over as many, and repeats.
     pub fn cyclic_triangular(min_lr: f64, max_lr: f64, period: u64) -> Result<Self> {
         if period == 0 {
@@ -103,12 +156,40 @@ impl Schedule {
     /// This schedule without its first `steps` values.
     #[must_use]
     pub fn skip(self, steps: u64) -> Self {
-        Self::from_fn(move |step| self.at(step.saturating_add(steps)))
+        match self.0 {
+            Kind::Constant(_) => self,
+            Kind::OfStep(_) => Self::from_fn(move |step| self.at(step.saturating_add(steps))),
+            Kind::OfLength(_) => {
+                Self::from_length(move |length| self.with_length(length.saturating_add(steps)).skip(steps))
+            }
+        }
     }
 
-    /// The value at `step`.
+    /// This schedule in a run of so many `steps`. One that doesn't [need that](Self::needs_length) stays as it is.
+    #[must_use]
+    pub fn with_length(&self, steps: u64) -> Self {
+        match &self.0 {
+            Kind::OfLength(for_length) => for_length(steps).with_length(steps),
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether it has no values until it is given [the run's length](Self::from_length).
+    pub fn needs_length(&self) -> bool {
+        matches!(self.0, Kind::OfLength(_))
+    }
+
+    /// The value at `step`. It is NaN if the schedule [needs a length](Self::needs_length).
     pub fn at(&self, step: u64) -> f64 {
-        (self.0)(step)
+        match &self.0 {
+            Kind::Constant(value) => *value,
+            Kind::OfStep(value_at) => value_at(step),
+            Kind::OfLength(_) => f64::NAN,
+        }
+    }
+
+    pub(crate) fn is_constant(&self) -> bool {
+        matches!(self.0, Kind::Constant(_))
     }
 
     /// The values from step 0 on, without end.
@@ -163,6 +244,9 @@ impl From<&Self> for Schedule {
 
 impl fmt::Debug for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.needs_length() {
+            return f.write_str("Schedule(over the run)");
+        }
         write!(f, "Schedule({}, {}, {}, …)", self.at(0), self.at(1), self.at(2))
     }
 }

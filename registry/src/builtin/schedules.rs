@@ -48,6 +48,18 @@ pub(super) fn register(registry: &mut Registry) {
         "warmup_linear.v1"(initial_rate: f64, warmup_steps: u64, total_steps: u64) -> Schedule {
             Ok(Schedule::warmup_linear(initial_rate, warmup_steps, total_steps))
         }
+        /// Rises from 0 to `initial_rate` over `warmup_steps`, and falls along half a cosine to 0 at `total_steps`.
+        "warmup_cosine.v1"(initial_rate: f64, warmup_steps: u64, total_steps: u64) -> Schedule {
+            Ok(Schedule::warmup_cosine(initial_rate, warmup_steps, total_steps))
+        }
+        /// Rises from 0 to `rate` over the share `warmup` of the run, and falls in a line to 0 at its end.
+        "linear_decay.v1"(rate: f64, warmup: f64 = 0.0) -> Schedule {
+            Schedule::linear_decay(rate, warmup)
+        }
+        /// Rises from 0 to `rate` over the share `warmup` of the run, and falls along half a cosine to 0 at its end.
+        "cosine_decay.v1"(rate: f64, warmup: f64 = 0.0) -> Schedule {
+            Schedule::cosine_decay(rate, warmup)
+        }
         /// Rises from `min_lr` to `max_lr` over `period` steps, falls back over as many, and repeats.
         "cyclic_triangular.v1"(min_lr: f64, max_lr: f64, period: u64) -> Schedule {
             Schedule::cyclic_triangular(min_lr, max_lr, period)

@@ -7,6 +7,7 @@ mod functions;
 mod layers;
 mod losses;
 mod memory;
+mod optimizers;
 #[cfg(feature = "quant")]
 mod quantized;
 #[cfg(feature = "quant")]

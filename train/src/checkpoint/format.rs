@@ -65,6 +65,7 @@ impl Header {
             if let Some(state) = memory.states.get(&id) {
                 put("mean", &name, state.moments.as_ref().map(|[mean, _]| mean));
                 put("mean_square", &name, state.moments.as_ref().map(|[_, mean_square]| mean_square));
+                put("velocity", &name, state.velocity.as_ref());
                 put("average", &name, state.average.as_ref());
                 put("master", &name, state.master.as_ref());
                 updates.insert(name, state.updates);
@@ -138,10 +139,11 @@ impl Header {
             let has = |part: &str| tensors.contains_key(&format!("{part}/{name}"));
             let get = |part: &str| fitting(&tensors, part, &name, &like);
             let moments = if has("mean") { Some([get("mean")?, get("mean_square")?]) } else { None };
+            let velocity = has("velocity").then(|| get("velocity")).transpose()?;
             let average = has("average").then(|| get("average")).transpose()?;
             let has_master = value.dtype().is_half() && has("master");
             let master = has_master.then(|| get("master")).transpose()?;
-            memory.states.insert(id, State { updates, moments, average, master });
+            memory.states.insert(id, State { updates, moments, velocity, average, master });
         }
         let epoch = |(number, scores): (usize, &Scores)| {
             let dev = scores.dev_loss.map(|loss| Evaluation { loss, accuracy: scores.dev_accuracy });

@@ -19,13 +19,14 @@ use super::state::zeros_beside;
 ///
 /// - `keep`, what weight decay leaves, and `rate`, the learning rate with its corrections;
 /// - each beta and one minus it, a subtraction that in `f32` would lose half of its digits;
-/// - `root` and `eps`, which are 0 and 1 in the first steps of RAdam, since those don't divide by anything;
+/// - `root`, which is AdamW's correction of the root mean square, and `eps`. They are 0 and 1 in the first steps of
+///   RAdam, since those don't divide by anything;
 /// - `pull`, which moves the average.
 pub(super) type Numbers<T> = [T; 9];
 
 /// Adding and subtracting these rounds away what is far too small to matter. Otherwise the moments of an unused
 /// embedding decay into subnormal numbers and stay there, and many processors are slow at those.
-const FLOORS: [f64; 2] = [1e-20, 1e-30];
+pub(super) const FLOORS: [f64; 2] = [1e-20, 1e-30];
 
 trait Arithmetic: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {}
 

@@ -42,7 +42,7 @@ fn clip_scaled(gradient: &Tensor, limit: f64) -> Result<Tensor> {
     CLIP.apply([gradient.into(), (&unit).into(), (&squares).into(), limit.into()])
 }
 
-fn sum_of_squares(x: &Tensor) -> Result<Tensor> {
+pub(super) fn sum_of_squares(x: &Tensor) -> Result<Tensor> {
     let builder = Builder::new("grad_clip");
     let element = builder.input(x.dtype());
     let map = Map::new(builder.finish(&[element * element])?);

@@ -10,8 +10,8 @@ use sinew_ops_core::{Error, Result, Tensor};
 use sinew_ops_cuda::toolkit::{Grid, Source};
 use sinew_ops_cuda::{Cuda, launch};
 
+use super::settings::Settings;
 use super::state::zeros_beside;
-use super::step::Settings;
 use super::{Method, Optimizer, State};
 
 static SOURCE: Source = Source::new("optimizer/cuda.cu", include_str!("cuda.cu"));
@@ -27,18 +27,20 @@ pub(super) struct Job<'a> {
     pub(super) gradient: Tensor,
 }
 
-/// The GPU that can update `weights`, unless a transform has to see that.
-pub(super) fn gpu_for(weights: &Tensor, gradient: &Tensor) -> Option<&'static Cuda> {
-    Cuda::of(weights.device()).filter(|_| weights.tracer().is_none() && gradient.tracer().is_none())
+/// The GPU that can update `weights`, unless a transform has to see that, or the kernel lacks the arithmetic.
+pub(super) fn gpu_for(settings: &Settings, weights: &Tensor, gradient: &Tensor) -> Option<&'static Cuda> {
+    let has_kernel = settings.method != Method::Momentum && gradient.dtype() == weights.dtype();
+    Cuda::of(weights.device()).filter(|_| has_kernel && weights.tracer().is_none() && gradient.tracer().is_none())
 }
 
-/// Updates the parameters that are on the model's GPU, and takes their gradients.
+/// Updates the parameters that are on the model's GPU, and takes their gradients. A launch has one set of settings and
+/// no global norm, so an optimizer with more than that is left to update them one by one.
 pub(super) fn step(optimizer: &mut Optimizer, model: &mut Model) -> Result<()> {
-    let Some(gpu) = Cuda::of(model.device()) else { return Ok(()) };
+    let Some(gpu) = Cuda::of(model.device()).filter(|_| !optimizer.needs_model()) else { return Ok(()) };
     optimizer.attach(model)?;
-    let (settings, mut taken) = (optimizer.settings()?, Vec::new());
+    let (settings, mut taken) = (optimizer.settings(&[])?, Vec::new());
     for (id, weights, gradient) in model.parameters_mut() {
-        let is_ours = |gradient: &mut Tensor| gpu_for(weights, gradient).is_some_and(|own| std::ptr::eq(own, gpu));
+        let is_ours = |gradient: &mut Tensor| gpu_for(&settings, weights, gradient).is_some_and(|own| std::ptr::eq(own, gpu));
         if let Some(gradient) = gradient.take_if(is_ours) {
             optimizer.state_for(id, weights, &gradient)?;
             taken.push((id, weights, gradient));

@@ -1,4 +1,4 @@
-//! The passes over a parameter's elements other than Adam's. They are formulas, so they run on any device.
+//! The passes over a parameter's elements in Thinc's SGD, and the L2 penalty. They are formulas, so they run on any device.
 
 use sinew_ops_core::elementwise::{Expr, Formula};
 
@@ -14,8 +14,8 @@ pub(super) static SGD_AVERAGED: Formula<7, 2> = Formula::new(
     },
 );
 
-pub(super) static PENALISE: Formula<3> =
-    Formula::new("l2_penalty", ["gradient", "weights", "L2"], |[g, w, l2]| [g + w * l2]);
+pub(super) static PENALISE: Formula<4> =
+    Formula::new("l2_penalty", ["gradient", "clip", "weights", "L2"], |[g, clip, w, l2]| [g * clip + w * l2]);
 
 /// `clip` scales the gradient, and `keep` is what weight decay leaves.
 fn sgd<'a>(w: Expr<'a>, [g, clip, keep, rate]: [Expr<'a>; 4]) -> Expr<'a> {

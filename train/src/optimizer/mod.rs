@@ -1,26 +1,35 @@
-//! SGD, Adam and RAdam, with Thinc's definitions and defaults.
+//! AdamW and momentum as PyTorch defines them, and SGD, Adam and RAdam as Thinc does.
 
 mod adam;
 mod clip;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod describe;
+mod global_norm;
+mod groups;
 mod kernels;
+mod memory;
+mod momentum;
+mod settings;
 mod state;
 mod step;
+mod update;
 
-use std::collections::BTreeMap;
-
-use sinew_layers::{Model, UpdateRule};
+use sinew_layers::Model;
 use sinew_ops_core::{Error, Result, Tensor};
 
+pub use self::groups::ParamGroup;
+pub(crate) use self::memory::Memory;
 pub(crate) use self::state::{State, state_meta};
+use self::update::Prepared;
 use crate::Schedule;
 
 /// Moves the parameters of one model against their gradients, in place.
 ///
-/// Every setting is a number or a [`Schedule`]. By default each gradient is clipped to a norm of 1 and
-/// [averages](Self::with_averages) are kept, as in Thinc. For `f16` and `bf16` parameters, it updates `f32` master
-/// copies and rounds those, and its moments and averages are `f32` too.
+/// Every setting is a number or a [`Schedule`]. [`adamw`](Self::adamw) and [`momentum`](Self::momentum) have PyTorch's
+/// definitions and defaults. The others have Thinc's, so by default they clip each gradient to a norm of 1 and keep
+/// [averages](Self::with_averages). For `f16` and `bf16` parameters, it updates `f32` master copies and rounds those,
+/// and its moments and averages are `f32` too.
 ///
 /// ```
 /// use sinew_train::{Optimizer, Tensor, UpdateRule};
@@ -41,39 +50,16 @@ pub struct Optimizer {
     l2: Schedule,
     l2_is_weight_decay: bool,
     grad_clip: Schedule,
+    max_grad_norm: Option<Schedule>,
+    momentum: Schedule,
+    dampening: f64,
+    nesterov: bool,
     use_averages: bool,
+    groups: Vec<ParamGroup>,
+    /// The steps of the run, once a trainer has counted them for a schedule.
+    pub(crate) run_length: Option<u64>,
+    prepared: Prepared,
     pub(crate) memory: Memory,
-}
-
-/// All of an optimizer that changes in training.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Memory {
-    /// The position in the schedules.
-    pub(crate) steps: u64,
-    pub(crate) states: BTreeMap<usize, State>,
-    /// The [lineage](Model::lineage) of the model that the states are about, once one has been seen.
-    pub(crate) model: Option<u64>,
-    /// The [key](Model::parameter_keys) of the parameter that each id stood for when the model was last seen.
-    pub(crate) keys: Vec<u64>,
-}
-
-impl Memory {
-    /// The state of the parameter that has this id and key, whatever its id was before.
-    fn state_of(&self, id: usize, key: u64) -> Option<&State> {
-        if self.keys.is_empty() || self.keys.get(id) == Some(&key) {
-            return self.states.get(&id);
-        }
-        self.states.get(&self.keys.iter().position(|&known| known == key)?)
-    }
-
-    /// Moves each state to its parameter's present id, and drops those of parameters that are gone.
-    fn follow(&mut self, keys: Vec<u64>) {
-        if self.keys != keys {
-            let moved = |(id, &key): (usize, &u64)| Some((id, self.state_of(id, key)?.clone()));
-            self.states = keys.iter().enumerate().filter_map(moved).collect();
-            self.keys = keys;
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,9 +67,22 @@ enum Method {
     Sgd,
     Adam,
     RAdam,
+    AdamW,
+    Momentum,
 }
 
 impl Optimizer {
+    /// PyTorch's `AdamW`, with its defaults: a weight decay of 0.01, no clipping and no averages.
+    pub fn adamw(learn_rate: impl Into<Schedule>) -> Self {
+        Self::new(Method::AdamW, learn_rate.into()).with_weight_decay(0.01).with_grad_clip(0.0).with_averages(false)
+    }
+
+    /// PyTorch's `SGD` with `momentum`, usually 0.9, and its defaults: no weight decay, no clipping and no averages.
+    pub fn momentum(learn_rate: impl Into<Schedule>, momentum: impl Into<Schedule>) -> Self {
+        let optimizer = Self { momentum: momentum.into(), ..Self::new(Method::Momentum, learn_rate.into()) };
+        optimizer.with_grad_clip(0.0).with_averages(false)
+    }
+
     /// Plain gradient descent.
     pub fn sgd(learn_rate: impl Into<Schedule>) -> Self {
         Self::new(Method::Sgd, learn_rate.into())
@@ -109,7 +108,14 @@ impl Optimizer {
             l2: 0.0.into(),
             l2_is_weight_decay: true,
             grad_clip: 1.0.into(),
+            max_grad_norm: None,
+            momentum: 0.0.into(),
+            dampening: 0.0,
+            nesterov: false,
             use_averages: true,
+            groups: Vec::new(),
+            run_length: None,
+            prepared: Prepared::default(),
             memory: Memory::default(),
         }
     }
@@ -126,7 +132,21 @@ impl Optimizer {
         Self { eps: eps.into(), ..self }
     }
 
-    /// Shrinks the weights by `learn_rate · l2` after each update, as AdamW does. It replaces any L2 penalty.
+    /// The share of each gradient, after the first, that [`momentum`](Self::momentum) leaves out: 0 by default.
+    #[must_use]
+    pub fn with_dampening(self, dampening: f64) -> Self {
+        Self { dampening, ..self }
+    }
+
+    /// Whether [`momentum`](Self::momentum) is Nesterov's, which takes no dampening.
+    #[must_use]
+    pub fn with_nesterov(self, nesterov: bool) -> Self {
+        Self { nesterov, ..self }
+    }
+
+    /// Shrinks the weights by `learn_rate · l2` in each update. It replaces any L2 penalty.
+    ///
+    /// With [`momentum`](Self::momentum) it is added to the gradient as an L2 penalty is, since PyTorch does that.
     #[must_use]
     pub fn with_weight_decay(self, l2: impl Into<Schedule>) -> Self {
         Self { l2: l2.into(), l2_is_weight_decay: true, ..self }
@@ -144,33 +164,25 @@ impl Optimizer {
         Self { grad_clip: norm.into(), ..self }
     }
 
+    /// The largest norm of all the gradients taken together, or 0 for no limit. As PyTorch's `clip_grad_norm_` does,
+    /// it scales them all alike before anything else.
+    #[must_use]
+    pub fn with_max_grad_norm(self, norm: impl Into<Schedule>) -> Self {
+        Self { max_grad_norm: Some(norm.into()), ..self }
+    }
+
+    /// Gives some parameters a learning rate or a weight decay of their own. A parameter that is in several groups
+    /// takes each setting from the last that has it.
+    #[must_use]
+    pub fn with_group(mut self, group: ParamGroup) -> Self {
+        self.groups.push(group);
+        Self { prepared: Prepared::default(), ..self }
+    }
+
     /// Whether to keep a moving average of each parameter, which often predicts better than the last value.
     #[must_use]
     pub fn with_averages(self, use_averages: bool) -> Self {
         Self { use_averages, ..self }
-    }
-
-    /// Updates each parameter of `model` that has a gradient, and moves the schedules on.
-    ///
-    /// Each parameter keeps its own moments when other layers are replaced, and a new one starts without any.
-    /// It is an error if the optimizer holds the moments or averages of another model.
-    pub fn step(&mut self, model: &mut Model) -> Result<()> {
-        #[cfg(feature = "cuda")]
-        cuda::step(self, model)?;
-        model.finish_update(self)?;
-        self.step_schedules();
-        Ok(())
-    }
-
-    /// A [`step`](Self::step) on gradients that are `scale` times too large. They are divided in `f32`.
-    pub(crate) fn step_scaled(&mut self, model: &mut Model, scale: f64) -> Result<()> {
-        self.attach(model)?;
-        let settings = self.settings()?;
-        model.finish_update(&mut |id: usize, weights: &mut Tensor, gradient: &Tensor| {
-            settings.apply(self.state_for(id, weights, gradient)?, weights, &gradient.widen()?.div(scale)?)
-        })?;
-        self.step_schedules();
-        Ok(())
     }
 
     /// Moves the schedules on by one step.
@@ -183,17 +195,12 @@ impl Optimizer {
         self.memory.steps
     }
 
-    /// The learning rate of the next update.
+    /// The learning rate of the next update, outside any group.
     pub fn learn_rate(&self) -> f64 {
-        self.learn_rate.at(self.memory.steps)
+        self.fitted(&self.learn_rate).at(self.memory.steps)
     }
 
-    /// Fails if a setting is out of range at this step. Each update checks this too.
-    pub fn check(&self) -> Result<()> {
-        self.settings().map(drop)
-    }
-
-    /// The moving average of the parameter with this [id](UpdateRule::update), if one is kept.
+    /// The moving average of the parameter with this [id](crate::UpdateRule::update), if one is kept.
     pub fn average(&self, id: usize) -> Result<Option<Tensor>> {
         self.memory.states.get(&id).map_or(Ok(None), State::unbiased_average)
     }
@@ -232,56 +239,6 @@ impl Optimizer {
         Err(Error::invalid(message).within(self.method.name()))
     }
 
-    /// The settings that may change from step to step, by name.
-    pub(crate) fn schedules(&self) -> [(&'static str, &Schedule); 6] {
-        let l2 = if self.l2_is_weight_decay { "weight decay" } else { "L2 penalty" };
-        [
-            ("learn_rate", &self.learn_rate),
-            ("beta1", &self.beta1),
-            ("beta2", &self.beta2),
-            ("eps", &self.eps),
-            (l2, &self.l2),
-            ("grad_clip", &self.grad_clip),
-        ]
-    }
-
-    /// Each setting's name and value.
-    pub(crate) fn describe(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let plain = [("method", self.method.name().to_owned()), ("use_averages", self.use_averages.to_string())];
-        self.schedules().map(|(name, schedule)| (name, schedule.describe())).into_iter().chain(plain)
-    }
-
-    /// What is remembered about parameter `id`, if the weights and their gradient suit it.
-    fn state_for(&mut self, id: usize, weights: &Tensor, gradient: &Tensor) -> Result<&mut State> {
-        let (name, like) = (self.method.name(), state_meta(weights));
-        weights.meta().expect_float(name, "weights")?;
-        gradient.meta().expect_like(name, "gradient", weights.meta())?;
-        let state = self.memory.states.entry(id).or_default();
-        if let Some(earlier) = state.tensors().find(|earlier| *earlier.meta() != like) {
-            let expected = format_args!("{}, which parameter {id} was at its last update", earlier.meta());
-            return Err(Error::argument(name, "weights", expected, weights.meta()));
-        }
-        Ok(state)
-    }
-}
-
-impl UpdateRule for Optimizer {
-    fn update(&mut self, id: usize, weights: &mut Tensor, gradient: &Tensor) -> Result<()> {
-        let (settings, state) = (self.settings()?, self.state_for(id, weights, gradient)?);
-        #[cfg(feature = "cuda")]
-        if let Some(gpu) = cuda::gpu_for(weights, gradient) {
-            return cuda::update(gpu, &settings, &mut [cuda::Job { state, weights, gradient: gradient.clone() }]);
-        }
-        settings.apply(state, weights, gradient)
-    }
-
-    fn attach(&mut self, model: &mut Model) -> Result<()> {
-        let lineage = model.lineage();
-        self.expect_model(lineage)?;
-        self.memory.model = Some(lineage);
-        self.memory.follow(model.parameter_keys());
-        Ok(())
-    }
 }
 
 impl Method {
@@ -290,6 +247,8 @@ impl Method {
             Self::Sgd => "SGD",
             Self::Adam => "Adam",
             Self::RAdam => "RAdam",
+            Self::AdamW => "AdamW",
+            Self::Momentum => "Momentum",
         }
     }
 }

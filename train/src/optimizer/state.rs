@@ -10,6 +10,8 @@ pub(crate) struct State {
     pub(crate) updates: u64,
     /// The mean and the mean square. Where the second is negative, it is [scaled](super::adam::shrink).
     pub(crate) moments: Option<[Tensor; 2]>,
+    /// Momentum's decaying sum of the gradients.
+    pub(crate) velocity: Option<Tensor>,
     /// It starts at zero, as in Thinc, so it is too small by the factor [`coverage`].
     pub(crate) average: Option<Tensor>,
     /// Half-precision weights before they were rounded. Without it, a small step would be lost.
@@ -18,7 +20,7 @@ pub(crate) struct State {
 
 impl State {
     pub(super) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.moments.iter().flatten().chain(&self.average).chain(&self.master)
+        self.moments.iter().flatten().chain(&self.velocity).chain(&self.average).chain(&self.master)
     }
 
     /// Starts or drops the average.

@@ -48,7 +48,12 @@ impl Identity {
             ("the training data".to_owned(), train),
             ("the held-out data".to_owned(), dev),
         ];
-        facts.extend(trainer.optimizer.describe().map(|(name, value)| (format!("the optimizer's {name}"), value)));
+        for (name, value) in trainer.optimizer.describe() {
+            facts.push((format!("the optimizer's {name}"), value));
+        }
+        if let Some(steps) = trainer.optimizer.run_length {
+            facts.push(("the length of the run, which a schedule spans,".to_owned(), format!("{steps} steps")));
+        }
         for (path, layer) in model.walk() {
             let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
             facts.push((name, describe_layer(layer)));

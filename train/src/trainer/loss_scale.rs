@@ -34,12 +34,12 @@ impl LossScale {
         (MIN_EXPONENT..=MAX_EXPONENT).contains(&self.exponent) && self.steps_without_overflow <= GROWTH_INTERVAL
     }
 
-    pub(super) fn factor(self) -> f64 {
+    fn factor(self) -> f64 {
         2f64.powi(self.exponent)
     }
 
-    /// Leaves `model` with the gradients that `backward` gives it, times the [factor](Self::factor). After an overflow
-    /// it goes over the batch again at half the scale, so no batch is lost.
+    /// Leaves `model` with the gradients that `backward` gives it, unscaled in `f32`. After an overflow it goes over
+    /// the batch again at half the scale, so no batch is lost.
     pub(super) fn backward(
         &mut self,
         loss: &Loss,
@@ -58,6 +58,7 @@ impl LossScale {
             let is_hopeless = !tally.total.is_finite() || self.exponent == MIN_EXPONENT;
             if is_hopeless || has_finite_gradients(model)? {
                 self.steps_without_overflow += 1;
+                unscale(model, self.factor())?;
                 return Ok(tally);
             }
             model.clear_grads();
@@ -65,6 +66,13 @@ impl LossScale {
             *self = Self { exponent: self.exponent - 1, steps_without_overflow: 0 };
         }
     }
+}
+
+fn unscale(model: &mut Model, scale: f64) -> Result<()> {
+    for gradient in model.parameters_mut().filter_map(|(_, _, gradient)| gradient.as_mut()) {
+        *gradient = gradient.widen()?.div(scale)?;
+    }
+    Ok(())
 }
 
 fn has_finite_gradients(model: &mut Model) -> Result<bool> {

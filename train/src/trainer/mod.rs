@@ -18,6 +18,7 @@ pub(crate) use self::loss_scale::LossScale;
 pub use self::progress::{Epoch, Event};
 pub(crate) use self::progress::{Position, Progress};
 use self::run::Run;
+use crate::batching::count_steps;
 use crate::fingerprint::hash_model;
 use crate::optimizer::Memory;
 use crate::{Checkpoint, Dataset, Loss, Optimizer, Ranks, Schedule};
@@ -95,7 +96,8 @@ impl Trainer {
     /// Saves the run as it goes, and resumes it if the checkpoint says so.
     ///
     /// A resumed run ends with the same bytes as one that never stopped. It must have the same layers, optimizer, loss,
-    /// seed, batch sizes and data; the epochs, the patience, the device and the number of ranks may change.
+    /// seed, batch sizes and data; the patience, the device and the number of ranks may change. So may the epochs,
+    /// unless a schedule [spans the run](Schedule::from_length).
     ///
     /// Once this trainer has finished the run in the file, a `fit` of another model or on other data replaces it.
     #[must_use]
@@ -182,13 +184,9 @@ impl Trainer {
     ) -> Result<()> {
         self.check(train, dev)?;
         model.clear_grads();
-        // The first run may go on with an optimizer that has been training this very model.
-        let lineage = model.lineage();
-        if std::mem::replace(&mut self.has_run, true) || !self.optimizer.suits(lineage) {
-            self.optimizer.memory = Memory::default();
-        }
-        self.optimizer.attach(model)?;
+        self.rewind_optimizer(model, train)?;
         self.optimizer.check()?;
+        self.optimizer.attach(model)?;
         self.loss = self.loss.tried_on(model, train);
         // A fingerprint takes a pass over the data, so it is left out where nothing would be compared with it.
         if self.checkpoint.is_none() && self.ranks.size() == 1 {
@@ -204,6 +202,22 @@ impl Trainer {
         let has_saved = run.saving.is_some_and(|(checkpoint, _)| checkpoint.has_saved());
         let noted = if is_resumed || has_saved { self.note_own_run(model, given, is_resumed) } else { Ok(()) };
         outcome.and(noted)
+    }
+
+    /// Brings the optimizer to the start of a run, and tells its schedules the length of that.
+    fn rewind_optimizer(&mut self, model: &mut Model, train: &dyn Dataset) -> Result<()> {
+        // The first run may go on with an optimizer that has been training this very model.
+        let lineage = model.lineage();
+        if std::mem::replace(&mut self.has_run, true) || !self.optimizer.suits(lineage) {
+            self.optimizer.memory = Memory::default();
+        }
+        self.optimizer.run_length = None;
+        if self.optimizer.schedules().iter().any(|(_, schedule)| schedule.needs_length()) {
+            let earlier = self.optimizer.steps();
+            let steps = count_steps(model, train.count()?, &self.batch_size.clone().skip(earlier), self.epochs)?;
+            self.optimizer.run_length = Some(steps.saturating_add(earlier));
+        }
+        Ok(())
     }
 
     fn is_finished(&self) -> bool {

@@ -70,10 +70,7 @@ impl Run<'_> {
                 self.model.clear_grads();
                 return Err(diverged(format!("the loss became {loss} at batch {} of epoch {epoch}", position.batches)));
             }
-            match scale {
-                Some(scale) => optimizer.step_scaled(self.model, scale.factor())?,
-                None => optimizer.step(self.model)?,
-            }
+            optimizer.step(self.model)?;
             progress.loss_scale = scale;
             progress.position = position;
             self.save_if(|checkpoint| checkpoint.is_due_after_step(start))?;

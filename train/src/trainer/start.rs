@@ -21,7 +21,9 @@ impl Trainer {
     ) -> Result<Option<String>> {
         let Some(checkpoint) = &self.checkpoint else { return Ok(None) };
         let Some((header, _)) = checkpoint.read()? else { return Ok(None) };
-        Ok(Identity::of(self, model, train, dev)?.differences(&header.identity, "in the checkpoint"))
+        let mut rewound = self.clone();
+        rewound.rewind_optimizer(&mut model.clone(), train)?;
+        Ok(Identity::of(&rewound, model, train, dev)?.differences(&header.identity, "in the checkpoint"))
     }
 
     /// Says whether this rank has resumed from its file. `given` is the hash of `model`.

@@ -11,11 +11,13 @@ mod memory;
 mod optimizers;
 mod parallel;
 mod parameters;
+mod pytorch;
 mod range;
 mod reuse;
 mod samples;
 mod threads;
 mod trainer;
+mod whole_model;
 
 use sinew_ops_core::{Literal, Tensor};
 use sinew_testkit::device;

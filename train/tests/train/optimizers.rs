@@ -15,6 +15,8 @@ fn the_first_update_follows_the_definitions() {
         (Optimizer::sgd(0.5).with_weight_decay(0.2), [0.63, 2.16]),
         (Optimizer::sgd(0.5).with_l2_penalty(2.0), [0.5, 2.0]),
         (Optimizer::adam(0.5), [0.5, 2.5]),
+        (Optimizer::adamw(0.5).with_weight_decay(0.2).with_averages(true), [0.4, 2.3]),
+        (Optimizer::momentum(0.5, 0.5).with_nesterov(true).with_averages(true), [-1.25, 5.0]),
         (Optimizer::radam(0.19), [0.94, 2.08]),
     ];
     for (mut optimizer, expected) in cases {
@@ -57,6 +59,8 @@ fn a_step_equals_the_cpus_update_of_each_parameter() {
     let optimizers = [
         Optimizer::sgd(0.1).with_l2_penalty(0.3).with_grad_clip(2.0),
         Optimizer::adam(0.1).with_weight_decay(0.2),
+        Optimizer::adamw(0.1).with_eps(0.1),
+        Optimizer::momentum(0.1, 0.9).with_weight_decay(0.2).with_averages(true),
         Optimizer::radam(0.1).with_betas(0.5, 0.9).with_grad_clip(0.0).with_averages(false),
     ];
     for optimizer in optimizers {
