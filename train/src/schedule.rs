@@ -133,7 +133,12 @@ impl Schedule {
             return Err(Error::argument(name, "rate", "a finite number, 0 or more", rate));
         }
         if !(0.0..1.0).contains(&warmup) {
-            return Err(Error::argument(name, "warmup", "a share of the run, from 0 up to but not including 1", warmup));
+            return Err(Error::argument(
+                name,
+                "warmup",
+                "a share of the run, from 0 up to but not including 1",
+                warmup,
+            ));
         }
         Ok(Self::from_length(move |length| {
             // The warm-up starts at 0, so a run of one step would otherwise learn nothing.

@@ -19,7 +19,9 @@ impl Argument for ParamGroup {
     fn read(slot: &Slot) -> Result<Self> {
         let section = slot.value().as_object().ok_or_else(|| slot.mismatch())?;
         if let Some(key) = section.keys().find(|key| !GROUP_KEYS.contains(&key.as_str())) {
-            return Err(slot.error(format!("a group has no setting `{key}`{}", did_you_mean(key, GROUP_KEYS.into_iter()))));
+            return Err(
+                slot.error(format!("a group has no setting `{key}`{}", did_you_mean(key, GROUP_KEYS.into_iter())))
+            );
         }
         let value = |key| section.get(key).unwrap_or(&Json::Null);
         let mut group = Self::new(slot.child::<Vec<String>>("paths", value("paths"))?);
@@ -75,20 +77,30 @@ pub(super) fn register(registry: &mut Registry) {
         /// Plain gradient descent.
         "SGD.v1"(
             learn_rate: Schedule, L2: Schedule = 0.0, grad_clip: Schedule = 1.0, L2_is_weight_decay: bool = true,
-            use_averages: bool = true, max_grad_norm: Option<Schedule> = null, groups: Option<Groups> = null,
+            use_averages: bool = true,
         ) -> Optimizer {
             let optimizer = Optimizer::sgd(learn_rate).with_grad_clip(grad_clip);
-            finish(with_l2(optimizer, L2, L2_is_weight_decay), use_averages, max_grad_norm, groups)
+            finish(with_l2(optimizer, L2, L2_is_weight_decay), use_averages, None, None)
         }
     }
-    let adaptive: [(_, _, Constructor); 2] = [
-        ("Adam.v1", "Thinc's Adam.", Optimizer::adam),
-        ("RAdam.v1", "Rectified Adam, which needs no warm-up.", Optimizer::radam),
+    // Thinc's names keep Thinc's arguments, so that a filled config is one that Thinc reads.
+    let adaptive: [(_, _, _, Constructor); 2] = [
+        ("Adam.v1", "Adam.v2", "Thinc's Adam.", Optimizer::adam),
+        ("RAdam.v1", "RAdam.v2", "Rectified Adam, which needs no warm-up.", Optimizer::radam),
     ];
-    for (name, summary, new) in adaptive {
+    for (first, second, summary, new) in adaptive {
         register! { registry,
             #[doc = summary]
-            name(
+            first(
+                learn_rate: Schedule = 0.001, L2: Schedule = 0.0, beta1: Schedule = 0.9, beta2: Schedule = 0.999,
+                eps: Schedule = 1e-8, grad_clip: Schedule = 1.0, L2_is_weight_decay: bool = true,
+                use_averages: bool = true,
+            ) -> Optimizer {
+                let optimizer = new(learn_rate).with_betas(beta1, beta2).with_eps(eps).with_grad_clip(grad_clip);
+                finish(with_l2(optimizer, L2, L2_is_weight_decay), use_averages, None, None)
+            }
+            /// As v1, with clipping by the global norm and with groups.
+            second(
                 learn_rate: Schedule = 0.001, L2: Schedule = 0.0, beta1: Schedule = 0.9, beta2: Schedule = 0.999,
                 eps: Schedule = 1e-8, grad_clip: Schedule = 1.0, L2_is_weight_decay: bool = true,
                 use_averages: bool = true, max_grad_norm: Option<Schedule> = null, groups: Option<Groups> = null,

@@ -40,7 +40,8 @@ pub(super) fn step(optimizer: &mut Optimizer, model: &mut Model) -> Result<()> {
     optimizer.attach(model)?;
     let (settings, mut taken) = (optimizer.settings(&[])?, Vec::new());
     for (id, weights, gradient) in model.parameters_mut() {
-        let is_ours = |gradient: &mut Tensor| gpu_for(&settings, weights, gradient).is_some_and(|own| std::ptr::eq(own, gpu));
+        let is_ours =
+            |gradient: &mut Tensor| gpu_for(&settings, weights, gradient).is_some_and(|own| std::ptr::eq(own, gpu));
         if let Some(gradient) = gradient.take_if(is_ours) {
             optimizer.state_for(id, weights, &gradient)?;
             taken.push((id, weights, gradient));

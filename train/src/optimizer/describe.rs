@@ -28,7 +28,8 @@ impl Optimizer {
 
     /// Each setting's name and value.
     pub(crate) fn describe(&self) -> Vec<(String, String)> {
-        let mut all: Vec<_> = self.schedules().into_iter().map(|(name, schedule)| (name, schedule.describe())).collect();
+        let mut all: Vec<_> =
+            self.schedules().into_iter().map(|(name, schedule)| (name, schedule.describe())).collect();
         all.push(("method".into(), self.method.name().into()));
         all.push(("use_averages".into(), self.use_averages.to_string()));
         if self.method == Method::Momentum {

@@ -238,7 +238,6 @@ impl Optimizer {
         let message = "this optimizer holds the state of another model; give each model an optimizer of its own";
         Err(Error::invalid(message).within(self.method.name()))
     }
-
 }
 
 impl Method {

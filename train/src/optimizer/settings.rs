@@ -67,7 +67,8 @@ impl Optimizer {
         self.expect_valid_momentum()?;
         Ok(Settings {
             method: self.method,
-            learn_rate: self.read("learn_rate", learn_rate, SIZE)? * self.read("rate_scale", &rate_scale.into(), SIZE)?,
+            learn_rate: self.read("learn_rate", learn_rate, SIZE)?
+                * self.read("rate_scale", &rate_scale.into(), SIZE)?,
             beta1: self.read("beta1", &self.beta1, RATE)?,
             beta2: self.read("beta2", &self.beta2, RATE)?,
             eps: self.read("eps", &self.eps, SIZE)?,

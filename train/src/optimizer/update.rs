@@ -60,7 +60,8 @@ impl Optimizer {
     fn prepare(&mut self, model: &mut Model) -> Result<()> {
         if self.prepared.keys != self.memory.keys {
             self.check()?;
-            self.prepared.groups = memberships(&self.groups, model).map_err(|error| error.within(self.method.name()))?;
+            self.prepared.groups =
+                memberships(&self.groups, model).map_err(|error| error.within(self.method.name()))?;
             self.prepared.keys.clone_from(&self.memory.keys);
         }
         let (ids, gradients): (_, Vec<_>) =

@@ -20,9 +20,8 @@ fn ten_steps_with_groups_and_clipping_match_pytorchs() -> Result<()> {
     let fixture = sinew_files::from_safetensors(include_bytes!("../fixtures/pytorch.safetensors"), device())?;
     let (inputs, truths) = (fixture["texts"].slice(2, ..5)?, fixture["texts"].slice(2, 1..)?);
     let schedule = |rate| Schedule::cosine_decay(rate, 0.2).unwrap().with_length(10);
-    let loss = Loss::from_fn(|logits, ids| {
-        cross_entropy(&logits.array()?.move_axis(-1, 1)?, ids.array()?, Reduction::Mean)
-    });
+    let loss =
+        Loss::from_fn(|logits, ids| cross_entropy(&logits.array()?.move_axis(-1, 1)?, ids.array()?, Reduction::Mean));
     let cases = [
         ("adamw", 0.01, Optimizer::adamw(schedule(0.01))),
         ("momentum", 0.1, Optimizer::momentum(schedule(0.1), 0.9).with_dampening(0.2)),
