@@ -77,6 +77,17 @@ pub trait Layer: Any + Send + Sync {
         false
     }
 
+    /// Whether [`Lora`](crate::Lora) may adapt the layer. It then has a weight `W` of `[nO, nI]`, and adds
+    /// [`Pass::adapter_output`] to its result.
+    fn takes_adapter(&self) -> bool {
+        false
+    }
+
+    /// The layer with its weight in floats, so that an adapter can be [merged](Model::merge_adapters) into it.
+    fn dequantized(&self, model: &Model) -> Result<Model> {
+        Ok(model.clone())
+    }
+
     /// The part that the layer can play in a fused kernel. A layer that says it is an activation is replaced by that
     /// function where it fuses.
     fn role(&self, _model: &Model) -> Role {

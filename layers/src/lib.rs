@@ -37,6 +37,7 @@ mod layers;
 mod mode;
 mod model;
 mod pass;
+mod pattern;
 mod saved;
 mod setting;
 mod value;
@@ -62,8 +63,9 @@ pub use self::initializer::Initializer;
 pub use self::layer::{FinalActivation, Layer};
 pub use self::layers::*;
 pub use self::mode::Mode;
-pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
+pub use self::model::{Backprop, Lora, Model, ShapeRule, UpdateRule};
 pub use self::pass::Pass;
+pub use self::pattern::PathPattern;
 pub use self::saved::LoadReport;
 pub use self::value::{FromValue, Quantized, Value};
 

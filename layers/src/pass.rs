@@ -182,7 +182,11 @@ impl<'a> Pass<'a> {
 
     /// Whether the layer is being trained. A [frozen](Model::freeze) one never is.
     pub fn is_training(&self) -> bool {
-        self.run.mode.key.is_some() && !self.model.is_frozen()
+        self.has_key() && !self.model.is_frozen()
+    }
+
+    pub(crate) fn has_key(&self) -> bool {
+        self.run.mode.key.is_some()
     }
 
     /// Whether the layer should leave out its [final activation](crate::Layer::final_activation).

@@ -35,6 +35,10 @@ impl Layer for Dense {
         x.map_array(|x| affine_with(x, pass, Epilogue::new().activation(activation)))
     }
 
+    fn takes_adapter(&self) -> bool {
+        true
+    }
+
     fn role(&self, _: &Model) -> Role {
         if self.0 == Activation::Identity { Role::Biased } else { Role::Other }
     }
@@ -65,7 +69,9 @@ pub(super) fn affine(x: &Tensor, pass: &Pass) -> Result<Tensor> {
 }
 
 fn affine_with(x: &Tensor, pass: &Pass, epilogue: Epilogue<'_>) -> Result<Tensor> {
-    expect_input_width(x, pass)?.linear_with(pass.param("W")?, epilogue.bias(pass.maybe_param("b")?))
+    let residual = pass.adapter_output(expect_input_width(x, pass)?, epilogue.residual)?;
+    let epilogue = Epilogue::new().activation(epilogue.activation).residual(&residual);
+    x.linear_with(pass.param("W")?, epilogue.bias(pass.maybe_param("b")?))
 }
 
 /// Declares what [`affine`] needs.

@@ -33,6 +33,10 @@ impl Layer for Softmax {
         x.map_array(|x| Self::finish(affine(x, pass)?, pass))
     }
 
+    fn takes_adapter(&self) -> bool {
+        true
+    }
+
     fn check(&self, model: &Model) -> Result<()> {
         temperature(model).map(drop)
     }

@@ -61,7 +61,7 @@ impl Model {
 }
 
 impl Slot {
-    fn set_frozen(&mut self, frozen: bool) {
+    pub(super) fn set_frozen(&mut self, frozen: bool) {
         self.frozen = frozen;
         if frozen {
             self.grad = None;

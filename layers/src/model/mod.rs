@@ -1,11 +1,13 @@
 //! A layer with everything that it owns.
 
+mod adapter;
 mod attrs;
 mod cast;
 mod dims;
 mod display;
 mod freeze;
 mod function;
+mod lora;
 mod names;
 mod params;
 mod place;
@@ -24,6 +26,7 @@ use sinew_ops_core::Device;
 use sinew_ops_cpu::cpu;
 
 pub(crate) use self::cast::cast_checked;
+pub use self::lora::Lora;
 use self::names::Label;
 pub use self::params::ShapeRule;
 pub(crate) use self::params::Slot;

@@ -79,7 +79,7 @@ impl Model {
         Ok(())
     }
 
-    fn release(&mut self, alias: &Place, value: Option<Tensor>) {
+    pub(super) fn release(&mut self, alias: &Place, value: Option<Tensor>) {
         let slot = self.slot_at_mut(alias);
         slot.alias_of = None;
         slot.value = value;

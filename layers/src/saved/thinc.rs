@@ -77,6 +77,9 @@ fn write_layer(layer: &Model, index: usize, routes: &[Vec<usize>]) -> Result<[Ow
     if layer.downcast::<TorchLstm>().is_some() {
         return Err(Error::invalid(PICKLED));
     }
+    if layer.has_adapter() {
+        return Err(Error::invalid("Thinc would ignore the layer's adapter; call `merge_adapters` first"));
+    }
     if let Some(eps) = own_eps(layer) {
         return Err(Error::invalid(format!("Thinc would ignore `eps` = {eps:?}: its LayerNorm always adds 1e-8")));
     }

@@ -6,6 +6,7 @@ mod errors;
 mod extending;
 mod feed_forward;
 mod initializers;
+mod lora;
 mod model;
 mod names;
 mod neighbours;

@@ -16,6 +16,10 @@ pub(super) enum Affine {
 
 impl Affine {
     pub(super) fn of(layer: &Model) -> Option<Self> {
+        // The int8 layers have no place for an adapter, so its layer stays in floats.
+        if layer.has_adapter() {
+            return None;
+        }
         let dense = layer.downcast::<Dense>().and_then(|dense| dense.activation(layer).ok()).map(Self::Dense);
         let conv = layer.downcast::<Conv>().filter(|conv| matches!(conv, Conv::Image | Conv::Sequence));
         let softmax = layer.downcast::<Softmax>().map(|_| Self::Softmax);

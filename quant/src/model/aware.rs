@@ -1,7 +1,7 @@
 //! Training that feels the rounding to come.
 
 use sinew_layers::kinds::Conv;
-use sinew_layers::{Init, Initializer, Layer, Model, Pass, ShapeRule, Value};
+use sinew_layers::{Epilogue, Init, Initializer, Layer, Model, Pass, ShapeRule, Value};
 use sinew_ops_core::{Keep, Result, Tensor};
 
 use super::affine::{Affine, substitute, with_dims_of};
@@ -57,7 +57,7 @@ impl Layer for Rounded {
         let y = match self.0 {
             Affine::Conv(conv @ Conv::Sequence) => x.conv1d(&weight, bias.as_ref(), conv.options(child.model())?),
             Affine::Conv(conv) => x.conv2d(&weight, bias.as_ref(), conv.options(child.model())?),
-            _ => x.linear(&weight, bias.as_ref()),
+            _ => x.linear_with(&weight, Epilogue::new().bias(&bias).residual(&child.adapter_output(&x, None)?)),
         };
         self.0.finish(y?, &child).map(Value::Array)
     }

@@ -55,6 +55,10 @@ impl Registry {
     /// The least change to `section` with which it loads `layer`.
     fn mended(&self, section: &Json, layer: &Model) -> Option<Json> {
         let fitting = |section: Json| self.loads(&section, layer).then_some(section);
+        if section["@layers"] == "lora.v1" && !layer.walk().any(|(_, layer)| layer.has_adapter()) {
+            // The adapters were merged.
+            return self.mended(&section["layer"], layer);
+        }
         fitting(section.clone())
             .or_else(|| fitting(with_widths(section, layer)))
             .or_else(|| fitting(self.with_children_mended(section, layer)?))
@@ -85,12 +89,14 @@ impl Registry {
     /// A new section for `layer`, with every argument written out.
     fn section_of(&self, layer: &Model) -> Option<Json> {
         let &(_, name) = FUNCTIONS.iter().find(|(kind, _)| *kind == layer.name())?;
+        let name = if name == "Linear.v1" && !has_bias(layer) { "Linear.v2" } else { name };
         let children: Vec<_> = layer.children().iter().map(|child| self.section_of(child)).collect::<Option<_>>()?;
         let mut section = Table::from_iter([("@layers".to_owned(), name.into())]);
         for parameter in &self.tables.get("layers")?.get(name)?.parameters {
             let value = match parameter.name {
                 POSITIONAL => children.clone().into(),
                 "layer" => children.first()?.clone(),
+                "bias" => has_bias(layer).into(),
                 name => argument(layer, name).or_else(|| parameter.default.clone())?,
             };
             section.insert(parameter.name.to_owned(), value);
@@ -111,6 +117,10 @@ fn layers_in(value: &mut Json) -> Vec<&mut Json> {
         if argument.get("@layers").is_some() { layers.push(argument) } else { layers.extend(layers_in(argument)) }
     }
     layers
+}
+
+fn has_bias(layer: &Model) -> bool {
+    layer.param_names().any(|name| name == "b")
 }
 
 fn with_widths(section: &Json, layer: &Model) -> Json {

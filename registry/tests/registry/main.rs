@@ -5,6 +5,7 @@ mod config;
 mod cuda;
 mod functions;
 mod layers;
+mod lora;
 mod losses;
 mod memory;
 #[cfg(feature = "quant")]

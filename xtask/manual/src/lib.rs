@@ -31,6 +31,7 @@ pages! {
     half_precision: "docs/half-precision.md",
     hub: "docs/hub.md",
     layers: "docs/layers.md",
+    lora: "docs/lora.md",
     losses: "docs/losses.md",
     pipelines: "docs/pipelines.md",
     pretrained: "docs/pretrained.md",

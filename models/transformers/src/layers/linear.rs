@@ -55,38 +55,51 @@ impl Linear {
     /// The int8 form of `float`, if that is a linear map in floats.
     pub(crate) fn quantized(float: &Model) -> Result<Option<Model>> {
         let Some(&layer) = float.downcast::<Self>().filter(|layer| !layer.is_quantized) else { return Ok(None) };
-        let mut model = Self { is_quantized: true, ..layer }.build();
-        model.to_device(float.device())?;
         let [weight, scale] = dynamic_weight(float.param("W")?)?;
+        let mut model = Self { is_quantized: true, ..layer }.in_place_of(float)?;
         model.set_param("W", weight)?;
         model.set_param("scale", scale.cast(float.param("W")?.dtype())?)?;
-        if layer.has_bias {
-            model.set_param("b", float.param("b")?.clone())?;
-        }
-        if layer.dropout != 0.0 {
-            model.set_attr("dropout_rate", float.attr::<f64>("dropout_rate")?)?;
-        }
-        if float.is_frozen() {
-            model.freeze();
-        }
         Ok(Some(model))
     }
 
+    /// This layer with all that `other` has beside its weight.
+    fn in_place_of(self, other: &Model) -> Result<Model> {
+        let mut model = self.build();
+        model.to_device(other.device())?;
+        if other.is_frozen() {
+            model.freeze();
+        }
+        if self.has_bias {
+            model.set_param("b", other.param("b")?.clone())?;
+            if other.is_param_frozen("b")? {
+                model.freeze_param("b")?;
+            }
+        }
+        if self.dropout != 0.0 {
+            model.set_attr("dropout_rate", other.attr::<f64>("dropout_rate")?)?;
+        }
+        Ok(model.with_adapter_of(other))
+    }
+
     fn compute(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass) -> Result<Tensor> {
-        let bias = if self.has_bias { Some(pass.param("b")?) } else { None };
-        let weight = pass.param("W")?;
-        let multiply = if self.is_quantized { dynamic_linear } else { Tensor::linear_with };
-        let epilogue = Epilogue::new().scale(pass.maybe_param("scale")?).bias(bias).activation(self.activation);
         let rate = if self.dropout != 0.0 && pass.is_training() { pass.attr("dropout_rate")? } else { 0.0 };
         // An epilogue adds its residual before the activation.
         if rate == 0.0 && self.activation == Activation::Identity {
-            return multiply(x, weight, epilogue.residual(residual));
+            return self.multiply(x, residual, pass);
         }
-        let y = pass.dropout(&multiply(x, weight, epilogue)?, rate)?;
+        let y = pass.dropout(&self.multiply(x, None, pass)?, rate)?;
         match residual {
             Some(residual) => y.add(residual),
             None => Ok(y),
         }
+    }
+
+    /// `activation(x · Wᵀ + b + residual)`, in one kernel.
+    fn multiply(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass) -> Result<Tensor> {
+        let residual = pass.adapter_output(x, residual)?;
+        let epilogue = Epilogue::new().scale(pass.maybe_param("scale")?).bias(pass.maybe_param("b")?);
+        let multiply = if self.is_quantized { dynamic_linear } else { Tensor::linear_with };
+        multiply(x, pass.param("W")?, epilogue.residual(&residual).activation(self.activation))
     }
 }
 
@@ -97,5 +110,19 @@ impl Layer for Linear {
             return self.compute(x.array()?, Some(residual.array()?), pass).map(Value::from);
         }
         x.map(|x| self.compute(x, None, pass))
+    }
+
+    fn takes_adapter(&self) -> bool {
+        true
+    }
+
+    fn dequantized(&self, model: &Model) -> Result<Model> {
+        if !self.is_quantized {
+            return Ok(model.clone());
+        }
+        let scale = model.param("scale")?;
+        let mut float = Self { is_quantized: false, ..*self }.in_place_of(model)?;
+        float.set_param("W", model.param("W")?.cast(scale.dtype())?.mul(&scale.unsqueeze(1)?)?)?;
+        Ok(float)
     }
 }

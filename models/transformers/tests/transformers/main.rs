@@ -5,6 +5,7 @@ mod folders;
 #[cfg(feature = "images")]
 mod images;
 mod int8;
+mod lora;
 mod training;
 
 use std::fs;

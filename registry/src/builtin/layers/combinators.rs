@@ -88,6 +88,15 @@ pub(super) fn register(registry: &mut Registry) {
         "with_getitem.v1"(idx: usize, layer: Model) -> Model { Ok(layers::with_getitem(idx, layer)) }
         /// Shows `layer` an array with more axes as a matrix.
         "with_reshape.v1"(layer: Model) -> Model { Ok(layers::with_reshape(layer)) }
+        /// Freezes `layer`, but for the parameters that match `train`, and adapts the linear maps that match `targets`.
+        "lora.v1"(
+            layer: Model, targets: Vec<String>, rank: usize = 8, alpha: f64 = 8.0, dropout: f64 = 0.0,
+            train: Vec<String> = [],
+        ) -> Model {
+            let mut model = layer;
+            layers::Lora::new(targets).rank(rank).alpha(alpha).dropout(dropout).train(train).apply(&mut model)?;
+            Ok(model)
+        }
         /// Keeps `layer` on the CPU. `ops` has no effect.
         "with_cpu.v1"(layer: Model, ops: Option<Ops> = null) -> Model {
             let _ = ops;

@@ -51,6 +51,15 @@ pub(super) fn register(registry: &mut Registry) {
         }
     }
     register! { registry,
+        /// `x · Wᵀ`, plus `b` unless `bias` is false.
+        "Linear.v2"(
+            nO: Width = null, nI: Width = null, init_W: Init = null, init_b: Init = null, bias: bool = true,
+        ) -> Model {
+            if init_b.is_some() && !bias {
+                return Err(Error::argument("linear", "init_b", "null, since `bias` is false", "an initializer"));
+            }
+            checked(affine(layers::linear(nO), nI, init_W, init_b).bias(bias))
+        }
         /// A dense layer that ends in `slope · x + offset`, limited to `min_val` to `max_val`.
         "ClippedLinear.v1"(
             nO: Width = null, nI: Width = null, init_W: Init = null, init_b: Init = null,
