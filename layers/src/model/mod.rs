@@ -17,8 +17,6 @@ mod update;
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -37,7 +35,7 @@ use crate::combinators::with_cpu::WithCpu;
 use crate::layer::Function;
 use crate::pass::Run;
 use crate::setting::Setting;
-use crate::{Attr, Cache, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
+use crate::{Attr, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
 
 pub(crate) type Name = Cow<'static, str>;
 type InitFn = dyn Fn(&mut Model, &mut Init) -> Result<()> + Send + Sync;
@@ -136,19 +134,6 @@ impl Model {
         output(Run::new(self, mode, &[]).finish_stateless(&x.into())?)
     }
 
-    /// The output for `x`, whose steps follow those in `cache` and are added to it. After an error the cache has the
-    /// steps that it had.
-    pub fn predict_cached<Y: FromValue>(&self, x: impl Into<Value>, mode: &Mode, cache: &mut Cache) -> Result<Y> {
-        let lent = RefCell::new(mem::take(cache));
-        let y = Run::new(self, mode, &[]).with_cache(&lent).finish_stateless(&x.into()).and_then(output);
-        *cache = lent.into_inner();
-        match y {
-            Ok(_) => cache.commit(),
-            Err(_) => cache.truncate(cache.len()),
-        }
-        y
-    }
-
     /// The layer that computes this model's output, found through chains and wrappers such as `with_array`.
     pub fn output_layer(&self) -> &Model {
         self.layer.output_child(self).and_then(|index| self.children.get(index)).map_or(self, Self::output_layer)
@@ -215,6 +200,6 @@ pub(crate) fn put<T>(entries: &mut Vec<(Name, T)>, name: Name, value: T) {
     }
 }
 
-fn output<Y: FromValue>(y: Value) -> Result<Y> {
+pub(crate) fn output<Y: FromValue>(y: Value) -> Result<Y> {
     Y::from_value(y).map_err(|error| error.within("the model's output"))
 }

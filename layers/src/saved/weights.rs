@@ -47,6 +47,17 @@ impl Model {
     /// Floats are converted to the dtype of the value that they replace, or else to the [model's](Self::dtype), or else
     /// to `f32`. A tensor that doesn't fit is an error, and changes nothing.
     pub fn load_weights(&mut self, archive: &Archive, rename: impl Fn(&str) -> String) -> Result<LoadReport> {
+        self.load_weights_with(archive, rename, |_, tensor| Ok(tensor))
+    }
+
+    /// As [`load_weights`](Self::load_weights), for a file that lays tensors out differently. `convert` gets each one
+    /// with its named path, and may transpose it, for example.
+    pub fn load_weights_with(
+        &mut self,
+        archive: &Archive,
+        rename: impl Fn(&str) -> String,
+        convert: impl Fn(&str, Tensor) -> Result<Tensor>,
+    ) -> Result<LoadReport> {
         let float = self.dtype().unwrap_or(DType::F32);
         let mut loaded = self.clone();
         let mut missing = Vec::new();
@@ -63,7 +74,8 @@ impl Model {
             spare.remove(name.as_str());
             let layer = loaded.follow_mut(&place.route);
             let tensor = archive.tensor(&name, layer.device())?;
-            layer.take_weight(place.slot, tensor, float).map_err(|error| error.within(format_args!("`{name}`")))?;
+            let taken = convert(&path, tensor).and_then(|tensor| layer.take_weight(place.slot, tensor, float));
+            taken.map_err(|error| error.within(format_args!("`{name}`")))?;
         }
         self.tied_paths().iter().try_for_each(|(alias, owner)| loaded.tie(alias, owner))?;
         *self = loaded;

@@ -92,7 +92,33 @@ fn decoding_in_chunks_agrees_with_the_uncached_run() -> Result<()> {
         assert_close("decoded", Tensor::concat(&parts, -2)?, model.predict::<Tensor>(&x)?);
     }
     let batch = model.predict_cached::<Value>(ragged(&[2, 1], WIDTH), &Mode::predict(), &mut Cache::new());
-    assert_error(batch, "not a ragged one");
+    assert_error(batch, "expected a cache for each of the 2 sequences, got 1");
+    Ok(())
+}
+
+#[test]
+fn sequences_of_unequal_length_decode_as_one_batch() -> Result<()> {
+    let model = decoder();
+    let x = ragged(&[6, 2, 4], WIDTH);
+    let (inputs, outputs) = (x.to_list()?, model.predict::<Ragged>(&x)?.to_list()?);
+    let mut caches = [Cache::new(), Cache::new(), Cache::new()];
+    for counts in [[4, 1, 0], [1, 1, 3], [1, 0, 1]] {
+        let next = |all: &[Tensor]| {
+            let parts = (0..3).map(|index| all[index].narrow(0, caches[index].len(), counts[index]));
+            Ragged::from_list(&parts.collect::<Result<Vec<_>>>()?)
+        };
+        let (x, expected) = (next(&inputs)?, next(&outputs)?);
+        assert_close("batched", model.predict_cached_batch::<Ragged>(x, &Mode::predict(), &mut caches)?, expected);
+    }
+    assert_eq!(caches.each_ref().map(Cache::len), [6, 2, 4]);
+
+    // Layers that know of one sequence only would mix them up.
+    let with_past = Model::from_fn("history", |x, pass| x.map(|x| pass.with_past("x", x)));
+    let past_len = Model::from_fn("shift", |x, pass| x.map(|x| x.add(pass.past_len())));
+    for layer in [with_past, past_len] {
+        assert_error(layer.predict_cached_batch::<Value>(&x, &Mode::predict(), &mut caches), "serves one sequence");
+    }
+    assert_eq!(caches.each_ref().map(Cache::len), [6, 2, 4]);
     Ok(())
 }
 

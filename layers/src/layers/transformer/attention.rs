@@ -120,34 +120,24 @@ fn lengths(x: &Tensor, pass: &Pass) -> Result<Option<Lengths>> {
 fn attend_to_self(x: &Tensor, pass: &Pass) -> Result<Tensor> {
     let lengths = lengths(x, pass)?.filter(|lengths| lengths.len() > 1);
     let mut options = with_dropout(pass)?.causal(pass.attr("causal")?).window(pass.attr::<Option<usize>>("window")?);
-    if let Some(lengths) = &lengths {
-        if pass.has_cache() || pass.context().mask.is_some() {
-            return Err(Error::invalid("a cache or a mask needs one sequence or a dense batch, not a ragged one"));
-        }
-        options = options.lengths(lengths);
-    }
     if let Some(mask) = &pass.context().mask {
+        if lengths.is_some() {
+            return Err(Error::invalid("a mask needs one sequence or a dense batch, not a ragged one"));
+        }
         options = options.mask(&for_all_heads(mask, x)?);
     }
 
     let (mut queries, mut keys) = (project(pass, "query", x)?, project(pass, "key", x)?);
     if let Some(base) = pass.attr("rotary_base")? {
-        let positions = positions(x, lengths.as_ref(), pass)?;
+        let positions = match &lengths {
+            Some(lengths) => pass.positions(lengths)?,
+            None => pass.positions(&Lengths::new([x.size(-2)?])?)?,
+        };
         let frequencies = rotary_frequencies(queries.size(-1)?, base);
         queries = queries.rotary(&positions, &frequencies)?;
         keys = keys.rotary(&positions, &frequencies)?;
     }
-    // The cache grows along the first axis.
-    let with_past = |name, x: &Tensor| pass.with_past(name, &x.move_axis(-3, 0)?)?.move_axis(0, -3);
-    queries.attention(&with_past("keys", &keys)?, &with_past("values", &project(pass, "value", x)?)?, &options)
-}
-
-fn positions(x: &Tensor, lengths: Option<&Lengths>, pass: &Pass) -> Result<Tensor> {
-    match (&pass.context().positions, lengths) {
-        (Some(given), _) => Ok(given.clone()),
-        (None, Some(lengths)) => lengths.positions(x.device()),
-        (None, None) => Tensor::iota(x.size(-2)?, x.device())?.add(pass.past_len()),
-    }
+    pass.attend([&queries, &keys, &project(pass, "value", x)?], lengths.as_ref(), options)
 }
 
 /// The context's mask as `[…, 1, queries or 1, keys]`. Its rank tells whether it has an axis of queries.

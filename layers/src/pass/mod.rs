@@ -1,14 +1,17 @@
 //! One layer's view of a forward pass.
 
+mod decoding;
+
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::{fmt, ptr};
 
 use sinew_ops_core::{Device, Key, Lengths, Ragged, Tensor};
 
+use self::decoding::Lent;
 use crate::init::derive_seed;
 use crate::model::{Place, Slot};
-use crate::{Cache, Context, Error, FromAttr, Mode, Model, Result, Value};
+use crate::{Context, Error, FromAttr, Mode, Model, Result, Value};
 
 /// What all the layers of one forward pass share.
 pub(crate) struct Run<'a> {
@@ -16,7 +19,7 @@ pub(crate) struct Run<'a> {
     mode: &'a Mode,
     /// Empty, or an entry for each slot of the model, depth first, that may stand in for its value.
     substitutes: &'a [Option<Tensor>],
-    cache: Option<&'a RefCell<Cache>>,
+    cache: Option<&'a Lent>,
     logits_from: Option<&'a Model>,
     keys_taken: Cell<u64>,
     new_state: RefCell<Vec<(usize, Tensor)>>,
@@ -48,10 +51,6 @@ impl<'a> Run<'a> {
     /// A run that tells the next layer what to expect.
     pub(crate) fn on_sample(model: &'a Model, mode: &'a Mode) -> Self {
         Self { is_sample: true, ..Self::new(model, mode, &[]) }
-    }
-
-    pub(crate) fn with_cache(self, cache: &'a RefCell<Cache>) -> Self {
-        Self { cache: Some(cache), ..self }
     }
 
     pub(crate) fn root(&self) -> Pass<'_> {
@@ -286,7 +285,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// # Context and cache
+/// # Context
 impl<'a> Pass<'a> {
     /// What the caller, or a layer further out, has given beside the input.
     pub fn context(&self) -> &'a Context {
@@ -299,43 +298,6 @@ impl<'a> Pass<'a> {
         'a: 'b,
     {
         Pass { context, lengths: context.lengths.as_ref().or(self.lengths), ..*self }
-    }
-
-    /// The number of steps that came before this call's, which is 0 without a [`Cache`].
-    pub fn past_len(&self) -> usize {
-        self.run.cache.map_or(0, |cache| cache.borrow().len())
-    }
-
-    pub(crate) fn has_cache(&self) -> bool {
-        self.run.cache.is_some()
-    }
-
-    /// `rows`, which has a step along its first axis, after those that this layer gave under `name` in earlier calls.
-    /// Without a [`Cache`] that is `rows` alone, so one `forward` serves training and decoding.
-    ///
-    /// Floats on the CPU are written in place, provided that the result of the call before has been dropped.
-    pub fn with_past(&self, name: &'static str, rows: &Tensor) -> Result<Tensor> {
-        match self.run.cache {
-            Some(cache) => cache.borrow_mut().append((self.number, name), rows),
-            None => Ok(rows.clone()),
-        }
-    }
-
-    /// What `compute` makes of `source`, such as the keys of the context's memory. A [`Cache`] keeps the result under
-    /// `name` for as long as the layer is given that very tensor.
-    pub fn cached(
-        &self,
-        name: &'static str,
-        source: &Tensor,
-        compute: impl FnOnce(&Tensor) -> Result<Tensor>,
-    ) -> Result<Tensor> {
-        let Some(cache) = self.run.cache else { return compute(source) };
-        if let Some(known) = cache.borrow().derived((self.number, name), source) {
-            return Ok(known);
-        }
-        let value = compute(source)?;
-        cache.borrow_mut().keep_derived((self.number, name), source, &value);
-        Ok(value)
     }
 }
 
