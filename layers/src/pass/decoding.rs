@@ -21,7 +21,9 @@ impl Lent {
     fn expect_one_for_each(&self, sequences: usize) -> Result<()> {
         match self.caches.len() {
             count if count == sequences => Ok(()),
-            count => Err(Error::invalid(format!("expected a cache for each of the {sequences} sequences, got {count}"))),
+            count => {
+                Err(Error::invalid(format!("expected a cache for each of the {sequences} sequences, got {count}")))
+            }
         }
     }
 }
@@ -52,7 +54,8 @@ impl Model {
         }
         let caches = owned.iter_mut().map(|cache| RefCell::new(mem::take(*cache))).collect();
         let lent = Lent { caches, is_misread: Cell::new(false) };
-        let mut y = Run { cache: Some(&lent), ..Run::new(self, mode, &[]) }.finish_stateless(&x.into()).and_then(output);
+        let mut y =
+            Run { cache: Some(&lent), ..Run::new(self, mode, &[]) }.finish_stateless(&x.into()).and_then(output);
         if lent.is_misread.get() {
             y = Err(serves_one("past_len", "positions"));
         }
@@ -122,8 +125,9 @@ impl Pass<'_> {
         lent.expect_one_for_each(lengths.map_or(1, |lengths| lengths.len()))?;
         let attend = |cache: &RefCell<Cache>, [queries, keys, values]: [&Tensor; 3]| {
             // The cache grows along the first axis.
-            let with_past =
-                |name, x: &Tensor| cache.borrow_mut().append((self.number, name), &x.move_axis(-3, 0)?)?.move_axis(0, -3);
+            let with_past = |name, x: &Tensor| {
+                cache.borrow_mut().append((self.number, name), &x.move_axis(-3, 0)?)?.move_axis(0, -3)
+            };
             queries.attention(&with_past("keys", keys)?, &with_past("values", values)?, &options)
         };
         let Some(lengths) = lengths.filter(|lengths| lengths.len() > 1) else {
