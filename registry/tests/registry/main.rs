@@ -8,6 +8,7 @@ mod layers;
 mod lora;
 mod losses;
 mod memory;
+mod optimizers;
 #[cfg(feature = "quant")]
 mod quantized;
 #[cfg(feature = "quant")]
