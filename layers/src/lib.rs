@@ -63,7 +63,7 @@ pub use self::initializer::Initializer;
 pub use self::layer::{FinalActivation, Layer};
 pub use self::layers::*;
 pub use self::mode::Mode;
-pub use self::model::{Backprop, Model, ShapeRule, UpdateRule};
+pub use self::model::{Backprop, Lora, Model, ShapeRule, UpdateRule};
 pub use self::pass::Pass;
 pub use self::pattern::PathPattern;
 pub use self::saved::LoadReport;
