@@ -17,8 +17,14 @@ pub(crate) const PROCESSOR: &str = "preprocessor_config.json";
 const USAGE: &str = "config_sentence_transformers.json";
 
 /// The keys of `config.json` that describe the checkpoint's own head.
-const OF_THE_HEAD: [&str; 6] =
-    ["id2label", "label2id", "num_labels", "problem_type", "sentence_transformers", "sbert_ce_default_activation_function"];
+const OF_THE_HEAD: [&str; 6] = [
+    "id2label",
+    "label2id",
+    "num_labels",
+    "problem_type",
+    "sentence_transformers",
+    "sbert_ce_default_activation_function",
+];
 /// Python writes paths of the machine that it ran on under these keys, and reads none of them back.
 const PATHS: [&str; 7] = [
     "_name_or_path",

@@ -8,7 +8,8 @@ use crate::folder::Settings;
 use crate::layers::{Attention, Linear, Parts, assemble, layer_norm, table};
 
 pub(super) const BERT: Architecture = Architecture {
-    model_type: "bert", class: "Bert",
+    model_type: "bert",
+    class: "Bert",
     prefix: "bert",
     unused: &["pooler.", "cls."],
     input: Input::Text { tokenizer_class: "BertTokenizer" },

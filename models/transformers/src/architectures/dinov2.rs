@@ -9,7 +9,8 @@ use crate::folder::Settings;
 use crate::layers::{Linear, Parts, assemble};
 
 pub(super) const DINOV2: Architecture = Architecture {
-    model_type: "dinov2", class: "Dinov2",
+    model_type: "dinov2",
+    class: "Dinov2",
     prefix: "dinov2",
     unused: &["embeddings.mask_token"],
     input: Input::Image,

@@ -9,7 +9,8 @@ use crate::folder::Settings;
 use crate::layers::Linear;
 
 pub(super) const DISTILBERT: Architecture = Architecture {
-    model_type: "distilbert", class: "DistilBert",
+    model_type: "distilbert",
+    class: "DistilBert",
     prefix: "distilbert",
     unused: &["vocab_transform.", "vocab_layer_norm.", "vocab_projector."],
     input: Input::Text { tokenizer_class: "DistilBertTokenizer" },

@@ -8,7 +8,8 @@ use crate::folder::Settings;
 use crate::layers::{Attention, Linear, Parts, assemble, layer_norm, table};
 
 pub(super) const MODERNBERT: Architecture = Architecture {
-    model_type: "modernbert", class: "ModernBert",
+    model_type: "modernbert",
+    class: "ModernBert",
     prefix: "model",
     unused: &["head.", "decoder."],
     input: Input::Text { tokenizer_class: "PreTrainedTokenizerFast" },

@@ -9,7 +9,8 @@ use crate::folder::Settings;
 use crate::layers::{Parts, assemble, table};
 
 pub(super) const MPNET: Architecture = Architecture {
-    model_type: "mpnet", class: "MPNet",
+    model_type: "mpnet",
+    class: "MPNet",
     prefix: "mpnet",
     unused: &["pooler.", "lm_head."],
     input: Input::Text { tokenizer_class: "MPNetTokenizer" },

@@ -9,7 +9,8 @@ use crate::folder::Settings;
 use crate::layers::Linear;
 
 pub(super) const ROBERTA: Architecture = Architecture {
-    model_type: "roberta", class: "Roberta",
+    model_type: "roberta",
+    class: "Roberta",
     prefix: "roberta",
     unused: &["pooler.", "lm_head."],
     input: Input::Text { tokenizer_class: "RobertaTokenizer" },
@@ -17,7 +18,8 @@ pub(super) const ROBERTA: Architecture = Architecture {
 };
 
 pub(super) const XLM_ROBERTA: Architecture = Architecture {
-    model_type: "xlm-roberta", class: "XLMRoberta",
+    model_type: "xlm-roberta",
+    class: "XLMRoberta",
     input: Input::Text { tokenizer_class: "XLMRobertaTokenizer" },
     build: |config, top| build(Bert::read(config, 30522)?, config, top),
     ..ROBERTA
