@@ -56,7 +56,7 @@ pub use destination::Destination;
 pub use environment::Environment;
 pub use output::Output;
 pub use pipeline::{Answers, Comparison, Pipeline};
-pub use score::{Outcomes, Score};
+pub use score::{ClassScore, Outcomes, Score};
 pub use settings::Settings;
 #[doc(no_inline)]
 pub use sinew_data::{self as data, Example, Input, ReadOptions, Source};

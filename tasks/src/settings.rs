@@ -29,7 +29,10 @@ fn data_defaults() -> Json {
 }
 
 fn training_defaults() -> Json {
-    json!({"seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "quantization_aware": false})
+    json!({
+        "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null,
+        "quantization_aware": false,
+    })
 }
 
 /// A config whose `[data]`, `[training]` and `[optimizer]` are complete and have no unknown key.

@@ -76,6 +76,11 @@ pub trait Task: Send + Sync {
         Ok(())
     }
 
+    /// As [`inputs`](Self::inputs), for a training step, with any random changes. Each example has a seed of its own.
+    fn augmented_inputs(&self, examples: &[&Example], _seeds: &[u64], device: Device) -> Result<Value> {
+        self.inputs(examples, device)
+    }
+
     /// What the loss compares the model's output with, on the CPU.
     fn truths(&self, examples: &[&Example], classes: &Classes) -> Result<Value> {
         class_ids(examples, classes).map(Value::from)
@@ -97,6 +102,23 @@ pub trait Task: Send + Sync {
     /// How good the answers are.
     fn score(&self, outcomes: Outcomes, classes: &Classes) -> Result<Score> {
         Score::accuracy(outcomes, classes, "examples")
+    }
+
+    /// The figure of the [score](Self::score) that chooses the best epoch, unless `training.score` names another. With
+    /// none, it is the accuracy if there are classes, and otherwise the loss.
+    fn default_score(&self) -> Option<&str> {
+        None
+    }
+
+    /// The figures that are shown and recorded for each epoch, beside the one that chooses. The default is the accuracy,
+    /// if there are classes. Any other takes a second pass over the held-out data.
+    fn epoch_scores(&self) -> Option<&[&str]> {
+        None
+    }
+
+    /// Whether less of this figure is better.
+    fn is_lower_better(&self, figure: &str) -> bool {
+        ["rmse", "mae", "perplexity"].contains(&figure)
     }
 
     /// The examples in a batch when scoring. Training and `eval` use the same, so that they agree to the bit.

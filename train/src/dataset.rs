@@ -1,6 +1,9 @@
 //! Where batches come from.
 
-use sinew_layers::Value;
+use std::collections::BTreeMap;
+
+use sinew_layers::{Model, Value};
+use sinew_ops_core::sequence::murmur::hash64a;
 use sinew_ops_core::{Device, Error, Result, Tensor};
 
 use crate::fingerprint::{hash_tensor, hash_value};
@@ -17,12 +20,50 @@ pub trait Dataset {
     /// [`Loss`](crate::Loss) moves them, once it has checked their labels.
     fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)>;
 
+    /// As [`batch`](Self::batch), for a training step: the place for random flips, crops and the like.
+    ///
+    /// There is a seed for each example, which follows from the trainer's seed, the epoch and the example's index. Draw
+    /// from nothing else, and a run is the same on any number of ranks and wherever it is resumed.
+    fn augmented_batch(&self, indices: &[usize], _seeds: &[u64], device: Device) -> Result<(Value, Value)> {
+        self.batch(indices, device)
+    }
+
+    /// Scores of your own for `model` on these examples, such as an F1, by name. If there are any, an
+    /// [`Evaluation`](crate::Evaluation) has them in place of the accuracy that the loss counts, and a
+    /// [`Criterion`](crate::Criterion) may name one.
+    fn figures(&self, _model: &Model) -> Result<BTreeMap<String, f64>> {
+        Ok(BTreeMap::new())
+    }
+
     /// A hash of the examples, by which other data is noticed on another rank or in a resumed run.
     ///
     /// Without one, a trainer hashes the first 256 examples and as many from all over the rest. It reads them twice,
     /// and leaves out the inputs or the truths if they are random, as augmented images are.
     fn fingerprint(&self) -> Result<Option<u64>> {
         Ok(None)
+    }
+}
+
+/// Training data as one epoch sees it.
+pub(crate) struct Augmented<'a> {
+    data: &'a dyn Dataset,
+    seed: u64,
+}
+
+impl<'a> Augmented<'a> {
+    pub(crate) fn new(data: &'a dyn Dataset, seed: u64, epoch: usize) -> Self {
+        Self { data, seed: hash64a(&(epoch as u64).to_le_bytes(), seed) }
+    }
+}
+
+impl Dataset for Augmented<'_> {
+    fn count(&self) -> Result<usize> {
+        self.data.count()
+    }
+
+    fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
+        let seeds: Vec<_> = indices.iter().map(|&index| hash64a(&(index as u64).to_le_bytes(), self.seed)).collect();
+        self.data.augmented_batch(indices, &seeds, device)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Scoring a model on held-out data.
 
+use std::collections::BTreeMap;
+
 use sinew_layers::{Mode, Model, Value};
 use sinew_ops_core::{Error, Result};
 
@@ -14,12 +16,70 @@ pub struct Evaluation {
     pub loss: f64,
     /// For a [categorical](Loss::is_categorical) loss, the share of labelled rows whose best guess is right.
     pub accuracy: Option<f64>,
+    /// The data's own [figures](Dataset::figures), by name, apart from `accuracy`.
+    pub figures: BTreeMap<String, f64>,
+}
+
+/// What makes one epoch better than another. A tie goes to the lower loss.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Criterion {
+    /// The highest accuracy, if there is one.
+    #[default]
+    Accuracy,
+    /// The highest value of the [figure](Evaluation::get) with this name.
+    Highest(String),
+    /// Its lowest value.
+    Lowest(String),
 }
 
 impl Evaluation {
-    /// Higher accuracy wins, and then lower loss.
-    pub(crate) fn beats(&self, other: &Self) -> bool {
-        (self.accuracy, -self.loss) > (other.accuracy, -other.loss)
+    /// The `loss`, the `accuracy` or one of the `figures`.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        match name {
+            "loss" => Some(self.loss),
+            "accuracy" => self.accuracy,
+            _ => self.figures.get(name).copied(),
+        }
+    }
+
+    /// The accuracy, if there is one, and the other figures.
+    pub fn scores(&self) -> impl Iterator<Item = (&str, f64)> {
+        let figures = self.figures.iter().map(|(name, &value)| (name.as_str(), value));
+        self.accuracy.map(|accuracy| ("accuracy", accuracy)).into_iter().chain(figures)
+    }
+}
+
+impl Criterion {
+    pub(crate) fn prefers(&self, new: &Evaluation, old: &Evaluation) -> bool {
+        (self.merit(new), -new.loss) > (self.merit(old), -old.loss)
+    }
+
+    /// Fails if `evaluation` lacks the figure.
+    pub(crate) fn check(&self, evaluation: &Evaluation) -> Result<()> {
+        match self {
+            Self::Highest(name) | Self::Lowest(name) if evaluation.get(name).is_none() => {
+                Err(Error::invalid(format!("the best epoch is chosen by `{name}`, but the held-out data gives none")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// There are no words for the default, which earlier checkpoints don't name.
+    pub(crate) fn describe(&self) -> Option<String> {
+        match self {
+            Self::Accuracy => None,
+            Self::Highest(name) => Some(format!("that with the highest {name}")),
+            Self::Lowest(name) => Some(format!("that with the lowest {name}")),
+        }
+    }
+
+    fn merit(&self, evaluation: &Evaluation) -> Option<f64> {
+        match self {
+            Self::Accuracy => evaluation.accuracy,
+            Self::Highest(name) => evaluation.get(name),
+            Self::Lowest(name) => evaluation.get(name).map(|value| -value),
+        }
     }
 }
 
@@ -56,6 +116,21 @@ impl Loss {
         let scores = ranks.sum(scores.concat())?;
         let [total, count, correct, labelled] =
             [0, 1, 2, 3].map(|first| scores[first..].iter().step_by(4).sum::<f64>());
-        Ok(Evaluation { loss: Tally { total, count }.mean(), accuracy: (labelled > 0.0).then(|| correct / labelled) })
+        let loss = Tally { total, count }.mean();
+        // A model that has diverged has no answers to score, and its loss says so better than they would.
+        let mut figures = if loss.is_finite() { shared_figures(ranks, model, data)? } else { BTreeMap::new() };
+        let accuracy =
+            if figures.is_empty() { (labelled > 0.0).then(|| correct / labelled) } else { figures.remove("accuracy") };
+        Ok(Evaluation { loss, accuracy, figures })
     }
+}
+
+/// Rank 0 works them out for all, so that all choose the same epoch.
+fn shared_figures(ranks: &Ranks, model: &Model, data: &dyn Dataset) -> Result<BTreeMap<String, f64>> {
+    let figures = if ranks.rank() == 0 { data.figures(model)? } else { BTreeMap::new() };
+    if let Some((name, value)) = figures.iter().find(|(_, value)| !value.is_finite()) {
+        return Err(Error::invalid(format!("the held-out data's `{name}` is {value}")));
+    }
+    let bytes = ranks.broadcast(serde_json::to_vec(&figures).map_err(Error::invalid)?)?;
+    serde_json::from_slice(&bytes).map_err(Error::invalid)
 }

@@ -40,7 +40,7 @@ mod trainer;
 pub use batching::minibatches;
 pub use checkpoint::{Checkpoint, SavedRun};
 pub use dataset::Dataset;
-pub use evaluate::Evaluation;
+pub use evaluate::{Criterion, Evaluation};
 pub use loss::{CategoricalCrossentropy, CosineDistance, L2Distance, Loss, MissingValue};
 pub use optimizer::Optimizer;
 #[cfg(feature = "mpi")]

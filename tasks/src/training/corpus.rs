@@ -23,10 +23,6 @@ impl Part {
     fn new(examples: Vec<Example>) -> Self {
         Self { fingerprint: Fingerprint::of(&examples), examples }
     }
-
-    pub(super) fn batches<'a>(&'a self, task: &'a dyn Task, classes: &'a Classes) -> Batches<'a> {
-        Batches { part: self, task, classes }
-    }
 }
 
 impl Corpus {
@@ -111,25 +107,4 @@ fn expect_distinct(classes: &Classes, example: &Example, origin: &Origin) -> Res
     Err(origin.error(format!(
         "the labels {one:?} and {other:?} could be one class or two; spell them alike, or list all in loss.names"
     )))
-}
-
-pub(super) struct Batches<'a> {
-    part: &'a Part,
-    task: &'a dyn Task,
-    classes: &'a Classes,
-}
-
-impl Dataset for Batches<'_> {
-    fn count(&self) -> Result<usize> {
-        Ok(self.part.examples.len())
-    }
-
-    fn batch(&self, indices: &[usize], device: Device) -> Result<(Value, Value)> {
-        let examples: Vec<_> = indices.iter().map(|&index| &self.part.examples[index]).collect();
-        Ok((self.task.inputs(&examples, device)?, self.task.truths(&examples, self.classes)?))
-    }
-
-    fn fingerprint(&self) -> Result<Option<u64>> {
-        Ok(Some(self.part.fingerprint.rounded()))
-    }
 }

@@ -2,7 +2,7 @@
 
 /// One plot, with epochs from 1 along the bottom.
 pub(super) struct Panel<'a> {
-    pub(super) title: &'a str,
+    pub(super) title: String,
     pub(super) series: Vec<Series<'a>>,
 }
 
@@ -48,7 +48,7 @@ fn elements(panel: &Panel, kept: usize) -> Vec<String> {
     };
     let y = |value: f64| BOTTOM - (BOTTOM - TOP) * axis.fraction(value);
 
-    let mut parts = vec![format!(r#"<text x="{LEFT}" y="60" font-weight="bold">{}</text>"#, escape(panel.title))];
+    let mut parts = vec![format!(r#"<text x="{LEFT}" y="60" font-weight="bold">{}</text>"#, escape(&panel.title))];
     for tick in axis.ticks() {
         parts.push(format!(r##"<path d="M{LEFT} {:.1}H{RIGHT}" stroke="#e3e3e3"/>"##, y(tick)));
         parts.push(text(LEFT - 8.0, y(tick) + 4.0, "end", &axis.label(tick)));

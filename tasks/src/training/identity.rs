@@ -14,6 +14,8 @@ pub(super) type Values = BTreeMap<String, String>;
 
 /// A resumed run may end elsewhere.
 const ENDS: [&str; 2] = ["training.epochs", "training.patience"];
+/// What the first release could not set. Each is null by default, which a checkpoint takes for absent.
+const LATER_SETTINGS: [&str; 4] = ["training.score", "training.class_weights", "data.flip", "data.crop"];
 
 /// The settings, with each file's name replaced by its fingerprint.
 pub(super) fn values(settings: &Settings, corpus: &Corpus) -> Values {
@@ -49,6 +51,8 @@ pub(super) fn for_checkpoint(mut values: Values, first_release: Option<Values>) 
             *value = own;
         }
     }
+    values.retain(|key, _| LATER_SETTINGS.iter().any(|later| key.starts_with(later)));
+    recorded.extend(values);
     recorded
 }
 

@@ -1,11 +1,13 @@
 //! From a config and its files to a trained pipeline.
 
+mod batches;
 mod choose;
 mod corpus;
 mod curve;
 mod identity;
 mod initialize;
 mod reports;
+mod scoring;
 
 use std::fmt::{self, Debug};
 use std::fs::File;
@@ -15,10 +17,12 @@ use sinew_registry::prelude::*;
 use sinew_registry::quant::quantization_aware;
 use sinew_registry::train::{Epoch, Event, Ranks, SavedRun};
 
+use self::batches::Batches;
 use self::corpus::Corpus;
 use self::reports::{REPORTS, reports};
+use self::scoring::Scoring;
 use crate::pipeline::Network;
-use crate::{Destination, Pipeline, Settings, Task};
+use crate::{Destination, Pipeline, Score, Settings, Task};
 
 /// A run that is ready to start: its data is read and its model initialized. [The front page](crate) has an example.
 pub struct Training {
@@ -27,6 +31,8 @@ pub struct Training {
     corpus: Corpus,
     model: Model,
     trainer: Trainer,
+    /// The figures of the task's score that each epoch records.
+    figures: Vec<String>,
     run_id: u64,
     /// Only the first rank has it.
     destination: Option<Destination>,
@@ -43,6 +49,8 @@ pub struct Trained {
     pub best: Epoch,
     /// All epochs.
     pub history: Vec<Epoch>,
+    /// That model's score on the held-out examples, if there are any.
+    pub score: Option<Score>,
 }
 
 impl Training {
@@ -81,7 +89,9 @@ impl Training {
         if settings.get("training.quantization_aware")? {
             model = quantization_aware(&model)?;
         }
+        let Scoring { criterion, figures } = Scoring::new(&settings, &*task, &corpus, &model, &loss)?;
         let mut trainer = Trainer::new(loss, optimizer)
+            .with_criterion(criterion)
             .with_epochs(epochs)
             .with_batch_size(batch_size)
             .with_dev_batch_size(task.batch_size())
@@ -95,7 +105,7 @@ impl Training {
             trainer = trainer.with_setting(path, value);
         }
         let _lock = destination.as_ref().map(Destination::lock).transpose()?;
-        let training = Self { settings, task, corpus, model, trainer, run_id, destination, _lock };
+        let training = Self { settings, task, corpus, model, trainer, figures, run_id, destination, _lock };
         training.destination.iter().try_for_each(|destination| training.claim(destination, epochs))?;
         Ok(training)
     }
@@ -132,8 +142,8 @@ impl Training {
 
     /// As [`fit`](Self::fit), telling `observe` of each step and epoch. An error from it stops the run.
     pub fn fit_with(self, observe: impl FnMut(Event) -> Result<()>) -> Result<Trained> {
-        let Self { settings, task, corpus, mut model, mut trainer, run_id, destination, _lock } = self;
-        let best = with_datasets(&corpus, &*task, |train, dev| trainer.fit_with(&mut model, train, dev, observe))?;
+        let Self { settings, task, corpus, mut model, mut trainer, figures, run_id, destination, _lock } = self;
+        let best = with_datasets(&corpus, &*task, &figures, |train, dev| trainer.fit_with(&mut model, train, dev, observe))?;
         let history = trainer.history().to_vec();
         drop(trainer);
 
@@ -149,7 +159,9 @@ impl Training {
             let extras: Vec<_> = REPORTS.into_iter().zip(reports.iter().map(String::as_bytes)).collect();
             destination.save(&network.saved, &network.registry, run_id, &extras)?;
         }
-        Ok(Trained { pipeline: network.into(), best, history })
+        let score = |dev: &corpus::Part| scoring::score(&network.saved.model, &*network.task, &dev.examples, &network.classes);
+        let score = corpus.dev.as_ref().map(score).transpose()?;
+        Ok(Trained { pipeline: network.into(), best, history, score })
     }
 
     /// Fails unless what is in the folder is this run's or may be replaced, and says what becomes of it.
@@ -174,7 +186,7 @@ impl Training {
             return Ok(());
         }
         let trainer = self.trainer.clone().with_checkpoint(checkpoint.clone());
-        let differences = with_datasets(&self.corpus, &*self.task, |train, dev| {
+        let differences = with_datasets(&self.corpus, &*self.task, &self.figures, |train, dev| {
             trainer.checkpoint_differences(&self.model, train, dev)
         })?;
         let differences = differences.or((done > epochs).then(|| format!("it has {done} epochs")));
@@ -211,9 +223,15 @@ fn read(settings: &mut Settings, model: &Model) -> Result<(Box<dyn Task>, Corpus
     Ok((task, corpus))
 }
 
-fn with_datasets<T>(corpus: &Corpus, task: &dyn Task, work: impl FnOnce(&dyn Dataset, Option<&dyn Dataset>) -> T) -> T {
-    let dev = corpus.dev.as_ref().map(|dev| dev.batches(task, &corpus.classes));
-    work(&corpus.train.batches(task, &corpus.classes), dev.as_ref().map(|dev| dev as &dyn Dataset))
+fn with_datasets<T>(
+    corpus: &Corpus,
+    task: &dyn Task,
+    figures: &[String],
+    work: impl FnOnce(&dyn Dataset, Option<&dyn Dataset>) -> T,
+) -> T {
+    let batches = |part| Batches { part, task, classes: &corpus.classes, figures };
+    let dev = corpus.dev.as_ref().map(batches);
+    work(&batches(&corpus.train), dev.as_ref().map(|dev| dev as &dyn Dataset))
 }
 
 impl Debug for Training {

@@ -45,6 +45,8 @@ struct Scores {
     loss: f64,
     dev_loss: Option<f64>,
     dev_accuracy: Option<f64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    dev_figures: BTreeMap<String, f64>,
 }
 
 impl Header {
@@ -77,6 +79,7 @@ impl Header {
             loss: epoch.loss,
             dev_loss: epoch.dev.as_ref().map(|dev| dev.loss),
             dev_accuracy: epoch.dev.as_ref().and_then(|dev| dev.accuracy),
+            dev_figures: epoch.dev.as_ref().map(|dev| dev.figures.clone()).unwrap_or_default(),
         };
         let header = Self {
             format_version: FORMAT_VERSION,
@@ -144,7 +147,8 @@ impl Header {
             memory.states.insert(id, State { updates, moments, average, master });
         }
         let epoch = |(number, scores): (usize, &Scores)| {
-            let dev = scores.dev_loss.map(|loss| Evaluation { loss, accuracy: scores.dev_accuracy });
+            let figures = scores.dev_figures.clone();
+            let dev = scores.dev_loss.map(|loss| Evaluation { loss, accuracy: scores.dev_accuracy, figures });
             Epoch { number, loss: scores.loss, dev, duration: Duration::ZERO }
         };
         let history: Vec<_> = (1..).zip(&self.history).map(epoch).collect();

@@ -49,6 +49,7 @@ impl Identity {
             ("the held-out data".to_owned(), dev),
         ];
         facts.extend(trainer.optimizer.describe().map(|(name, value)| (format!("the optimizer's {name}"), value)));
+        facts.extend(trainer.criterion.describe().map(|words| ("the best epoch".to_owned(), words)));
         for (path, layer) in model.walk() {
             let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
             facts.push((name, describe_layer(layer)));

@@ -20,7 +20,7 @@ pub(crate) use self::progress::{Position, Progress};
 use self::run::Run;
 use crate::fingerprint::hash_model;
 use crate::optimizer::Memory;
-use crate::{Checkpoint, Dataset, Loss, Optimizer, Ranks, Schedule};
+use crate::{Checkpoint, Criterion, Dataset, Loss, Optimizer, Ranks, Schedule};
 
 /// Trains a model on shuffled batches, evaluates it after each epoch, and keeps the best.
 ///
@@ -34,6 +34,7 @@ pub struct Trainer {
     batch_size: Schedule,
     dev_batch_size: usize,
     patience: Option<usize>,
+    criterion: Criterion,
     seed: u64,
     settings: BTreeMap<String, String>,
     checkpoint: Option<Checkpoint>,
@@ -53,6 +54,7 @@ impl Trainer {
             batch_size: 32.0.into(),
             dev_batch_size: 256,
             patience: None,
+            criterion: Criterion::default(),
             seed: 0,
             settings: BTreeMap::new(),
             checkpoint: None,
@@ -84,6 +86,12 @@ impl Trainer {
     #[must_use]
     pub fn with_patience(self, patience: impl Into<Option<usize>>) -> Self {
         Self { patience: patience.into(), ..self }
+    }
+
+    /// What chooses the best epoch on the held-out data.
+    #[must_use]
+    pub fn with_criterion(self, criterion: Criterion) -> Self {
+        Self { criterion, ..self }
     }
 
     /// The seed of the shuffling and the dropout.
@@ -132,7 +140,7 @@ impl Trainer {
 
     /// Trains an initialized model, leaves it as it was after its best epoch, and returns that epoch.
     ///
-    /// The best has the highest accuracy on `dev` and then the lowest loss; without `dev` it is the last. If the
+    /// The best is chosen on `dev` by the [criterion](Self::with_criterion); without `dev` it is the last. If the
     /// optimizer keeps averages, they are what is scored and kept. A loss that is not finite stops training with an
     /// error. After any error, too, the model is that of the best epoch, if one had ended.
     ///

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use sinew_layers::Model;
 
 use super::LossScale;
-use crate::Evaluation;
 use crate::loss::Tally;
+use crate::{Criterion, Evaluation};
 
 /// What one pass over the training data achieved.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,9 +89,9 @@ impl Position {
 
 impl Progress {
     /// Ends an epoch that left the model as `candidate`, and says whether that is the best so far.
-    pub(super) fn record(&mut self, epoch: &Epoch, candidate: Model) -> bool {
+    pub(super) fn record(&mut self, epoch: &Epoch, candidate: Model, criterion: &Criterion) -> bool {
         let to_beat = self.best.as_ref().and_then(|(best, _)| best.dev.as_ref());
-        let is_best = epoch.dev.as_ref().zip(to_beat).is_none_or(|(dev, best)| dev.beats(best));
+        let is_best = epoch.dev.as_ref().zip(to_beat).is_none_or(|(dev, best)| criterion.prefers(dev, best));
         if is_best {
             self.best = Some((epoch.clone(), candidate));
         }

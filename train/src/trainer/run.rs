@@ -8,6 +8,7 @@ use sinew_ops_cpu::cpu;
 
 use super::{Epoch, Event, Identity, LossScale, Trainer};
 use crate::batching::{absorb_leftover, needs_two};
+use crate::dataset::Augmented;
 use crate::fingerprint::hash_model;
 use crate::{Checkpoint, Dataset, Evaluation, Loss, minibatches};
 
@@ -33,8 +34,9 @@ impl Run<'_> {
             let loss = self.train_epoch(number, start)?;
             let candidate = self.trainer.optimizer.averaged(self.model)?;
             let dev = self.score(&candidate, number)?;
+            dev.iter().try_for_each(|dev| self.trainer.criterion.check(dev))?;
             let epoch = Epoch { number, loss, dev, duration: start.elapsed() };
-            let is_best = self.trainer.progress.record(&epoch, candidate);
+            let is_best = self.trainer.progress.record(&epoch, candidate, &self.trainer.criterion);
             let is_last = self.trainer.is_finished();
             self.save_if(|checkpoint| is_last || checkpoint.is_due_after_epoch())?;
             (self.observe)(Event::Epoch { epoch, is_best })?;
@@ -47,6 +49,7 @@ impl Run<'_> {
         let Trainer { seed, batch_size, optimizer, progress, .. } = &*self.trainer;
         let order = Key::new(*seed, cpu())?.fold_in(ORDER)?.fold_in(epoch as u64)?;
         let dropout = Key::new(*seed, self.model.device())?.fold_in(DROPOUT)?;
+        let train = Augmented::new(self.train, *seed, epoch);
         let done = progress.position.batches;
         let sizes = batch_size.clone().skip(optimizer.steps() - done as u64);
         let mut batches = minibatches(self.train.count()?, sizes, Some(&order))?;
@@ -58,7 +61,7 @@ impl Run<'_> {
         for batch in batches.iter().skip(done) {
             let Trainer { loss, optimizer, ranks, progress, .. } = &mut *self.trainer;
             let key = dropout.fold_in(optimizer.steps())?;
-            let backward = |loss: &Loss, model: &mut Model| ranks.backward(loss, model, self.train, batch, key.clone());
+            let backward = |loss: &Loss, model: &mut Model| ranks.backward(loss, model, &train, batch, key.clone());
             let tally = match &mut scale {
                 Some(scale) => scale.backward(loss, self.model, backward)?,
                 None => backward(loss, self.model)?,

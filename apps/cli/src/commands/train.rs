@@ -39,7 +39,7 @@ pub(crate) fn run(arguments: &Arguments, environment: Environment, device: &str)
     report::result(summary)
 }
 
-/// Returns the line that sums up the run.
+/// Returns the lines that sum up the run.
 fn train(arguments: &Arguments, environment: &Environment, ranks: &Ranks) -> Result<String> {
     let overrides: Vec<_> = arguments.overrides.values.iter().cloned().chain(arguments.notation.overrides()).collect();
     let settings = Settings::read(&arguments.config, &overrides, environment)?;
@@ -62,7 +62,7 @@ fn train(arguments: &Arguments, environment: &Environment, ranks: &Ranks) -> Res
     ));
 
     let progress = Progress::new(epochs, training.train_count());
-    let Trained { best, history, .. } = training.fit_with(|event| {
+    let Trained { best, history, score, .. } = training.fit_with(|event| {
         progress.show(event);
         Ok(())
     })?;
@@ -70,7 +70,8 @@ fn train(arguments: &Arguments, environment: &Environment, ranks: &Ranks) -> Res
     if history.len() < epochs {
         report::note(format_args!("stopped early: no epoch since {} has done better", best.number));
     }
-    Ok(format!("saved to {folder} (epoch {}): {}", best.number, report::describe_score(&best)))
+    let score = score.map_or(String::new(), |score| format!("\nheld out: {score}\n\n"));
+    Ok(format!("{score}saved to {folder} (epoch {}): {}", best.number, report::describe_score(&best)))
 }
 
 fn destination(arguments: &Arguments) -> Destination {

@@ -2,6 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sinew_registry::train::{Epoch, Event};
+use sinew_tasks::Score;
 
 pub(crate) struct Progress {
     bar: ProgressBar,
@@ -41,7 +42,7 @@ pub(crate) fn describe_score(epoch: &Epoch) -> String {
     let mut parts = vec![format!("loss {:.4}", epoch.loss)];
     if let Some(dev) = &epoch.dev {
         parts.push(format!("dev loss {:.4}", dev.loss));
-        parts.extend(dev.accuracy.map(|accuracy| format!("dev accuracy {:.2}%", accuracy * 100.0)));
+        parts.extend(dev.scores().map(|(name, value)| format!("dev {}", Score::describe_figure(name, value))));
     }
     parts.join("  ")
 }

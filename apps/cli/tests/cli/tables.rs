@@ -82,6 +82,6 @@ fn idx_images_train_with_the_fashion_example() {
         );
     }
     desk.run("train examples/fashion-mlp.cfg --set paths.folder=idx --output out");
-    assert_eq!(desk.run("eval out idx/t10k-images-idx3-ubyte.gz"), "accuracy 100.00% (12 of 12 rows)\n");
+    assert!(desk.run("eval out idx/t10k-images-idx3-ubyte.gz").starts_with("accuracy 100.00% (12 of 12 rows)\n"));
     assert_eq!(desk.json("predict out idx/t10k-images-idx3-ubyte.gz")[1]["label"], "7");
 }
