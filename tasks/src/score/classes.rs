@@ -44,8 +44,7 @@ fn share(part: usize, whole: usize) -> f64 {
 
 pub(super) fn figures(classes: &[ClassScore]) -> Json {
     let entry = |class: &ClassScore| {
-        let figures =
-            json!({"precision": class.precision(), "recall": class.recall(), "f1": class.f1(), "support": class.support});
+        let figures = json!({"precision": class.precision(), "recall": class.recall(), "f1": class.f1(), "support": class.support});
         (class.name.clone(), figures)
     };
     Json::Object(classes.iter().map(entry).collect())

@@ -143,7 +143,8 @@ impl Training {
     /// As [`fit`](Self::fit), telling `observe` of each step and epoch. An error from it stops the run.
     pub fn fit_with(self, observe: impl FnMut(Event) -> Result<()>) -> Result<Trained> {
         let Self { settings, task, corpus, mut model, mut trainer, figures, run_id, destination, _lock } = self;
-        let best = with_datasets(&corpus, &*task, &figures, |train, dev| trainer.fit_with(&mut model, train, dev, observe))?;
+        let best =
+            with_datasets(&corpus, &*task, &figures, |train, dev| trainer.fit_with(&mut model, train, dev, observe))?;
         let history = trainer.history().to_vec();
         drop(trainer);
 
@@ -159,7 +160,8 @@ impl Training {
             let extras: Vec<_> = REPORTS.into_iter().zip(reports.iter().map(String::as_bytes)).collect();
             destination.save(&network.saved, &network.registry, run_id, &extras)?;
         }
-        let score = |dev: &corpus::Part| scoring::score(&network.saved.model, &*network.task, &dev.examples, &network.classes);
+        let score =
+            |dev: &corpus::Part| scoring::score(&network.saved.model, &*network.task, &dev.examples, &network.classes);
         let score = corpus.dev.as_ref().map(score).transpose()?;
         Ok(Trained { pipeline: network.into(), best, history, score })
     }

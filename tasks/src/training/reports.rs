@@ -33,7 +33,8 @@ pub(super) fn reports(title: &str, history: &[Epoch], kept: usize) -> [String; 2
     let mut panels = vec![Panel { title: "Loss".into(), series: vec![train, held_out(dev("loss"))] }];
     for name in scores {
         let (unit, factor) = if Score::is_share(name) { (" (%)", 100.0) } else { ("", 1.0) };
-        let capitalized: String = name.chars().take(1).flat_map(char::to_uppercase).chain(name.chars().skip(1)).collect();
+        let capitalized: String =
+            name.chars().take(1).flat_map(char::to_uppercase).chain(name.chars().skip(1)).collect();
         let values = dev(name).iter().map(|value| value * factor).collect();
         panels.push(Panel { title: capitalized + unit, series: vec![held_out(values)] });
     }

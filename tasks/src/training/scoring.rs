@@ -16,7 +16,13 @@ pub(super) struct Scoring {
 }
 
 impl Scoring {
-    pub(super) fn new(settings: &Settings, task: &dyn Task, corpus: &Corpus, model: &Model, loss: &Loss) -> Result<Self> {
+    pub(super) fn new(
+        settings: &Settings,
+        task: &dyn Task,
+        corpus: &Corpus,
+        model: &Model,
+        loss: &Loss,
+    ) -> Result<Self> {
         let named: Option<String> = settings.get(KEY)?;
         if let Some(name) = &named {
             expect_figure(name, task, corpus, model).map_err(|message| settings.error(KEY, message))?;

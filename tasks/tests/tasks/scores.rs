@@ -28,7 +28,10 @@ fn classes_have_their_precision_recall_and_confusion() -> Result<()> {
     };
     let score = Score::accuracy(&mut cases.into_iter().map(outcome), &Classes::new(tagger.labels().into()), "words")?;
     assert_eq!(score.figures()["confusion"], json!([[2, 1, 0], [0, 1, 0], [0, 1, 0]]));
-    assert_eq!(score.figures()["classes"]["PRON"], json!({"precision": 1.0 / 3.0, "recall": 1.0, "f1": 0.5, "support": 1}));
+    assert_eq!(
+        score.figures()["classes"]["PRON"],
+        json!({"precision": 1.0 / 3.0, "recall": 1.0, "f1": 0.5, "support": 1})
+    );
     assert_eq!(score.get("f1"), Some((0.8 + 0.5) / 3.0));
     assert_eq!(score.get("classes.X..recall"), Some(0.0));
     assert_eq!(score.figures()["baseline"], json!({"label": "DET", "accuracy": 0.6, "f1": 0.25}));

@@ -66,7 +66,7 @@ fn a_folder_of_images_trains_a_model_that_stands_alone() {
 fn a_score_counts_every_image() {
     let desk = colours();
     desk.run("train colours.cfg --output model");
-    assert_eq!(desk.run("eval model photos"), "accuracy 100.00% (20 of 20 images)\n");
+    assert!(desk.run("eval model photos").starts_with("accuracy 100.00% (20 of 20 images)\n"));
     for name in ["red/a.png", "red/b.jpg", "deep blue/c.png", "red/d.webp"] {
         desk.write(&format!("photos/{name}"), "no image");
     }

@@ -16,7 +16,10 @@ fn the_tagger_example_learns_from_context() {
     desk.run(
         "train examples/tagger.cfg --set data.train=bank.conllu --set data.dev=bank.conllu --set training.batch_size=3",
     );
-    assert_eq!(desk.json("eval models/tagger bank.conllu"), [json!({"accuracy": 1.0, "correct": 32, "count": 32})]);
+    let score = &desk.json("eval models/tagger bank.conllu")[0];
+    assert!(score["accuracy"] == 1.0 && score["correct"] == 32 && score["count"] == 32, "{score}");
+    assert!(score["f1"] == 1.0 && score["classes"]["DET"]["support"] == 8, "{score}");
+    assert_eq!(score["confusion"][1], json!([0, 8, 0, 0]));
     assert_eq!(
         desk.json("predict models/tagger bank.conllu")[1],
         json!({"words": ["we", "walk"], "tags": ["PRON", "VERB"]})
