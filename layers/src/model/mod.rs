@@ -1,11 +1,13 @@
 //! A layer with everything that it owns.
 
+mod adapter;
 mod attrs;
 mod cast;
 mod dims;
 mod display;
 mod freeze;
 mod function;
+mod lora;
 mod names;
 mod params;
 mod place;
@@ -15,8 +17,6 @@ mod update;
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -24,6 +24,7 @@ use sinew_ops_core::Device;
 use sinew_ops_cpu::cpu;
 
 pub(crate) use self::cast::cast_checked;
+pub use self::lora::Lora;
 use self::names::Label;
 pub use self::params::ShapeRule;
 pub(crate) use self::params::Slot;
@@ -34,7 +35,7 @@ use crate::combinators::with_cpu::WithCpu;
 use crate::layer::Function;
 use crate::pass::Run;
 use crate::setting::Setting;
-use crate::{Attr, Cache, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
+use crate::{Attr, Error, FinalActivation, FromValue, Init, Layer, Mode, Pass, Result, Value};
 
 pub(crate) type Name = Cow<'static, str>;
 type InitFn = dyn Fn(&mut Model, &mut Init) -> Result<()> + Send + Sync;
@@ -133,19 +134,6 @@ impl Model {
         output(Run::new(self, mode, &[]).finish_stateless(&x.into())?)
     }
 
-    /// The output for `x`, whose steps follow those in `cache` and are added to it. After an error the cache has the
-    /// steps that it had.
-    pub fn predict_cached<Y: FromValue>(&self, x: impl Into<Value>, mode: &Mode, cache: &mut Cache) -> Result<Y> {
-        let lent = RefCell::new(mem::take(cache));
-        let y = Run::new(self, mode, &[]).with_cache(&lent).finish_stateless(&x.into()).and_then(output);
-        *cache = lent.into_inner();
-        match y {
-            Ok(_) => cache.commit(),
-            Err(_) => cache.truncate(cache.len()),
-        }
-        y
-    }
-
     /// The layer that computes this model's output, found through chains and wrappers such as `with_array`.
     pub fn output_layer(&self) -> &Model {
         self.layer.output_child(self).and_then(|index| self.children.get(index)).map_or(self, Self::output_layer)
@@ -212,6 +200,6 @@ pub(crate) fn put<T>(entries: &mut Vec<(Name, T)>, name: Name, value: T) {
     }
 }
 
-fn output<Y: FromValue>(y: Value) -> Result<Y> {
+pub(crate) fn output<Y: FromValue>(y: Value) -> Result<Y> {
     Y::from_value(y).map_err(|error| error.within("the model's output"))
 }

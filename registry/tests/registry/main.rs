@@ -5,8 +5,10 @@ mod config;
 mod cuda;
 mod functions;
 mod layers;
+mod lora;
 mod losses;
 mod memory;
+mod optimizers;
 #[cfg(feature = "quant")]
 mod quantized;
 #[cfg(feature = "quant")]
