@@ -54,6 +54,7 @@ impl Identity {
         if let Some(steps) = trainer.optimizer.run_length {
             facts.push(("the length of the run, which a schedule spans,".to_owned(), format!("{steps} steps")));
         }
+        facts.extend(trainer.criterion.describe().map(|words| ("the best epoch".to_owned(), words)));
         for (path, layer) in model.walk() {
             let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
             facts.push((name, describe_layer(layer)));
