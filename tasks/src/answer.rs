@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
+use sinew_data::Classes;
 use sinew_registry::Json;
 
 /// The answer to one input. It prints as `sinew predict` does, and serializes as `sinew predict --json` does.
@@ -32,8 +33,7 @@ pub enum Answer {
     /// From a transformer with one output, such as a reranker.
     #[cfg(feature = "transformers")]
     Scored(crate::Scored),
-    /// From a transformer that classifies tokens.
-    #[cfg(feature = "transformers")]
+    /// From a model that finds entities.
     Entities(crate::Entities),
     /// From a task of your own that gives none of these.
     Other(Json),
@@ -73,6 +73,14 @@ pub struct Ranking {
     pub logits: Vec<f32>,
 }
 
+impl Class {
+    /// One of the `classes`, with its share of the softmax of their `logits`.
+    pub(crate) fn of_logits(index: usize, logits: &[f32], classes: &Classes) -> Self {
+        let total: f32 = logits.iter().map(|logit| (logit - logits[index]).exp()).sum();
+        Self { index, label: classes.names()[index].clone(), probability: total.recip() }
+    }
+}
+
 impl Answer {
     /// The class that it gives the whole input, if it does.
     pub fn class(&self) -> Option<&Class> {
@@ -101,7 +109,6 @@ impl Display for Answer {
             Self::Classified(classified) => classified.fmt(f),
             #[cfg(feature = "transformers")]
             Self::Scored(scored) => scored.fmt(f),
-            #[cfg(feature = "transformers")]
             Self::Entities(entities) => entities.fmt(f),
             Self::Other(json) => f.write_str(&printable(&json.to_string())),
         }
@@ -145,7 +152,6 @@ impl Serialize for Answer {
             Self::Classified(classified) => return classified.serialize(serializer),
             #[cfg(feature = "transformers")]
             Self::Scored(scored) => return scored.serialize(serializer),
-            #[cfg(feature = "transformers")]
             Self::Entities(entities) => return entities.serialize(serializer),
             Self::Other(json) => return json.serialize(serializer),
             _ => serializer.serialize_map(None)?,
@@ -191,6 +197,11 @@ impl<'a> SpacyRecord<'a> {
             ents: entities.map(|entity| (entity.tokens.start, entity.tokens.end, &*entity.label)).collect(),
         }
     }
+}
+
+/// The last column of an answer to a text that was cut.
+pub(crate) fn truncation_mark(is_truncated: bool) -> &'static str {
+    if is_truncated { "\ttruncated" } else { "" }
 }
 
 /// Text from a file, with anything that a terminal would act on spelt out.

@@ -28,6 +28,8 @@ impl Environment {
         builtin::register(&mut registry);
         #[cfg(feature = "images")]
         sinew_timm::register(&mut registry, &hub);
+        #[cfg(feature = "transformers")]
+        crate::transformers::register(&mut registry, &hub);
         Self { registry, device: cpu(), hub }
     }
 

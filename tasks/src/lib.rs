@@ -32,7 +32,7 @@
 //! |---|---|
 //! | `images` (default) | classifying images, and timm's models |
 //! | `spacy` (default) | spaCy's pipelines |
-//! | `transformers` (default) | Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
+//! | `transformers` (default) | running, fine-tuning and exporting Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
 //!
 //! This crate never prints. Its few warnings go to the `log` crate.
 #![forbid(unsafe_code)]
@@ -41,6 +41,7 @@
 mod answer;
 mod builtin;
 mod destination;
+mod entities;
 mod environment;
 mod output;
 mod pipeline;
@@ -53,8 +54,11 @@ mod transformers;
 
 pub use answer::{Answer, Class, Ranking, Tagged, printable};
 pub use destination::Destination;
+pub use entities::{Entities, Entity};
 pub use environment::Environment;
 pub use output::Output;
+#[cfg(feature = "transformers")]
+pub use pipeline::ExportFormat;
 pub use pipeline::{Answers, Comparison, Pipeline};
 pub use score::{ClassScore, Outcomes, Score};
 pub use settings::Settings;
@@ -70,4 +74,4 @@ pub use sinew_transformers::Weights;
 pub use task::Task;
 pub use training::{Trained, Training};
 #[cfg(feature = "transformers")]
-pub use transformers::{Classified, Embedding, Entities, Entity, Ranked, Scored};
+pub use transformers::{Classified, Embedding, Ranked, Scored};

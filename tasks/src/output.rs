@@ -18,7 +18,8 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub(crate) fn of(model: &Model, x: Value, classes: &'a Classes) -> Result<Self> {
+    /// Runs `model`, which has these `classes`, on `x`.
+    pub fn of(model: &Model, x: Value, classes: &'a Classes) -> Result<Self> {
         let activation = model.final_activation();
         let is_softmax = activation == Some(FinalActivation::Softmax) && !classes.is_empty();
         let mode = if is_softmax { Mode::predict().logits() } else { Mode::predict() };

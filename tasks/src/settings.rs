@@ -52,6 +52,8 @@ impl Settings {
         refuse_misspelt_sections(&config)?;
         config.fill_section("data", data_defaults())?;
         config.fill_section("training", training_defaults())?;
+        #[cfg(feature = "transformers")]
+        sinew_transformers::Encoder::complete(&mut config, environment.hub())?;
         let mut settings = Self { environment: environment.clone(), config, name: "model".into(), folders: [].into() };
         settings.set_default("optimizer.@optimizers", "Adam.v1")?;
         Ok(settings)

@@ -99,6 +99,12 @@ pub trait Task: Send + Sync {
         Ok(output.best_classes(examples.len())?.into_iter().map(Answer::Class).collect())
     }
 
+    /// The answers of `model`, which has these `classes`. By default it runs once, on the [`inputs`](Self::inputs), and
+    /// its output is [decoded](Self::decode). A task may instead divide the examples into batches of its own.
+    fn answer(&self, examples: &[&Example], model: &Model, classes: &Classes) -> Result<Vec<Answer>> {
+        self.decode(examples, &Output::of(model, self.inputs(examples, model.device())?, classes)?)
+    }
+
     /// How good the answers are.
     fn score(&self, outcomes: Outcomes, classes: &Classes) -> Result<Score> {
         Score::accuracy(outcomes, classes, "examples")

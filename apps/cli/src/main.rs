@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use sinew_tasks::{Environment, ErrorKind, Hub, Result};
 
-use crate::commands::{completions, eval, init, inspect, predict, quantize, train};
+use crate::commands::{completions, eval, export, init, inspect, predict, quantize, train};
 
 /// Train, evaluate and run neural networks from a config file
 #[derive(Parser)]
@@ -39,6 +39,8 @@ enum Command {
     Predict(predict::Arguments),
     /// Convert a model to int8, and report its size, its speed and how well it agrees
     Quantize(quantize::Arguments),
+    /// Write a fine-tuned model in another library's format
+    Export(export::Arguments),
     /// Show the layers of a saved model or a config, with their widths and parameter counts
     Inspect(inspect::Arguments),
     /// Print the script with which a shell completes these commands
@@ -69,6 +71,7 @@ fn run(Arguments { command, device }: Arguments) -> Result<()> {
         Command::Eval(arguments) => eval::run(&arguments, &on_device()?),
         Command::Predict(arguments) => predict::run(&arguments, &on_device()?),
         Command::Quantize(arguments) => quantize::run(&arguments, &on_device()?),
+        Command::Export(arguments) => export::run(&arguments, &environment),
         Command::Inspect(arguments) => inspect::run(&arguments, &on_device()?),
         Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
     }

@@ -17,7 +17,7 @@ pub(crate) struct Overrides {
 #[derive(clap::Args)]
 #[command(next_help_heading = "How the data is written, where a file doesn't make it plain")]
 pub(crate) struct Notation {
-    /// csv, jsonl, conllu or text
+    /// csv, jsonl, conll, conllu or text
     #[arg(long)]
     format: Option<String>,
     /// Such as windows-1252 [default: UTF-8, or UTF-16 with a byte-order mark]

@@ -54,7 +54,9 @@ impl TextColumns {
     /// For a file after the training data: these columns where it has them, and otherwise the usual ones.
     pub(super) fn as_far_as_in(&self, header: &Header) -> Self {
         let kept = |column: &Option<Column>| {
-            column.clone().filter(|column| matches!(column, Column::Position(_)) != header.has_names() && header.find(column).is_ok())
+            column.clone().filter(|column| {
+                matches!(column, Column::Position(_)) != header.has_names() && header.find(column).is_ok()
+            })
         };
         Self { text: kept(&self.text), text_pair: kept(&self.text_pair), label: kept(&self.label) }
     }
@@ -71,13 +73,17 @@ impl TextColumns {
             label = Some(only);
         }
         let Some(text) = named(&self.text)?.or(usual(TEXT)).or(other_of_two(label)) else {
-            return Err(format!("there is no column `{TEXT}`{}; in training, task.text names another", header.listing()));
+            return Err(format!(
+                "there is no column `{TEXT}`{}; in training, task.text names another",
+                header.listing()
+            ));
         };
         if needs_label && label.is_none() {
             label = other_of_two(Some(text)).filter(|&other| Some(other) != text_pair);
         }
         if needs_label && label.is_none() {
-            let problem = if usual_labels.is_empty() { "no column is called `label`" } else { "two could be the label" };
+            let problem =
+                if usual_labels.is_empty() { "no column is called `label`" } else { "two could be the label" };
             return Err(format!("{problem}{}; name it with data.label or --label", header.listing()));
         }
         if label == Some(text) || text_pair == Some(text) || label.is_some() && label == text_pair {
@@ -103,7 +109,8 @@ impl Header {
         let name = match column {
             Column::Name(name) => name,
             &Column::Position(at) => {
-                let position = usize::try_from(if at < 0 { at + width as i64 } else { at }).ok().filter(|&at| at < width);
+                let position =
+                    usize::try_from(if at < 0 { at + width as i64 } else { at }).ok().filter(|&at| at < width);
                 return position.ok_or_else(|| format!("there is no column {at} among {width}, counted from 0"));
             }
         };
@@ -114,7 +121,9 @@ impl Header {
         }
         match found[..] {
             [at] => Ok(at),
-            [] => Err(format!("there is no column `{name}`{}", did_you_mean(name, self.names.iter().map(String::as_str)))),
+            [] => {
+                Err(format!("there is no column `{name}`{}", did_you_mean(name, self.names.iter().map(String::as_str))))
+            }
             _ => Err(format!("there is more than one column `{name}`")),
         }
     }

@@ -29,7 +29,9 @@ pub fn read_entities(mut source: Source, tag_column: Option<i64>, needs_label: b
             let tag_column = match &source.options().label {
                 None => tag_column,
                 Some(Column::Position(at)) => Some(*at),
-                Some(Column::Name(_)) => return Err(origin.error("these columns have no names; give the tag's position")),
+                Some(Column::Name(_)) => {
+                    return Err(origin.error("these columns have no names; give the tag's position"));
+                }
             };
             let reader = Conll::new(source, needs_label.then_some(tag_column.unwrap_or(-1)))?;
             Ok(Examples::from_reader(origin, Conll { marks_entities: true, ..reader }))
@@ -117,8 +119,13 @@ impl Conll {
         let rows = Vec::from_iter(sample.iter().map(|line| fields(&line.text)));
         let width = rows.first().map_or(2, Vec::len);
         let number = |row: &Vec<&str>| row.first()?.parse::<usize>().ok();
-        let is_counted = |pair: &[Vec<&str>]| number(&pair[1]).is_some_and(|next| next == 1 || next.checked_sub(1) == number(&pair[0]));
-        let is_numbered = width > 1 && rows.first().and_then(number) == Some(1) && rows.len() > 1 && rows.windows(2).take(20).all(is_counted);
+        let is_counted = |pair: &[Vec<&str>]| {
+            number(&pair[1]).is_some_and(|next| next == 1 || next.checked_sub(1) == number(&pair[0]))
+        };
+        let is_numbered = width > 1
+            && rows.first().and_then(number) == Some(1)
+            && rows.len() > 1
+            && rows.windows(2).take(20).all(is_counted);
         let word = usize::from(is_numbered);
 
         let position = |at: i64| usize::try_from(if at < 0 { at + width as i64 } else { at }).ok();

@@ -40,7 +40,8 @@ fn starts_with_header(source: &mut Source, columns: &TextColumns) -> Result<bool
     let Some(lines) = source.lines().filter(|_| !is_declared) else { return Ok(false) };
     let Some(line) = lines.peek(0)? else { return Ok(false) };
     let is_name = |name: &String| !name.starts_with(' ') && name.split_whitespace().count() < 3;
-    let is_header = |header: Header| header.names.len() > 1 && header.names.iter().all(is_name) && names_text(&header, columns);
+    let is_header =
+        |header: Header| header.names.len() > 1 && header.names.iter().all(is_name) && names_text(&header, columns);
     Ok(readings(&line.text).any(|(_, names)| is_header(Header { names })))
 }
 

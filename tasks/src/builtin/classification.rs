@@ -64,7 +64,7 @@ impl Task for Classification {
 }
 
 /// Why the labels of so many `rows` look like ids or quantities, if they do.
-fn doubt(classes: &Classes, rows: usize) -> Option<String> {
+pub(super) fn doubt(classes: &Classes, rows: usize) -> Option<String> {
     let count = classes.len();
     let numbers: Option<Vec<f64>> = classes.names().iter().map(|name| name.replace(',', ".").parse().ok()).collect();
     let has_fractions = numbers.is_some_and(|numbers| numbers.iter().any(|number| number.fract() != 0.0));

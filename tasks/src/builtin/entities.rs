@@ -129,7 +129,9 @@ struct Sentence<'a> {
 impl<'a> Sentence<'a> {
     fn of(input: &'a Input) -> Result<Self> {
         match input {
-            Input::Words(words) => Ok(Self { text: words.join(" ").into(), words: words.into(), places: places(words) }),
+            Input::Words(words) => {
+                Ok(Self { text: words.join(" ").into(), words: words.into(), places: places(words) })
+            }
             Input::Text(text) => {
                 let found = text::find_words(text);
                 let starts: Vec<_> = text.char_indices().map(|(byte, _)| byte).collect();

@@ -36,6 +36,10 @@ impl Task for ImageClassification {
         if let Some(pretrained) = sinew_timm::preprocessing_of(model, settings.environment().hub())? {
             self.0 = pretrained;
         }
+        #[cfg(feature = "transformers")]
+        if let Some(encoder) = sinew_transformers::Encoder::in_config(settings.config())? {
+            self.0 = encoder.preprocessing()?;
+        }
         match settings.get::<Option<Vec<usize>>>("data.shape")?.as_deref() {
             None => {}
             Some(&[3, height, width]) => {

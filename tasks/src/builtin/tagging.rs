@@ -9,6 +9,8 @@ use sinew_registry::layers::FinalActivation;
 use sinew_registry::prelude::*;
 use sinew_registry::{Json, Serde};
 
+use super::features::hashed;
+use crate::entities::mark_entities;
 use crate::task::class_ids;
 use crate::{Answer, Outcomes, Output, Score, Settings, Tagged, Task};
 
@@ -22,12 +24,18 @@ pub(super) struct Tagging {
     #[serde(default)]
     plain_punctuation: bool,
     #[serde(skip)]
-    is_from_json: bool,
+    format: Option<Format>,
+    #[serde(skip)]
+    marks_entities: bool,
 }
 
 impl Task for Tagging {
     fn describe(&self) -> String {
-        let label = if self.is_from_json { "the key \"tags\"".to_owned() } else { format!("column {}", self.tags) };
+        let label = match self.format {
+            Some(Format::JsonLines) => "the key \"tags\"".to_owned(),
+            Some(Format::Conll) => "the last column".to_owned(),
+            _ => format!("column {}", self.tags),
+        };
         format!("tagging of words; the label is {label}")
     }
 
@@ -36,15 +44,17 @@ impl Task for Tagging {
     }
 
     fn read_training(&mut self, source: Source, settings: &Settings, _: &Model) -> Result<Vec<Example>> {
-        self.is_from_json = source.format() == Format::JsonLines;
-        if self.is_from_json && settings.has("data.label") {
-            return Err(settings.error("data.label", "this is for CoNLL-U; a JSON record has its tags in `tags`"));
+        self.format = Some(source.format());
+        if matches!(source.format(), Format::JsonLines | Format::Conll) && settings.has("data.label") {
+            let message = "this is for CoNLL-U; a JSON record has its tags in `tags`, and CoNLL in its last column";
+            return Err(settings.error("data.label", message));
         }
         self.tags = settings.get::<Serde<Option<_>>>("data.label")?.0.unwrap_or_default();
         self.features = settings.get::<Serde<_>>("data.features")?.0;
         self.plain_punctuation = true;
         let mut sentences = text::read_sentences(source, Some(self.tags))?.read_all()?;
         sentences.retain(|sentence| !sentence.classes().is_empty());
+        self.marks_entities = mark_entities(&Classes::of(&sentences));
         Ok(sentences)
     }
 
@@ -53,18 +63,7 @@ impl Task for Tagging {
     }
 
     fn inputs(&self, examples: &[&Example], device: Device) -> Result<Value> {
-        let sentences = sentences(examples)?;
-        if self.features.is_empty() {
-            return Ok(Vec::from_iter(sentences.iter().map(|words| &words[..])).into());
-        }
-        let mut ids = Vec::new();
-        for word in sentences.iter().flat_map(|words| words.iter()) {
-            let word = if self.plain_punctuation { text::plain_punctuation(word) } else { word.into() };
-            ids.extend(self.features.iter().map(|feature| feature.id(&word)));
-        }
-        let shape = [ids.len() / self.features.len(), self.features.len()];
-        let lengths: Vec<_> = sentences.iter().map(|words| words.len()).collect();
-        Ok(Tensor::from_vec(ids, shape, device)?.split(lengths, 0)?.into())
+        hashed(&sentences(examples)?, &self.features, self.plain_punctuation, device)
     }
 
     fn truths(&self, examples: &[&Example], classes: &Classes) -> Result<Value> {
@@ -87,7 +86,16 @@ impl Task for Tagging {
     }
 
     fn score(&self, outcomes: Outcomes, classes: &Classes) -> Result<Score> {
-        Score::accuracy(outcomes, classes, "words")
+        // Most words are in no entity, so their accuracy flatters.
+        if mark_entities(classes) {
+            Score::spans(outcomes, classes)
+        } else {
+            Score::accuracy(outcomes, classes, "words")
+        }
+    }
+
+    fn epoch_scores(&self) -> Option<&[&str]> {
+        self.marks_entities.then_some(&["accuracy", "f1"])
     }
 
     fn save(&self) -> Result<Json> {

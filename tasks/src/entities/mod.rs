@@ -94,7 +94,9 @@ pub(crate) fn score(outcomes: Outcomes, classes: &Classes) -> Result<Score> {
         return Err(Error::invalid(format!("the model's labels, such as {label:?}, are not tags like O and B-PER")));
     }
     let as_tags = |(example, answer): (Example, Answer)| {
-        let (Input::Words(words), Answer::Entities(found)) = (&example.input, &answer) else { return (example, answer) };
+        let (Input::Words(words), Answer::Entities(found)) = (&example.input, &answer) else {
+            return (example, answer);
+        };
         let places = places(words);
         let mut tags = vec!["O".to_owned(); words.len()];
         for entity in &found.entities {

@@ -1,9 +1,10 @@
 //! The typed calls of pretrained transformers.
 
 use sinew_registry::{Error, Result};
+use sinew_transformers::Encoder;
 
-use super::{Engine, Pipeline, is_no};
-use crate::{Answer, Embedding, Entities, Input, Ranked, Scored, Weights};
+use super::{Network, Pipeline, is_no};
+use crate::{Answer, Embedding, Input, Ranked, Scored, Weights};
 
 /// # Pretrained transformers
 impl Pipeline {
@@ -33,30 +34,28 @@ impl Pipeline {
         Ok(scores.into_iter().map(ranked).collect())
     }
 
-    /// The entities in a text, from a model that classifies tokens.
-    pub fn entities(&self, text: &str) -> Result<Entities> {
-        if let Answer::Entities(entities) = self.predict(text)? { Ok(entities) } else { Err(is_no("token classifier")) }
-    }
-
     /// The same model with another of its folder's prompts, such as `query`, before each text. The two share their
     /// weights.
     pub fn with_prompt_name(&self, name: &str) -> Result<Self> {
-        match &self.0 {
-            Engine::Transformer(transformer) => {
-                Ok(Self(Engine::Transformer(transformer.with_prompt_name(name)?.into())))
-            }
-            _ => Err(Error::invalid("only the models of sentence-transformers have prompts")),
-        }
+        let Some(network) = self.transformer().filter(|network| network.task_state()["processor"].is_object()) else {
+            return Err(Error::invalid("only the models of sentence-transformers have prompts"));
+        };
+        let mut saved = network.saved.clone();
+        saved.preprocessing["state"]["processor"]["prompt_name"] = name.into();
+        Network::restore(saved, &network.registry).map(Self::from)
     }
 
     /// The same model with the weights of its linear maps in fewer bits, which is faster and nearly as exact.
     pub fn with_weights(&self, weights: Weights) -> Result<Self> {
-        match &self.0 {
-            Engine::Transformer(transformer) => {
-                Ok(Self(Engine::Transformer(transformer.with_weights(weights)?.into())))
-            }
-            _ => Err(Error::invalid("only a transformer's weights can be converted without calibration data")),
-        }
+        let Some(mut network) = self.transformer().cloned() else {
+            return Err(Error::invalid("only a transformer's weights can be converted without calibration data"));
+        };
+        weights.convert(&mut network.saved.model)?;
+        Ok(network.into())
+    }
+
+    pub(super) fn transformer(&self) -> Option<&Network> {
+        self.network().ok().filter(|network| matches!(Encoder::in_config(&network.saved.config), Ok(Some(_))))
     }
 }
 

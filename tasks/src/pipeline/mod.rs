@@ -4,6 +4,8 @@ mod answers;
 mod comparison;
 #[cfg(feature = "transformers")]
 mod encoders;
+#[cfg(feature = "transformers")]
+mod export;
 mod network;
 mod quantize;
 
@@ -15,8 +17,10 @@ use sinew_registry::prelude::*;
 
 pub use self::answers::Answers;
 pub use self::comparison::Comparison;
+#[cfg(feature = "transformers")]
+pub use self::export::ExportFormat;
 pub(crate) use self::network::Network;
-use crate::{Answer, Class, Environment, Score, Tagged};
+use crate::{Answer, Class, Entities, Environment, Score, Tagged};
 
 /// A model that takes raw rows, texts or images. One pipeline serves any number of threads.
 ///
@@ -36,8 +40,6 @@ enum Engine {
     Network(Box<Network>),
     #[cfg(feature = "spacy")]
     Spacy(Box<sinew_spacy::Pipeline>),
-    #[cfg(feature = "transformers")]
-    Transformer(Box<crate::transformers::Transformer>),
 }
 
 impl Pipeline {
@@ -55,8 +57,8 @@ impl Pipeline {
             return Self::open_spacy(source, environment.device);
         }
         #[cfg(feature = "transformers")]
-        if let Some(transformer) = crate::transformers::Transformer::open(source, environment)? {
-            return Ok(Self(Engine::Transformer(transformer.into())));
+        if let Some(network) = crate::transformers::open(source, environment)? {
+            return Ok(network.into());
         }
         let saved = Self::saved_model(source, environment)?;
         Network::restore(saved, &environment.registry).map(Self::from).map_err(|error| error.within(source.display()))
@@ -65,15 +67,6 @@ impl Pipeline {
     /// The layers and labels at `source`, which need not have a task.
     pub fn saved_model(source: impl AsRef<Path>, environment: &Environment) -> Result<SavedModel> {
         network::load(source.as_ref(), environment)
-    }
-
-    /// The layers and the labels of any model but a spaCy pipeline, whether it has a task or not.
-    pub fn layers_and_labels(source: impl AsRef<Path>, environment: &Environment) -> Result<(Model, Vec<String>)> {
-        #[cfg(feature = "transformers")]
-        if let Some(transformer) = crate::transformers::Transformer::open(source.as_ref(), environment)? {
-            return Ok((transformer.model().clone(), transformer.labels().to_vec()));
-        }
-        Self::saved_model(source, environment).map(|saved| (saved.model, saved.labels))
     }
 
     /// A pipeline from a [saved model](Self::saved_model), which may have been changed since, as by a new head.
@@ -108,19 +101,11 @@ impl Pipeline {
 
     /// The layers, with their parameters. A spaCy pipeline has no single model, so there it is an error.
     pub fn model(&self) -> Result<&Model> {
-        #[cfg(feature = "transformers")]
-        if let Engine::Transformer(transformer) = &self.0 {
-            return Ok(transformer.model());
-        }
         Ok(&self.network()?.saved.model)
     }
 
     /// The classes, in the order of the model's outputs.
     pub fn labels(&self) -> &[String] {
-        #[cfg(feature = "transformers")]
-        if let Engine::Transformer(transformer) = &self.0 {
-            return transformer.labels();
-        }
         self.network().map_or(&[], |network| network.classes.names())
     }
 
@@ -168,6 +153,11 @@ impl Pipeline {
         if let Answer::Tagged(tagged) = self.predict(sentence)? { Ok(tagged) } else { Err(is_no("tagger")) }
     }
 
+    /// The entities in a text, from a model that finds them.
+    pub fn entities(&self, text: &str) -> Result<Entities> {
+        if let Answer::Entities(entities) = self.predict(text)? { Ok(entities) } else { Err(is_no("token classifier")) }
+    }
+
     /// A spaCy pipeline's tokens, tags and entities.
     #[cfg(feature = "spacy")]
     pub fn analyze(&self, text: &str) -> Result<sinew_spacy::Document> {
@@ -200,8 +190,6 @@ impl Pipeline {
             Engine::Network(network) => Ok(network),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => Err(network::only_predicts()),
-            #[cfg(feature = "transformers")]
-            Engine::Transformer(_) => Err(crate::transformers::only_predicts()),
         }
     }
 
@@ -210,8 +198,6 @@ impl Pipeline {
             Engine::Network(network) => network.task.read(source, &network.classes, needs_label),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => sinew_data::text::read_texts(source),
-            #[cfg(feature = "transformers")]
-            Engine::Transformer(transformer) => transformer.read(source),
         }
     }
 
@@ -222,8 +208,6 @@ impl Pipeline {
             // It forms its own batches, by their length.
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => 4096 * sinew_registry::ops_cpu::threads(),
-            #[cfg(feature = "transformers")]
-            Engine::Transformer(transformer) => transformer.batch_size(),
         }
     }
 
@@ -233,8 +217,6 @@ impl Pipeline {
             Engine::Network(network) => answer_each(examples, &|batch| network.answer(batch)),
             #[cfg(feature = "spacy")]
             Engine::Spacy(pipeline) => analyze_each(pipeline, examples),
-            #[cfg(feature = "transformers")]
-            Engine::Transformer(transformer) => answer_each(examples, &|batch| transformer.answer(batch)),
         };
         let blame = |(answer, example): (Result<_>, &&Example)| answer.map_err(|error| example.origin.blame(error));
         answers.into_iter().zip(examples).map(blame).collect()
@@ -276,8 +258,6 @@ impl Debug for Pipeline {
             Engine::Network(network) => network.task.describe(),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => "a spaCy pipeline".into(),
-            #[cfg(feature = "transformers")]
-            Engine::Transformer(_) => "a pretrained transformer".into(),
         };
         f.debug_tuple("Pipeline").field(&task).finish()
     }

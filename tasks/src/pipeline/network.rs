@@ -1,6 +1,7 @@
 //! A model with its task, and their place in a saved model.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sinew_data::{Classes, Example};
@@ -10,10 +11,11 @@ use sinew_registry::{Json, json};
 use crate::builtin::{CLASSIFICATION, IMAGES, REGRESSION, TAGGING};
 use crate::{Answer, Environment, Output, Task};
 
+#[derive(Clone)]
 pub(crate) struct Network {
     pub(crate) saved: SavedModel,
     pub(crate) registry: Registry,
-    pub(crate) task: Box<dyn Task>,
+    pub(crate) task: Arc<dyn Task>,
     pub(crate) classes: Classes,
 }
 
@@ -38,7 +40,7 @@ impl Network {
         let mut saved = SavedModel::new(config, model);
         saved.labels = classes.names().to_vec();
         saved.preprocessing = json!(SavedTask { task: section, state: task.save()? });
-        Ok(Self { saved, registry: registry.clone(), task, classes })
+        Ok(Self { saved, registry: registry.clone(), task: task.into(), classes })
     }
 
     pub(super) fn restore(saved: SavedModel, registry: &Registry) -> Result<Self> {
@@ -49,7 +51,13 @@ impl Network {
             task.load(state, &classes).map(|()| task)
         };
         let task = restore()?;
-        Ok(Self { saved, registry: registry.clone(), task, classes })
+        Ok(Self { saved, registry: registry.clone(), task: task.into(), classes })
+    }
+
+    /// What the task saved.
+    #[cfg(feature = "transformers")]
+    pub(super) fn task_state(&self) -> &Json {
+        &self.saved.preprocessing["state"]
     }
 
     pub(super) fn inputs(&self, examples: &[&Example]) -> Result<Value> {
@@ -61,7 +69,7 @@ impl Network {
     }
 
     pub(crate) fn answer(&self, examples: &[&Example]) -> Result<Vec<Answer>> {
-        let answers = self.task.decode(examples, &self.run(self.inputs(examples)?)?)?;
+        let answers = self.task.answer(examples, &self.saved.model, &self.classes)?;
         if answers.len() != examples.len() {
             return Err(Error::invalid(format!(
                 "the task gave {} answers to {} inputs",
@@ -93,14 +101,14 @@ impl SavedTask {
     }
 }
 
-/// A saved model, or a timm model as it would be saved.
+/// A saved model, or a published one as it would be saved.
 pub(super) fn load(source: &Path, environment: &Environment) -> Result<SavedModel> {
     if is_spacy(source) {
         return Err(only_predicts().within(source.display()));
     }
     #[cfg(feature = "transformers")]
-    if sinew_transformers::Pretrained::is_source(source, environment.hub())? {
-        return Err(crate::transformers::only_predicts().within(source.display()));
+    if let Some(network) = crate::transformers::open(source, environment)? {
+        return Ok(network.saved);
     }
     #[cfg(feature = "images")]
     if sinew_timm::Pretrained::is_source(source) {

@@ -20,6 +20,10 @@ impl Pipeline {
         destination: impl Into<Option<Destination>>,
     ) -> Result<(Self, Comparison)> {
         let float = self.network()?;
+        #[cfg(feature = "transformers")]
+        if self.transformer().is_some() {
+            return Err(Error::invalid("a transformer needs no calibration; predict with --weights int8"));
+        }
         let destination = destination.into();
         destination.iter().try_for_each(|destination| destination.check(&[]))?;
         let origin = source.origin().clone();

@@ -3,6 +3,7 @@
 mod classes;
 mod confusion;
 mod grid;
+mod spans;
 
 use std::fmt::{self, Display};
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use sinew_data::{Example, Format, Source};
+use sinew_data::{Example, Format, Source, text};
 use sinew_registry::layers::FinalActivation;
 use sinew_registry::prelude::*;
 
-use crate::builtin::{CLASSIFICATION, IMAGES, REGRESSION, TAGGING};
+use crate::builtin::{CLASSIFICATION, ENTITIES, IMAGES, REGRESSION, TAGGING, TEXTS, takes_words};
 use crate::{Settings, Task};
 
 /// So few different numbers could be classes, even if none is repeated.
@@ -17,7 +17,8 @@ pub(super) fn is_task_open(settings: &Settings, model: &Model) -> bool {
     !settings.has("task.@tasks") && !settings.has("loss.@losses") && model.final_activation().is_none()
 }
 
-/// The kind of file decides and, for a table, the loss or else the model's last layer.
+/// A pretrained encoder's head decides, or else the kind of file and of model. For a table, it is the loss or else the
+/// model's last layer.
 pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) -> Result<Box<dyn Task>> {
     let takes_classes = if settings.has("loss.@losses") {
         settings.get::<Loss>("loss")?.is_categorical()
@@ -28,9 +29,14 @@ pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) 
         Format::Folder => IMAGES,
         Format::Conllu => TAGGING,
         _ if source.has_key("words")? => TAGGING,
+        _ if takes_words(model) && text::has_entity_tags(source)? => ENTITIES,
+        Format::Conll => TAGGING,
+        _ if takes_words(model) => TEXTS,
         _ if takes_classes => CLASSIFICATION,
         _ => REGRESSION,
     };
+    #[cfg(feature = "transformers")]
+    let name = crate::transformers::choose(settings, model)?.unwrap_or(name);
     settings.set_default("task.@tasks", name)?;
     let task: Box<dyn Task> = settings.get("task")?;
     settings.expect_only_data_keys(task.data_keys())?;

@@ -151,6 +151,8 @@ impl Training {
         let mut config = settings.config().clone();
         #[cfg(feature = "images")]
         sinew_timm::forget_sources(&mut config, &mut model)?;
+        #[cfg(feature = "transformers")]
+        sinew_transformers::Encoder::forget_sources(&mut config)?;
         if settings.get("training.quantization_aware")? {
             config = config.quantization_aware()?;
         }

@@ -5,7 +5,7 @@ use sinew_registry::prelude::*;
 use sinew_registry::train::Criterion;
 
 use super::corpus::Corpus;
-use crate::{Output, Score, Settings, Task};
+use crate::{Score, Settings, Task};
 
 const KEY: &str = "training.score";
 
@@ -64,9 +64,7 @@ fn expect_figure(name: &str, task: &dyn Task, corpus: &Corpus, model: &Model) ->
 pub(super) fn score(model: &Model, task: &dyn Task, examples: &[Example], classes: &Classes) -> Result<Score> {
     let mut answers = Vec::new();
     for batch in examples.chunks(task.batch_size().max(1)) {
-        let batch = Vec::from_iter(batch);
-        let output = Output::of(model, task.inputs(&batch, model.device())?, classes)?;
-        answers.extend(task.decode(&batch, &output)?);
+        answers.extend(task.answer(&Vec::from_iter(batch), model, classes)?);
     }
     task.score(&mut examples.iter().cloned().zip(answers), classes)
 }

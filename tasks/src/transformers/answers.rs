@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::answer::truncation_mark;
 use crate::{Class, printable};
 
 /// The vector of a text or an image.
@@ -19,6 +20,9 @@ pub struct Embedding {
     /// It has length 1 only if the model normalizes it.
     #[serde(rename = "embedding")]
     pub vector: Vec<f32>,
+    /// That of the second text, if the input was a pair.
+    #[serde(rename = "embedding_pair", skip_serializing_if = "Option::is_none")]
+    pub pair: Option<Vec<f32>>,
     /// Whether the text was too long for the model, and so was cut.
     #[serde(rename = "truncated", skip_serializing_if = "Not::not")]
     pub is_truncated: bool,
@@ -64,33 +68,6 @@ pub struct Ranked {
     pub is_truncated: bool,
 }
 
-/// The entities in a text.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Entities {
-    /// In the order of the text.
-    pub entities: Vec<Entity>,
-    /// Whether the text was too long for the model, so that its end was not searched.
-    #[serde(rename = "truncated", skip_serializing_if = "Not::not")]
-    pub is_truncated: bool,
-}
-
-/// A span of a text that names something.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Entity {
-    /// Its kind, such as `PER`.
-    pub label: String,
-    /// The span as it stands in the text.
-    pub text: String,
-    /// Where it starts, in code points.
-    pub start: usize,
-    /// Just after its end, in code points.
-    pub end: usize,
-    /// The mean probability of its words' labels.
-    pub score: f32,
-}
-
 impl Embedding {
     /// The cosine of the angle to another vector of the same model: 1 if they point the same way, and 0 if either is
     /// zero.
@@ -105,34 +82,29 @@ impl Display for Embedding {
         if let Some(path) = &self.image {
             write!(f, "{}\t", printable(&path.to_string_lossy()))?;
         }
-        for (index, value) in self.vector.iter().enumerate() {
-            write!(f, "{}{value}", if index == 0 { "" } else { " " })?;
+        write_vector(f, &self.vector)?;
+        if let Some(pair) = &self.pair {
+            f.write_str("\t")?;
+            write_vector(f, pair)?;
         }
-        f.write_str(mark(self.is_truncated))
+        f.write_str(truncation_mark(self.is_truncated))
     }
 }
 
 impl Display for Classified {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.class, mark(self.is_truncated))
+        write!(f, "{}{}", self.class, truncation_mark(self.is_truncated))
     }
 }
 
 impl Display for Scored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.score, mark(self.is_truncated))
+        write!(f, "{}{}", self.score, truncation_mark(self.is_truncated))
     }
 }
 
-impl Display for Entities {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spans: Vec<_> = self.entities.iter().map(|entity| format!("[{} {}]", entity.label, entity.text)).collect();
-        write!(f, "{}{}", printable(&spans.join(" ")), mark(self.is_truncated))
-    }
-}
-
-fn mark(is_truncated: bool) -> &'static str {
-    if is_truncated { "\ttruncated" } else { "" }
+fn write_vector(f: &mut fmt::Formatter<'_>, vector: &[f32]) -> fmt::Result {
+    vector.iter().enumerate().try_for_each(|(index, value)| write!(f, "{}{value}", if index == 0 { "" } else { " " }))
 }
 
 fn as_text<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -44,7 +44,8 @@ impl Task for TextEmbedding {
         }
         let pairs = only_pairs(pairs).read_all()?;
         self.processor = Tokenizing::for_training(settings)?;
-        self.processor.warn_of_long_texts(&pairs, |input| Ok(texts_of(input)?.into_iter().map(Text::from).collect()))?;
+        self.processor
+            .warn_of_long_texts(&pairs, |input| Ok(texts_of(input)?.into_iter().map(Text::from).collect()))?;
         Ok(pairs)
     }
 
@@ -160,7 +161,9 @@ fn only_pairs(examples: Examples) -> Examples {
     let origin = examples.origin().clone();
     let pair = |example: Example| match &example.input {
         Input::Pair(texts) if !texts[1].trim().is_empty() => Ok(example),
-        _ => Err(example.origin.error("expected a pair: a `text_pair` beside the text, or the column of task.text_pair")),
+        _ => {
+            Err(example.origin.error("expected a pair: a `text_pair` beside the text, or the column of task.text_pair"))
+        }
     };
     Examples::new(origin, examples.map(move |example| pair(example?)))
 }

@@ -19,13 +19,17 @@ pub(super) struct ImageEmbedding(ImageClassification);
 /// The task of a published model.
 pub(super) fn task_of(image: &ImageModel) -> Result<(&'static str, Box<dyn Task>)> {
     let embedding = ImageEmbedding::new(Some(image.preprocessing.clone()))?;
-    Ok(if image.labels.is_empty() { (super::IMAGE_EMBEDDING, Box::new(embedding)) } else { (IMAGES, Box::new(embedding.0)) })
+    Ok(if image.labels.is_empty() {
+        (super::IMAGE_EMBEDDING, Box::new(embedding))
+    } else {
+        (IMAGES, Box::new(embedding.0))
+    })
 }
 
 impl ImageEmbedding {
     pub(super) fn new(preprocessing: Option<Preprocessing>) -> Result<Self> {
         let preprocessing = preprocessing.map_or_else(|| Preprocessing::for_size([224, 224]), Ok)?;
-        Ok(Self(ImageClassification::from(preprocessing)))
+        Ok(Self(ImageClassification(preprocessing)))
     }
 }
 

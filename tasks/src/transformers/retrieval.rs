@@ -27,7 +27,8 @@ pub(super) fn in_batch_negatives(scale: f64) -> Result<Loss> {
         let [texts, pairs] = alternate_rows(&unit_rows(vectors.array()?)?)?;
         let [text_ids, pair_ids] = alternate_rows(ids.array()?)?;
         let own = Tensor::iota(texts.size(0)?, texts.device())?;
-        let same = |rows: &Tensor, columns: &Tensor| rows.reshape([own.len(), 1])?.eq(&columns.reshape([1, own.len()])?);
+        let same =
+            |rows: &Tensor, columns: &Tensor| rows.reshape([own.len(), 1])?.eq(&columns.reshape([1, own.len()])?);
         // Another pair is no wrong answer if it is this text or its pair again, or belongs to the same text.
         let repeats = same(&pair_ids, &pair_ids)?.logical_or(&same(&text_ids, &text_ids)?)?;
         let repeats = repeats.logical_or(&same(&text_ids, &pair_ids)?)?;
@@ -56,7 +57,8 @@ pub(super) fn score(outcomes: Outcomes) -> Result<Score> {
     let mut text_vectors = Vec::new();
     let mut pair_vectors = Vec::new();
     for (example, answer) in outcomes {
-        let (Input::Pair(texts), Answer::Embedding(Embedding { vector, pair: Some(pair), .. })) = (example.input, answer)
+        let (Input::Pair(texts), Answer::Embedding(Embedding { vector, pair: Some(pair), .. })) =
+            (example.input, answer)
         else {
             return Err(Error::invalid("an embedding is scored on pairs of texts"));
         };

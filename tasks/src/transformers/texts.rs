@@ -65,7 +65,8 @@ impl Tokenizing {
         if tokens.is_truncated {
             self.has_warned.get_or_init(|| {
                 let limit = tokens.ids.len();
-                let message = format!("this text is cut to the model's {limit} tokens; each such answer says `truncated`");
+                let message =
+                    format!("this text is cut to the model's {limit} tokens; each such answer says `truncated`");
                 log::warn!("{}", example.origin.error(message));
             });
         }

@@ -9,9 +9,9 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a saved model or a timm model, or hf:OWNER/NAME for a timm model
+    /// The folder of a saved model or a model of timm or transformers, or hf:OWNER/NAME
     model: PathBuf,
-    /// CSV, JSON Lines, IDX images or CoNLL-U, gzipped or not, or a folder with a subfolder of images for each class;
+    /// CSV, JSON Lines, IDX images, CoNLL or CoNLL-U, gzipped or not, or a folder with a subfolder of images for each class;
     /// - is standard input
     data: PathBuf,
     /// Print one JSON object

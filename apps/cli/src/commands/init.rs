@@ -30,6 +30,16 @@ enum Example {
     Tagger,
     /// A new head on a pretrained ResNet, for a folder of images
     Finetune,
+    /// A pretrained transformer that learns to classify texts
+    Text,
+    /// The same with LoRA
+    TextLora,
+    /// A classifier of texts that needs no download
+    TextFromScratch,
+    /// A pretrained transformer that learns to find entities
+    Entities,
+    /// A pretrained embedding model that learns from pairs of texts
+    Embedding,
 }
 
 /// `templates` has copies of the workspace's examples, since a package can hold only what is in its own folder.
@@ -47,6 +57,11 @@ impl Example {
             Self::FashionCnn => templates!("fashion-cnn.cfg"),
             Self::Tagger => templates!("tagger.cfg"),
             Self::Finetune => templates!("finetune.cfg"),
+            Self::Text => templates!("text.cfg"),
+            Self::TextLora => templates!("text-lora.cfg"),
+            Self::TextFromScratch => templates!("text-from-scratch.cfg"),
+            Self::Entities => templates!("entities.cfg"),
+            Self::Embedding => templates!("embedding.cfg"),
         }
     }
 }

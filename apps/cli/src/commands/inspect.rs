@@ -24,7 +24,7 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     } else if !arguments.overrides.values.is_empty() {
         return Err(Error::invalid("--set changes a config, not a saved model"));
     } else {
-        Pipeline::layers_and_labels(&arguments.path, environment)?
+        Pipeline::saved_model(&arguments.path, environment).map(|saved| (saved.model, saved.labels))?
     };
     report::result(&model)?;
     if model.is_initialized() {

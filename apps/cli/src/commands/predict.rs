@@ -12,7 +12,7 @@ use crate::report;
 pub(crate) struct Arguments {
     /// The folder of a saved model, a spaCy pipeline or a model of timm or transformers, or hf:OWNER/NAME
     model: PathBuf,
-    /// CSV, JSON Lines, IDX images, CoNLL-U or plain text, gzipped or not; or PNG and JPEG images and folders of
+    /// CSV, JSON Lines, IDX images, CoNLL, CoNLL-U or plain text, gzipped or not; or PNG and JPEG images and folders of
     /// them; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
