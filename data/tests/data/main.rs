@@ -3,6 +3,7 @@
 
 mod classes;
 mod idx;
+mod labelled_texts;
 mod later_tables;
 mod tables;
 mod texts;

@@ -1,9 +1,12 @@
 //! Trains and runs pipelines as a program would.
 
+#[cfg(feature = "transformers")]
+mod fine_tuning;
 mod first_release;
 mod own_task;
 mod pipelines;
 mod scores;
+mod texts;
 #[cfg(feature = "transformers")]
 mod transformers;
 

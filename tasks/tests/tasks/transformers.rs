@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use sinew_tasks::registry::{Json, json};
 use sinew_tasks::{Input, Pipeline, ReadOptions, Source};
 
-fn fixture(name: &str) -> PathBuf {
+pub(crate) fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../models/transformers/tests/fixtures").join(name)
 }
 
@@ -24,7 +24,7 @@ fn recorded(name: &str) -> (Vec<Json>, Vec<Json>) {
     fs::read_to_string(fixture(name).join("answers.jsonl")).unwrap().lines().map(split).unzip()
 }
 
-fn is_close(a: &Json, b: &Json) -> bool {
+pub(crate) fn is_close(a: &Json, b: &Json) -> bool {
     match (a, b) {
         (Json::Number(a), Json::Number(b)) => (a.as_f64().unwrap() - b.as_f64().unwrap()).abs() < 1e-5,
         (Json::Array(a), Json::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_close(a, b)),
@@ -89,8 +89,8 @@ fn an_input_of_another_kind_loses_only_its_own_answer() {
     let inputs = [Input::from("the cat"), ("the", "cat").into(), [1.0].into(), "sat".into()];
     let errors: Vec<_> =
         open("bert-entities").predict_all(inputs).map(|it| it.err().map(|it| it.to_string())).collect();
-    let pair = "the model takes one text, but got a pair";
-    let row = "the model takes a text or a pair of texts, but got a row of 1 numbers";
+    let pair = "the model takes one text, but got a pair of texts";
+    let row = "the model takes one text, but got a row of 1 numbers";
     assert_eq!(errors, [None, Some(pair.into()), Some(row.into()), None]);
 }
 

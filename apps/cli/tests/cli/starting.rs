@@ -23,7 +23,8 @@ fn every_example_is_a_config() {
 #[test]
 fn init_writes_the_examples_of_the_repository() {
     let desk = Desk::new();
-    for name in ["digits", "fashion-mlp", "fashion-cnn", "tagger", "finetune"] {
+    let of_texts = ["text", "text-lora", "text-from-scratch", "entities", "embedding"];
+    for name in ["digits", "fashion-mlp", "fashion-cnn", "tagger", "finetune"].into_iter().chain(of_texts) {
         for file in desk.run(&format!("init {name} --output start")).lines() {
             let original = file.replacen("start", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"), 1);
             assert!(desk.read(file) == std::fs::read(&original).unwrap(), "copy {original} to apps/cli/templates");

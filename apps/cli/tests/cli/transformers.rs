@@ -1,4 +1,4 @@
-//! `sinew predict` with the models of transformers.
+//! The commands with the models of transformers.
 
 use std::fs;
 
@@ -51,11 +51,54 @@ fn a_prompt_is_chosen_by_name() {
 }
 
 #[test]
-fn such_a_model_is_inspected_but_not_scored() {
+fn a_published_classifier_is_inspected_and_scored() {
     let desk = Desk::new();
-    desk.write("texts.txt", "the cat\n");
-    assert!(desk.run(&format!("inspect {FIXTURES}/distilbert-classifier")).ends_with("2 labels: no, yes\n"));
-    assert!(desk.error(&format!("eval {FIXTURES}/distilbert-classifier texts.txt")).contains("can only predict"));
+    let model = format!("{FIXTURES}/distilbert-classifier");
+    assert!(desk.run(&format!("inspect {model}")).ends_with("2 labels: no, yes\n"));
+    desk.write("texts.csv", "text,label\nthe cat,no\nthe cat,yes\n");
+    assert_eq!(desk.json(&format!("eval {model} texts.csv"))[0]["accuracy"], 0.5);
+    assert!(desk.error(&format!("eval {FIXTURES}/bert-reranker texts.csv")).contains("a score and no class"));
+}
+
+#[test]
+fn each_example_fine_tunes_and_exports() {
+    let source = format!("{}/{FIXTURES}/bert-sentence", env!("CARGO_MANIFEST_DIR"));
+    let examples = [
+        ("text", "text,label\nthe cat,a\nin Paris,b\n", "label"),
+        ("text-lora", "text,label\nthe cat,a\nin Paris,b\n", "label"),
+        ("entities", "the O\ncat B-PET\n", "entities"),
+        ("embedding", "text,text_pair\nthe cat,sat\nin,Paris\n", "embedding"),
+    ];
+    for (name, data, key) in examples {
+        let desk = Desk::new();
+        desk.run(&format!("init {name}"));
+        let config = String::from_utf8(desk.read(&format!("{name}.cfg"))).unwrap();
+        let hub_name = "\"hf:sentence-transformers/all-MiniLM-L6-v2\"";
+        assert!(config.contains(hub_name));
+        desk.write("tiny.cfg", config.replace(hub_name, &Json::from(&*source).to_string()));
+        desk.write("data", data);
+        desk.write("new.txt", "the cat\n");
+        desk.run("train tiny.cfg --set data.train=data --set data.dev=data --set training.epochs=1");
+        desk.run("export models/tiny --format transformers --output python");
+        assert!(!desk.json("predict python new.txt")[0][key].is_null(), "{name}");
+    }
+}
+
+#[test]
+fn a_resumed_fine_tuning_keeps_no_path_and_ends_the_same() {
+    let desk = Desk::new();
+    let source = Json::from(format!("{}/{FIXTURES}/bert-sentence", env!("CARGO_MANIFEST_DIR")));
+    let model = format!("[model]\n@layers = \"transformers.Encoder.v1\"\nsource = {source}\nhead = \"tokens\"");
+    desk.write("a.cfg", format!("[data]\ntrain = \"a.conll\"\ndev = \"a.conll\"\n[training]\nepochs = 2\n{model}"));
+    desk.write("a.conll", "the O\ncat B-PET\n");
+    desk.run("train a.cfg --output whole");
+    desk.run("train a.cfg --output resumed --set training.epochs=1");
+    desk.run("train a.cfg --output resumed --resume");
+    for file in ["model.safetensors", "checkpoint.safetensors", "config.cfg", "meta.json"] {
+        let bytes = desk.read(&format!("resumed/{file}"));
+        assert!(bytes == desk.read(&format!("whole/{file}")), "{file}");
+        assert!(!String::from_utf8_lossy(&bytes).contains("bert-sentence"), "{file}");
+    }
 }
 
 #[test]
