@@ -33,10 +33,12 @@ impl Run {
     }
 
     fn training(&self, model: Json, epochs: usize) -> Result<Training> {
+        // At the higher rate, all the vectors become the same.
+        let learn_rate = if model["head"] == "embedding" { 0.005 } else { 0.02 };
         let config = json!({
             "data": {"train": self.1, "dev": self.1},
             "training": {"epochs": epochs},
-            "optimizer": {"@optimizers": "AdamW.v1", "learn_rate": 0.02},
+            "optimizer": {"@optimizers": "AdamW.v1", "learn_rate": learn_rate},
             "model": model,
         });
         let settings = Settings::new(Config::from_json(config)?, &Environment::new())?;
@@ -226,7 +228,7 @@ fn pairs_teach_each_text_to_find_its_own() {
     // The repeated pair would keep the loss above 0.3 if it counted as its own wrong answer.
     let run = Run::on("a.csv", &format!("{PAIRS}the cat,sat\n"));
     assert!(run.evaluate(&Pipeline::open(fixture("bert-sentence")).unwrap()).get("mrr").unwrap() < 0.9);
-    let trained = run.train(run.quiet_encoder("embedding"), 15);
+    let trained = run.train(run.quiet_encoder("embedding"), 8);
     assert!(trained.best.dev.unwrap().loss < 0.2);
     assert_eq!(run.evaluate(&trained.pipeline).get("accuracy"), Some(1.0));
     let Answer::Embedding(both) = trained.pipeline.predict(("the cat", "sat")).unwrap() else { panic!() };
