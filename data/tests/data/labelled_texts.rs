@@ -44,7 +44,11 @@ fn texts_come_through_as_they_were_written() {
         ("a.txt", "sentence,label\na,x\n", "a=x"),
         ("a.csv", "text,genre\na,x\n", "a=x"),
         ("a.csv", "label,text,text_pair\nx,a,b\n", "a & b=x"),
-        ("a.jsonl", "{\"text\":\"a\",\"label\":1}\n{\"label\":true,\"text\":\"b\",\"text_pair\":\"c\"}", "a=1 / b & c=true"),
+        (
+            "a.jsonl",
+            "{\"text\":\"a\",\"label\":1}\n{\"label\":true,\"text\":\"b\",\"text_pair\":\"c\"}",
+            "a=1 / b & c=true",
+        ),
     ];
     for (name, text, expected) in files {
         assert_eq!(trained(source(name, text)), expected);

@@ -181,7 +181,8 @@ fn adapters_are_merged_in_the_export() {
 fn an_export_replaces_nothing_and_stays_in_its_folder() {
     let run = Run::on("mine.txt", "mine");
     let published = Pipeline::open(fixture("bert-reranker")).unwrap();
-    let export = |pipeline: &Pipeline, to: &Path| pipeline.export(ExportFormat::Transformers, to).unwrap_err().to_string();
+    let export =
+        |pipeline: &Pipeline, to: &Path| pipeline.export(ExportFormat::Transformers, to).unwrap_err().to_string();
     assert!(export(&published, run.0.path()).contains("not empty"));
     export(&published, &run.1);
     assert!(export(&published.with_weights(Weights::Int8).unwrap(), &run.path("new")).contains("is quantized"));
@@ -191,7 +192,9 @@ fn an_export_replaces_nothing_and_stays_in_its_folder() {
     let files = &mut saved.preprocessing["state"]["processor"]["files"];
     files["modules.json"] = files["modules.json"].as_str().unwrap().replace("1_Pooling", "../outside").into();
     files["../outside/config.json"] = files["1_Pooling/config.json"].clone();
-    assert!(export(&Pipeline::from_saved(saved, &environment).unwrap(), &run.path("new")).contains("outside its folder"));
+    assert!(
+        export(&Pipeline::from_saved(saved, &environment).unwrap(), &run.path("new")).contains("outside its folder")
+    );
     assert_eq!(fs::read_dir(run.0.path()).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(&run.1).unwrap(), "mine");
 }
@@ -219,7 +222,10 @@ fn entities_are_learnt_and_found_past_the_models_limit() {
     let text = format!("thé  {}Paris", "the ".repeat(60));
     let found = trained.pipeline.entities(&text).unwrap();
     let last = found.entities.last().unwrap();
-    assert_eq!((&*last.label, &*last.text, last.start, last.end, found.is_truncated), ("LOC", "Paris", 245, 250, false));
+    assert_eq!(
+        (&*last.label, &*last.text, last.start, last.end, found.is_truncated),
+        ("LOC", "Paris", 245, 250, false)
+    );
     assert_eq!(trained.pipeline.entities("").unwrap().entities, []);
 }
 

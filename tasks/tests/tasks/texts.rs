@@ -40,7 +40,8 @@ fn source(name: &str, text: &'static str) -> Source {
 #[test]
 fn texts_are_classified_by_their_words() {
     let [join, pool, output] = ["list2ragged.v1", "reduce_max.v1", "Softmax.v2"].map(|name| json!({"@layers": name}));
-    let classifier = train("a.csv", "text,mood\nso good,up\nso bad,down\n,down\n", json!([join, embed(), pool, output]));
+    let classifier =
+        train("a.csv", "text,mood\nso good,up\nso bad,down\n,down\n", json!([join, embed(), pool, output]));
     assert_eq!(classifier.classify("so GOOD").unwrap().label, "up");
     let score = classifier.evaluate(source("b.jsonl", r#"{"mood": "down", "text": "so bad"}"#)).unwrap();
     assert_eq!(score.get("accuracy"), Some(1.0));
