@@ -29,7 +29,10 @@ fn data_defaults() -> Json {
 }
 
 fn training_defaults() -> Json {
-    json!({"seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "quantization_aware": false})
+    json!({
+        "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null,
+        "quantization_aware": false,
+    })
 }
 
 /// A config whose `[data]`, `[training]` and `[optimizer]` are complete and have no unknown key.
@@ -49,6 +52,8 @@ impl Settings {
         refuse_misspelt_sections(&config)?;
         config.fill_section("data", data_defaults())?;
         config.fill_section("training", training_defaults())?;
+        #[cfg(feature = "transformers")]
+        sinew_transformers::Encoder::complete(&mut config, environment.hub())?;
         let mut settings = Self { environment: environment.clone(), config, name: "model".into(), folders: [].into() };
         settings.set_default("optimizer.@optimizers", "Adam.v1")?;
         Ok(settings)

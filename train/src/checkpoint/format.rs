@@ -45,6 +45,8 @@ struct Scores {
     loss: f64,
     dev_loss: Option<f64>,
     dev_accuracy: Option<f64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    dev_figures: BTreeMap<String, f64>,
 }
 
 impl Header {
@@ -65,6 +67,7 @@ impl Header {
             if let Some(state) = memory.states.get(&id) {
                 put("mean", &name, state.moments.as_ref().map(|[mean, _]| mean));
                 put("mean_square", &name, state.moments.as_ref().map(|[_, mean_square]| mean_square));
+                put("velocity", &name, state.velocity.as_ref());
                 put("average", &name, state.average.as_ref());
                 put("master", &name, state.master.as_ref());
                 updates.insert(name, state.updates);
@@ -77,6 +80,7 @@ impl Header {
             loss: epoch.loss,
             dev_loss: epoch.dev.as_ref().map(|dev| dev.loss),
             dev_accuracy: epoch.dev.as_ref().and_then(|dev| dev.accuracy),
+            dev_figures: epoch.dev.as_ref().map(|dev| dev.figures.clone()).unwrap_or_default(),
         };
         let header = Self {
             format_version: FORMAT_VERSION,
@@ -138,13 +142,15 @@ impl Header {
             let has = |part: &str| tensors.contains_key(&format!("{part}/{name}"));
             let get = |part: &str| fitting(&tensors, part, &name, &like);
             let moments = if has("mean") { Some([get("mean")?, get("mean_square")?]) } else { None };
+            let velocity = has("velocity").then(|| get("velocity")).transpose()?;
             let average = has("average").then(|| get("average")).transpose()?;
             let has_master = value.dtype().is_half() && has("master");
             let master = has_master.then(|| get("master")).transpose()?;
-            memory.states.insert(id, State { updates, moments, average, master });
+            memory.states.insert(id, State { updates, moments, velocity, average, master });
         }
         let epoch = |(number, scores): (usize, &Scores)| {
-            let dev = scores.dev_loss.map(|loss| Evaluation { loss, accuracy: scores.dev_accuracy });
+            let figures = scores.dev_figures.clone();
+            let dev = scores.dev_loss.map(|loss| Evaluation { loss, accuracy: scores.dev_accuracy, figures });
             Epoch { number, loss: scores.loss, dev, duration: Duration::ZERO }
         };
         let history: Vec<_> = (1..).zip(&self.history).map(epoch).collect();

@@ -18,9 +18,10 @@ pub(crate) use self::loss_scale::LossScale;
 pub use self::progress::{Epoch, Event};
 pub(crate) use self::progress::{Position, Progress};
 use self::run::Run;
+use crate::batching::count_steps;
 use crate::fingerprint::hash_model;
 use crate::optimizer::Memory;
-use crate::{Checkpoint, Dataset, Loss, Optimizer, Ranks, Schedule};
+use crate::{Checkpoint, Criterion, Dataset, Loss, Optimizer, Ranks, Schedule};
 
 /// Trains a model on shuffled batches, evaluates it after each epoch, and keeps the best.
 ///
@@ -34,6 +35,7 @@ pub struct Trainer {
     batch_size: Schedule,
     dev_batch_size: usize,
     patience: Option<usize>,
+    criterion: Criterion,
     seed: u64,
     settings: BTreeMap<String, String>,
     checkpoint: Option<Checkpoint>,
@@ -53,6 +55,7 @@ impl Trainer {
             batch_size: 32.0.into(),
             dev_batch_size: 256,
             patience: None,
+            criterion: Criterion::default(),
             seed: 0,
             settings: BTreeMap::new(),
             checkpoint: None,
@@ -86,6 +89,12 @@ impl Trainer {
         Self { patience: patience.into(), ..self }
     }
 
+    /// What chooses the best epoch on the held-out data.
+    #[must_use]
+    pub fn with_criterion(self, criterion: Criterion) -> Self {
+        Self { criterion, ..self }
+    }
+
     /// The seed of the shuffling and the dropout.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
@@ -95,7 +104,8 @@ impl Trainer {
     /// Saves the run as it goes, and resumes it if the checkpoint says so.
     ///
     /// A resumed run ends with the same bytes as one that never stopped. It must have the same layers, optimizer, loss,
-    /// seed, batch sizes and data; the epochs, the patience, the device and the number of ranks may change.
+    /// seed, batch sizes and data; the patience, the device and the number of ranks may change. So may the epochs,
+    /// unless a schedule [spans the run](Schedule::from_length).
     ///
     /// Once this trainer has finished the run in the file, a `fit` of another model or on other data replaces it.
     #[must_use]
@@ -132,7 +142,7 @@ impl Trainer {
 
     /// Trains an initialized model, leaves it as it was after its best epoch, and returns that epoch.
     ///
-    /// The best has the highest accuracy on `dev` and then the lowest loss; without `dev` it is the last. If the
+    /// The best is chosen on `dev` by the [criterion](Self::with_criterion); without `dev` it is the last. If the
     /// optimizer keeps averages, they are what is scored and kept. A loss that is not finite stops training with an
     /// error. After any error, too, the model is that of the best epoch, if one had ended.
     ///
@@ -182,13 +192,9 @@ impl Trainer {
     ) -> Result<()> {
         self.check(train, dev)?;
         model.clear_grads();
-        // The first run may go on with an optimizer that has been training this very model.
-        let lineage = model.lineage();
-        if std::mem::replace(&mut self.has_run, true) || !self.optimizer.suits(lineage) {
-            self.optimizer.memory = Memory::default();
-        }
-        self.optimizer.attach(model)?;
+        self.rewind_optimizer(model, train)?;
         self.optimizer.check()?;
+        self.optimizer.attach(model)?;
         self.loss = self.loss.tried_on(model, train);
         // A fingerprint takes a pass over the data, so it is left out where nothing would be compared with it.
         if self.checkpoint.is_none() && self.ranks.size() == 1 {
@@ -204,6 +210,22 @@ impl Trainer {
         let has_saved = run.saving.is_some_and(|(checkpoint, _)| checkpoint.has_saved());
         let noted = if is_resumed || has_saved { self.note_own_run(model, given, is_resumed) } else { Ok(()) };
         outcome.and(noted)
+    }
+
+    /// Brings the optimizer to the start of a run, and tells its schedules the length of that.
+    fn rewind_optimizer(&mut self, model: &mut Model, train: &dyn Dataset) -> Result<()> {
+        // The first run may go on with an optimizer that has been training this very model.
+        let lineage = model.lineage();
+        if std::mem::replace(&mut self.has_run, true) || !self.optimizer.suits(lineage) {
+            self.optimizer.memory = Memory::default();
+        }
+        self.optimizer.run_length = None;
+        if self.optimizer.schedules().iter().any(|(_, schedule)| schedule.needs_length()) {
+            let earlier = self.optimizer.steps();
+            let steps = count_steps(model, train.count()?, &self.batch_size.clone().skip(earlier), self.epochs)?;
+            self.optimizer.run_length = Some(steps.saturating_add(earlier));
+        }
+        Ok(())
     }
 
     fn is_finished(&self) -> bool {
