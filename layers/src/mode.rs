@@ -1,6 +1,6 @@
 //! How a model is run.
 
-use sinew_ops_core::Key;
+use sinew_ops_core::{DType, Key};
 
 use crate::Context;
 
@@ -12,12 +12,14 @@ pub struct Mode {
     pub(crate) logits: bool,
     pub(crate) input_gradient: bool,
     pub(crate) context: Context,
+    /// The dtype of the products, if that is not the model's.
+    pub(crate) compute_dtype: Option<DType>,
 }
 
 impl Mode {
     /// Nothing is dropped out, and running statistics are used as they are.
     pub fn predict() -> Self {
-        Self { key: None, logits: false, input_gradient: true, context: Context::new() }
+        Self { key: None, logits: false, input_gradient: true, context: Context::new(), compute_dtype: None }
     }
 
     /// Dropout draws from `key`, so give each step a new one. Running statistics are updated.
@@ -37,6 +39,14 @@ impl Mode {
     #[must_use]
     pub fn with_context(self, context: Context) -> Self {
         Self { context, ..self }
+    }
+
+    /// With `BF16`, the matmuls, convolutions and attention of an `f32` model compute in that, as under PyTorch's
+    /// `autocast`. The parameters, their gradients and all other ops stay in `f32`. With `F32` nothing changes, and
+    /// any other dtype is an error when the model runs.
+    #[must_use]
+    pub fn with_compute_dtype(self, dtype: DType) -> Self {
+        Self { compute_dtype: Some(dtype).filter(|&dtype| dtype != DType::F32), ..self }
     }
 
     /// Spares [`begin_update_with`](crate::Model::begin_update_with) the work of differentiating by the input.

@@ -28,7 +28,7 @@ impl Step<'_> {
     fn role(&self) -> Role {
         match self {
             Self::Add { .. } => Role::Residual,
-            Self::Layer(pass) if pass.wants_logits() => Role::Other,
+            Self::Layer(pass) if pass.wants_logits() || pass.recomputes() => Role::Other,
             Self::Layer(pass) => match pass.model().role() {
                 Role::BatchNorm { .. } => Role::BatchNorm { training: pass.is_training() },
                 role => role,
@@ -60,7 +60,7 @@ impl<'a> Pass<'a> {
 
     /// The pass of [`Model::first_step`].
     pub(crate) fn first_step(&self) -> Self {
-        let first_child = self.model().downcast::<Chain>().and_then(|_| self.children().next());
+        let first_child = self.children().next().filter(|_| self.is_open_chain());
         first_child.map_or(*self, |child| child.first_step())
     }
 
@@ -71,11 +71,16 @@ impl<'a> Pass<'a> {
         run(Cow::Owned(y), steps.into_iter().skip(1).collect(), &[])?.value.dequantized()
     }
 
+    /// Whether the layer's children can run as steps of their own.
+    fn is_open_chain(&self) -> bool {
+        self.model().downcast::<Chain>().is_some() && !self.recomputes()
+    }
+
     fn list_steps<'s>(&self, steps: &mut Steps<'s>)
     where
         'a: 's,
     {
-        if self.model().downcast::<Chain>().is_some() {
+        if self.is_open_chain() {
             self.children().for_each(|child| child.list_steps(steps));
         } else {
             steps.push(Step::Layer(*self));
@@ -116,6 +121,9 @@ fn run<'s>(mut value: Cow<Value>, mut steps: Steps<'s>, later: &[Step<'s>]) -> R
 }
 
 fn run_layer<'s>(x: &Value, pass: &Pass<'s>, later: &[Step<'s>]) -> Result<Done> {
+    if pass.recomputes() {
+        return Ok(Done { value: pass.forward(&*floats(x)?)?, fused: 0 });
+    }
     let model = pass.model();
     if model.downcast::<Residual>().is_some() {
         return run_adding(x, &pass.child(0)?, Some(Step::Add { residual: x, adder: *pass }), later);

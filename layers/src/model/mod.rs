@@ -65,6 +65,8 @@ pub struct Model {
     pub(crate) label: Label,
     device: Option<Device>,
     frozen: bool,
+    /// See [`recompute`](crate::recompute).
+    pub(crate) recomputes: bool,
     pub(crate) dropout_seed: u64,
     lineage: Option<u64>,
 }
@@ -87,6 +89,7 @@ impl Model {
             label: Label::Position,
             device: None,
             frozen: false,
+            recomputes: false,
             dropout_seed: 0,
             lineage: None,
         }

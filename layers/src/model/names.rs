@@ -87,21 +87,32 @@ impl Model {
 
     pub(crate) fn named_places(&self) -> Vec<(String, Place)> {
         let mut places = Vec::new();
-        self.list_places("", &[], &mut places);
+        let mut add_slots = |path: &str, route: &[usize], layer: &Model| {
+            for (index, slot) in layer.slots.iter().enumerate() {
+                places.push((join(path, &slot.name), Place { route: route.to_vec(), slot: index }));
+            }
+        };
+        self.visit_named("", &[], &mut add_slots);
         places
     }
 
-    fn list_places(&self, path: &str, route: &[usize], places: &mut Vec<(String, Place)>) {
-        for (index, slot) in self.slots.iter().enumerate() {
-            places.push((join(path, &slot.name), Place { route: route.to_vec(), slot: index }));
-        }
+    /// The named path and the route of each layer that has such a path, depth first.
+    pub(crate) fn named_routes(&self) -> Vec<(String, Vec<usize>)> {
+        let mut routes = Vec::new();
+        self.visit_named("", &[], &mut |path, route, _| routes.push((path.to_owned(), route.to_vec())));
+        routes.retain(|(path, _)| !path.is_empty());
+        routes
+    }
+
+    fn visit_named(&self, path: &str, route: &[usize], visit: &mut impl FnMut(&str, &[usize], &Model)) {
+        visit(path, route, self);
         for (index, label) in self.scope().labels.iter().enumerate() {
             let path = match label {
                 Label::Position => join(path, index),
                 Label::Named(name) => join(path, name),
                 Label::Inline => path.to_owned(),
             };
-            self.children[index].list_places(&path, &[route, &[index]].concat(), places);
+            self.children[index].visit_named(&path, &[route, &[index]].concat(), visit);
         }
     }
 

@@ -176,7 +176,8 @@ impl Model {
         Ok(())
     }
 
-    /// The sum of a parameter's gradients since the last update, or `None` if there has been none.
+    /// The sum of a parameter's gradients since the last update, or `None` if there has been none. For an `f16`
+    /// parameter, a loss leaves it in `f32`.
     pub fn grad(&self, name: &str) -> Result<Option<&Tensor>> {
         Ok(self.slots[self.slot_index(name)?].grad.as_ref())
     }
@@ -241,7 +242,7 @@ impl Model {
     }
 
     /// Every slot in the model, depth first, and whether it is trained.
-    pub(super) fn all_slots(&self) -> Vec<(&Slot, bool)> {
+    pub(crate) fn all_slots(&self) -> Vec<(&Slot, bool)> {
         fn list<'a>(model: &'a Model, all: &mut Vec<(&'a Slot, bool)>) {
             all.extend(model.slots.iter().map(|slot| (slot, slot.is_trained())));
             model.children.iter().for_each(|child| list(child, all));
@@ -254,7 +255,7 @@ impl Model {
     }
 
     /// As [`all_slots`](Self::all_slots).
-    pub(super) fn slots_mut(&mut self) -> Vec<(&mut Slot, bool)> {
+    pub(crate) fn slots_mut(&mut self) -> Vec<(&mut Slot, bool)> {
         fn list<'a>(Model { slots, children, .. }: &'a mut Model, all: &mut Vec<(&'a mut Slot, bool)>) {
             for slot in slots {
                 let trained = slot.is_trained();

@@ -21,6 +21,12 @@ pub trait UpdateRule {
     fn attach(&mut self, _model: &mut Model) -> Result<()> {
         Ok(())
     }
+
+    /// Whether it takes the `f32` gradient that a loss leaves beside half-precision weights. Otherwise that is rounded
+    /// to their dtype.
+    fn takes_f32_gradients(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut(usize, &mut Tensor, &Tensor) -> Result<()>> UpdateRule for F {
@@ -80,6 +86,8 @@ impl Model {
         rule.attach(self)?;
         for (id, (slot, trained)) in self.slots_mut().into_iter().enumerate() {
             if let (Some(weights), Some(gradient), true) = (&mut slot.value, slot.grad.take(), trained) {
+                let is_rounded = weights.dtype().is_half() && !rule.takes_f32_gradients();
+                let gradient = if is_rounded { gradient.cast(weights.dtype())? } else { gradient };
                 rule.update(id, weights, &gradient)?;
             }
         }
@@ -135,7 +143,7 @@ impl Backprop<'_> {
         let mut slots = model.slots_mut();
         for (id, gradient) in watched.into_iter().zip(&mut gradients) {
             match (&mut slots[id].0.grad, gradient) {
-                (Some(total), Some(gradient)) => total.add_in_place(&gradient)?,
+                (Some(total), Some(gradient)) => total.add_in_place(&gradient.cast(total.dtype())?)?,
                 (total @ None, gradient) => *total = gradient,
                 (Some(_), None) => {}
             }

@@ -1,6 +1,8 @@
 //! One layer's view of a forward pass.
 
+mod autocast;
 mod decoding;
+mod recompute;
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -53,6 +55,12 @@ impl<'a> Run<'a> {
         Self { is_sample: true, ..Self::new(model, mode, &[]) }
     }
 
+    /// A run of the same kind that takes its keys where this one has left off.
+    fn part<'b>(&self, model: &'b Model, mode: &'b Mode, substitutes: &'b [Option<Tensor>]) -> Run<'b> {
+        let keys_taken = self.keys_taken.clone();
+        Run { keys_taken, is_stateless: self.is_stateless, ..Run::new(model, mode, substitutes) }
+    }
+
     pub(crate) fn root(&self) -> Pass<'_> {
         let context = &self.mode.context;
         Pass { model: self.model, run: self, first_slot: 0, number: 0, context, lengths: context.lengths.as_ref() }
@@ -64,9 +72,16 @@ impl<'a> Run<'a> {
             let last = self.model.output_layer().name();
             return Err(Error::invalid(format!("the model has no logits: it ends in {last}, not softmax or sigmoid")));
         }
-        match self.root().forward(x) {
+        match self.forward(x) {
             Ok(y) => Ok((y, self.new_state.into_inner())),
             Err(error) => Err(self.model.locate(&self.failed_in(), error)),
+        }
+    }
+
+    fn forward(&self, x: &Value) -> Result<Value> {
+        match self.mode.compute_dtype {
+            Some(dtype) => self.forward_in(dtype, x),
+            None => self.root().forward(x),
         }
     }
 
@@ -269,6 +284,9 @@ impl<'a> Pass<'a> {
 
     /// Runs the layer. A combinator calls this on its children's passes.
     pub fn forward(&self, x: &Value) -> Result<Value> {
+        if self.recomputes() {
+            return self.blame(self.forward_to_recompute(x));
+        }
         self.blame(self.model.layer.forward(x, self).and_then(Value::dequantized))
     }
 

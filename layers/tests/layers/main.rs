@@ -10,6 +10,7 @@ mod lora;
 mod model;
 mod names;
 mod neighbours;
+mod recompute;
 mod saved;
 mod sequences;
 mod spatial;
