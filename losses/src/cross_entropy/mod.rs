@@ -42,6 +42,7 @@ pub struct CrossEntropy {
     with_logits: bool,
     smoothing: f64,
     ignore_index: Option<i64>,
+    classes_last: bool,
 }
 
 impl Default for CrossEntropy {
@@ -53,7 +54,7 @@ impl Default for CrossEntropy {
 impl CrossEntropy {
     /// The options of [`cross_entropy`]: logits, no smoothing, and no id that is ignored.
     pub fn new() -> Self {
-        Self { with_logits: true, smoothing: 0.0, ignore_index: None }
+        Self { with_logits: true, smoothing: 0.0, ignore_index: None, classes_last: false }
     }
 
     /// With `false`, `pred` holds probabilities, which are not rescaled to sum to 1. One outside `[0, 1]` is an error.
@@ -72,21 +73,30 @@ impl CrossEntropy {
         Self { ignore_index: id.into(), ..self }
     }
 
+    /// With `true`, the classes are on the last axis of `pred` and not on axis 1, as in `[batch, time, classes]`.
+    pub fn classes_last(self, classes_last: bool) -> Self {
+        Self { classes_last, ..self }
+    }
+
     /// Computes the loss, with the shapes and the errors of [`cross_entropy`].
     pub fn apply(&self, pred: &Tensor, label: &Tensor, reduction: Reduction) -> Result<Tensor> {
         expect_fraction(OP, "label_smoothing", self.smoothing)?;
         pred.meta().expect_float(OP, "pred")?;
-        if pred.shape().get(1).is_none_or(|&classes| classes == 0) {
+        let (axis, layout) = match self.classes_last {
+            true => (pred.rank().max(2) - 1, "[rows, ..., classes]"),
+            false => (1, "[rows, classes, ...]"),
+        };
+        if pred.shape().get(axis).is_none_or(|&classes| classes == 0) {
             return Err(Error::argument(
                 OP,
                 "pred",
-                "shape [rows, classes, ...] with at least one class",
+                format_args!("shape {layout} with at least one class"),
                 pred.shape(),
             ));
         }
-        let label = self.classes_last(pred, label)?;
+        let label = self.label_of_rows(pred, label, axis)?;
         let pred = if self.with_logits { pred.clone() } else { probabilities(OP, "pred", pred)? };
-        let losses = apply_one(&RowEntropy(self.clone()), &[&pred.widen()?.move_axis(1, -1)?, &label])?;
+        let losses = apply_one(&RowEntropy(self.clone()), &[&pred.widen()?.move_axis(axis as isize, -1)?, &label])?;
         match (reduction, self.ignore_index) {
             (Reduction::Mean, Some(id)) => {
                 (losses.sum(..)? / label.ne(id)?.sum(..)?.cast(losses.dtype()))?.cast(pred.dtype())
@@ -100,9 +110,9 @@ impl CrossEntropy {
         [(1.0 - self.smoothing) as f32, (self.smoothing / classes as f64) as f32]
     }
 
-    /// The label as [`RowEntropy`] takes it.
-    fn classes_last(&self, pred: &Tensor, label: &Tensor) -> Result<Tensor> {
-        let positions = pred.meta().shape.splice(1, &[]);
+    /// The label as [`RowEntropy`] takes it. The classes are on `axis` of `pred`.
+    fn label_of_rows(&self, pred: &Tensor, label: &Tensor, axis: usize) -> Result<Tensor> {
+        let positions = pred.meta().shape.splice(axis, &[]);
         if label.dtype().is_integer() && label.shape() == &positions[..] {
             return label.cast(DType::I64);
         }
@@ -113,6 +123,6 @@ impl CrossEntropy {
         if self.ignore_index.is_some() {
             return Err(Error::argument(OP, "label", "integer class ids, since `ignore_index` is set", label.meta()));
         }
-        probabilities(OP, "label", &label_for(OP, pred, label)?)?.move_axis(1, -1)
+        probabilities(OP, "label", &label_for(OP, pred, label)?)?.move_axis(axis as isize, -1)
     }
 }

@@ -17,7 +17,7 @@ impl RowEntropy {
     }
 
     fn of_ids(&self, pred: &Tensor, ids: &Tensor) -> Result<Tensor> {
-        let CrossEntropy { with_logits, smoothing, ignore_index } = self.0;
+        let CrossEntropy { with_logits, smoothing, ignore_index, .. } = self.0;
         let ids = ids.unsqueeze(-1)?;
         // An ignored row is replaced before any logarithm, so that nothing in it reaches a derivative.
         let counted = ignore_index.map(|id| ids.ne(id)).transpose()?;

@@ -108,6 +108,8 @@ fn entropy(d: &mut Draw, of_ids: bool) {
     d.refused_if(shape[1] == 0);
     let options = CrossEntropy::new().with_logits(with_logits).label_smoothing(smoothing).ignore_index(ignored);
     let plain = d.note(&options) == &CrossEntropy::default();
+    let moved = |x: &Tensor| if x.dtype().is_float() { x.move_axis(1, -1) } else { Ok(x.clone()) };
+    let classes_last = d.flag();
     let naive = || {
         let classes = pred.shape[1];
         let log_sums = pred.reduce(&[1], |line| line.iter().map(|x| x.exp()).sum::<f64>().ln());
@@ -138,7 +140,11 @@ fn entropy(d: &mut Draw, of_ids: bool) {
     };
     d.check(
         [&pred, &label],
-        |[x, y]| if plain { cross_entropy(x, y, reduction) } else { options.apply(x, y, reduction) },
+        |[x, y]| match (classes_last, plain) {
+            (true, _) => options.clone().classes_last(true).apply(&moved(x)?, &moved(y)?, reduction),
+            (false, true) => cross_entropy(x, y, reduction),
+            (false, false) => options.apply(x, y, reduction),
+        },
         naive,
     );
 }
