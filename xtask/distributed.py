@@ -17,6 +17,16 @@ from safetensors.numpy import load_file
 
 MPIRUN = ["mpirun", "--oversubscribe", "--allow-run-as-root", "--timeout", "900"]
 
+RECIPE = """[optimizer]
+@optimizers = "Momentum.v1"
+learn_rate = {"@schedules": "cosine_decay.v1", "rate": 0.1, "warmup": 0.1}
+momentum = 0.9
+weight_decay = 0.01
+max_grad_norm = 0.5
+groups = {"biases": {"paths": ["b"], "weight_decay": 0}}
+
+"""
+
 
 def train(ranks, config, model, *settings):
     sets = [word for setting in settings for word in ("--set", setting)]
@@ -24,18 +34,22 @@ def train(ranks, config, model, *settings):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def with_sgd(name, learn_rate, folder):
-    """An example's config with plain SGD. Clipping would hide a gradient of the wrong size."""
+def sgd(learn_rate):
+    """Clipping would hide a gradient of the wrong size."""
+    return f'[optimizer]\n@optimizers = "SGD.v1"\nlearn_rate = {learn_rate}\ngrad_clip = 0.0\nuse_averages = false\n\n'
+
+
+def with_optimizer(name, optimizer, folder):
+    """An example's config with another `[optimizer]`."""
     text = (EXAMPLES / f"{name}.cfg").read_text()
-    sgd = f'[optimizer]\n@optimizers = "SGD.v1"\nlearn_rate = {learn_rate}\ngrad_clip = 0.0\nuse_averages = false\n\n'
     path = folder / f"{name}.cfg"
-    path.write_text(text[: text.index("[optimizer]")] + sgd + text[text.index("[loss]") :])
+    path.write_text(text[: text.index("[optimizer]")] + optimizer + text[text.index("[loss]") :])
     return path
 
 
-def twenty_steps(name, learn_rate, examples, folder, *settings):
+def twenty_steps(name, optimizer, examples, folder, *settings):
     """`examples` is a file with 305 of them: nineteen batches of 16, and a last one of 1."""
-    config = with_sgd(name, learn_rate, folder)
+    config = with_optimizer(name, optimizer, folder)
     settings += (f"data.train={examples}", "data.hold_out_every=null", "training.epochs=1", "training.batch_size=16")
 
     def parameters(ranks, *more):
@@ -61,12 +75,15 @@ def first_examples(source, separator, target):
 
 def checks(real, folder):
     digits = first_examples(EXAMPLES / "data/digits.csv.gz", "\n", folder / "digits.csv")
-    yield from twenty_steps("digits", 0.1, digits, folder, "model.*.first.dropout=0", "model.*.second.dropout=0")
+    no_dropout = ["model.*.first.dropout=0", "model.*.second.dropout=0"]
+    yield from twenty_steps("digits", sgd(0.1), digits, folder, *no_dropout)
+    saving_memory = ["training.micro_batch_size=3", 'training.recompute=["first"]']
+    yield from twenty_steps("digits", RECIPE, digits, folder, *no_dropout, *saving_memory)
 
     treebank, dev = real / "ewt/train.conllu.gz", real / "ewt/dev.conllu.gz"
     sentences = first_examples(treebank, "\n\n", folder / "sentences.conllu")
     # Where a maxout's pieces nearly tie, the last bit picks one, so even one process differs between instruction sets.
-    yield from twenty_steps("tagger", 0.0002, sentences, folder, "hyper.dropout=0", "hyper.pieces=1")
+    yield from twenty_steps("tagger", sgd(0.0002), sentences, folder, "hyper.dropout=0", "hyper.pieces=1")
 
     report = train(2, EXAMPLES / "tagger.cfg", folder / "tagger", f"data.train={treebank}", f"data.dev={dev}")
     score = accuracy(folder / "tagger", dev)

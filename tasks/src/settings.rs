@@ -32,6 +32,7 @@ fn training_defaults() -> Json {
     json!({
         "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null,
         "quantization_aware": false,
+        "micro_batch_size": null, "recompute": null, "compute_dtype": null,
     })
 }
 

@@ -44,6 +44,13 @@ pub(crate) fn hash_model(model: &Model) -> Result<u64> {
     named_tensors(model).filter_map(|(_, tensor)| tensor).try_fold(0, |hash, tensor| hash_tensor(tensor, hash))
 }
 
+/// The hash of what training leaves as it is, if there is any such thing.
+pub(crate) fn hash_frozen(model: &Model) -> Result<Option<u64>> {
+    let all = named_tensors(model).zip(model.frozen_mask());
+    let mut frozen = all.filter_map(|((_, tensor), is_frozen)| tensor.filter(|_| is_frozen));
+    frozen.try_fold(None, |hash, tensor| hash_tensor(tensor, hash.unwrap_or(0)).map(Some))
+}
+
 fn hash_sizes(sizes: &[usize], hash: u64) -> u64 {
     sizes.iter().fold(hash, |hash, &size| hash64a(&(size as u64).to_le_bytes(), hash))
 }

@@ -31,6 +31,7 @@ mod checkpoint;
 mod dataset;
 mod evaluate;
 mod fingerprint;
+mod gradients;
 mod loss;
 mod optimizer;
 mod parallel;

@@ -41,6 +41,15 @@ pub(super) fn register(registry: &mut Registry) {
         ) -> Loss {
             Ok(rows(normalize, names).with_missing_value(missing_value).with_neg_prefix(neg_prefix).into())
         }
+        /// As v3, also for a model that gives `logits`. The mean leaves out the rows whose id is `ignore_index`.
+        "CategoricalCrossentropy.v4"(
+            normalize: bool = true, names: Names = null, logits: bool = false, ignore_index: Option<i64> = null,
+            neg_prefix: Option<String> = null, label_smoothing: f64 = 0.0,
+        ) -> Loss {
+            let settings = rows(normalize, names).with_logits(logits).with_neg_prefix(neg_prefix);
+            let settings = ignore_index.into_iter().fold(settings, CategoricalCrossentropy::with_ignore_index);
+            Ok(settings.with_label_smoothing(label_smoothing).into())
+        }
         /// Cross-entropy summed over each sequence. `normalize` takes the mean over sequences.
         "SequenceCategoricalCrossentropy.v1"(normalize: bool = true, names: Names = null) -> Loss {
             Ok(sequences(normalize, names).into())

@@ -58,6 +58,15 @@ pub(super) fn expect_quantities(examples: &[Example], source: &sinew_data::Origi
     )))
 }
 
+pub(super) fn compute_dtype(settings: &Settings) -> Result<DType> {
+    const KEY: &str = "training.compute_dtype";
+    match settings.get::<Option<String>>(KEY)?.as_deref() {
+        None | Some("f32") => Ok(DType::F32),
+        Some("bf16") => Ok(DType::BF16),
+        Some(other) => Err(settings.error(KEY, format!("expected \"bf16\" or \"f32\", got {other:?}"))),
+    }
+}
+
 pub(super) fn loss(settings: &Settings, has_classes: bool) -> Result<Loss> {
     if let Some(key) = ["loss.missing_value", "loss.neg_prefix"].into_iter().find(|key| settings.has(key)) {
         return Err(settings.error(key, "a task takes every label as a class; this setting needs `Trainer`"));

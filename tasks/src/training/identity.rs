@@ -12,8 +12,9 @@ use crate::{Destination, Settings};
 /// Values by their paths in the config, as JSON.
 pub(super) type Values = BTreeMap<String, String>;
 
-/// A resumed run may end elsewhere.
-const ENDS: [&str; 2] = ["training.epochs", "training.patience"];
+/// A resumed run may end elsewhere, and may need to save memory.
+const MAY_CHANGE: [&str; 4] =
+    ["training.epochs", "training.patience", "training.micro_batch_size", "training.recompute"];
 /// What the first release could not set. Each is null by default, which a checkpoint takes for absent.
 const LATER_SETTINGS: [&str; 4] = ["training.score", "training.class_weights", "data.flip", "data.crop"];
 
@@ -36,7 +37,7 @@ pub(super) fn run_id(values: &Values) -> u64 {
 
 /// What a checkpoint keeps, and a resumed run must share.
 pub(super) fn for_checkpoint(mut values: Values, first_release: Option<Values>) -> Values {
-    values.retain(|key, _| !ENDS.contains(&key.as_str()));
+    values.retain(|key, _| !MAY_CHANGE.contains(&key.as_str()));
     let Some(mut recorded) = first_release else {
         values.iter_mut().filter(|(key, value)| names_a_source(key, value)).for_each(|(_, value)| {
             *value = format!("a value with the hash {:016x}", hash64a(value.as_bytes(), 0));

@@ -81,19 +81,19 @@ impl Training {
         let (task, mut corpus) = read(&mut settings, &model)?;
         let loss = choose::loss(&settings, !corpus.classes.is_empty())?;
         initialize::initialize(&mut model, &*task, &mut corpus, &settings)?;
-        // A checkpoint describes the layers, and one of the first release has their sources to compare.
-        #[cfg(feature = "images")]
-        if first_release.is_none() {
-            sinew_timm::forget_sources(&mut settings.config().clone(), &mut model)?;
-        }
         if settings.get("training.quantization_aware")? {
             model = quantization_aware(&model)?;
+        }
+        for pattern in settings.get::<Option<Vec<String>>>("training.recompute")?.unwrap_or_default() {
+            model.recompute_layers(&pattern).map_err(|error| settings.error("training.recompute", error))?;
         }
         let Scoring { criterion, figures } = Scoring::new(&settings, &*task, &corpus, &model, &loss)?;
         let mut trainer = Trainer::new(loss, optimizer)
             .with_criterion(criterion)
             .with_epochs(epochs)
             .with_batch_size(batch_size)
+            .with_micro_batch_size(settings.at_least("training.micro_batch_size", 1)?)
+            .with_compute_dtype(choose::compute_dtype(&settings)?)
             .with_dev_batch_size(task.batch_size())
             .with_patience(settings.at_least("training.patience", 1)?)
             .with_seed(settings.get("training.seed")?)

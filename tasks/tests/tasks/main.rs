@@ -3,6 +3,7 @@
 #[cfg(feature = "transformers")]
 mod fine_tuning;
 mod first_release;
+mod optimizing;
 mod own_task;
 mod pipelines;
 mod scores;

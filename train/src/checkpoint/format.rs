@@ -17,8 +17,9 @@ use crate::trainer::{Identity, LossScale, Position, Progress};
 use crate::{Epoch, Evaluation};
 
 const METADATA_KEY: &str = "sinew-checkpoint";
-/// Version 1 lacks master weights, scaled mean squares, the identity's samples and the position's count.
-const FORMAT_VERSION: u32 = 2;
+/// Version 1 lacks master weights, scaled mean squares, the identity's samples and the position's count. Versions 1 and 2
+/// hold the frozen weights, and no momentum.
+const FORMAT_VERSION: u32 = 3;
 /// No run is this long, and counting on from here cannot overflow.
 const MAX_STEPS: u64 = 1 << 53;
 
@@ -29,6 +30,9 @@ pub(crate) struct Header {
     format_version: u32,
     pub(crate) identity: Identity,
     is_finished: bool,
+    /// Whether the frozen weights are left out, to be taken from the model that resumes.
+    #[serde(default)]
+    omits_frozen: bool,
     history: Vec<Scores>,
     /// The number of the best epoch.
     best: Option<usize>,
@@ -55,6 +59,7 @@ impl Header {
         identity: &Identity,
         is_finished: bool,
         model: &Model,
+        with_frozen: bool,
         memory: &Memory,
         progress: &Progress,
     ) -> Result<Vec<u8>> {
@@ -62,8 +67,10 @@ impl Header {
         let mut put = |part: &str, name: &str, tensor: Option<&Tensor>| {
             tensors.extend(tensor.map(|tensor| (format!("{part}/{name}"), tensor.clone())));
         };
+        let frozen = model.frozen_mask();
+        let is_kept = |id: usize| with_frozen || !frozen[id];
         for (id, (name, value)) in named_tensors(model).enumerate() {
-            put("model", &name, value);
+            put("model", &name, value.filter(|_| is_kept(id)));
             if let Some(state) = memory.states.get(&id) {
                 put("mean", &name, state.moments.as_ref().map(|[mean, _]| mean));
                 put("mean_square", &name, state.moments.as_ref().map(|[_, mean_square]| mean_square));
@@ -73,8 +80,8 @@ impl Header {
                 updates.insert(name, state.updates);
             }
         }
-        for (name, value) in progress.best.iter().flat_map(|(_, best)| named_tensors(best)) {
-            put("best", &name, value);
+        for (id, (name, value)) in progress.best.iter().flat_map(|(_, best)| named_tensors(best)).enumerate() {
+            put("best", &name, value.filter(|_| is_kept(id)));
         }
         let scores = |epoch: &Epoch| Scores {
             loss: epoch.loss,
@@ -86,6 +93,7 @@ impl Header {
             format_version: FORMAT_VERSION,
             identity: identity.clone(),
             is_finished,
+            omits_frozen: !with_frozen,
             history: progress.history.iter().map(scores).collect(),
             best: progress.best.as_ref().map(|(epoch, _)| epoch.number),
             position: progress.position,
@@ -111,7 +119,10 @@ impl Header {
             let message = format!("the format version is {version}, but this sinew reads 1 to {FORMAT_VERSION}");
             return Err(Error::invalid(message));
         }
-        let header: Self = serde_json::from_str(&text).map_err(damaged)?;
+        let mut header: Self = serde_json::from_str(&text).map_err(damaged)?;
+        if version < 3 {
+            header.identity.forget_sources();
+        }
         let has_best = header.best.map_or(header.history.is_empty(), |best| (1..=header.history.len()).contains(&best));
         let are_counts = header.updates.values().chain([&header.steps]).all(|&count| count < MAX_STEPS);
         if !has_best || !are_counts || header.position.batches as u64 > header.steps {
@@ -154,11 +165,23 @@ impl Header {
             Epoch { number, loss: scores.loss, dev, duration: Duration::ZERO }
         };
         let history: Vec<_> = (1..).zip(&self.history).map(epoch).collect();
-        let best =
-            self.best.map(|number| filled(like, &tensors, "best").map(|model| (history[number - 1].clone(), model)));
+        let best = self
+            .best
+            .map(|number| self.filled(like, &tensors, "best").map(|model| (history[number - 1].clone(), model)));
         let progress =
             Progress { best: best.transpose()?, history, position: self.position, loss_scale: self.loss_scale };
-        Ok((filled(like, &tensors, "model")?, memory, progress))
+        Ok((self.filled(like, &tensors, "model")?, memory, progress))
+    }
+
+    fn filled(&self, like: &Model, tensors: &Tensors, part: &str) -> Result<Model> {
+        let mut model = like.clone();
+        let slots =
+            like.walk().flat_map(|(path, layer)| layer.param_names().map(move |name| (path.clone(), layer, name)));
+        for ((path, layer, name), is_frozen) in slots.zip(like.frozen_mask()) {
+            let Some(old) = layer.param(name).ok().filter(|_| !(is_frozen && self.omits_frozen)) else { continue };
+            model.at_mut(&path)?.set_param(name, fitting(tensors, part, &full_name(&path, name), old.meta())?)?;
+        }
+        Ok(model)
     }
 }
 
@@ -172,16 +195,6 @@ pub(crate) fn named_tensors(model: &Model) -> impl Iterator<Item = (String, Opti
 
 fn full_name(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
-}
-
-fn filled(like: &Model, tensors: &Tensors, part: &str) -> Result<Model> {
-    let mut model = like.clone();
-    for (path, layer) in like.walk() {
-        for (name, old) in layer.param_names().filter_map(|name| Some((name, layer.param(name).ok()?))) {
-            model.at_mut(&path)?.set_param(name, fitting(tensors, part, &full_name(&path, name), old.meta())?)?;
-        }
-    }
-    Ok(model)
 }
 
 /// The tensor on the device of `like`, whose shape and dtype it must have.

@@ -6,7 +6,6 @@ use sinew_layers::{FinalActivation, Value};
 use sinew_losses::{CrossEntropy, Reduction};
 use sinew_ops_core::{Error, Result, Tensor};
 
-use super::count::rows;
 use super::targets::{Batch, Label, Targets};
 use super::{Loss, mean_if};
 use crate::trainer::abridged;
@@ -18,10 +17,17 @@ const LEFT_OUT: i64 = -1;
 ///
 /// The guesses are `[rows, classes]` probabilities. The truths are a vector of class ids, a list of class
 /// [names](Self::with_names), or a distribution for each row.
+///
+/// The guesses may also be `[batch, time, classes]`, with ids of `[batch, time]` or distributions. Each step is a row.
 #[derive(Clone, Debug)]
 pub struct CategoricalCrossentropy {
     pub(super) over_sequences: bool,
+    /// Whether an array of three axes has its classes last.
+    pub(super) takes_steps: bool,
+    takes_logits: bool,
     normalize: bool,
+    /// Whether the mean leaves out the rows whose label is missing.
+    pub(super) ignores_missing: bool,
     pub(super) names: Option<Vec<String>>,
     pub(super) missing_value: Option<MissingValue>,
     pub(super) neg_prefix: Option<String>,
@@ -43,7 +49,10 @@ impl CategoricalCrossentropy {
     pub fn new() -> Self {
         Self {
             over_sequences: false,
+            takes_steps: true,
+            takes_logits: false,
             normalize: true,
+            ignores_missing: false,
             names: None,
             missing_value: None,
             neg_prefix: None,
@@ -71,7 +80,20 @@ impl CategoricalCrossentropy {
     /// The label of rows to leave out. They still count in the mean.
     #[must_use]
     pub fn with_missing_value(self, missing_value: impl Into<Option<MissingValue>>) -> Self {
-        Self { missing_value: missing_value.into(), ..self }
+        Self { missing_value: missing_value.into(), ignores_missing: false, ..self }
+    }
+
+    /// The id of rows to leave out, such as padding. As in PyTorch, a mean over rows doesn't count them. It replaces
+    /// any [missing value](Self::with_missing_value).
+    #[must_use]
+    pub fn with_ignore_index(self, id: i64) -> Self {
+        Self { missing_value: Some(MissingValue::Id(id)), ignores_missing: true, ..self }
+    }
+
+    /// Whether the guesses are logits, as those of a model that doesn't end in a softmax are.
+    #[must_use]
+    pub fn with_logits(self, takes_logits: bool) -> Self {
+        Self { takes_logits, ..self }
     }
 
     /// A name that starts with this means "anything but that class", and costs `-ln(1 - guess)`.
@@ -97,7 +119,8 @@ impl CategoricalCrossentropy {
         });
         let settings = [
             ("names", self.names.as_ref().map(|names| abridged(names.join(" ")))),
-            ("missing_value", missing),
+            (if self.ignores_missing { "ignore_index" } else { "missing_value" }, missing),
+            ("logits", self.takes_logits.then(|| true.to_string())),
             ("neg_prefix", self.neg_prefix.clone()),
             ("label_smoothing", (self.label_smoothing != 0.0).then(|| self.label_smoothing.to_string())),
         ];
@@ -105,15 +128,18 @@ impl CategoricalCrossentropy {
         format!("{}({})", self.name(), given.collect::<Vec<_>>().join(", "))
     }
 
-    fn of_probabilities(&self, guesses: &Value, truths: &Value) -> Result<Tensor> {
+    fn of_guesses(&self, guesses: &Value, truths: &Value) -> Result<Tensor> {
+        if self.takes_logits {
+            return self.of_logits(guesses, truths);
+        }
         let batch = self.batch(guesses, truths)?;
         self.expect_probabilities("guesses", &batch.guesses)?;
-        mean_if(self.normalize, self.total(&batch, false)?, batch.examples)
+        mean_if(self.normalize, self.total(&batch, false)?, self.count(&batch)?)
     }
 
     fn of_logits(&self, logits: &Value, truths: &Value) -> Result<Tensor> {
         let batch = self.batch(logits, truths)?;
-        mean_if(self.normalize, self.total(&batch, true)?, batch.examples)
+        mean_if(self.normalize, self.total(&batch, true)?, self.count(&batch)?)
     }
 
     /// The sum of the rows' losses.
@@ -195,11 +221,11 @@ impl Default for CategoricalCrossentropy {
 impl From<CategoricalCrossentropy> for Loss {
     fn from(settings: CategoricalCrossentropy) -> Self {
         let settings = Arc::new(settings);
-        let (plain, fused) = (settings.clone(), settings.clone());
-        let mut loss = Self::from_fn(move |guesses, truths| plain.of_probabilities(guesses, truths))
+        let [plain, fused, counted] = [(); 3].map(|()| settings.clone());
+        let mut loss = Self::from_fn(move |guesses, truths| plain.of_guesses(guesses, truths))
             .with_logits(FinalActivation::Softmax, move |logits, truths| fused.of_logits(logits, truths))
             .with_sum(!settings.normalize)
-            .with_count(rows)
+            .with_count(move |guesses, truths| counted.count(&counted.batch(guesses, truths)?))
             .named(settings.describe());
         if settings.over_sequences {
             loss = loss.with_count(|guesses, _| match guesses {

@@ -3,6 +3,7 @@
 mod count;
 mod crossentropy;
 mod distance;
+mod scaled;
 mod targets;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use self::count::Over;
 pub(crate) use self::count::Tally;
 pub use self::crossentropy::{CategoricalCrossentropy, MissingValue};
 pub use self::distance::{CosineDistance, L2Distance};
+use crate::gradients::trains_in_f16;
 
 type Function = dyn Fn(&Value, &Value) -> Result<Tensor> + Send + Sync;
 type Count = dyn Fn(&Value, &Value) -> Result<usize> + Send + Sync;
@@ -44,6 +46,8 @@ pub struct Loss {
     seems_over: Over,
     /// What its gradient is multiplied by, so that small ones survive in `f16`.
     pub(crate) gradient_scale: f64,
+    /// What the model's products are computed in, in training.
+    pub(crate) compute_dtype: DType,
     /// Whether the function itself brings the truths to the device of the guesses.
     moves_truths: bool,
     /// Which loss this is, with its settings, if it is built in.
@@ -62,6 +66,7 @@ impl Loss {
             count: None,
             seems_over: Over::Elements,
             gradient_scale: 1.0,
+            compute_dtype: DType::F32,
             moves_truths: false,
             name: None,
         }
@@ -98,7 +103,10 @@ impl Loss {
     /// Says that the truths are class ids and the guesses score each class, so that evaluation measures accuracy.
     #[must_use]
     pub fn categorical(self) -> Self {
-        Self { classes: self.classes.or_else(|| Some(Arc::default())), ..self }
+        // Nothing says which of three axes the function takes for the classes.
+        let mut of_rows = CategoricalCrossentropy::new();
+        of_rows.takes_steps = false;
+        Self { classes: self.classes.or_else(|| Some(Arc::new(of_rows))), ..self }
     }
 
     /// Whether the truths are classes rather than quantities.
@@ -129,6 +137,8 @@ impl Loss {
 
     /// Runs `model` on `x` in training mode, adds to the gradients of its parameters, and returns the loss. A final
     /// activation is left out where the loss can take logits. Dropout draws from `key`.
+    ///
+    /// For a model in `f16` the loss is scaled, so that small gradients survive, and they are left in `f32`.
     pub fn backward(
         &self,
         model: &mut Model,
@@ -136,6 +146,9 @@ impl Loss {
         truths: impl Into<Value>,
         key: Key,
     ) -> Result<Tensor> {
+        if trains_in_f16(model) {
+            return self.backward_scaled(model, &x.into(), &truths.into(), key);
+        }
         self.backward_then(model, x.into(), &truths.into(), key, |value, _| Ok(value))
     }
 
@@ -158,7 +171,7 @@ impl Loss {
     }
 
     pub(crate) fn for_training(&self, model: &Model, key: Key) -> (Self, Mode) {
-        self.for_model(model, Mode::train(key).without_input_gradient())
+        self.for_model(model, Mode::train(key).without_input_gradient().with_compute_dtype(self.compute_dtype))
     }
 
     /// The form of the loss that suits `model`, and the mode that gives its guesses.

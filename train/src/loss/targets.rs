@@ -34,6 +34,9 @@ pub(super) enum Label {
 impl CategoricalCrossentropy {
     pub(super) fn batch(&self, guesses: &Value, truths: &Value) -> Result<Batch> {
         let (guesses, lengths, truths) = match guesses {
+            Value::Array(steps) if steps.rank() == 3 && self.takes_steps && !self.over_sequences => {
+                (steps.flatten(0, 1)?, None, vec![self.truths_of_steps(steps, truths)?.into()])
+            }
             Value::Array(rows) if !self.over_sequences => (rows.clone(), None, vec![truths.clone()]),
             _ if !self.over_sequences => {
                 return Err(self.refuse(
@@ -60,6 +63,37 @@ impl CategoricalCrossentropy {
         let rows = guesses.shape().first().copied().unwrap_or(0);
         let examples = lengths.as_ref().map_or(rows, Vec::len);
         self.of_rows(guesses, truths, lengths.unwrap_or_else(|| vec![rows]), examples)
+    }
+
+    /// The truths of `[batch, time, classes]`, with a row for each step.
+    fn truths_of_steps(&self, steps: &Tensor, truths: &Value) -> Result<Tensor> {
+        let (shape, ids) = (steps.shape(), &steps.shape()[..2]);
+        match truths {
+            Value::Array(x) if x.shape() == if x.dtype().is_float() { shape } else { ids } => x.flatten(0, 1),
+            _ => {
+                let expected =
+                    format!("ids of shape {ids:?} or distributions, for [batch, time, classes] of {shape:?}");
+                Err(self.refuse("truths", &expected, truths))
+            }
+        }
+    }
+
+    /// What the mean divides by.
+    pub(super) fn count(&self, batch: &Batch) -> Result<usize> {
+        if self.over_sequences || !self.ignores_missing {
+            return Ok(batch.examples);
+        }
+        Ok(self.hard_labels(batch)?.iter().filter(|label| !matches!(label, Label::Missing)).count())
+    }
+
+    /// Each row's label. That of a distribution is its likeliest class.
+    fn hard_labels(&self, batch: &Batch) -> Result<Vec<Label>> {
+        let weights = match self.targets(batch)? {
+            Targets::Labels(labels) => return Ok(labels),
+            Targets::Distributions(weights) => weights,
+        };
+        let rows = best(&weights)?.into_iter().zip(weights.ne(0.0)?.any(1)?.to_vec::<bool>()?);
+        Ok(rows.map(|(class, known)| if known { Label::Is(class as usize) } else { Label::Missing }).collect())
     }
 
     fn of_rows(&self, guesses: Tensor, truths: Vec<Value>, lengths: Vec<usize>, examples: usize) -> Result<Batch> {
@@ -99,14 +133,7 @@ impl CategoricalCrossentropy {
     /// How many rows have their best guess on their label, and how many have a label.
     pub(crate) fn count_correct(&self, guesses: &Value, truths: &Value) -> Result<(usize, usize)> {
         let batch = self.batch(guesses, truths)?;
-        let best = |x: &Tensor| x.argmax(1)?.to_vec::<i64>();
-        let labels = match self.targets(&batch)? {
-            Targets::Labels(labels) => labels,
-            Targets::Distributions(weights) => {
-                let rows = best(&weights)?.into_iter().zip(weights.ne(0.0)?.any(1)?.to_vec::<bool>()?);
-                rows.map(|(class, known)| if known { Label::Is(class as usize) } else { Label::Missing }).collect()
-            }
-        };
+        let labels = self.hard_labels(&batch)?;
         let verdicts = best(&batch.guesses)?.into_iter().zip(labels).filter_map(|(guess, label)| match label {
             Label::Is(class) => Some(guess as usize == class),
             Label::IsNot(_) | Label::Missing => None,
@@ -214,4 +241,8 @@ impl CategoricalCrossentropy {
     fn refuse(&self, argument: &str, expected: &str, got: &Value) -> Error {
         Error::argument(self.name(), argument, expected, format_args!("{got}"))
     }
+}
+
+fn best(scores: &Tensor) -> Result<Vec<i64>> {
+    scores.argmax(1)?.to_vec()
 }

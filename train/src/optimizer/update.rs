@@ -91,6 +91,10 @@ impl UpdateRule for Optimizer {
         settings.apply(state, weights, gradient, clip)
     }
 
+    fn takes_f32_gradients(&self) -> bool {
+        true
+    }
+
     fn attach(&mut self, model: &mut Model) -> Result<()> {
         let lineage = model.lineage();
         self.expect_model(lineage)?;

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod collective;
+mod micro_batches;
 #[cfg(feature = "mpi")]
 mod mpi;
 #[cfg(feature = "cuda")]

@@ -4,10 +4,11 @@ use sinew_layers::Model;
 use sinew_ops_core::{Key, Result, Tensor};
 
 use super::buckets::weighted_sums;
+use super::micro_batches::{accumulate, split};
 use super::ranks::sum_numbers;
 use super::{Collective, Ranks};
 use crate::batching::needs_two;
-use crate::loss::{Tally, as_number};
+use crate::loss::Tally;
 use crate::{Dataset, Loss};
 
 /// What one rank found in its share.
@@ -27,20 +28,23 @@ impl Ranks {
         model: &mut Model,
         data: &dyn Dataset,
         batch: &[usize],
+        micro_batch_size: usize,
         key: Key,
     ) -> Result<Tally> {
         if self.size() == 1 {
-            return backward_alone(loss, model, data, batch, key);
+            let parts = split(batch, micro_batch_size, model, key)?;
+            if loss.is_additive() || parts.len() == 1 {
+                return accumulate(loss, model, data, &parts);
+            }
+            return self.backward_whole_batch(loss, model, data, &parts, batch.len());
         }
         let indices = self.share_of(batch, model);
         let old_state = model.state();
-        let key = key.fold_in(self.rank() as u64)?;
-        let tally = if !loss.is_additive() {
-            self.backward_whole_batch(loss, model, data, indices, batch.len(), key)?
-        } else if indices.is_empty() {
-            Tally::default()
+        let parts = split(indices, micro_batch_size, model, key.fold_in(self.rank() as u64)?)?;
+        let tally = if loss.is_additive() {
+            accumulate(loss, model, data, &parts)?
         } else {
-            backward_alone(loss, model, data, indices, key)?
+            self.backward_whole_batch(loss, model, data, &parts, batch.len())?
         };
         let share = Share { examples: indices.len(), tally, is_mean: loss.is_additive() && !loss.is_sum };
         Ok(self.exchange(|collective| combine(collective, model, &old_state, &share))?.unwrap_or(tally))
@@ -53,19 +57,6 @@ impl Ranks {
         let start = |rank: usize| (batch.len() * rank.min(busy)).div_ceil(busy);
         &batch[start(self.rank())..start(self.rank() + 1)]
     }
-}
-
-fn backward_alone(loss: &Loss, model: &mut Model, data: &dyn Dataset, batch: &[usize], key: Key) -> Result<Tally> {
-    let (x, truths) = data.batch(batch, model.device())?;
-    let (value, count) = loss.backward_then(model, x, &truths, key, |value, guesses| {
-        Ok((value, loss.count(guesses, &truths, batch.len())?))
-    })?;
-    let value = as_number(&value)?;
-    // The mean of nothing may be NaN, and so may its gradients.
-    if count == 0 && !value.is_finite() {
-        model.clear_grads();
-    }
-    Ok(loss.tally(value, count))
 }
 
 fn combine(collective: &dyn Collective, model: &mut Model, old_state: &[Tensor], share: &Share) -> Result<Tally> {
@@ -82,10 +73,9 @@ fn combine(collective: &dyn Collective, model: &mut Model, old_state: &[Tensor],
 
     let mut gradients = Vec::new();
     for ((_, weights, gradient), _) in model.parameters_mut().zip(gradient_counts).filter(|(_, ranks)| **ranks > 0.0) {
-        gradients.push(match gradient {
-            Some(gradient) => gradient,
-            none => none.insert(weights.zeros_like()?),
-        });
+        // Some ranks may hold it in `f32`, and a sum in half precision would round away its small terms.
+        let own = gradient.take().map_or_else(|| weights.zeros_like(), Ok)?;
+        gradients.push(gradient.insert(own.widen()?));
     }
     weighted_sums(collective, gradients, weight)?;
 

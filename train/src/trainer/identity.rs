@@ -4,17 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sinew_layers::{Attr, Model};
-use sinew_ops_core::Result;
 use sinew_ops_core::sequence::murmur::hash64a;
+use sinew_ops_core::{DType, Result};
 
 use super::Trainer;
 use super::samples::Samples;
 use crate::Dataset;
+use crate::fingerprint::hash_frozen;
 
 /// The most differences that a message lists.
 const LISTED: usize = 3;
 /// A longer list or text is kept as its hash.
 const LONGEST_VALUE: usize = 60;
+/// The attribute that says where a layer's first weights came from. It may be a local path or a private name, and the
+/// weights speak for themselves, so its value is left out.
+const SOURCE: &str = "timm_source";
 
 /// Facts by name, in words fit for a message. Checkpoints hold them, so their wording is part of that format.
 #[derive(Clone, Deserialize, Serialize)]
@@ -24,6 +28,9 @@ pub(crate) struct Identity {
     facts: Facts,
     #[serde(default)]
     samples: Samples,
+    /// The hash of the frozen weights, which a checkpoint holds in their place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) frozen: Option<u64>,
 }
 
 type Facts = BTreeMap<String, String>;
@@ -54,6 +61,9 @@ impl Identity {
         if let Some(steps) = trainer.optimizer.run_length {
             facts.push(("the length of the run, which a schedule spans,".to_owned(), format!("{steps} steps")));
         }
+        if trainer.loss.compute_dtype != DType::F32 {
+            facts.push(("the compute dtype".to_owned(), trainer.loss.compute_dtype.to_string()));
+        }
         facts.extend(trainer.criterion.describe().map(|words| ("the best epoch".to_owned(), words)));
         for (path, layer) in model.walk() {
             let name = if path.is_empty() { "the model".to_owned() } else { format!("layer {path}") };
@@ -62,15 +72,26 @@ impl Identity {
         for (alias, owner) in model.tied_paths() {
             facts.push((format!("the parameter {alias}"), format!("tied to {owner}")));
         }
-        Ok(Self { settings: trainer.settings.clone(), facts: facts.into_iter().collect(), samples })
+        let frozen = hash_frozen(model)?;
+        Ok(Self { settings: trainer.settings.clone(), facts: facts.into_iter().collect(), samples, frozen })
     }
 
-    /// With when the run stops. That may change when it is resumed, but not from rank to rank.
+    /// Removes the [sources](SOURCE) that a checkpoint before version 3 recorded. Each ends its layer's description.
+    pub(crate) fn forget_sources(&mut self) {
+        for fact in self.facts.values_mut() {
+            if let Some((before, _)) = fact.split_once(&format!("{SOURCE} = ")) {
+                *fact = format!("{before}{SOURCE} = )");
+            }
+        }
+    }
+
+    /// With when the run stops. That may change when it is resumed, but not from rank to rank. The frozen weights
+    /// may, since all ranks take those of the first.
     pub(super) fn with_end(&self, trainer: &Trainer) -> Self {
         let mut facts = self.facts.clone();
         facts.insert("the number of epochs".to_owned(), trainer.epochs.to_string());
         facts.insert("the patience".to_owned(), trainer.patience.map_or("none".to_owned(), |count| count.to_string()));
-        Self { facts, ..self.clone() }
+        Self { facts, frozen: None, ..self.clone() }
     }
 
     /// How this differs from `other`, which is found `there`. The caller's own names explain it best, if they do.
@@ -78,6 +99,10 @@ impl Identity {
         differences(&self.settings, &other.settings, "`", there)
             .or_else(|| differences(&self.facts, &other.facts, "", there))
             .or_else(|| self.samples.difference(&other.samples, there))
+            .or_else(|| {
+                let (own, other) = self.frozen.zip(other.frozen).filter(|(own, other)| own != other)?;
+                Some(format!("the fingerprint of the frozen weights is {own:016x} here, but {other:016x} {there}"))
+            })
     }
 }
 
@@ -97,7 +122,10 @@ fn differences(own: &Facts, other: &Facts, quote: &str, there: &str) -> Option<S
 
 fn describe_layer(layer: &Model) -> String {
     let tensors = layer.param_names().filter_map(|name| Some(format!("{name} {}", layer.param(name).ok()?.meta())));
-    let attrs = layer.attrs().map(|(name, attr)| format!("{name} = {}", abridged(describe_attr(attr))));
+    let attrs = layer.attrs().map(|(name, attr)| match name {
+        SOURCE => format!("{name} = "),
+        _ => format!("{name} = {}", abridged(describe_attr(attr))),
+    });
     let mut parts: BTreeSet<_> = tensors.chain(attrs).chain(layer.is_frozen().then(|| "frozen".to_owned())).collect();
     for name in layer.param_names() {
         if layer.is_param_frozen(name).is_ok_and(|frozen| frozen != layer.is_frozen()) {

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use sinew_layers::Model;
-use sinew_ops_core::{DType, Result};
+use sinew_ops_core::Result;
 
 use crate::Loss;
+use crate::gradients::{has_finite_gradients, scale_gradients, trains_in_f16};
 use crate::loss::Tally;
 
 /// The scale doubles after so many steps without an overflow.
@@ -25,8 +26,7 @@ pub(crate) struct LossScale {
 impl LossScale {
     /// The first scale, if `model` trains a parameter in `f16`.
     pub(super) fn for_model(model: &mut Model) -> Option<Self> {
-        let is_needed = model.parameters_mut().any(|(_, weights, _)| weights.dtype() == DType::F16);
-        is_needed.then_some(Self { exponent: FIRST_EXPONENT, steps_without_overflow: 0 })
+        trains_in_f16(model).then_some(Self { exponent: FIRST_EXPONENT, steps_without_overflow: 0 })
     }
 
     /// Whether training could have led here.
@@ -58,7 +58,7 @@ impl LossScale {
             let is_hopeless = !tally.total.is_finite() || self.exponent == MIN_EXPONENT;
             if is_hopeless || has_finite_gradients(model)? {
                 self.steps_without_overflow += 1;
-                unscale(model, self.factor())?;
+                scale_gradients(model, 1.0 / self.factor())?;
                 return Ok(tally);
             }
             model.clear_grads();
@@ -66,20 +66,4 @@ impl LossScale {
             *self = Self { exponent: self.exponent - 1, steps_without_overflow: 0 };
         }
     }
-}
-
-fn unscale(model: &mut Model, scale: f64) -> Result<()> {
-    for gradient in model.parameters_mut().filter_map(|(_, _, gradient)| gradient.as_mut()) {
-        *gradient = gradient.widen()?.div(scale)?;
-    }
-    Ok(())
-}
-
-fn has_finite_gradients(model: &mut Model) -> Result<bool> {
-    for gradient in model.parameters_mut().filter_map(|(_, _, gradient)| gradient.as_ref()) {
-        if !gradient.is_finite()?.all(..)?.item::<bool>()? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

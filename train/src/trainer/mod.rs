@@ -11,15 +11,15 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use sinew_layers::{Model, UpdateRule};
-use sinew_ops_core::{Error, Result};
+use sinew_ops_core::{DType, Error, Result};
 
 pub(crate) use self::identity::{Identity, abridged};
 pub(crate) use self::loss_scale::LossScale;
 pub use self::progress::{Epoch, Event};
 pub(crate) use self::progress::{Position, Progress};
-use self::run::Run;
+use self::run::{Run, Saving};
 use crate::batching::count_steps;
-use crate::fingerprint::hash_model;
+use crate::fingerprint::{hash_frozen, hash_model};
 use crate::optimizer::Memory;
 use crate::{Checkpoint, Criterion, Dataset, Loss, Optimizer, Ranks, Schedule};
 
@@ -33,6 +33,7 @@ pub struct Trainer {
     optimizer: Optimizer,
     epochs: usize,
     batch_size: Schedule,
+    micro_batch_size: Option<usize>,
     dev_batch_size: usize,
     patience: Option<usize>,
     criterion: Criterion,
@@ -53,6 +54,7 @@ impl Trainer {
             optimizer,
             epochs: 10,
             batch_size: 32.0.into(),
+            micro_batch_size: None,
             dev_batch_size: 256,
             patience: None,
             criterion: Criterion::default(),
@@ -75,6 +77,22 @@ impl Trainer {
     #[must_use]
     pub fn with_batch_size(self, batch_size: impl Into<Schedule>) -> Self {
         Self { batch_size: batch_size.into(), ..self }
+    }
+
+    /// Accumulates a step's gradients over parts of its batch that have at most this many examples, to save memory.
+    ///
+    /// The step is that of the whole batch, but for the dropout masks and for what a batch norm measures.
+    #[must_use]
+    pub fn with_micro_batch_size(self, micro_batch_size: impl Into<Option<usize>>) -> Self {
+        Self { micro_batch_size: micro_batch_size.into(), ..self }
+    }
+
+    /// With `BF16`, trains an `f32` model in [mixed precision](sinew_layers::Mode::with_compute_dtype). It is still
+    /// scored and kept in `f32`.
+    #[must_use]
+    pub fn with_compute_dtype(mut self, dtype: DType) -> Self {
+        self.loss.compute_dtype = dtype;
+        self
     }
 
     /// The examples in a batch of held-out data: 256 by default.
@@ -177,6 +195,9 @@ impl Trainer {
         if self.patience == Some(0) || (self.patience.is_some() && dev.is_none()) {
             return Err(Error::invalid("patience must be at least 1, and needs held-out data"));
         }
+        if self.micro_batch_size == Some(0) {
+            return Err(Error::argument("fit", "micro_batch_size", "at least 1", 0));
+        }
         if self.dev_batch_size == 0 {
             return Err(Error::argument("fit", "dev_batch_size", "at least 1", 0));
         }
@@ -204,10 +225,13 @@ impl Trainer {
         let identity = Identity::of(self, model, train, dev)?;
         let given = hash_model(model)?;
         let is_resumed = self.start(model, &identity, given)?;
-        let saving = self.checkpoint.clone().filter(|_| self.ranks.rank() == 0).zip(Some(identity));
+        // A checkpoint of an earlier format may have brought frozen weights that the caller's model lacks.
+        let with_frozen = is_resumed && hash_frozen(model)? != identity.frozen;
+        let checkpoint = self.checkpoint.clone().filter(|_| self.ranks.rank() == 0);
+        let saving = checkpoint.map(|checkpoint| Saving { checkpoint, identity, with_frozen });
         let mut run = Run { trainer: self, model, train, dev, observe, saving };
         let outcome = run.finish();
-        let has_saved = run.saving.is_some_and(|(checkpoint, _)| checkpoint.has_saved());
+        let has_saved = run.saving.is_some_and(|saving| saving.checkpoint.has_saved());
         let noted = if is_resumed || has_saved { self.note_own_run(model, given, is_resumed) } else { Ok(()) };
         outcome.and(noted)
     }

@@ -23,8 +23,15 @@ pub(super) struct Run<'a> {
     pub(super) train: &'a dyn Dataset,
     pub(super) dev: Option<&'a dyn Dataset>,
     pub(super) observe: &'a mut dyn FnMut(Event) -> Result<()>,
-    /// The checkpoint, if this rank writes one, and the identity to put in it.
-    pub(super) saving: Option<(Checkpoint, Identity)>,
+    /// Only one rank writes the checkpoint.
+    pub(super) saving: Option<Saving>,
+}
+
+pub(super) struct Saving {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) identity: Identity,
+    /// Whether the file must hold the frozen weights too.
+    pub(super) with_frozen: bool,
 }
 
 impl Run<'_> {
@@ -58,10 +65,12 @@ impl Run<'_> {
         }
         let mut seen: usize = batches.iter().take(done).map(Vec::len).sum();
         let mut scale = progress.loss_scale.or_else(|| LossScale::for_model(self.model));
+        let at_once = self.trainer.micro_batch_size.unwrap_or(usize::MAX);
         for batch in batches.iter().skip(done) {
             let Trainer { loss, optimizer, ranks, progress, .. } = &mut *self.trainer;
             let key = dropout.fold_in(optimizer.steps())?;
-            let backward = |loss: &Loss, model: &mut Model| ranks.backward(loss, model, &train, batch, key.clone());
+            let backward =
+                |loss: &Loss, model: &mut Model| ranks.backward(loss, model, &train, batch, at_once, key.clone());
             let tally = match &mut scale {
                 Some(scale) => scale.backward(loss, self.model, backward)?,
                 None => backward(loss, self.model)?,
@@ -114,8 +123,8 @@ impl Run<'_> {
 
     fn save_if(&mut self, is_due: impl Fn(&Checkpoint) -> bool) -> Result<()> {
         match &mut self.saving {
-            Some((checkpoint, identity)) if is_due(checkpoint) => {
-                checkpoint.write(&self.trainer.encode(self.model, identity)?)
+            Some(Saving { checkpoint, identity, with_frozen }) if is_due(checkpoint) => {
+                checkpoint.write(&self.trainer.encode(self.model, identity, *with_frozen)?)
             }
             _ => Ok(()),
         }

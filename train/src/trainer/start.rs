@@ -36,7 +36,7 @@ impl Trainer {
         self.expect_agreement(&identity.with_end(self))?;
         if self.ranks.rank() == 0 {
             let is_resumed = self.resume(model, identity, given)?;
-            self.ranks.broadcast(self.encode(model, identity)?)?;
+            self.ranks.broadcast(self.encode(model, identity, true)?)?;
             return Ok(is_resumed);
         }
         let bytes = self.ranks.broadcast(Vec::new())?;
@@ -54,8 +54,8 @@ impl Trainer {
         Ok(())
     }
 
-    pub(super) fn encode(&self, model: &Model, identity: &Identity) -> Result<Vec<u8>> {
-        Header::encode(identity, self.is_finished(), model, &self.optimizer.memory, &self.progress)
+    pub(super) fn encode(&self, model: &Model, identity: &Identity, with_frozen: bool) -> Result<Vec<u8>> {
+        Header::encode(identity, self.is_finished(), model, with_frozen, &self.optimizer.memory, &self.progress)
     }
 
     fn expect_agreement(&self, own: &Identity) -> Result<()> {

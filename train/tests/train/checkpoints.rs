@@ -251,7 +251,7 @@ fn only_a_whole_checkpoint_is_resumed_or_replaced() {
         (b"my notes".to_vec(), "this is not a checkpoint"),
         (normalized(0.2).to_bytes().unwrap(), "this is not a checkpoint; move the file"),
         (whole[..whole.len() - 1].to_vec(), "or is damaged"),
-        (edited(r#"version\":2"#, r#"version\":3"#), "the format version is 3, but this sinew reads 1 to 2"),
+        (edited(r#"version\":3"#, r#"version\":4"#), "the format version is 4, but this sinew reads 1 to 3"),
         (
             edited(r#"batches\":0,\"total_loss\":0.0"#, r#"batches\":99,\"total_loss\":0 "#),
             "the checkpoint is damaged: its counts",

@@ -2,7 +2,7 @@ use std::fs;
 use std::time::Duration;
 
 use sinew_layers::{Init, Model, UpdateRule, batch_norm, chain, layer_norm, linear, relu, softmax};
-use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_core::{DType, Error, Key, Result, Tensor};
 use sinew_testkit::{address, assert_close, device, noise, values};
 use sinew_train::{CategoricalCrossentropy, Checkpoint, Event, L2Distance, Loss, Optimizer, Trainer};
 
@@ -136,5 +136,40 @@ fn a_run_in_f16_resumes_to_the_same_bytes() -> Result<()> {
     };
     assert_eq!(run("stopped", Some(2)).unwrap_err().to_string(), "stopped");
     assert!(run("stopped", None)? == run("whole", None)?);
+    Ok(())
+}
+
+#[test]
+fn a_loop_of_ones_own_scales_the_loss_too() -> Result<()> {
+    // Large inputs make the first scale overflow.
+    for (weight, size) in [(1e-9, 1.0), (1e7, 1.0), (1.0, 3000.0)] {
+        let trained = |dtype| -> Result<Vec<f64>> {
+            let (mut model, (x, y)) = regression(dtype)?;
+            model.at_mut("0")?.set_param("G", tensor([size as f32; 3]).cast(dtype)?)?;
+            let mut optimizer = Optimizer::momentum(0.1 / weight / size / size, 0.5);
+            for step in 0..4 {
+                weighted_squares(weight).backward(&mut model, &x, &y, Key::new(0, device())?)?;
+                if step % 2 == 1 {
+                    optimizer.step(&mut model)?;
+                }
+            }
+            Ok(model.named_parameters().flat_map(|(_, tensor)| values(tensor)).collect())
+        };
+        let (got, want) = (trained(DType::F16)?, trained(DType::F32)?);
+        assert!(got.iter().zip(&want).all(|(got, want)| (got - want).abs() < 0.01), "{weight}: {got:?}, {want:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_rule_of_ones_own_gets_gradients_like_its_weights() -> Result<()> {
+    let (mut model, (x, y)) = regression(DType::F16)?;
+    weighted_squares(1.0).backward(&mut model, x, y, Key::new(0, device())?)?;
+    let mut dtypes = Vec::new();
+    model.finish_update(&mut |_: usize, _: &mut Tensor, gradient: &Tensor| {
+        dtypes.push(gradient.dtype());
+        Ok(())
+    })?;
+    assert_eq!(dtypes, [DType::F16; 4]);
     Ok(())
 }

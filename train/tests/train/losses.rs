@@ -96,3 +96,24 @@ fn errors_name_the_loss_and_the_argument() {
         assert_eq!(result.unwrap_err().to_string(), expected);
     }
 }
+
+#[test]
+fn each_step_of_a_dense_batch_is_a_row() -> sinew_train::Result<()> {
+    use sinew_train::losses::{CrossEntropy, Reduction};
+
+    // As many steps as classes, so that only the values tell the axes apart.
+    let logits = sinew_testkit::noise(&[2, 3, 3]);
+    let ids = tensor([[0i64, 2, -100], [1, -100, -100]]);
+    let plain = CrossEntropy::new().ignore_index(-100);
+    let expected = plain.apply(&logits.flatten(0, 1)?, &ids.flatten(0, 1)?, Reduction::Mean)?.to_vec()?;
+    assert_near(&plain.classes_last(true).apply(&logits, &ids, Reduction::Mean)?, &expected);
+
+    let settings = CategoricalCrossentropy::new().with_ignore_index(-100);
+    assert_near(&Loss::from(settings.clone()).value(logits.softmax(-1)?, &ids)?, &expected);
+    let loss = Loss::from(settings.with_logits(true));
+    assert_near(&loss.value(&logits, &ids)?, &expected);
+    let best = ids.eq(-100)?.select(&ids, &logits.argmax(-1)?)?;
+    assert_eq!(loss.evaluate(&sinew_layers::noop(), &(logits.clone(), best), 1)?.accuracy, Some(1.0));
+    sinew_testkit::assert_error(loss.value(&logits, ids.flatten(0, 1)?), "ids of shape [2, 3]");
+    Ok(())
+}

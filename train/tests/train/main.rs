@@ -1,8 +1,10 @@
 //! Tests of the public API. The conformance family `training` checks the numbers against Thinc's.
 
+mod accumulation;
 mod any_input;
 mod checkpoints;
 mod counts;
+mod frozen;
 #[cfg(feature = "cuda")]
 mod gpus;
 mod half;
@@ -13,6 +15,7 @@ mod parallel;
 mod parameters;
 mod pytorch;
 mod range;
+mod recipes;
 mod reuse;
 mod samples;
 mod threads;

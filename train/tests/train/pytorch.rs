@@ -3,8 +3,7 @@
 use sinew_layers::{Init, Model, chain, embed, gelu, linear, multi_head_attention, transformer_block};
 use sinew_ops_core::{Key, Result, Tensor};
 use sinew_testkit::{device, difference};
-use sinew_train::losses::{Reduction, cross_entropy};
-use sinew_train::{Loss, Optimizer, ParamGroup, Schedule};
+use sinew_train::{CategoricalCrossentropy, Loss, Optimizer, ParamGroup, Schedule};
 
 fn transformer(ids: &Tensor) -> Result<Model> {
     let attention = multi_head_attention(8, 2).causal(true).bias(false);
@@ -20,8 +19,7 @@ fn ten_steps_with_groups_and_clipping_match_pytorchs() -> Result<()> {
     let fixture = sinew_files::from_safetensors(include_bytes!("../fixtures/pytorch.safetensors"), device())?;
     let (inputs, truths) = (fixture["texts"].slice(2, ..5)?, fixture["texts"].slice(2, 1..)?);
     let schedule = |rate| Schedule::cosine_decay(rate, 0.2).unwrap().with_length(10);
-    let loss =
-        Loss::from_fn(|logits, ids| cross_entropy(&logits.array()?.move_axis(-1, 1)?, ids.array()?, Reduction::Mean));
+    let loss = Loss::from(CategoricalCrossentropy::new().with_logits(true));
     let cases = [
         ("adamw", 0.01, Optimizer::adamw(schedule(0.01))),
         ("momentum", 0.1, Optimizer::momentum(schedule(0.1), 0.9).with_dampening(0.2)),
