@@ -182,10 +182,13 @@ impl Model {
         Ok(self.slots[self.slot_index(name)?].grad.as_ref())
     }
 
-    /// Replaces a parameter's gradient.
+    /// Replaces a parameter's gradient. That of a half-precision one may be `f32`.
     pub fn set_grad(&mut self, name: &str, gradient: Tensor) -> Result<()> {
         let index = self.slot_index(name)?;
-        gradient.meta().expect_like("set_grad", name, self.slots[index].value()?.meta())?;
+        let like = self.slots[index].value()?.meta();
+        if *gradient.meta() != like.with_dtype(like.dtype.computed_in()) {
+            gradient.meta().expect_like("set_grad", name, like)?;
+        }
         self.slots[index].grad = Some(gradient);
         Ok(())
     }

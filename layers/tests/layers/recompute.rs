@@ -11,6 +11,7 @@ use sinew_layers::{
 use sinew_testkit::{assert_close, assert_error, device, difference, noise};
 
 type Wrap = fn(Model) -> Model;
+type Build = fn(Wrap) -> Model;
 
 fn training() -> Mode {
     Mode::train(Key::new(7, device()).unwrap())
@@ -45,7 +46,7 @@ fn a_step_is_the_same_with_and_without() -> Result<()> {
     let pair = Value::Tuple(vec![rows.clone(), noise(&[6, 4]).slice(0, 1..)?.into()]);
     let masked =
         training().with_context(Context::new().with_mask(Tensor::new([true, false, true, true, false], device())?));
-    let cases: [(fn(Wrap) -> Model, _, _); 7] = [
+    let cases: [(Build, _, _); 7] = [
         (
             |wrap| chain((dropout(0.3), wrap(chain((relu(4).dropout(0.3), batch_norm(4)))), dropout(0.3))),
             &rows,

@@ -165,6 +165,8 @@ fn a_loop_of_ones_own_scales_the_loss_too() -> Result<()> {
 fn a_rule_of_ones_own_gets_gradients_like_its_weights() -> Result<()> {
     let (mut model, (x, y)) = regression(DType::F16)?;
     weighted_squares(1.0).backward(&mut model, x, y, Key::new(0, device())?)?;
+    let halved = model.at("1")?.grad("W")?.unwrap().div(2.0)?;
+    model.at_mut("1")?.set_grad("W", halved)?;
     let mut dtypes = Vec::new();
     model.finish_update(&mut |_: usize, _: &mut Tensor, gradient: &Tensor| {
         dtypes.push(gradient.dtype());
