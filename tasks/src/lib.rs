@@ -30,6 +30,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `generation` (default) | language models, with their chat templates |
 //! | `images` (default) | classifying images, and timm's models |
 //! | `spacy` (default) | spaCy's pipelines |
 //! | `transformers` (default) | Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
@@ -42,6 +43,8 @@ mod answer;
 mod builtin;
 mod destination;
 mod environment;
+#[cfg(feature = "generation")]
+pub mod generation;
 mod output;
 mod pipeline;
 mod score;

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use sinew_tasks::{Environment, ErrorKind, Hub, Result};
 
-use crate::commands::{completions, eval, init, inspect, predict, quantize, train};
+use crate::commands::{completions, eval, generate, init, inspect, predict, quantize, train};
 
 /// Train, evaluate and run neural networks from a config file
 #[derive(Parser)]
@@ -37,6 +37,8 @@ enum Command {
     Eval(eval::Arguments),
     /// Run a saved model on new data
     Predict(predict::Arguments),
+    /// Continue a text, or chat, with a language model
+    Generate(generate::Arguments),
     /// Convert a model to int8, and report its size, its speed and how well it agrees
     Quantize(quantize::Arguments),
     /// Show the layers of a saved model or a config, with their widths and parameter counts
@@ -68,6 +70,7 @@ fn run(Arguments { command, device }: Arguments) -> Result<()> {
         Command::Train(arguments) => train::run(&arguments, environment, &device),
         Command::Eval(arguments) => eval::run(&arguments, &on_device()?),
         Command::Predict(arguments) => predict::run(&arguments, &on_device()?),
+        Command::Generate(arguments) => generate::run(&arguments, &on_device()?),
         Command::Quantize(arguments) => quantize::run(&arguments, &on_device()?),
         Command::Inspect(arguments) => inspect::run(&arguments, &on_device()?),
         Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),

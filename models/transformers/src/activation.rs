@@ -8,7 +8,11 @@ use crate::folder::Settings;
 impl Settings {
     /// By its name in transformers. The default is GELU.
     pub(crate) fn activation(&self, key: &str) -> Result<Activation> {
-        match &*self.get_or::<String>(key, "gelu")? {
+        self.activation_or(key, "gelu")
+    }
+
+    pub(crate) fn activation_or(&self, key: &str, default: &str) -> Result<Activation> {
+        match &*self.get_or::<String>(key, default)? {
             "gelu" | "gelu_python" => Ok(Activation::Gelu),
             "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast" => Ok(Activation::GeluApprox),
             "relu" => Ok(Activation::Relu),

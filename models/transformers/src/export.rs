@@ -12,7 +12,7 @@ use crate::architectures::Top;
 use crate::blueprint::Blueprint;
 use crate::folder::{CONFIG, Files, Folder, WEIGHTS};
 use crate::sentence::Modules;
-use crate::weights::torch_name;
+use crate::weights::{swap_layout, torch_name};
 
 type Tensors = BTreeMap<String, Tensor>;
 
@@ -82,7 +82,8 @@ fn not_alone(cause: &str) -> Error {
 /// The tensors of each file of weights.
 fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tensors>> {
     let tensors = |layer: &Model| -> Result<Tensors> {
-        let widened = |(path, tensor): (String, &Tensor)| Ok((torch_name(&path), tensor.cast(DType::F32)?));
+        let widened =
+            |(path, tensor): (String, &Tensor)| Ok((torch_name(&path), swap_layout(&path, tensor.cast(DType::F32)?)?));
         layer.named_parameters().map(widened).collect()
     };
     // A base model's names have no prefix.

@@ -1,7 +1,7 @@
 //! Loads the encoders of Hugging Face's [transformers](https://github.com/huggingface/transformers) and
 //! [sentence-transformers](https://sbert.net) as ordinary sinew models, with their heads and tokenizers: BERT,
 //! DistilBERT, RoBERTa, XLM-R, MPNet and ModernBERT. The feature `images` adds ViT and DINOv2, with their image
-//! processors.
+//! processors. The feature `generation` adds the language models GPT-2, Llama, Qwen2 and Qwen3, with chat templates.
 //!
 //! ```
 //! use sinew_transformers::{Hub, Result, TextModel, cpu};
@@ -32,6 +32,8 @@ mod blueprint;
 mod encoder;
 mod export;
 mod folder;
+#[cfg(feature = "generation")]
+mod generation;
 mod head;
 #[cfg(feature = "images")]
 mod image;
@@ -45,6 +47,10 @@ mod tokenizer;
 mod weights;
 
 pub use encoder::{Encoder, register};
+#[cfg(feature = "generation")]
+pub use generation::{
+    BatchGeneration, Completion, Generation, GenerationOptions, LanguageModel, Message, PromptCache, Stop,
+};
 pub use head::{Head, NewHead};
 #[cfg(feature = "images")]
 pub use image::ImageModel;

@@ -8,6 +8,11 @@ use crate::folder::Folder;
 /// Counters that old versions of transformers saved beside the weights.
 const BUFFERS: [&str; 2] = ["embeddings.position_ids", "embeddings.token_type_ids"];
 
+/// How the names end of the masks that they saved in each block of GPT-2, and of the frequencies in each of Llama.
+const BLOCK_BUFFERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq"];
+/// How the paths end of GPT-2's weights, which are stored as `[inputs, outputs]`.
+const TRANSPOSED: [&str; 3] = [".c_attn.W", ".c_proj.W", ".c_fc.W"];
+
 /// How the names of tensors start that belong to a head, whatever the architecture.
 const HEADS: [&str; 4] = ["classifier.", "pre_classifier.", "head.", "qa_outputs."];
 /// The last layer of each classifier.
@@ -45,17 +50,23 @@ pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&
         if archive.contains(&legacy) { legacy } else { name }
     };
     let locate = |error: Error| error.within(path.display());
-    let mut report = model.load_weights(&archive, rename).map_err(locate)?;
+    let mut report = model.load_weights_with(&archive, rename, swap_layout).map_err(locate)?;
     let starts_as = |name: &str, starts: &[&str]| {
         starts.iter().any(|start| name.strip_prefix(&prefix).unwrap_or(name).starts_with(start))
     };
     report.spare.retain(|name| !starts_as(name, &BUFFERS) && !starts_as(name, unused));
+    report.spare.retain(|name| !BLOCK_BUFFERS.iter().any(|end| name.ends_with(end)));
     if head == HeadWeights::New {
         report.spare.retain(|name| !starts_as(name, &HEADS));
         let is_adapter = |name: &str| name.ends_with(".lora_A") || name.ends_with(".lora_B");
         report.missing.retain(|name| !starts_as(name, &HEADS) && !starts_as(name, &["pooler."]) && !is_adapter(name));
     }
     report.expect_complete().map_err(locate)
+}
+
+/// The parameter at a named path in its layer's layout if it is in the checkpoint's, and the other way round.
+pub(crate) fn swap_layout(path: &str, tensor: Tensor) -> Result<Tensor> {
+    if TRANSPOSED.iter().any(|end| path.ends_with(end)) { tensor.transpose(0, 1)?.contiguous() } else { Ok(tensor) }
 }
 
 /// What PyTorch calls the parameter at a named path.

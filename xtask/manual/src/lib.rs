@@ -27,6 +27,7 @@ pages! {
     cuda: "docs/cuda.md",
     #[cfg(feature = "mpi")]
     distributed: "docs/distributed.md",
+    generation: "docs/generation.md",
     getting_started: "docs/getting-started.md",
     half_precision: "docs/half-precision.md",
     hub: "docs/hub.md",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sinew_tasks::{Environment, Pipeline, Result};
+use sinew_tasks::{Environment, Pipeline, Result, generation};
 
 use crate::options::Reading;
 use crate::report;
@@ -22,7 +22,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
-    let pipeline = Pipeline::open_in(&arguments.model, environment)?;
-    let score = pipeline.evaluate(arguments.reading.open(&arguments.data)?)?;
+    let data = || arguments.reading.open(&arguments.data);
+    let score = if generation::is_source(&arguments.model, environment)? {
+        generation::evaluate(&generation::open(&arguments.model, environment, None)?, data()?)?
+    } else {
+        Pipeline::open_in(&arguments.model, environment)?.evaluate(data()?)?
+    };
     if arguments.json { report::result(score.figures()) } else { report::result(score) }
 }

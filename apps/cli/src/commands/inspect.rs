@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use sinew_registry::prelude::*;
-use sinew_tasks::{Environment, Pipeline, Settings, Training, printable};
+use sinew_tasks::{Environment, Pipeline, Settings, Training, generation, printable};
 
 use crate::options::Overrides;
 use crate::report;
@@ -23,6 +23,8 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
         from_config(Settings::read(&arguments.path, &arguments.overrides.values, environment)?)?
     } else if !arguments.overrides.values.is_empty() {
         return Err(Error::invalid("--set changes a config, not a saved model"));
+    } else if generation::is_source(&arguments.path, environment)? {
+        (generation::open(&arguments.path, environment, None)?.model, Vec::new())
     } else {
         Pipeline::layers_and_labels(&arguments.path, environment)?
     };

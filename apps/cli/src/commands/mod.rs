@@ -2,6 +2,7 @@
 
 pub(crate) mod completions;
 pub(crate) mod eval;
+pub(crate) mod generate;
 pub(crate) mod init;
 pub(crate) mod inspect;
 pub(crate) mod predict;

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod folders;
+mod generation;
 #[cfg(target_os = "linux")]
 mod hub;
 mod images;

@@ -3,9 +3,14 @@
 mod bert;
 mod dinov2;
 mod distilbert;
+mod gpt2;
+mod llama;
 mod modernbert;
 mod mpnet;
+mod qwen2;
+mod qwen3;
 mod roberta;
+mod rope;
 mod vit;
 
 use std::collections::BTreeMap;
@@ -26,6 +31,10 @@ const KNOWN: &[Architecture] = &[
     modernbert::MODERNBERT,
     vit::VIT,
     dinov2::DINOV2,
+    gpt2::GPT2,
+    llama::LLAMA,
+    qwen2::QWEN2,
+    qwen3::QWEN3,
 ];
 
 /// What a `model_type` stands for.
@@ -99,6 +108,10 @@ impl Architecture {
 impl Top {
     /// The head of the Python class that the checkpoint was saved from, and its labels.
     pub(crate) fn of(config: &Settings) -> Result<(Self, Vec<String>)> {
+        if is_language_model(config)? {
+            let remedy = "this is a language model; run it with `sinew generate` or `LanguageModel`";
+            return Err(config.error("architectures", remedy));
+        }
         let classes: Vec<String> = config.get("architectures")?.unwrap_or_default();
         let head = classes.first().and_then(|class| class.split_once("For"));
         let top = match head.map(|(_, head)| head) {
@@ -113,6 +126,20 @@ impl Top {
         let labels = labels(config)?;
         Ok((top(labels.len()), labels))
     }
+}
+
+/// Whether the checkpoint was saved with the head that scores the next token.
+pub(crate) fn is_language_model(config: &Settings) -> Result<bool> {
+    let classes: Vec<String> = config.get("architectures")?.unwrap_or_default();
+    Ok(classes.first().is_some_and(|class| class.ends_with("ForCausalLM") || class.ends_with("LMHeadModel")))
+}
+
+/// Refuses what no decoder implements.
+fn expect_base(config: &Settings, top: Top) -> Result<()> {
+    if top != Top::None {
+        return Err(config.unimplemented("architectures", "a language model or a base model"));
+    }
+    config.expect("is_causal", true)
 }
 
 fn labels(config: &Settings) -> Result<Vec<String>> {

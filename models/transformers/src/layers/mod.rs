@@ -1,6 +1,7 @@
 //! The layers that the architectures share.
 
 mod attention;
+mod causal;
 mod linear;
 mod parts;
 mod words;
@@ -8,6 +9,7 @@ mod words;
 use sinew_registry::prelude::*;
 
 pub(crate) use self::attention::Attention;
+pub(crate) use self::causal::CausalAttention;
 pub(crate) use self::linear::Linear;
 pub(crate) use self::parts::{Parts, assemble};
 pub(crate) use self::words::{FIRST_TOKENS, first_tokens_of};

@@ -16,9 +16,10 @@ use tokenizers::pre_tokenizers::whitespace::WhitespaceSplit;
 use tokenizers::processors::bert::BertProcessing;
 use tokenizers::processors::roberta::RobertaProcessing;
 use tokenizers::{
-    AddedToken, Encoding, ModelWrapper, NormalizerWrapper, PostProcessor, PostProcessorWrapper, Tokenizer,
+    AddedToken, Encoding, ModelWrapper, NormalizerWrapper, PostProcessor, PostProcessorWrapper, Tokenizer, processors,
 };
 
+use super::decoders;
 use crate::folder::{Folder, Settings};
 
 const WHOLE: &str = "tokenizer.json";
@@ -30,12 +31,16 @@ pub(super) enum Class {
     MpNet,
     Roberta,
     XlmRoberta,
+    Gpt2,
+    Llama,
+    Qwen2,
     /// Whatever `tokenizer.json` says.
     Generic,
 }
 
 impl Class {
-    pub(super) const KNOWN: &str = "that of BERT, DistilBERT, MPNet, RoBERTa or XLM-R, or PreTrainedTokenizerFast";
+    pub(super) const KNOWN: &str =
+        "that of BERT, DistilBERT, MPNet, RoBERTa, XLM-R, GPT-2, Llama or Qwen2, or PreTrainedTokenizerFast";
 
     pub(super) fn named(name: &str) -> Option<Self> {
         match name.trim_end_matches("Fast") {
@@ -43,6 +48,9 @@ impl Class {
             "MPNetTokenizer" => Some(Self::MpNet),
             "RobertaTokenizer" => Some(Self::Roberta),
             "XLMRobertaTokenizer" => Some(Self::XlmRoberta),
+            "GPT2Tokenizer" => Some(Self::Gpt2),
+            "LlamaTokenizer" => Some(Self::Llama),
+            "Qwen2Tokenizer" => Some(Self::Qwen2),
             "PreTrainedTokenizer" | "TokenizersBackend" => Some(Self::Generic),
             _ => None,
         }
@@ -54,6 +62,8 @@ impl Class {
             Self::Bert | Self::Generic => ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"],
             Self::MpNet => ["[UNK]", "<s>", "</s>", "<pad>", "<mask>"],
             Self::Roberta | Self::XlmRoberta => ["<unk>", "<s>", "</s>", "<pad>", "<mask>"],
+            Self::Gpt2 | Self::Qwen2 => ["<|endoftext|>"; 5],
+            Self::Llama => ["<unk>", "<s>", "</s>", "<unk>", "<unk>"],
         }
     }
 }
@@ -119,8 +129,9 @@ pub(super) fn load(folder: &Folder, config: &Settings, class: Class) -> Result<L
         Ok::<_, Error>((token.clone(), splitter.token_to_id(token).ok_or_else(absent)?))
     };
     let template = match (class, splitter.get_post_processor()) {
-        (Class::Generic, Some(template)) => template.clone(),
-        (Class::Generic, None) => return Err(Error::invalid(format!("{WHOLE} has no `post_processor`"))),
+        (Class::Generic | Class::Gpt2 | Class::Llama | Class::Qwen2, stated) => {
+            stated.cloned().unwrap_or_else(|| processors::sequence::Sequence::new(Vec::new()).into())
+        }
         (Class::Bert, _) => BertProcessing::new(with_id(2)?, with_id(1)?).into(),
         (Class::MpNet | Class::Roberta | Class::XlmRoberta, _) => {
             let trims = class != Class::XlmRoberta && config.get_or("trim_offsets", true)?;
@@ -156,13 +167,13 @@ fn from_vocabulary(folder: &Folder, class: Class, unknown: &str) -> Result<Token
             let model = WordPiece::builder().vocab(vocabulary).unk_token(unknown.into()).build();
             model.map(Tokenizer::new).map_err(Error::invalid)
         }),
-        Class::Roberta => {
+        Class::Roberta | Class::Gpt2 | Class::Qwen2 => {
             let vocabulary: Vocab = folder.json("vocab.json")?;
             let model = BPE::builder().vocab_and_merges(vocabulary, folder.parse("merges.txt", merges)?).build();
             let locate = |error| Error::invalid(error).within(folder.place("vocab.json") + " and merges.txt");
             model.map(Tokenizer::new).map_err(locate)
         }
-        Class::XlmRoberta | Class::Generic => Err(folder.missing(WHOLE)),
+        Class::XlmRoberta | Class::Llama | Class::Generic => Err(folder.missing(WHOLE)),
     }
 }
 
@@ -196,6 +207,9 @@ fn follow_class(splitter: &mut Tokenizer, config: &Settings, class: Class) -> Re
             splitter.with_pre_tokenizer(Some(Sequence::new(vec![WhitespaceSplit.into(), spaces.into()])));
             normalizers_of(splitter).into_iter().find(|step| matches!(step, NormalizerWrapper::Precompiled(_)))
         }
+        (Class::Gpt2, ModelWrapper::BPE(_)) => decoders::gpt2(splitter, config)?,
+        (Class::Llama, ModelWrapper::BPE(_)) => decoders::llama(splitter, config)?,
+        (Class::Qwen2, ModelWrapper::BPE(_)) => decoders::qwen2(splitter, config)?,
         _ => return Err(config.error("tokenizer_class", format_args!("{WHOLE} holds another kind of tokenizer"))),
     };
     splitter.with_normalizer(normalizer).map(drop).map_err(Error::invalid)

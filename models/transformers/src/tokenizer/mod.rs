@@ -1,7 +1,10 @@
 //! From texts to ids.
 
+mod decoders;
 mod files;
 mod standard;
+#[cfg(feature = "generation")]
+mod vocabulary;
 mod words;
 
 use std::ops::Range;
@@ -9,6 +12,8 @@ use std::ops::Range;
 use sinew_registry::Result;
 
 pub(crate) use self::standard::{Options, Standard};
+#[cfg(feature = "generation")]
+pub(crate) use self::vocabulary::Vocabulary;
 
 /// What turns a text, or a pair of them, into a model's ids.
 pub trait Tokenizer: Send + Sync {

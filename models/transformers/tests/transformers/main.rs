@@ -2,6 +2,8 @@
 
 mod agreement;
 mod folders;
+#[cfg(feature = "generation")]
+mod generation;
 #[cfg(feature = "images")]
 mod images;
 mod int8;
