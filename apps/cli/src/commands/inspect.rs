@@ -26,7 +26,7 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     } else if generation::is_source(&arguments.path, environment)? {
         (generation::open(&arguments.path, environment, None)?.model, Vec::new())
     } else {
-        Pipeline::layers_and_labels(&arguments.path, environment)?
+        Pipeline::saved_model(&arguments.path, environment).map(|saved| (saved.model, saved.labels))?
     };
     report::result(&model)?;
     if model.is_initialized() {
