@@ -59,6 +59,8 @@ pub enum Input {
     Text(String),
     /// Two texts that are read together, such as a query and a passage.
     Pair(Box<[String; 2]>),
+    /// A conversation: the role and the content of each message.
+    Chat(Vec<[String; 2]>),
     /// The words of a sentence.
     Words(Vec<String>),
     /// A picture of any size.
@@ -78,6 +80,7 @@ impl Input {
             Self::Record(values) => format!("{} named numbers", values.len()),
             Self::Bytes(values) => format!("{} pixel values", values.len()),
             Self::Text(_) => "a text".into(),
+            Self::Chat(_) => "a conversation".into(),
             Self::Pair(_) => "a pair of texts".into(),
             Self::Words(_) => "words".into(),
             #[cfg(feature = "images")]

@@ -44,6 +44,7 @@ impl Fingerprint {
             Input::Bytes(bytes) => self.add_bytes(bytes),
             Input::Text(text) => self.add_bytes(text.as_bytes()),
             Input::Pair(texts) => texts.iter().for_each(|text| self.add_bytes(text.as_bytes())),
+            Input::Chat(turns) => turns.iter().flatten().for_each(|text| self.add_bytes(text.as_bytes())),
             Input::Words(words) => words.iter().for_each(|word| self.add_bytes(word.as_bytes())),
             #[cfg(feature = "images")]
             Input::Image(picture) => self.add_bytes(picture.rgb()),

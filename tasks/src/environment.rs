@@ -30,6 +30,8 @@ impl Environment {
         sinew_timm::register(&mut registry, &hub);
         #[cfg(feature = "transformers")]
         crate::transformers::register(&mut registry, &hub);
+        #[cfg(feature = "generation")]
+        crate::generation::register(&mut registry);
         Self { registry, device: cpu(), hub }
     }
 

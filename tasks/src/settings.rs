@@ -54,6 +54,8 @@ impl Settings {
         config.fill_section("training", training_defaults())?;
         #[cfg(feature = "transformers")]
         sinew_transformers::Encoder::complete(&mut config, environment.hub())?;
+        #[cfg(feature = "generation")]
+        sinew_transformers::Decoder::complete(&mut config, environment.hub())?;
         let mut settings = Self { environment: environment.clone(), config, name: "model".into(), folders: [].into() };
         settings.set_default("optimizer.@optimizers", "Adam.v1")?;
         Ok(settings)

@@ -1,6 +1,7 @@
 //! Texts and sentences, from plain text, CSV, JSON Lines, CoNLL and CoNLL-U.
 
 mod cells;
+mod chats;
 mod columns;
 mod conll;
 mod conllu;
@@ -11,6 +12,7 @@ mod words;
 
 use serde::Deserialize;
 
+pub use self::chats::read_texts_or_chats;
 pub use self::columns::TextColumns;
 use self::conll::Conll;
 pub use self::conll::{has_entity_tags, read_entities};

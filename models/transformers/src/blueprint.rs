@@ -26,7 +26,7 @@ const OF_THE_HEAD: [&str; 6] = [
     "sbert_ce_default_activation_function",
 ];
 /// Python writes paths of the machine that it ran on under these keys, and reads none of them back.
-const PATHS: [&str; 7] = [
+pub(crate) const PATHS: [&str; 7] = [
     "_name_or_path",
     "name_or_path",
     "special_tokens_map_file",

@@ -10,6 +10,7 @@ use crate::architectures::Top;
 use crate::blueprint::{Blueprint, PROCESSOR};
 use crate::export::export;
 use crate::folder::{Files, Folder};
+use crate::sections::{change_sections, expect_source};
 use crate::{Hub, NewHead, TextProcessor};
 
 const LAYER: &str = "transformers.Encoder.v1";
@@ -43,7 +44,11 @@ pub struct Encoder {
 
 /// Adds the layer `transformers.Encoder.v1`. It reads its `source` when it is initialized and never when it is built or
 /// loaded, so a saved model needs nothing else. [`Encoder::complete`] fills in its `configs`.
+///
+/// With the feature `generation`, it adds `transformers.Decoder.v1` too.
 pub fn register(registry: &mut Registry, hub: &Hub) {
+    #[cfg(feature = "generation")]
+    crate::Decoder::register(registry, hub);
     let hub = hub.clone();
     register! { registry,
         /// A pretrained encoder from a folder or `hf:OWNER/NAME`, whose `head` is `"classes"`, `"tokens"` or
@@ -150,7 +155,7 @@ impl Encoder {
 impl Encoder {
     /// Gives each `transformers.Encoder.v1` in the config's `[model]` the `configs` of its `source`, unless it has some.
     pub fn complete(config: &mut Config, hub: &Hub) -> Result<()> {
-        change_sections(config, &mut |section| {
+        change_sections(config, LAYER, &mut |section| {
             // Building says better what is wrong with the arguments.
             let Some((source, head)) = source_and_head(section) else { return Ok(()) };
             if section["configs"].is_null() {
@@ -162,7 +167,7 @@ impl Encoder {
 
     /// Empties the `source` of each. Loading doesn't read it, and it may be a local path or a private name.
     pub fn forget_sources(config: &mut Config) -> Result<()> {
-        change_sections(config, &mut |section| {
+        change_sections(config, LAYER, &mut |section| {
             section["source"] = "".into();
             Ok(())
         })
@@ -171,7 +176,7 @@ impl Encoder {
     /// The one in a [complete](Self::complete) config's `[model]`, if there is one. Two would need two inputs.
     pub fn in_config(config: &Config) -> Result<Option<Self>> {
         let mut found: Option<Self> = None;
-        change_sections(&mut config.clone(), &mut |section| {
+        change_sections(&mut config.clone(), LAYER, &mut |section| {
             let Some((source, head)) = source_and_head(section) else { return Ok(()) };
             match found.replace(Self::from_arguments(source, head, &section["configs"])?) {
                 Some(_) => Err(Error::invalid(format!("the model has more than one {LAYER}"))),
@@ -199,48 +204,6 @@ impl Encoder {
     }
 }
 
-fn expect_source(source: &Path) -> Result<&Path> {
-    if source.as_os_str().is_empty() {
-        return Err(Error::invalid("`source` is empty, as in a saved model; name a folder or `hf:OWNER/NAME`"));
-    }
-    Ok(source)
-}
-
 fn source_and_head(section: &Json) -> Option<(PathBuf, NewHead)> {
     Some((section["source"].as_str()?.into(), serde_json::from_value(section["head"].clone()).ok()?))
-}
-
-type Change<'a> = &'a mut dyn FnMut(&mut Json) -> Result<()>;
-
-/// Sets only what has changed, so that the rest keeps its lines for errors.
-fn change_sections(config: &mut Config, change: Change) -> Result<()> {
-    let mut open = vec!["model".to_owned()];
-    while let Some(path) = open.pop() {
-        let Some(before) = config.get(&path).cloned() else { continue };
-        if before.is_object() && before["@layers"] != LAYER {
-            open.extend(before.as_object().into_iter().flatten().map(|(key, _)| format!("{path}.{key}")));
-            continue;
-        }
-        let mut after = before.clone();
-        change_inside(&mut after, change).map_err(|error| config.locate(&path, error.within(format!("[{path}]"))))?;
-        match after {
-            Json::Object(section) => {
-                for (key, value) in section.into_iter().filter(|(key, value)| before[key] != *value) {
-                    config.set(&format!("{path}.{key}"), value)?;
-                }
-            }
-            list if list != before => config.set(&path, list)?,
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn change_inside(value: &mut Json, change: Change) -> Result<()> {
-    match value {
-        _ if value["@layers"] == LAYER => change(value),
-        Json::Object(section) => section.values_mut().try_for_each(|value| change_inside(value, change)),
-        Json::Array(items) => items.iter_mut().try_for_each(|value| change_inside(value, change)),
-        _ => Ok(()),
-    }
 }

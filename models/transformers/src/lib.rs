@@ -41,6 +41,7 @@ mod layers;
 mod pretrained;
 mod processor;
 mod quantize;
+mod sections;
 mod sentence;
 mod text;
 mod tokenizer;
@@ -49,7 +50,8 @@ mod weights;
 pub use encoder::{Encoder, register};
 #[cfg(feature = "generation")]
 pub use generation::{
-    BatchGeneration, Completion, Generation, GenerationOptions, LanguageModel, Message, PromptCache, Stop,
+    BatchGeneration, Completion, Decoder, Generation, GenerationOptions, LanguageModel, Message, PromptCache, Stop,
+    Targets,
 };
 pub use head::{Head, NewHead};
 #[cfg(feature = "images")]

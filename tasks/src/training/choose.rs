@@ -37,6 +37,8 @@ pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) 
     };
     #[cfg(feature = "transformers")]
     let name = crate::transformers::choose(settings, model)?.unwrap_or(name);
+    #[cfg(feature = "generation")]
+    let name = crate::generation::choose(settings)?.unwrap_or(name);
     settings.set_default("task.@tasks", name)?;
     let task: Box<dyn Task> = settings.get("task")?;
     settings.expect_only_data_keys(task.data_keys())?;

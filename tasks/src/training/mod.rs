@@ -153,6 +153,8 @@ impl Training {
         sinew_timm::forget_sources(&mut config, &mut model)?;
         #[cfg(feature = "transformers")]
         sinew_transformers::Encoder::forget_sources(&mut config)?;
+        #[cfg(feature = "generation")]
+        sinew_transformers::Decoder::forget_sources(&mut config)?;
         if settings.get("training.quantization_aware")? {
             config = config.quantization_aware()?;
         }

@@ -40,6 +40,8 @@ enum Example {
     Entities,
     /// A pretrained embedding model that learns from pairs of texts
     Embedding,
+    /// A small language model that learns conversations or texts, with LoRA
+    ChatLora,
 }
 
 /// `templates` has copies of the workspace's examples, since a package can hold only what is in its own folder.
@@ -62,6 +64,7 @@ impl Example {
             Self::TextFromScratch => templates!("text-from-scratch.cfg"),
             Self::Entities => templates!("entities.cfg"),
             Self::Embedding => templates!("embedding.cfg"),
+            Self::ChatLora => templates!("chat-lora.cfg"),
         }
     }
 }

@@ -81,3 +81,44 @@ fn mistakes_name_their_cause() {
     assert!(desk.error(&format!("predict {DECODERS}/gpt2 texts.txt")).contains("sinew generate"));
     assert!(desk.run(&format!("inspect {DECODERS}/gpt2")).starts_with("language_model"));
 }
+
+#[test]
+fn the_example_tunes_a_decoder_that_then_needs_no_source() {
+    let desk = Desk::new();
+    let source = format!("{}/{DECODERS}/llama3", env!("CARGO_MANIFEST_DIR"));
+    for file in fs::read_dir(source).unwrap().map(Result::unwrap) {
+        desk.write(&format!("base/{}", file.file_name().display()), fs::read(file.path()).unwrap());
+    }
+    let chat = json!({"messages": [{"role": "user", "content": "cat"}, {"role": "assistant", "content": "the"}]});
+    desk.write("chats.jsonl", format!("{chat}\n{chat}\n{}\n{}\n", json!({"text": "the cat"}), json!({"text": ""})));
+    let before = desk.json("eval base chats.jsonl").remove(0);
+    let settings = "--set data.train=chats.jsonl --set data.dev=chats.jsonl --set optimizer.learn_rate.rate=0.03";
+    let train = format!("train examples/chat-lora.cfg --output tuned --set model.layer.source=base {settings}");
+    let error = desk.error(&format!("{train} --set task.max_tokens=5"));
+    assert!(error.contains("chats.jsonl:1: the conversation has ") && error.contains("max_tokens is 5"), "{error}");
+    desk.run(&train);
+    let untuned = desk.json("generate base --prompt cat --max-tokens 4");
+
+    fs::remove_dir_all(desk.path("base")).unwrap();
+    let after = desk.json("eval tuned chats.jsonl").remove(0);
+    assert_eq!(after["count"], before["count"]);
+    assert!(after["perplexity"].as_f64() < before["perplexity"].as_f64(), "{before} became {after}");
+    assert_ne!(desk.json("generate tuned --prompt cat --max-tokens 4"), untuned);
+    assert!(!String::from_utf8(desk.read("tuned/config.cfg")).unwrap().contains("base"));
+}
+
+#[test]
+fn a_record_that_would_be_misread_names_its_line() {
+    let desk = Desk::new();
+    let cases = [
+        (json!({"prompt": "a"}), "expected `text` or `messages`"),
+        (json!({"text": "a", "messages": []}), "but not both"),
+        (json!({"messages": [{"role": "user", "content": "a"}]}), "no message in the role `assistant`"),
+        (json!({"messages": [{"role": "assistant", "content": "", "tool_calls": []}]}), "unknown field `tool_calls`"),
+    ];
+    for (record, message) in cases {
+        desk.write("chats.jsonl", format!("{record}\n"));
+        let error = desk.error(&format!("eval {DECODERS}/llama3 chats.jsonl"));
+        assert!(error.contains("chats.jsonl:1") && error.contains(message), "{error}");
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::{self, Debug};
 
+use sinew_registry::ops::Lengths;
 use sinew_registry::prelude::*;
 
 use super::sampling::choose;
@@ -70,23 +71,11 @@ impl LanguageModel {
         Ok(BatchGeneration { model: self, sequences, ready: VecDeque::new(), has_failed: false })
     }
 
-    fn expect_fits(&self, prompt: &[u32]) -> Result<()> {
-        match prompt.len() {
-            0 => Err(Error::invalid("the prompt has no tokens")),
-            count if count > self.context_length => Err(Error::invalid(format!(
-                "the prompt has {count} tokens, but the model's context holds only {}",
-                self.context_length
-            ))),
-            _ => Ok(()),
-        }
-    }
-
     /// Reads the next chunk of each sequence, and gives a row of logits for the last token of each.
     fn read(&self, sequences: &mut [&mut Sequence]) -> Result<Tensor> {
-        let ids = self.ragged(&Vec::from_iter(sequences.iter().map(|sequence| sequence.next_chunk())))?;
-        let last: Vec<_> = ids.lengths().ranges().map(|rows| rows.end as i64 - 1).collect();
-        let last = Tensor::from_vec(last, [sequences.len()], self.model.device())?;
-        let x = Value::record([("input_ids", Value::from(ids)), ("logits_to_keep", last.into())]);
+        let chunks = Vec::from_iter(sequences.iter().map(|sequence| sequence.next_chunk()));
+        let lengths = Lengths::new(Vec::from_iter(chunks.iter().map(|chunk| chunk.len())))?;
+        let x = self.inputs_keeping(&chunks, &Vec::from_iter(lengths.ranges().map(|rows| rows.end - 1)))?;
         let caches = sequences.iter_mut().map(|sequence| &mut sequence.cache.layers);
         let logits = self.model.predict_cached_batch(x, &Mode::predict(), caches)?;
         for sequence in sequences {

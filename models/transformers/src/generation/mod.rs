@@ -3,24 +3,26 @@
 mod batch;
 mod cache;
 mod chat;
+mod decoder;
 mod load;
 mod options;
 mod sampling;
 mod stream;
+mod targets;
 mod template;
 mod tojson;
 
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use sinew_registry::layers::Cache;
-use sinew_registry::losses::{Reduction, cross_entropy};
 use sinew_registry::prelude::*;
 
 pub use self::batch::{BatchGeneration, Completion, Generation, Stop};
 pub use self::cache::PromptCache;
 pub use self::chat::Message;
+pub use self::decoder::Decoder;
 pub use self::options::GenerationOptions;
+pub use self::targets::Targets;
 use self::template::Template;
 use crate::tokenizer::Vocabulary;
 
@@ -75,23 +77,21 @@ impl LanguageModel {
         Ok(Value::record([("input_ids", self.ragged(batch)?)]))
     }
 
-    /// The sum of `-ln p(token | those before it)` over all of the `ids` but the first. Divided by their number, it is
-    /// the logarithm of the perplexity.
-    ///
-    /// More than the context holds are cut into windows, each of which sees nothing of the one before.
-    pub fn negative_log_likelihood(&self, ids: &[u32]) -> Result<f64> {
-        let Some((_, next)) = ids.split_first() else { return Ok(0.0) };
-        let mut total = 0.0;
-        for (window, next) in ids.chunks(self.context_length).zip(next.chunks(self.context_length)) {
-            let mut cache = Cache::new();
-            for (read, next) in window.chunks(CHUNK).zip(next.chunks(CHUNK)) {
-                let x = self.inputs(&[&read[..next.len()]])?;
-                let logits: Ragged = self.model.predict_cached(x, &Mode::predict(), &mut cache)?;
-                let loss = cross_entropy(logits.data(), self.ragged(&[next])?.data(), Reduction::Sum)?;
-                total += loss.cast(DType::F64)?.item::<f64>()?;
-            }
+    /// The input for which the model gives the logits of these `rows` alone.
+    fn inputs_keeping(&self, batch: &[&[u32]], rows: &[usize]) -> Result<Value> {
+        let rows = Tensor::from_vec(rows.iter().map(|&row| row as i64).collect(), [rows.len()], self.model.device())?;
+        Ok(Value::record([("input_ids", Value::from(self.ragged(batch)?)), ("logits_to_keep", rows.into())]))
+    }
+
+    fn expect_fits(&self, prompt: &[u32]) -> Result<()> {
+        match prompt.len() {
+            0 => Err(Error::invalid("the prompt has no tokens")),
+            count if count > self.context_length => Err(Error::invalid(format!(
+                "the prompt has {count} tokens, but the model's context holds only {}",
+                self.context_length
+            ))),
+            _ => Ok(()),
         }
-        if total.is_finite() { Ok(total) } else { Err(not_finite()) }
     }
 
     fn ragged(&self, batch: &[impl AsRef<[u32]>]) -> Result<Ragged> {

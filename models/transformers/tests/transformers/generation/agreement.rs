@@ -11,7 +11,7 @@ fn check(name: &str) -> Result<()> {
         let ids = model.encode(text)?;
         assert_eq!(ids, parsed::<Vec<u32>>(&answer["ids"]), "{text:?}");
         assert!(distance_from(&logits(&model, &ids)?, &answer["logits"]) < TOLERANCE, "{text:?}");
-        let loss = model.negative_log_likelihood(&ids)? / (ids.len() - 1) as f64;
+        let loss = loss(&model, &ids)? / (ids.len() - 1) as f64;
         assert!((loss - answer["loss"].as_f64().unwrap()).abs() < 1e-4, "{text:?}");
 
         let completion = complete(&model, &ids, &greedy(&model, 12))?;

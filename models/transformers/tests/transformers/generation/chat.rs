@@ -2,6 +2,7 @@
 
 use sinew_transformers::Message;
 use sinew_transformers::registry::json;
+use sinew_transformers::registry::losses::{Reduction, cross_entropy};
 
 use super::*;
 
@@ -55,4 +56,25 @@ fn a_template_that_would_not_end_is_stopped() {
     let deep =
         "{% set n = namespace(s=1) %}{% for a in range(99) %}{% set n.s = [n.s] %}{% endfor %}{{ n.s | tojson }}";
     assert_refused(render(json!(deep)), "levels deep");
+}
+
+#[test]
+fn only_the_replies_of_a_conversation_are_predicted() -> Result<()> {
+    let chat = [Message::user("a"), Message::assistant("the"), Message::user("b"), Message::assistant("in")];
+    let model = load("llama3");
+    let [targets] = &model.reply_targets(&chat)?[..] else { panic!("expected one sequence") };
+    let predicted = Vec::from_iter(targets.predicted());
+    assert_eq!(predicted, model.encode_rendered("the\n<|eot_id|>in\n<|eot_id|>")?);
+
+    // The loss is the same in a batch, as training takes it, and in chunks, some of which hold no reply.
+    let long = model.reply_targets(&[Message::user("z".repeat(300)), Message::assistant("the")])?.remove(0);
+    let logits: Tensor = model.model.predict(model.target_inputs(&[targets.clone(), long.clone()])?)?;
+    let ids = Vec::from_iter(targets.predicted().chain(long.predicted()).map(i64::from));
+    let loss = cross_entropy(&logits, &Tensor::from_vec(ids, [logits.size(0)?], cpu())?, Reduction::Sum)?;
+    let expected = model.negative_log_likelihood(targets)? + model.negative_log_likelihood(&long)?;
+    assert!((f64::from(loss.item::<f32>()?) - expected).abs() < 1e-3);
+
+    // This template marks the last question, so the first reply follows another text than it does later.
+    assert_eq!(load("qwen2").reply_targets(&chat)?.len(), 2);
+    Ok(())
 }

@@ -123,8 +123,8 @@ fn a_prompt_may_fill_the_context_but_not_pass_it() -> Result<()> {
     assert_refused(complete(&model, &[9999], &options), "9999");
 
     let ids = some_ids(60);
-    let windows = model.negative_log_likelihood(&ids[..49])? + model.negative_log_likelihood(&ids[48..])?;
-    assert!((model.negative_log_likelihood(&ids)? - windows).abs() < 1e-6);
+    let windows = loss(&model, &ids[..49])? + loss(&model, &ids[48..])?;
+    assert!((loss(&model, &ids)? - windows).abs() < 1e-6);
     Ok(())
 }
 

@@ -59,7 +59,7 @@ fn weights_that_are_not_finite_give_an_error_and_no_text() -> Result<()> {
     let mut model = load("qwen3");
     model.model.at_mut("model.norm")?.set_param("G", Tensor::new([f32::NAN; 8], cpu())?)?;
     assert_refused(complete(&model, &[1], &greedy(&model, 3)), "not finite");
-    assert_refused(model.negative_log_likelihood(&[1, 2]), "not finite");
+    assert_refused(loss(&model, &[1, 2]), "not finite");
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use sinew_transformers::registry::Json;
 use sinew_transformers::registry::prelude::*;
-use sinew_transformers::{Completion, GenerationOptions, LanguageModel, PromptCache};
+use sinew_transformers::{Completion, GenerationOptions, LanguageModel, PromptCache, Targets};
 
 use crate::folders::Changed;
 use crate::{distance, fixture, offline};
@@ -57,6 +57,11 @@ fn complete(model: &LanguageModel, prompt: &[u32], options: &GenerationOptions) 
 
 fn logits(model: &LanguageModel, ids: &[u32]) -> Result<Tensor> {
     Ok(model.model.predict::<Ragged>(model.inputs(&[ids])?)?.data().clone())
+}
+
+/// The negative log-likelihood of a text.
+fn loss(model: &LanguageModel, ids: &[u32]) -> Result<f64> {
+    Targets::windows(ids, model.context_length()).iter().map(|window| model.negative_log_likelihood(window)).sum()
 }
 
 /// How far the last row of `logits` is from Python's, of which every fourth is recorded.
