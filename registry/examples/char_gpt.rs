@@ -5,7 +5,6 @@ use std::{env, fs};
 
 use sinew_registry::layers::{Cache, chain, clone, embed, gelu, layer_norm, linear};
 use sinew_registry::layers::{multi_head_attention, transformer_block};
-use sinew_registry::losses::{Reduction, cross_entropy};
 use sinew_registry::prelude::*;
 
 const WIDTH: usize = 64;
@@ -36,9 +35,7 @@ fn main() -> Result<()> {
 
     let mut model = gpt(alphabet.len())?;
     model.initialize(Init::new().input(examples.0.narrow(0, 0, 1)?))?;
-    let loss = Loss::from_fn(|logits, next| {
-        cross_entropy(&logits.array()?.flatten(0, 1)?, &next.array()?.flatten(0, 1)?, Reduction::Mean)
-    });
+    let loss = CategoricalCrossentropy::new().with_logits(true);
     let mut trainer = Trainer::new(loss, Optimizer::adam(0.003)).with_batch_size(8).with_epochs(20);
     println!("{:?}", trainer.fit(&mut model, &examples, None)?);
 
@@ -47,7 +44,7 @@ fn main() -> Result<()> {
     for step in 0..400 {
         let logits: Tensor = model.predict_cached(&unread, &Mode::predict(), &mut cache)?;
         // The largest logit after adding Gumbel noise is a draw from their softmax, here at a temperature of a half.
-        let noise = Key::new(step, cpu())?.uniform([alphabet.len()], DType::F32)?.ln()?.neg()?.ln()?;
+        let noise = Key::new(step, cpu())?.uniform([alphabet.len()], DType::F32)?.log()?.neg()?.log()?;
         unread = logits.at(0, -1)?.mul(2.0)?.sub(&noise)?.argmax(0)?.reshape([1])?;
         print!("{}", alphabet[unread.item::<i64>()? as usize]);
     }
