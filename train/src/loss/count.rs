@@ -3,6 +3,7 @@
 use sinew_layers::{Mode, Model, Value};
 use sinew_ops_core::{Result, Tensor};
 
+use super::yardstick::Yardstick;
 use super::{Loss, as_number};
 use crate::Dataset;
 
@@ -14,13 +15,15 @@ const NEUTRAL_GUESS: f64 = 0.3719;
 const ROUNDING: f64 = 1e-5;
 
 /// What a loss that doesn't say is taken to be a mean over.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Over {
     Examples,
     /// The elements of the guesses.
     Elements,
     /// Those of them that the loss depends on.
     Unmasked,
+    /// Rows that have weights of their own, which may be zero.
+    Weighted(Yardstick),
 }
 
 /// The loss of one example alone, and what it might count there.
@@ -28,6 +31,8 @@ struct Trial {
     value: f64,
     elements: usize,
     unmasked: usize,
+    guesses: Value,
+    truths: Value,
 }
 
 /// The sum of some things' losses, and their number.
@@ -55,10 +60,11 @@ impl Loss {
         match &self.count {
             _ if self.is_sum => Ok(examples),
             Some(count) => count(guesses, truths),
-            None => match self.seems_over {
+            None => match &self.seems_over {
                 Over::Examples => Ok(examples),
                 Over::Elements => Ok(elements(guesses)),
                 Over::Unmasked => self.unmasked(guesses, truths),
+                Over::Weighted(yardstick) => yardstick.weigh(self, guesses, truths),
             },
         }
     }
@@ -77,8 +83,6 @@ impl Loss {
     /// How many elements of the guesses have a gradient. That is asked at neutral guesses, since a model's own may be
     /// so good that the gradient vanishes.
     fn unmasked(&self, guesses: &Value, truths: &Value) -> Result<usize> {
-        let neutral =
-            |x: &Tensor| if x.dtype().is_float() { x.widen()?.full_like(NEUTRAL_GUESS) } else { Ok(x.clone()) };
         let (_, gradient) = self.differentiate(&guesses.map(neutral)?, truths)?;
         let nonzero = |x: &Tensor| Ok(as_number(&x.abs()?.gt(0)?.sum(..)?)? as usize);
         gradient.tensors().into_iter().map(nonzero).sum()
@@ -103,7 +107,8 @@ impl Loss {
             let value = as_number(&loss.value(&guesses, &truths)?)?;
             let elements = elements(&guesses);
             // A loss that is only evaluated need have no derivative.
-            Ok(Trial { value, elements, unmasked: loss.unmasked(&guesses, &truths).unwrap_or(elements) })
+            let unmasked = loss.unmasked(&guesses, &truths).unwrap_or(elements);
+            Ok(Trial { value, elements, unmasked, guesses, truths })
         };
         let count = data.count()?;
         let mut indices = Vec::new();
@@ -117,27 +122,36 @@ impl Loss {
         }
         let Some(first) = trials.iter().find(|trial| trial.elements > 0) else { return Ok(Over::Elements) };
         let has_mask = trials.iter().any(|trial| trial.unmasked * first.elements != first.unmasked * trial.elements);
-        if !has_mask && trials.iter().all(|trial| trial.elements == first.elements) {
-            return Ok(Over::Elements);
-        }
-
         let whole = run(&indices)?.value;
-        let miss = |weight: fn(&Trial) -> usize| {
-            let counted = trials.iter().filter(|trial| weight(trial) > 0);
-            let total: f64 = counted.map(|trial| trial.value * weight(trial) as f64).sum();
-            let miss = (whole - total / trials.iter().map(weight).sum::<usize>() as f64).abs();
+        let miss = |weight: &dyn Fn(&Trial) -> usize| {
+            let weighted = Vec::from_iter(trials.iter().map(|trial| (trial.value, weight(trial) as f64)));
+            let counted = || weighted.iter().filter(|(_, weight)| *weight > 0.0);
+            let total: f64 = counted().map(|(value, weight)| value * weight).sum();
+            let miss = (whole - total / counted().map(|(_, weight)| weight).sum::<f64>()).abs();
             if miss.is_nan() { f64::INFINITY } else { miss }
         };
+        // This also follows masks and weights that none of the trials has met.
+        if let Some(yardstick) = trials.iter().find_map(|trial| Yardstick::new(&loss, &trial.guesses, &trial.truths)) {
+            let weight = |trial: &Trial| yardstick.weigh(&loss, &trial.guesses, &trial.truths).unwrap_or(0);
+            if miss(&weight) <= ROUNDING * whole.abs() {
+                return Ok(Over::Weighted(yardstick));
+            }
+        }
         // An untrained model may give every element the same loss. All means fit then, and the first is taken.
         let means = [
-            (Over::Unmasked, if has_mask { miss(|trial| trial.unmasked) } else { f64::INFINITY }),
-            (Over::Elements, miss(|trial| trial.elements)),
-            (Over::Examples, miss(|_| 1)),
+            (Over::Unmasked, if has_mask { miss(&|trial| trial.unmasked) } else { f64::INFINITY }),
+            (Over::Elements, miss(&|trial| trial.elements)),
+            (Over::Examples, miss(&|_| 1)),
         ];
         let least = means.iter().map(|&(_, miss)| miss).fold(f64::INFINITY, f64::min);
         let best = means.into_iter().find(|&(_, miss)| miss.is_finite() && miss <= least + ROUNDING * whole.abs());
         Ok(best.map_or(Over::Elements, |(over, _)| over))
     }
+}
+
+/// Guesses of the same shape that say nothing.
+pub(super) fn neutral(guesses: &Tensor) -> Result<Tensor> {
+    if guesses.dtype().is_float() { guesses.widen()?.full_like(NEUTRAL_GUESS) } else { Ok(guesses.clone()) }
 }
 
 /// The count of a mean over the rows of an array.

@@ -5,6 +5,7 @@ mod crossentropy;
 mod distance;
 mod scaled;
 mod targets;
+mod yardstick;
 
 use std::fmt;
 use std::sync::Arc;
@@ -92,9 +93,8 @@ impl Loss {
     /// Says what the function's mean divides by, given the guesses and the truths: the number of words that have a
     /// label, for one. Batches are weighted by that in reported losses, and so are the shares of [ranks](crate::Ranks).
     ///
-    /// Without it, a trial on a few examples decides for the reports between their number, that of the guesses'
-    /// elements, and that of the elements that no mask hides. Ranks then exchange their guesses and truths to take the
-    /// loss of the whole batch, and it is an error unless those are arrays of rows.
+    /// Without it, reports measure each batch's weight, by differentiating the loss once more. Ranks then exchange their
+    /// guesses and truths to take the loss of the whole batch, and it is an error unless those are arrays of rows.
     #[must_use]
     pub fn with_count(self, count: impl Fn(&Value, &Value) -> Result<usize> + Send + Sync + 'static) -> Self {
         Self { count: Some(Arc::new(count)), ..self }

@@ -106,3 +106,29 @@ fn a_masked_mean_is_reported_over_what_it_counts() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_weighted_mean_and_a_rare_mask_are_reported_over_their_weights() -> Result<()> {
+    // The trials take every fourth row, and so meet no truth of 0.
+    let truth = |row: usize| if row % 4 == 1 && row < 40 { 0.0 } else { 1.0 + (row * row % 7) as f32 };
+    let truths = Tensor::from_vec(Vec::from_iter((0..100).map(truth)), [100, 1], cpu())?;
+    let data = (Tensor::ones([100, 2], DType::F32, cpu())?, truths);
+    let model = initialized(linear(1).inputs(2), Init::new());
+    let weights: [fn(&Tensor) -> Result<Tensor>; 2] = [Tensor::square, |truths| truths.ne(0.0)?.cast(DType::F32)];
+    for weights in weights {
+        let loss = Loss::from_fn(move |guesses, truths| {
+            let weights = weights(truths.array()?)?;
+            guesses.array()?.sub(truths.array()?)?.square()?.mul(&weights)?.sum(..)?.div(&weights.sum(..)?)
+        });
+        let whole = f64::from(loss.value(model.predict::<Tensor>(&data.0)?, &data.1)?.item::<f32>()?);
+        for size in [1, 7, 100] {
+            let trainer =
+                Trainer::new(loss.clone(), Optimizer::sgd(0.0)).with_batch_size(size).with_dev_batch_size(size);
+            let epoch = trainer.with_epochs(1).fit(&mut model.clone(), &data, Some(&data))?;
+            for got in [epoch.loss, epoch.dev.unwrap().loss] {
+                assert!((got / whole - 1.0).abs() < 1e-5, "in batches of {size}: {got}, not {whole}");
+            }
+        }
+    }
+    Ok(())
+}
