@@ -88,17 +88,22 @@ impl BlockWeight {
     /// Takes back the [`values`](Self::values) and the [`scales`](Self::scales) of a weight of this `shape`.
     pub fn from_parts(values: Tensor, scales: Tensor, shape: [usize; 2]) -> Result<Self> {
         const OP: &str = "BlockWeight::from_parts";
-        let (panels, blocks) = (shape[0].div_ceil(PANEL), shape[1].div_ceil(BLOCK));
-        let fits = |bits: &Bits| values.shape() == [panels, blocks, bits.lines(), PANEL, 4];
-        let bits = [Bits::Eight, Bits::Four].into_iter().find(fits);
-        let Some(bits) = bits.filter(|_| values.dtype() == DType::U8 && !values.is_empty()) else {
-            let expected = format!("u8[{panels}, {blocks}, 8 or 4, {PANEL}, 4] for a weight of {shape:?}");
+        let bits = if values.shape().get(2) == Some(&Bits::Four.lines()) { Bits::Four } else { Bits::Eight };
+        let [values_shape, scales_shape] = Self::shapes(shape, bits);
+        if values.shape() != values_shape || values.dtype() != DType::U8 || values.is_empty() {
+            let expected = format!("u8{values_shape:?} for a weight of {shape:?}");
             return Err(Error::argument(OP, "values", expected, values.meta()));
-        };
-        if scales.shape() != [panels, blocks, PANEL] || scales.dtype() != DType::BF16 {
-            return Err(Error::argument(OP, "scales", format!("bf16[{panels}, {blocks}, {PANEL}]"), scales.meta()));
+        }
+        if scales.shape() != scales_shape || scales.dtype() != DType::BF16 {
+            return Err(Error::argument(OP, "scales", format!("bf16{scales_shape:?}"), scales.meta()));
         }
         Ok(Self { values, scales, shape, bits })
+    }
+
+    /// The shapes of the values and the scales, for a weight of `[outputs, inputs]`.
+    pub fn shapes([outputs, inputs]: [usize; 2], bits: Bits) -> [Vec<usize>; 2] {
+        let (panels, blocks) = (outputs.div_ceil(PANEL), inputs.div_ceil(BLOCK));
+        [vec![panels, blocks, bits.lines(), PANEL, 4], vec![panels, blocks, PANEL]]
     }
 
     /// `u8` of `[panels, blocks, 8, 16, 4]`: at `[p, b, i, o, k]`, 128 more than the level of output `16 p + o` and

@@ -36,7 +36,11 @@ const TESTS: &[(&str, &str, &str)] = &[
     ("ops", "any_input conversions_round", ""),
     ("losses", "any_input", ""),
     ("vision", "any_input", ""),
-    ("quant", "any_input dynamic::sums narrow::sums narrow::half elementwise:: pool:: product:: winograd::both_ways", ""),
+    (
+        "quant",
+        "any_input dynamic::sums narrow::sums narrow::half elementwise:: pool:: product:: winograd::both_ways",
+        "",
+    ),
     ("train", "any_input adams_kernel", ""),
 ];
 

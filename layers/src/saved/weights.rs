@@ -58,7 +58,27 @@ impl Model {
         rename: impl Fn(&str) -> String,
         convert: impl Fn(&str, Tensor) -> Result<Tensor>,
     ) -> Result<LoadReport> {
-        let float = self.dtype().unwrap_or(DType::F32);
+        self.load_weights_in(Some(self.dtype().unwrap_or(DType::F32)), archive, rename, convert)
+    }
+
+    /// As [`load_weights_with`](Self::load_weights_with), but a parameter that has no value yet takes the dtype that
+    /// `convert` gives. So weights in half precision can stay in their mapped file.
+    pub fn load_weights_as_given(
+        &mut self,
+        archive: &Archive,
+        rename: impl Fn(&str) -> String,
+        convert: impl Fn(&str, Tensor) -> Result<Tensor>,
+    ) -> Result<LoadReport> {
+        self.load_weights_in(None, archive, rename, convert)
+    }
+
+    fn load_weights_in(
+        &mut self,
+        float: Option<DType>,
+        archive: &Archive,
+        rename: impl Fn(&str) -> String,
+        convert: impl Fn(&str, Tensor) -> Result<Tensor>,
+    ) -> Result<LoadReport> {
         let mut loaded = self.clone();
         let mut missing = Vec::new();
         let mut spare: BTreeSet<_> = archive.names().collect();
@@ -82,11 +102,11 @@ impl Model {
         Ok(LoadReport { missing, spare: spare.into_iter().map(str::to_owned).collect() })
     }
 
-    fn take_weight(&mut self, slot: usize, mut tensor: Tensor, float: DType) -> Result<()> {
+    fn take_weight(&mut self, slot: usize, mut tensor: Tensor, float: Option<DType>) -> Result<()> {
         let name = self.slots[slot].name.clone();
         let old = self.slots[slot].value.as_ref().map(Tensor::dtype);
-        if tensor.dtype().is_float() && old.is_none_or(|old| old.is_float()) {
-            tensor = cast_checked(&tensor, old.unwrap_or(float), &name)?;
+        if let Some(dtype) = old.or(float).filter(|dtype| dtype.is_float() && tensor.dtype().is_float()) {
+            tensor = cast_checked(&tensor, dtype, &name)?;
         }
         if let Some(old) = old.filter(|&old| old != tensor.dtype()) {
             return Err(Error::argument(self.name(), &name, old, tensor.dtype()));

@@ -5,12 +5,12 @@ use std::ptr;
 use sinew_registry::json;
 use sinew_registry::prelude::*;
 
-use crate::NewHead;
 use crate::architectures::{Architecture, Input, Top};
 use crate::folder::{CONFIG, Files, Folder, Settings};
 use crate::layers::first_tokens_of;
 use crate::sentence::{MODULES, Modules};
-use crate::weights::{self, HeadWeights};
+use crate::weights::{self, Halves, HeadWeights};
+use crate::{NewHead, Weights};
 
 pub(crate) const PROCESSOR: &str = "preprocessor_config.json";
 /// The file of sentence-transformers that says how the model is used.
@@ -105,6 +105,7 @@ impl<'a> Blueprint<'a> {
     pub(crate) fn layers(&self) -> Result<Model> {
         let network = self.architecture.build(&self.config, self.top)?;
         let mut model = network.model;
+        Weights::of(&self.config)?.map_or(Ok(()), |weights| weights.convert(&mut model))?;
         if self.embeds_texts() {
             let base = (self.architecture.prefix, model);
             return self.modules.after(&self.root, base, network.width, self.usage.get("truncate_dim")?);
@@ -124,10 +125,17 @@ impl<'a> Blueprint<'a> {
     pub(crate) fn fill(&self, model: &mut Model) -> Result<()> {
         let Architecture { prefix, unused, .. } = self.architecture;
         for (subfolder, path) in self.modules.with_weights() {
-            weights::fill(model.at_mut(&path)?, &self.root.subfolder(subfolder), "dense", &[], self.head)?;
+            weights::fill(
+                model.at_mut(&path)?,
+                &self.root.subfolder(subfolder),
+                "dense",
+                &[],
+                self.head,
+                Halves::Widened,
+            )?;
         }
         let model = if self.embeds_texts() { model.at_mut(prefix)? } else { model };
-        weights::fill(model, &self.folder(), prefix, unused, self.head)
+        weights::fill(model, &self.folder(), prefix, unused, self.head, Halves::Widened)
     }
 
     /// The files that have been read so far, from which [`read`](Self::read) gives this model again.

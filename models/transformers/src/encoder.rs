@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sinew_registry::prelude::*;
 use sinew_registry::{Json, Serde, json};
 
+use crate::Weights;
 use crate::architectures::Top;
 use crate::blueprint::{Blueprint, PROCESSOR};
 use crate::export::export;
@@ -137,12 +138,27 @@ impl Encoder {
         processor: Option<&TextProcessor>,
         folder: impl AsRef<Path>,
     ) -> Result<()> {
-        let files = match processor {
-            Some(processor) => processor.files(),
-            None if self.takes_images() => &self.configs,
-            None => return Err(Error::invalid("a model of texts is exported with its tokenizer, but none was given")),
-        };
-        export(files, model, labels, folder.as_ref())
+        export(self.files(processor)?, model, labels, None, folder.as_ref())
+    }
+
+    /// As [`export`](Self::export), with the `weights` converted. Only this crate loads that folder, and it maps them.
+    pub fn save_quantized(
+        &self,
+        model: &Model,
+        labels: &[String],
+        processor: Option<&TextProcessor>,
+        weights: Weights,
+        folder: impl AsRef<Path>,
+    ) -> Result<()> {
+        export(self.files(processor)?, model, labels, Some(weights), folder.as_ref())
+    }
+
+    fn files<'a>(&'a self, processor: Option<&'a TextProcessor>) -> Result<&'a Files> {
+        match processor {
+            Some(processor) => Ok(processor.files()),
+            None if self.takes_images() => Ok(&self.configs),
+            None => Err(Error::invalid("a model of texts is saved with its tokenizer, but none was given")),
+        }
     }
 
     fn at_source<T>(&self, hub: &Hub, read: impl FnOnce(&Blueprint) -> Result<T>) -> Result<T> {

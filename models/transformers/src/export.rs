@@ -8,38 +8,57 @@ use sinew_registry::Json;
 use sinew_registry::files::{save, save_safetensors_with};
 use sinew_registry::prelude::*;
 
+use crate::Weights;
 use crate::architectures::Top;
 use crate::blueprint::Blueprint;
 use crate::folder::{CONFIG, Files, Folder, WEIGHTS};
+use crate::layers::is_scales;
 use crate::sentence::Modules;
 use crate::weights::{swap_layout, torch_name};
 
 type Tensors = BTreeMap<String, Tensor>;
 
-/// `files` describe the model, but for its `labels`.
-pub(crate) fn export(files: &Files, model: &Model, labels: &[String], folder: &Path) -> Result<()> {
+/// `files` describe the model, but for its `labels`. With `narrow` weights, only this crate loads the folder.
+pub(crate) fn export(
+    files: &Files,
+    model: &Model,
+    labels: &[String],
+    narrow: Option<Weights>,
+    folder: &Path,
+) -> Result<()> {
     let mut blueprint = Blueprint::read(Folder::of(files))?;
     let mut model = model.clone();
     model.merge_adapters()?;
     describe(&mut blueprint, labels)?;
     expect_same_parameters(&model, &blueprint)?;
+    if let Some(narrow) = narrow {
+        narrow.convert(&mut model)?;
+        narrow.describe_in(&mut blueprint.config);
+    }
 
     let mut files = files.clone();
     if blueprint.embeds_texts() && !blueprint.modules.has_pooling() {
         files.extend(Modules::of_plain_encoder(blueprint.architecture.build(&blueprint.config, Top::None)?.width));
     }
-    files.remove(&blueprint.path(CONFIG));
-    let weights = weights(&model, &blueprint)?;
+    write(folder, &files, (&blueprint.path(CONFIG), &blueprint.config.to_text()), &weights(&model, &blueprint)?)
+}
 
+/// Fills a folder that is new or empty. The `config`, as a path and a text, takes the place of that among the `files`.
+pub(crate) fn write(
+    folder: &Path,
+    files: &Files,
+    config: (&str, &str),
+    weights: &BTreeMap<String, Tensors>,
+) -> Result<()> {
     let mut draft = Draft::start(folder)?;
-    for (name, tensors) in &weights {
+    for (name, tensors) in weights {
         save_safetensors_with(draft.add(name)?, tensors, "format", "pt")?;
     }
-    for (name, text) in &files {
+    for (name, text) in files.iter().filter(|(name, _)| *name != config.0) {
         save(&draft.add(name)?, text.as_bytes())?;
     }
     // Nothing loads a folder without it, so one that was cut short is never taken for a model.
-    save(&draft.add(&blueprint.path(CONFIG))?, blueprint.config.to_text().as_bytes())?;
+    save(&draft.add(config.0)?, config.1.as_bytes())?;
     draft.keep();
     Ok(())
 }
@@ -81,11 +100,6 @@ fn not_alone(cause: &str) -> Error {
 
 /// The tensors of each file of weights.
 fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tensors>> {
-    let tensors = |layer: &Model| -> Result<Tensors> {
-        let widened =
-            |(path, tensor): (String, &Tensor)| Ok((torch_name(&path), swap_layout(&path, tensor.cast(DType::F32)?)?));
-        layer.named_parameters().map(widened).collect()
-    };
     // A base model's names have no prefix.
     let encoder = if blueprint.top == Top::None { model.at(blueprint.architecture.prefix)? } else { model };
     let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), tensors(encoder)?)]);
@@ -93,6 +107,16 @@ fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tens
         files.insert(format!("{subfolder}/{WEIGHTS}"), tensors(model.at(&path)?)?);
     }
     Ok(files)
+}
+
+/// The parameters under a checkpoint's names and in its layout, in `f32` unless they are quantized.
+pub(crate) fn tensors(model: &Model) -> Result<Tensors> {
+    let stored = |(path, tensor): (String, &Tensor)| {
+        let is_quantized = !tensor.dtype().is_float() || is_scales(&path);
+        let tensor = if is_quantized { tensor.clone() } else { tensor.cast(DType::F32)? };
+        Ok((torch_name(&path), swap_layout(&path, tensor)?))
+    };
+    model.named_parameters().map(stored).collect()
 }
 
 /// A folder that was empty. Unless it is kept, what was added to it is removed again.

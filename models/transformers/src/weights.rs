@@ -4,6 +4,7 @@ use sinew_registry::files::Archive;
 use sinew_registry::prelude::*;
 
 use crate::folder::Folder;
+use crate::layers::is_scales;
 
 /// Counters that old versions of transformers saved beside the weights.
 const BUFFERS: [&str; 2] = ["embeddings.position_ids", "embeddings.token_type_ids"];
@@ -27,10 +28,26 @@ pub(crate) enum HeadWeights {
     New,
 }
 
+/// What becomes of matrices in half precision. Vectors always become `f32`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Halves {
+    /// They become `f32`, in which they train well and multiply many rows fastest.
+    Widened,
+    /// They stay in the mapped file, so that a token reads half as much.
+    Kept,
+}
+
 /// Fills the parameters of `model`. The base model's names may have its `prefix`, such as `bert`, or lack it.
 ///
 /// A tensor that is left over is an error, unless its name starts as one of the `unused` does.
-pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&str], head: HeadWeights) -> Result<()> {
+pub(crate) fn fill(
+    model: &mut Model,
+    folder: &Folder,
+    prefix: &str,
+    unused: &[&str],
+    head: HeadWeights,
+    halves: Halves,
+) -> Result<()> {
     let path = folder.weights()?;
     let archive = Archive::open(&path)?;
     let prefix = format!("{prefix}.");
@@ -50,7 +67,12 @@ pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&
         if archive.contains(&legacy) { legacy } else { name }
     };
     let locate = |error: Error| error.within(path.display());
-    let mut report = model.load_weights_with(&archive, rename, swap_layout).map_err(locate)?;
+    let convert = |path: &str, tensor: Tensor| {
+        let is_kept = halves == Halves::Kept && tensor.dtype().is_half() && tensor.rank() == 2;
+        let is_kept = is_kept || is_scales(path) || !tensor.dtype().is_float();
+        swap_layout(path, if is_kept { tensor } else { tensor.cast(DType::F32)? })
+    };
+    let mut report = model.load_weights_as_given(&archive, rename, convert).map_err(locate)?;
     let starts_as = |name: &str, starts: &[&str]| {
         starts.iter().any(|start| name.strip_prefix(&prefix).unwrap_or(name).starts_with(start))
     };
@@ -66,7 +88,8 @@ pub(crate) fn fill(model: &mut Model, folder: &Folder, prefix: &str, unused: &[&
 
 /// The parameter at a named path in its layer's layout if it is in the checkpoint's, and the other way round.
 pub(crate) fn swap_layout(path: &str, tensor: Tensor) -> Result<Tensor> {
-    if TRANSPOSED.iter().any(|end| path.ends_with(end)) { tensor.transpose(0, 1)?.contiguous() } else { Ok(tensor) }
+    let is_transposed = tensor.dtype().is_float() && TRANSPOSED.iter().any(|end| path.ends_with(end));
+    if is_transposed { tensor.transpose(0, 1)?.contiguous() } else { Ok(tensor) }
 }
 
 /// What PyTorch calls the parameter at a named path.

@@ -23,16 +23,47 @@ pub fn is_source(source: impl AsRef<Path>, environment: &Environment) -> Result<
 /// merged. It may convert the `weights`.
 pub fn open(source: impl AsRef<Path>, environment: &Environment, weights: Option<Weights>) -> Result<LanguageModel> {
     let source = source.as_ref();
-    let mut loaded = if source.join("meta.json").is_file() && source.join("config.cfg").is_file() {
-        let saved = Pipeline::saved_model(source, environment)?;
-        tuning::language_model(saved).map_err(|error| error.within(source.display()))?
-    } else {
-        LanguageModel::load(source, environment.hub(), environment.device)?
+    let mut loaded = match open_tuned(source, environment)? {
+        Some((tuned, _)) => tuned,
+        None => LanguageModel::load(source, environment.hub(), environment.device)?,
     };
     if let Some(weights) = weights {
         weights.convert(&mut loaded.model)?;
     }
     Ok(loaded)
+}
+
+/// Saves what [`open`] gives for these `weights` in a new or empty `folder`, which it then maps and uses at once.
+pub fn quantize(
+    source: impl AsRef<Path>,
+    environment: &Environment,
+    weights: Weights,
+    folder: impl AsRef<Path>,
+) -> Result<()> {
+    let source = source.as_ref();
+    let (model, files) = match open_tuned(source, environment)? {
+        Some(tuned) => tuned,
+        None => (open(source, environment, None)?, LanguageModel::read_files(source, environment.hub())?),
+    };
+    model.save_quantized(&files, weights, folder)
+}
+
+/// Whether `source` is a language model that training saved, which serves as a [`Pipeline`] too.
+pub fn is_tuned(source: impl AsRef<Path>, environment: &Environment) -> Result<bool> {
+    Ok(is_saved(source.as_ref()) && tuning::is_tuned(&Pipeline::saved_model(source, environment)?))
+}
+
+fn is_saved(source: &Path) -> bool {
+    source.join("meta.json").is_file() && source.join("config.cfg").is_file()
+}
+
+/// The model that training saved at `source`, if it saved one, with the files of the model that it started from.
+fn open_tuned(source: &Path, environment: &Environment) -> Result<Option<(LanguageModel, tuning::Files)>> {
+    if !is_saved(source) {
+        return Ok(None);
+    }
+    let saved = Pipeline::saved_model(source, environment)?;
+    tuning::language_model(saved).map(Some).map_err(|error| error.within(source.display()))
 }
 
 /// The `perplexity` of a model on the `count` tokens that it predicts: all but the first of each text, and the replies

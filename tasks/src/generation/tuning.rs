@@ -39,17 +39,22 @@ pub(crate) fn choose(settings: &Settings) -> Result<Option<&'static str>> {
 }
 
 /// A model that this task trained, ready to generate.
-pub(super) fn language_model(saved: SavedModel) -> Result<LanguageModel> {
-    if saved.preprocessing["task"]["@tasks"] != TASK {
+pub(super) fn language_model(saved: SavedModel) -> Result<(LanguageModel, Files)> {
+    if !is_tuned(&saved) {
         return Err(Error::invalid("this is no language model; `sinew predict` runs it"));
     }
-    let mut tuned = LanguageModel::from_files(&saved_files(&saved.preprocessing["state"])?)?;
+    let files = saved_files(&saved.preprocessing["state"])?;
+    let mut tuned = LanguageModel::from_files(&files)?;
     tuned.model = saved.model;
     tuned.model.merge_adapters()?;
-    Ok(tuned)
+    Ok((tuned, files))
 }
 
-type Files = BTreeMap<String, String>;
+pub(super) fn is_tuned(saved: &SavedModel) -> bool {
+    saved.preprocessing["task"]["@tasks"] == TASK
+}
+
+pub(super) type Files = BTreeMap<String, String>;
 
 fn saved_files(state: &Json) -> Result<Files> {
     Files::deserialize(&state["files"]).map_err(|error| Error::invalid(error).within("the task's `files`"))

@@ -45,13 +45,16 @@ impl Pipeline {
         Network::restore(saved, &network.registry).map(Self::from)
     }
 
-    /// The same model with the weights of its linear maps in fewer bits, which is faster and nearly as exact.
+    /// The same model with the weights of its linear maps in fewer bits, which is faster and, in int8, nearly as exact.
     pub fn with_weights(&self, weights: Weights) -> Result<Self> {
-        let Some(mut network) = self.transformer().cloned() else {
-            return Err(Error::invalid("only a transformer's weights can be converted without calibration data"));
-        };
+        let mut network = self.convertible()?.clone();
         weights.convert(&mut network.saved.model)?;
         Ok(network.into())
+    }
+
+    pub(super) fn convertible(&self) -> Result<&Network> {
+        let other = || Error::invalid("only a transformer's weights can be converted without calibration data");
+        self.transformer().ok_or_else(other)
     }
 
     pub(super) fn transformer(&self) -> Option<&Network> {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 use sinew_registry::{Error, Result};
-use sinew_transformers::{Encoder, TextProcessor};
+use sinew_transformers::{Encoder, TextProcessor, Weights};
 
 use super::{Network, Pipeline};
 
@@ -29,12 +29,18 @@ impl Pipeline {
     /// ```
     pub fn export(&self, format: ExportFormat, path: impl AsRef<Path>) -> Result<()> {
         match format {
-            ExportFormat::Transformers => to_transformers(self.network()?, path.as_ref()),
+            ExportFormat::Transformers => to_transformers(self.network()?, None, path.as_ref()),
         }
+    }
+
+    /// Saves a transformer [with narrow weights](Self::with_weights), as a folder that [`open`](Self::open) maps and
+    /// uses at once. The folder must be new or empty.
+    pub fn save_with_weights(&self, weights: Weights, folder: impl AsRef<Path>) -> Result<()> {
+        to_transformers(self.convertible()?, Some(weights), folder.as_ref())
     }
 }
 
-fn to_transformers(network: &Network, folder: &Path) -> Result<()> {
+fn to_transformers(network: &Network, weights: Option<Weights>, folder: &Path) -> Result<()> {
     let Some(encoder) = Encoder::in_config(&network.saved.config)? else {
         return Err(Error::invalid("transformers has no class for this model, which is no transformers.Encoder.v1"));
     };
@@ -43,7 +49,11 @@ fn to_transformers(network: &Network, folder: &Path) -> Result<()> {
         return Err(Error::invalid("the model was trained at another data.shape than transformers would give it"));
     }
     let processor = Option::<TextProcessor>::deserialize(&network.task_state()["processor"]).map_err(Error::invalid)?;
-    encoder.export(&network.saved.model, network.classes.names(), processor.as_ref(), folder)
+    let (model, labels) = (&network.saved.model, network.classes.names());
+    match weights {
+        Some(weights) => encoder.save_quantized(model, labels, processor.as_ref(), weights, folder),
+        None => encoder.export(model, labels, processor.as_ref(), folder),
+    }
 }
 
 impl FromStr for ExportFormat {

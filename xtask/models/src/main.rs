@@ -1,6 +1,7 @@
 //! Times published models through the public API. The scripts in `xtask/bench/models` define the same work for other
 //! engines. This is a crate of its own, so that the other tasks don't wait for its dependencies.
 
+mod decoders;
 mod encoders;
 mod texts;
 
@@ -45,7 +46,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let chosen: Vec<_> = encoders::WORKLOADS.iter().filter(|(name, _)| name.contains(&options.only)).collect();
+    let all = [encoders::WORKLOADS, decoders::WORKLOADS].concat();
+    let chosen: Vec<_> = all.iter().filter(|(name, _)| name.contains(&options.only)).collect();
     if chosen.is_empty() {
         return Err(Error::invalid(format_args!("no workload's name contains {:?}", options.only)));
     }

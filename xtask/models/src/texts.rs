@@ -23,7 +23,7 @@ pub(crate) fn passages() -> Result<Vec<String>> {
 }
 
 /// `SHARED` is the folder of reference data, as in `.ci/run`.
-fn treebank() -> Result<Vec<String>> {
+pub(crate) fn treebank() -> Result<Vec<String>> {
     let beside_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
     let path = std::env::var_os("SHARED").map_or_else(beside_checkout, PathBuf::from).join("real/ewt/dev.conllu.gz");
     let text = File::open(&path).and_then(|file| read_to_string(GzDecoder::new(file)));

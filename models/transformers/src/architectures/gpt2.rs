@@ -31,7 +31,8 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
     ];
     let model = assemble("decoder", parts, |x, pass| {
         let ids = x.field("input_ids")?.ragged()?;
-        let embedded = (pass.call("wte", ids.data())? + pass.call("wpe", &pass.positions(ids.lengths())?)?)?;
+        let positions = pass.embed("wpe", &pass.positions(ids.lengths())?, "ln_f")?;
+        let embedded = pass.embed("wte", ids.data(), "ln_f")?.add(&positions)?;
         pass.run(["drop", "h", "ln_f"], &ids.with_data(embedded)?.into())
     });
     Ok(Network { model, width, max_tokens })

@@ -64,7 +64,7 @@ impl Variant {
             ("norm", norm(config, width)?),
         ];
         let model = assemble("decoder", parts, |x, pass| {
-            let embedded = x.field("input_ids")?.map(|ids| pass.call("embed_tokens", ids))?;
+            let embedded = x.field("input_ids")?.map(|ids| pass.embed("embed_tokens", ids, "norm"))?;
             pass.run(["layers"], &embedded)?.map(|x| pass.call("norm", x))
         });
         Ok(Network { model, width, max_tokens: self.positions })

@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 
 use sinew_registry::prelude::*;
 
+use crate::Weights;
 use crate::folder::Settings;
 
 const MAX_LAYERS: usize = 4096;
@@ -95,9 +96,7 @@ impl Architecture {
         config.expect("add_cross_attention", false)?;
         config.expect("position_embedding_type", "absolute")?;
         config.expect("pruned_heads", sinew_registry::json!({}))?;
-        if config.has("quantization_config") {
-            return Err(config.unimplemented("quantization_config", "weights in f32, f16 or bf16"));
-        }
+        Weights::of(config)?;
         if config.section("auto_map")?.has("AutoModel") {
             return Err(config.error("auto_map", "the model is defined by Python code of its own, which is never run"));
         }

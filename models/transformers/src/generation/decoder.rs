@@ -9,9 +9,10 @@ use sinew_registry::prelude::*;
 use crate::architectures::{Architecture, Input, Top, is_language_model};
 use crate::folder::{CONFIG, Files, Folder, Settings};
 use crate::layers::{Linear, Parts, assemble};
+use crate::quantize::TIED_HEAD;
 use crate::sections::{change_sections, expect_source};
-use crate::weights::{self, HeadWeights};
-use crate::{Hub, blueprint};
+use crate::weights::{self, Halves, HeadWeights};
+use crate::{Hub, Weights, blueprint};
 
 const LAYER: &str = "transformers.Decoder.v1";
 const IS_TIED: &str = "tie_word_embeddings";
@@ -79,22 +80,36 @@ impl Layout {
         let base = self.architecture.build(&self.config, Top::None)?;
         let head = Linear::new(base.width, base.model.at(self.kind.table)?.dim("nV")?).bias(false).build();
         let prefix = self.architecture.prefix;
+        let table = self.table();
         let mut model = assemble("language_model", [(prefix, base.model), ("lm_head", head)], move |x, pass| {
             let states = pass.run([prefix], x)?;
+            let head = if pass.part("lm_head")?.name() == TIED_HEAD { &table } else { "lm_head" };
             match x.field("logits_to_keep") {
-                Ok(rows) => pass.call("lm_head", &states.ragged()?.data().take(rows.array()?, 0)?).map(Value::from),
-                Err(_) => pass.run(["lm_head"], &states),
+                Ok(rows) => pass.call(head, &states.ragged()?.data().take(rows.array()?, 0)?).map(Value::from),
+                Err(_) => pass.part(head)?.forward(&states),
             }
         });
-        self.tie(&mut model).map(|()| model)
+        self.tie(&mut model)?;
+        Weights::of(&self.config)?.map_or(Ok(()), |weights| weights.convert(&mut model))?;
+        Ok(model)
     }
 
-    pub(super) fn fill(&self, model: &mut Model, folder: &Folder, head: HeadWeights) -> Result<()> {
-        weights::fill(model, folder, self.architecture.prefix, self.architecture.unused, head)
+    pub(super) fn fill(&self, model: &mut Model, folder: &Folder, head: HeadWeights, halves: Halves) -> Result<()> {
+        weights::fill(model, folder, self.architecture.prefix, self.architecture.unused, head, halves)
+    }
+
+    /// The text of `config.json` for `model`, whose weights have been converted.
+    pub(super) fn quantized_config(mut self, model: &Model, weights: Weights) -> Result<String> {
+        self.config.set(IS_TIED, model.at("lm_head")?.name() == TIED_HEAD);
+        weights.describe_in(&mut self.config);
+        Ok(self.config.to_text())
     }
 
     fn tie(&self, model: &mut Model) -> Result<()> {
-        if self.is_tied()? { model.tie("lm_head.W", &format!("{}.E", self.table())) } else { Ok(()) }
+        if self.is_tied()? && model.at("lm_head")?.name() != TIED_HEAD {
+            model.tie("lm_head.W", &format!("{}.E", self.table()))?;
+        }
+        Ok(())
     }
 
     fn is_tied(&self) -> Result<bool> {
@@ -170,7 +185,7 @@ fn build(source: PathBuf, config: &Json, hub: Hub) -> Result<Model> {
             let repository = hub.open(expect_source(&source)?)?;
             // A model is untied while it is initialized, but the checkpoint has a tied head once. Adapters are new.
             layout.tie(model)?;
-            layout.fill(model, &Folder::new(&repository), HeadWeights::New)?;
+            layout.fill(model, &Folder::new(&repository), HeadWeights::New, Halves::Widened)?;
             model.untie();
         }
         model.default_init(init)

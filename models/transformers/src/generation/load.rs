@@ -9,16 +9,17 @@ use sinew_registry::prelude::*;
 use super::decoder::Layout;
 use super::{GenerationOptions, LanguageModel, Template};
 use crate::architectures::is_language_model;
-use crate::folder::{CONFIG, Folder};
+use crate::export::{tensors, write};
+use crate::folder::{CONFIG, Folder, WEIGHTS};
 use crate::sentence::MODULES;
 use crate::tokenizer::Vocabulary;
-use crate::weights::HeadWeights;
-use crate::{Hub, Pretrained, blueprint};
+use crate::weights::{Halves, HeadWeights};
+use crate::{Hub, Pretrained, Weights, blueprint};
 
 /// # Loading
 impl LanguageModel {
-    /// Loads a `source`: a folder that transformers saved, or `hf:OWNER/NAME`, or `hf:OWNER/NAME@REVISION`. Weights in
-    /// `f16` or `bf16` become `f32`.
+    /// Loads a `source`: a folder that transformers saved, or `hf:OWNER/NAME`, or `hf:OWNER/NAME@REVISION`. Matrices in
+    /// `f16` or `bf16` stay so, and are computed in `f32`. To train them, [cast](Model::cast) the model to `f32`.
     pub fn load(source: impl AsRef<Path>, hub: &Hub, device: Device) -> Result<Self> {
         let repository = hub.open(source)?;
         let folder = Folder::new(&repository);
@@ -26,7 +27,7 @@ impl LanguageModel {
         let mut loaded = Self::without_weights(&folder)?;
         let layout = Layout::read(&folder)?.with_head_of(&folder)?;
         loaded.model = layout.layers()?;
-        layout.fill(&mut loaded.model, &folder, HeadWeights::Loaded)?;
+        layout.fill(&mut loaded.model, &folder, HeadWeights::Loaded, Halves::Kept)?;
         loaded.model.to_device(device)?;
         Ok(loaded)
     }
@@ -62,6 +63,22 @@ impl LanguageModel {
     /// them with those that you have trained.
     pub fn from_files(files: &BTreeMap<String, String>) -> Result<Self> {
         Self::without_weights(&Folder::of(files))
+    }
+
+    /// Saves this model with its `weights` converted, as a folder that [`load`](Self::load) maps and uses at once.
+    /// `files` are [those of its source](Self::read_files). The folder must be new or empty.
+    pub fn save_quantized(
+        &self,
+        files: &BTreeMap<String, String>,
+        weights: Weights,
+        folder: impl AsRef<Path>,
+    ) -> Result<()> {
+        let mut model = self.model.clone();
+        model.merge_adapters()?;
+        weights.convert(&mut model)?;
+        let config = Layout::read(&Folder::of(files))?.quantized_config(&model, weights)?;
+        let tensors = BTreeMap::from([(WEIGHTS.into(), tensors(&model)?)]);
+        write(folder.as_ref(), files, (CONFIG, &config), &tensors)
     }
 
     fn without_weights(folder: &Folder) -> Result<Self> {

@@ -2,9 +2,19 @@
 
 use sinew_registry::layers::{Activation, Epilogue};
 use sinew_registry::prelude::*;
-use sinew_registry::quant::{dynamic_linear, dynamic_weight};
+use sinew_registry::quant::{Bits, block_linear, dynamic_linear, dynamic_weight, half_linear};
 
-use super::small_weights;
+use super::{blocks, small_weights};
+
+/// How a linear map holds its weight.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    /// In the dtype of its input, or in half precision.
+    Float,
+    /// In int8, with a `scale` for each output.
+    Rows,
+    Blocks(Bits),
+}
 
 /// `dropout(activation(x · Wᵀ + b))`, of an array or a ragged batch. Given a pair, it adds the second to that.
 #[derive(Clone, Copy)]
@@ -14,13 +24,12 @@ pub(crate) struct Linear {
     has_bias: bool,
     activation: Activation,
     dropout: f64,
-    /// Whether `W` is int8, with a `scale` for each output.
-    is_quantized: bool,
+    form: Form,
 }
 
 impl Linear {
     pub(crate) fn new(inputs: usize, outputs: usize) -> Self {
-        Self { inputs, outputs, has_bias: true, activation: Activation::Identity, dropout: 0.0, is_quantized: false }
+        Self { inputs, outputs, has_bias: true, activation: Activation::Identity, dropout: 0.0, form: Form::Float }
     }
 
     pub(crate) fn bias(self, has_bias: bool) -> Self {
@@ -37,11 +46,12 @@ impl Linear {
 
     pub(crate) fn build(self) -> Model {
         let mut model = Model::new("linear", self).with_dim("nO", self.outputs).with_dim("nI", self.inputs);
-        model = match self.is_quantized {
-            true => {
+        model = match self.form {
+            Form::Float => model.with_param("W", ["nO", "nI"], small_weights()),
+            Form::Rows => {
                 model.with_state("W", ["nO", "nI"], small_weights()).with_state("scale", ["nO"], Initializer::zeros())
             }
-            false => model.with_param("W", ["nO", "nI"], small_weights()),
+            Form::Blocks(bits) => blocks::declare(model, bits),
         };
         if self.has_bias {
             model = model.with_param("b", ["nO"], Initializer::zeros());
@@ -52,13 +62,20 @@ impl Linear {
         model
     }
 
-    /// The int8 form of `float`, if that is a linear map in floats.
-    pub(crate) fn quantized(float: &Model) -> Result<Option<Model>> {
-        let Some(&layer) = float.downcast::<Self>().filter(|layer| !layer.is_quantized) else { return Ok(None) };
-        let [weight, scale] = dynamic_weight(float.param("W")?)?;
-        let mut model = Self { is_quantized: true, ..layer }.in_place_of(float)?;
-        model.set_param("W", weight)?;
-        model.set_param("scale", scale.cast(float.param("W")?.dtype())?)?;
+    /// `float` in another `form`, if it is a linear map in floats. It need not have its parameters yet.
+    pub(crate) fn converted(float: &Model, form: Form) -> Result<Option<Model>> {
+        let Some(&layer) = float.downcast::<Self>().filter(|layer| layer.form == Form::Float) else { return Ok(None) };
+        let mut model = Self { form, ..layer }.in_place_of(float)?;
+        let Ok(weight) = float.param("W") else { return Ok(Some(model)) };
+        match form {
+            Form::Float => model.set_param("W", weight.clone())?,
+            Form::Rows => {
+                let [values, scale] = dynamic_weight(weight)?;
+                model.set_param("W", values)?;
+                model.set_param("scale", scale.cast(weight.dtype())?)?;
+            }
+            Form::Blocks(bits) => blocks::set(&mut model, weight, bits)?,
+        }
         Ok(Some(model))
     }
 
@@ -69,8 +86,8 @@ impl Linear {
         if other.is_frozen() {
             model.freeze();
         }
-        if self.has_bias {
-            model.set_param("b", other.param("b")?.clone())?;
+        if let Ok(bias) = other.param("b") {
+            model.set_param("b", bias.clone())?;
             if other.is_param_frozen("b")? {
                 model.freeze_param("b")?;
             }
@@ -97,9 +114,14 @@ impl Linear {
     /// `activation(x · Wᵀ + b + residual)`, in one kernel.
     fn multiply(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass) -> Result<Tensor> {
         let residual = pass.adapter_output(x, residual)?;
-        let epilogue = Epilogue::new().scale(pass.maybe_param("scale")?).bias(pass.maybe_param("b")?);
-        let multiply = if self.is_quantized { dynamic_linear } else { Tensor::linear_with };
-        multiply(x, pass.param("W")?, epilogue.residual(&residual).activation(self.activation))
+        let epilogue = Epilogue::new().bias(pass.maybe_param("b")?).residual(&residual).activation(self.activation);
+        let weight = pass.param("W")?;
+        match self.form {
+            Form::Float if weight.dtype().is_half() && !x.dtype().is_half() => half_linear(x, weight, epilogue),
+            Form::Float => x.linear_with(weight, epilogue),
+            Form::Rows => dynamic_linear(x, weight, epilogue.scale(pass.param("scale")?)),
+            Form::Blocks(_) => block_linear(x, &blocks::weight(pass.model())?, epilogue),
+        }
     }
 }
 
@@ -117,12 +139,16 @@ impl Layer for Linear {
     }
 
     fn dequantized(&self, model: &Model) -> Result<Model> {
-        if !self.is_quantized {
-            return Ok(model.clone());
-        }
-        let scale = model.param("scale")?;
-        let mut float = Self { is_quantized: false, ..*self }.in_place_of(model)?;
-        float.set_param("W", model.param("W")?.cast(scale.dtype())?.mul(&scale.unsqueeze(1)?)?)?;
+        let weight = match self.form {
+            Form::Float => return Ok(model.clone()),
+            Form::Rows => {
+                let scale = model.param("scale")?;
+                model.param("W")?.cast(scale.dtype())?.mul(&scale.unsqueeze(1)?)?
+            }
+            Form::Blocks(_) => blocks::weight(model)?.dequantize()?,
+        };
+        let mut float = Self { form: Form::Float, ..*self }.in_place_of(model)?;
+        float.set_param("W", weight)?;
         Ok(float)
     }
 }

@@ -1,6 +1,7 @@
 //! The layers that the architectures share.
 
 mod attention;
+mod blocks;
 mod causal;
 mod linear;
 mod parts;
@@ -9,8 +10,9 @@ mod words;
 use sinew_registry::prelude::*;
 
 pub(crate) use self::attention::Attention;
+pub(crate) use self::blocks::{block_table, is_scales};
 pub(crate) use self::causal::CausalAttention;
-pub(crate) use self::linear::Linear;
+pub(crate) use self::linear::{Form, Linear};
 pub(crate) use self::parts::{Parts, assemble};
 pub(crate) use self::words::{FIRST_TOKENS, first_tokens_of};
 

@@ -51,6 +51,11 @@ pub(crate) trait Parts<'a> {
         self.part(path)?.forward(&x.into())?.array().cloned()
     }
 
+    /// The rows of a `table`, which may be stored in fewer bits, in the dtype of the layer `norm`.
+    fn embed(&self, table: &str, ids: &Tensor, norm: &str) -> Result<Tensor> {
+        self.call(table, ids)?.cast(self.part(norm)?.param("G")?.dtype())
+    }
+
     /// `residual` plus the output of a [`Linear`](super::Linear).
     fn call_adding(&self, path: &str, x: &Tensor, residual: &Tensor) -> Result<Tensor> {
         self.part(path)?.forward(&Value::Tuple(vec![x.into(), residual.into()]))?.array().cloned()
