@@ -48,7 +48,7 @@ impl Weights {
         };
         let mut converted = model.clone();
         for path in blocks {
-            if convert_all(converted.at_mut(&path)?, form).map_err(|error| error.within(&path))? == 0 {
+            if convert_block(converted.at_mut(&path)?, form).map_err(|error| error.within(&path))? == 0 {
                 return Err(Error::invalid("the model's weights are quantized already; convert the model in floats"));
             }
         }
@@ -79,6 +79,14 @@ impl Weights {
 }
 
 /// Returns how many linear maps it converted.
+fn convert_block(block: &mut Model, form: Form) -> Result<usize> {
+    // In four bits, a decoder's values would cost a fifth of all the loss, and they are few.
+    if let (Form::Blocks(_), Ok(values)) = (form, block.at_mut("self_attn.v_proj")) {
+        convert_all(values, Form::Blocks(Bits::Eight))?;
+    }
+    convert_all(block, form)
+}
+
 fn convert_all(layer: &mut Model, form: Form) -> Result<usize> {
     match Linear::converted(layer, form)? {
         Some(converted) => {

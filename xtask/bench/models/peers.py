@@ -12,6 +12,7 @@ import time
 
 PEERS = {
     "encoders": ["torch", "onnxruntime", "openvino"],
+    "decoders": ["llama_cpp", "ctranslate2", "torch"],
 }
 
 

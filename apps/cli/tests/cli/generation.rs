@@ -122,3 +122,20 @@ fn a_record_that_would_be_misread_names_its_line() {
         assert!(error.contains("chats.jsonl:1") && error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn a_quantized_folder_runs_as_the_flag_does() {
+    let desk = Desk::new();
+    desk.run(&format!("quantize {DECODERS}/qwen3 --weights int4 --output small"));
+    let flags = "--prompt cat --max-tokens 4";
+    let converted = desk.json(&format!("generate {DECODERS}/qwen3 --weights int4 {flags}"));
+    assert_eq!(desk.json(&format!("generate small {flags}")), converted);
+
+    desk.write("texts.txt", "the cat sat\n");
+    for weights in ["int8", "int4"] {
+        let encoder = format!("{DECODERS}/../fixtures/distilbert-classifier");
+        desk.run(&format!("quantize {encoder} --weights {weights} --output {weights}"));
+        let converted = desk.json(&format!("predict {encoder} texts.txt --weights {weights}"));
+        assert_eq!(desk.json(&format!("predict {weights} texts.txt")), converted);
+    }
+}

@@ -106,6 +106,8 @@ fn level(x: f32, zero: f32) -> f32 {
 }
 
 /// For each output, the scale among those of [`REACHES`] with the least squared error in four bits.
+///
+/// Each error counts by the square of its weight, since a model suffers most from clipping its large ones.
 #[inline(always)]
 fn best_scales(block: &Block) -> [f32; PANEL] {
     let extremes = extremes(block);
@@ -118,13 +120,13 @@ fn best_scales(block: &Block) -> [f32; PANEL] {
         for weights in block {
             for output in 0..PANEL {
                 let exact = weights[output] * factors[output];
-                let miss = exact - level(exact, 8.0);
+                let miss = (exact - level(exact, 8.0)) * exact;
                 errors[output] += miss * miss;
             }
         }
         for output in 0..PANEL {
             // In units of the extreme, so that no square overflows.
-            let error = errors[output] / (reach * reach);
+            let error = errors[output] / reach.powi(4);
             best[output] = if error < least[output] { scales[output] } else { best[output] };
             least[output] = if error < least[output] { error } else { least[output] };
         }

@@ -4,6 +4,7 @@ mod agreement;
 mod chat;
 mod decoding;
 mod folders;
+mod narrow;
 
 use std::fs;
 use std::path::Path;

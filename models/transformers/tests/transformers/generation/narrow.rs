@@ -1,0 +1,79 @@
+//! Weights in 16, 8 and 4 bits.
+
+use sinew_transformers::Weights;
+use sinew_transformers::registry::files::{load_safetensors, save_safetensors};
+use sinew_transformers::registry::json;
+
+use super::*;
+
+fn converted(name: &str, weights: Weights) -> Result<LanguageModel> {
+    let mut model = load(name);
+    weights.convert(&mut model.model).map(|()| model)
+}
+
+/// The root mean square of the logits' change, as a share of theirs.
+fn change(float: &LanguageModel, narrow: &LanguageModel) -> Result<f32> {
+    let (want, got) = (logits(float, &some_ids(12))?, logits(narrow, &some_ids(12))?);
+    got.sub(&want)?.square()?.mean(..)?.div(&want.square()?.mean(..)?)?.sqrt()?.item()
+}
+
+#[test]
+fn half_matrices_stay_half_and_give_the_logits_of_their_wide_copies() -> Result<()> {
+    for (name, dtype) in [("gpt2", DType::F16), ("llama3", DType::BF16)] {
+        let folder = changed(name);
+        let file = folder.path("model.safetensors");
+        let mut tensors = load_safetensors(&file, cpu())?;
+        tensors.values_mut().try_for_each(|tensor| tensor.cast(dtype).map(|half| *tensor = half))?;
+        save_safetensors(&file, &tensors)?;
+
+        let half = load_from(folder.path(""))?;
+        for (path, weight) in half.model.named_parameters() {
+            assert_eq!(weight.dtype(), if weight.rank() == 2 { dtype } else { DType::F32 }, "{path}");
+        }
+        let mut wide = half.clone();
+        wide.model.cast(DType::F32)?;
+        assert!(change(&wide, &half)? < 1e-5, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn every_matrix_of_tokens_or_of_a_block_becomes_narrow_and_the_logits_stay_near() -> Result<()> {
+    for name in DECODERS {
+        for (weights, most) in [(Weights::Int8, 0.06), (Weights::Int4, 0.6)] {
+            let narrow = converted(name, weights)?;
+            let wide = narrow.model.named_parameters().filter(|(path, weight)| weight.rank() == 2 && !path.contains("wpe"));
+            assert_eq!(wide.count(), 0, "{name}");
+            let change = change(&load(name), &narrow)?;
+            assert!(change > 0.0 && change < most, "{name} in {weights}: {change}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_quantized_folder_gives_what_converting_gives() -> Result<()> {
+    for (name, weights) in [("gpt2", Weights::Int8), ("llama2", Weights::Int4), ("qwen3", Weights::Int4)] {
+        let folder = tempfile::tempdir().unwrap();
+        let files = LanguageModel::read_files(fixture("../decoders").join(name), &offline())?;
+        load(name).save_quantized(&files, weights, folder.path())?;
+        let (mut saved, fresh) = (load_from(folder.path())?, converted(name, weights)?);
+        assert_eq!(change(&fresh, &saved)?, 0.0, "{name}");
+        assert_eq!(saved.model.param_count(), fresh.model.param_count());
+        assert_eq!(saved.encode("the cat sat")?, fresh.encode("the cat sat")?);
+
+        assert_refused(weights.convert(&mut saved.model), "quantized already");
+        assert_refused(load(name).save_quantized(&files, weights, folder.path()), "not empty");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_first_version_of_quantized_folders_loads_and_a_later_one_is_refused() -> Result<()> {
+    let first = load("qwen3-int4-v1");
+    assert!(change(&converted("qwen3", Weights::Int4)?, &first)? < 1e-5);
+    let later = json!({"quant_method": "sinew", "version": 2, "weights": "int4"});
+    let later = changed("qwen3-int4-v1").set("config.json", "quantization_config", later);
+    assert_refused(load_from(later.path("")), "`version`: 2 is not implemented");
+    Ok(())
+}
