@@ -8,7 +8,7 @@ use sinew_transformers::{Hub, Pretrained};
 
 use crate::{Prepared, Workload, texts};
 
-const ENCODER: &str = "hf:sentence-transformers/all-MiniLM-L6-v2";
+pub(crate) const ENCODER: &str = "hf:sentence-transformers/all-MiniLM-L6-v2";
 const VISION: &str = "hf:google/vit-base-patch16-224";
 
 pub(crate) const WORKLOADS: &[Workload] = &[

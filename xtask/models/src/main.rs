@@ -2,6 +2,7 @@
 //! engines. This is a crate of its own, so that the other tasks don't wait for its dependencies.
 
 mod encoders;
+mod fine_tuning;
 mod texts;
 
 use std::process::ExitCode;
@@ -45,7 +46,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let chosen: Vec<_> = encoders::WORKLOADS.iter().filter(|(name, _)| name.contains(&options.only)).collect();
+    let all = [encoders::WORKLOADS, fine_tuning::WORKLOADS].concat();
+    let chosen: Vec<_> = all.iter().filter(|(name, _)| name.contains(&options.only)).collect();
     if chosen.is_empty() {
         return Err(Error::invalid(format_args!("no workload's name contains {:?}", options.only)));
     }

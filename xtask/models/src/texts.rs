@@ -1,4 +1,4 @@
-//! The texts that are embedded, from the development set of the English Web Treebank.
+//! The texts that are embedded or trained on, from the development set of the English Web Treebank.
 
 use std::fs::File;
 use std::io::read_to_string;
@@ -13,6 +13,11 @@ pub(crate) fn query() -> Result<Vec<String>> {
 
 pub(crate) fn sentences() -> Result<Vec<String>> {
     Ok(treebank()?.into_iter().take(256).collect())
+}
+
+/// 32 sentences from all over the set.
+pub(crate) fn batch() -> Result<Vec<String>> {
+    Ok(treebank()?.into_iter().take(2000).step_by(63).collect())
 }
 
 /// Each is longer than the encoder's 256 tokens, and is cut there.
