@@ -27,6 +27,7 @@ pages! {
     cuda: "docs/cuda.md",
     #[cfg(feature = "mpi")]
     distributed: "docs/distributed.md",
+    fine_tuning: "docs/fine-tuning.md",
     getting_started: "docs/getting-started.md",
     half_precision: "docs/half-precision.md",
     hub: "docs/hub.md",
