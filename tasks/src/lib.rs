@@ -30,6 +30,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `generation` (default) | language models, with their chat templates |
 //! | `images` (default) | classifying images, and timm's models |
 //! | `spacy` (default) | spaCy's pipelines |
 //! | `transformers` (default) | running, fine-tuning and exporting Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
@@ -43,6 +44,8 @@ mod builtin;
 mod destination;
 mod entities;
 mod environment;
+#[cfg(feature = "generation")]
+pub mod generation;
 mod output;
 mod pipeline;
 mod score;

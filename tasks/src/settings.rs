@@ -32,6 +32,7 @@ fn training_defaults() -> Json {
     json!({
         "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null,
         "quantization_aware": false,
+        "micro_batch_size": null, "recompute": null, "compute_dtype": null,
     })
 }
 
@@ -54,6 +55,8 @@ impl Settings {
         config.fill_section("training", training_defaults())?;
         #[cfg(feature = "transformers")]
         sinew_transformers::Encoder::complete(&mut config, environment.hub())?;
+        #[cfg(feature = "generation")]
+        sinew_transformers::Decoder::complete(&mut config, environment.hub())?;
         let mut settings = Self { environment: environment.clone(), config, name: "model".into(), folders: [].into() };
         settings.set_default("optimizer.@optimizers", "Adam.v1")?;
         Ok(settings)

@@ -245,6 +245,7 @@ fn pairs_teach_each_text_to_find_its_own() {
 fn data_that_would_teach_the_wrong_thing_is_refused() {
     let refused = [
         ("embedding", "text,text_pair,label\na,b,0\nc,d,1\n", "whatever column \"label\" says"),
+        ("embedding", "text,text_pair,score\na,b,0.2\n", "whatever column \"score\" says"),
         ("embedding", "text\na\nb\n", "a.csv:2: expected a pair"),
         ("tokens", "a O\n\nb O\n", "every tag is O"),
         ("tokens", "a DET\n", "a.csv:1: expected a tag such as O"),
