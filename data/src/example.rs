@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "images")]
 use crate::images::Picture;
-use crate::{Error, Result};
+use crate::{Cell, Error, Result};
 
 /// One raw input, with its right answer if that was read.
 #[derive(Clone, Debug)]
@@ -51,8 +51,10 @@ impl Example {
 pub enum Input {
     /// Numbers in the order of the training data's columns.
     Row(Vec<f64>),
-    /// Numbers with their columns' names, in any order.
-    Record(Vec<(String, f64)>),
+    /// The same with text or missing cells among them.
+    Cells(Vec<Cell>),
+    /// Cells with their columns' names, in any order.
+    Record(Vec<(String, Cell)>),
     /// Pixels, which take an eighth of a row's memory.
     Bytes(Vec<u8>),
     /// A text that has not been split.
@@ -64,24 +66,44 @@ pub enum Input {
     /// A picture of any size.
     #[cfg(feature = "images")]
     Image(Box<Picture>),
+    /// A picture that stays in the example's [file](Origin::path) until it is needed, with a hash of its pixels.
+    #[cfg(feature = "images")]
+    ImageFile(u64),
 }
 
 impl Input {
-    pub(crate) fn as_row(&self) -> Option<&[f64]> {
-        if let Self::Row(values) = self { Some(values) } else { None }
+    #[inline]
+    pub(crate) fn number_at(&self, at: usize) -> Option<f64> {
+        match self {
+            Self::Row(values) => values.get(at).copied(),
+            Self::Cells(cells) => {
+                if let Cell::Number(number) = cells.get(at)? {
+                    Some(*number)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn text_at(&self, at: usize) -> Option<&str> {
+        let Self::Cells(cells) = self else { return None };
+        if let Cell::Text(text) = cells.get(at)? { Some(text) } else { None }
     }
 
     /// The error for a model that takes `expected` instead of this.
     pub fn mismatch(&self, expected: impl Display) -> Error {
         let got = match self {
             Self::Row(values) => format!("a row of {} numbers", values.len()),
-            Self::Record(values) => format!("{} named numbers", values.len()),
+            Self::Cells(cells) => format!("a row of {} cells", cells.len()),
+            Self::Record(cells) => format!("{} named cells", cells.len()),
             Self::Bytes(values) => format!("{} pixel values", values.len()),
             Self::Text(_) => "a text".into(),
             Self::Pair(_) => "a pair of texts".into(),
             Self::Words(_) => "words".into(),
             #[cfg(feature = "images")]
-            Self::Image(_) => "an image".into(),
+            Self::Image(_) | Self::ImageFile(_) => "an image".into(),
         };
         Error::invalid(format!("the model takes {expected}, but got {got}"))
     }
@@ -102,7 +124,9 @@ inputs! {
     |row: Vec<f64>| Self::Row(row);
     |row: &[f64]| Self::Row(row.to_vec());
     const N, |row: [f64; N]| Self::Row(row.into());
-    const N, |record: [(&str, f64); N]| Self::Record(record.map(|(name, value)| (name.to_owned(), value)).into());
+    |cells: Vec<Cell>| Self::Cells(cells);
+    const N, |cells: [Cell; N]| Self::Cells(cells.into());
+    |record: Vec<(String, Cell)>| Self::Record(record);
     |text: String| Self::Text(text);
     |text: &str| Self::Text(text.into());
     |pair: (&str, &str)| Self::Pair(Box::new([pair.0.into(), pair.1.into()]));
@@ -110,6 +134,12 @@ inputs! {
     const N, |words: [&str; N]| Self::Words(words.map(String::from).into());
     #[cfg(feature = "images")]
     |picture: Picture| Self::Image(picture.into());
+}
+
+impl<T: Into<Cell>, const N: usize> From<[(&str, T); N]> for Input {
+    fn from(record: [(&str, T); N]) -> Self {
+        Self::Record(record.map(|(name, cell)| (name.to_owned(), cell.into())).into())
+    }
 }
 
 /// The right answer to an [`Input`].
@@ -165,6 +195,11 @@ impl Origin {
             (Some(path), None) => error.within(path.display()),
             (None, _) => error,
         }
+    }
+
+    /// It is 0 for a whole file.
+    pub(crate) fn line(&self) -> usize {
+        self.line.map_or(0, NonZero::get)
     }
 
     pub(crate) fn io_error(&self, error: std::io::Error) -> Error {

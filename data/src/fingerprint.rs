@@ -2,7 +2,7 @@
 
 use sinew_ops_core::sequence::murmur::hash64a;
 
-use crate::{Example, Input};
+use crate::{Cell, Example, Input};
 
 /// Hashes of some examples, in their order. Checkpoints keep them, so they must never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,9 +37,10 @@ impl Fingerprint {
     fn add_input(&mut self, input: &Input) {
         match input {
             Input::Row(values) => self.add_numbers(values),
-            Input::Record(values) => values.iter().for_each(|(name, value)| {
+            Input::Cells(cells) => cells.iter().for_each(|cell| self.add_cell(cell)),
+            Input::Record(cells) => cells.iter().for_each(|(name, cell)| {
                 self.add_bytes(name.as_bytes());
-                self.add_numbers(&[*value]);
+                self.add_cell(cell);
             }),
             Input::Bytes(bytes) => self.add_bytes(bytes),
             Input::Text(text) => self.add_bytes(text.as_bytes()),
@@ -47,6 +48,17 @@ impl Fingerprint {
             Input::Words(words) => words.iter().for_each(|word| self.add_bytes(word.as_bytes())),
             #[cfg(feature = "images")]
             Input::Image(picture) => self.add_bytes(picture.rgb()),
+            #[cfg(feature = "images")]
+            Input::ImageFile(hash) => self.add_bytes(&hash.to_le_bytes()),
+        }
+    }
+
+    fn add_cell(&mut self, cell: &Cell) {
+        match cell {
+            Cell::Number(number) => self.add_numbers(&[*number]),
+            Cell::Text(text) => self.add_bytes(text.as_bytes()),
+            // No text has this byte.
+            Cell::Missing => self.add_bytes(&[0xff]),
         }
     }
 

@@ -11,8 +11,6 @@
 //! let source = Source::from_reader("pets.csv", csv.as_bytes(), ReadOptions::default())?;
 //! let (columns, rows) = table::read_training(source, Target::Class(&Classes::default()))?;
 //! assert_eq!(columns.describe_label(), "column \"label\"");
-//!
-//! let rows = rows.read_all()?;
 //! assert_eq!(rows[0].input, Input::Row(vec![4100.5, 2.0]));
 //! assert_eq!(rows[0].label, Some(Label::Class("cat".into())));
 //! # }
@@ -32,6 +30,7 @@
 // Readers share the plumbing of files, which has no use without them.
 #![cfg_attr(not(all(feature = "tables", feature = "text")), allow(dead_code))]
 
+mod cell;
 mod classes;
 mod example;
 mod fingerprint;
@@ -49,6 +48,7 @@ pub mod table;
 #[cfg(feature = "text")]
 pub mod text;
 
+pub use cell::Cell;
 pub use classes::Classes;
 pub use example::{Example, Input, Label, Origin};
 pub use fingerprint::Fingerprint;

@@ -29,6 +29,16 @@ pub struct ReadOptions {
     pub as_trained: bool,
     /// Columns that are neither inputs nor the label.
     pub ignore: Vec<Column>,
+    /// Columns of the training data that hold categories, even if they look like numbers or identifiers.
+    pub categories: Vec<Column>,
+    /// Columns of the training data that hold quantities, even if they look like identifiers.
+    pub numbers: Vec<Column>,
+    /// Says that of every input that is not among the `categories`.
+    pub all_numbers: bool,
+    /// More marks of a missing cell in the training data, such as `unknown` or `-999`. A model remembers them.
+    pub missing: Vec<String>,
+    /// Whether `01/02/2024` in the training data is in February.
+    pub day_first: Option<bool>,
 }
 
 /// The kind of a file.

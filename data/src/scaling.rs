@@ -34,6 +34,11 @@ impl Scaling {
         columns.into_iter().map(scaling).collect()
     }
 
+    /// One that only divides.
+    pub fn dividing_by(divisor: f64) -> Self {
+        Self { mean: 0.0, deviation: divisor }
+    }
+
     /// From the data's units to the model's.
     pub fn apply(self, value: f64) -> f32 {
         ((value - self.mean) / self.deviation) as f32

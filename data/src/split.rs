@@ -9,16 +9,13 @@ use crate::{Classes, Example, Label};
 /// Every class keeps an example to train on, and so does every tag. Sentences and quantities count as one class.
 pub fn stratified(examples: &[Example], every: usize, seed: u64) -> Vec<bool> {
     let classes = Classes::of(examples);
-    let stratum = |example: &Example| match &example.label {
-        Some(Label::Class(class)) => classes.position(class).unwrap_or(0),
-        _ => 0,
-    };
+    let stratum = |example: &Example| stratum(example, &classes);
     let mut sizes = vec![0; classes.len().max(1)];
     examples.iter().for_each(|example| sizes[stratum(example)] += 1);
     let mut wanted: Vec<_> = sizes.iter().map(|size| (size + every / 2) / every.max(1)).collect();
 
     let mut order: Vec<_> = (0..examples.len()).collect();
-    order.sort_by_cached_key(|&index| hash64a(&(index as u64).to_le_bytes(), seed));
+    order.sort_by_cached_key(|&index| rank(index, seed));
     let mut is_trained = vec![false; classes.len()];
     let mut is_held_out = vec![false; examples.len()];
     for index in order {
@@ -32,6 +29,27 @@ pub fn stratified(examples: &[Example], every: usize, seed: u64) -> Vec<bool> {
         }
     }
     is_held_out
+}
+
+/// The fold of each example, from 0: each class is dealt out evenly, in an order that `seed` decides.
+pub fn folds(examples: &[Example], count: usize, seed: u64) -> Vec<usize> {
+    let classes = Classes::of(examples);
+    let mut order: Vec<_> = (0..examples.len()).collect();
+    order.sort_by_cached_key(|&index| (stratum(&examples[index], &classes), rank(index, seed)));
+    let mut folds = vec![0; examples.len()];
+    order.into_iter().enumerate().for_each(|(nth, index)| folds[index] = nth % count.max(1));
+    folds
+}
+
+fn stratum(example: &Example, classes: &Classes) -> usize {
+    match &example.label {
+        Some(Label::Class(class)) => classes.position(class).unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn rank(index: usize, seed: u64) -> u64 {
+    hash64a(&(index as u64).to_le_bytes(), seed)
 }
 
 /// Whether each of `count` examples is held out: the last of every so many, whatever its class.

@@ -48,16 +48,21 @@ impl Examples {
     }
 
     /// All the examples, or the first error. If they don't fit in memory, that is an error too.
-    pub fn read_all(mut self) -> Result<Vec<Example>> {
-        let mut all = Vec::new();
-        while let Some(example) = self.next().transpose()? {
-            if all.try_reserve(1).is_err() {
-                return Err(self.origin.error(format!("out of memory after {} examples", all.len())));
-            }
-            all.push(example);
-        }
-        Ok(all)
+    pub fn read_all(self) -> Result<Vec<Example>> {
+        collect(&self.origin.clone(), self)
     }
+}
+
+pub(crate) fn collect(origin: &Origin, examples: impl Iterator<Item = Result<Example>>) -> Result<Vec<Example>> {
+    let mut all = Vec::new();
+    for example in examples {
+        let example = example?;
+        if all.try_reserve(1).is_err() {
+            return Err(origin.error(format!("out of memory after {} examples", all.len())));
+        }
+        all.push(example);
+    }
+    Ok(all)
 }
 
 impl Iterator for Examples {

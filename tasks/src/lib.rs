@@ -59,7 +59,7 @@ pub use pipeline::{Answers, Comparison, Pipeline};
 pub use score::{ClassScore, Outcomes, Score};
 pub use settings::Settings;
 #[doc(no_inline)]
-pub use sinew_data::{self as data, Example, Input, ReadOptions, Source};
+pub use sinew_data::{self as data, Cell, Example, Input, ReadOptions, Source};
 #[doc(no_inline)]
 pub use sinew_hub::Hub;
 #[doc(no_inline)]
@@ -68,6 +68,6 @@ pub use sinew_registry::{self as registry, Error, ErrorKind, Result};
 #[doc(no_inline)]
 pub use sinew_transformers::Weights;
 pub use task::Task;
-pub use training::{Trained, Training};
+pub use training::{CrossValidation, Trained, Training};
 #[cfg(feature = "transformers")]
 pub use transformers::{Classified, Embedding, Entities, Entity, Ranked, Scored};

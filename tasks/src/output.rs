@@ -10,7 +10,8 @@ use crate::Class;
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Output<'a> {
-    /// The model's output. A classifier's final softmax is left out.
+    /// The model's output. A classifier's final softmax is left out, and a single output for two classes is spread
+    /// over two columns.
     pub value: Value,
     /// The model's classes. There are none in regression.
     pub classes: &'a Classes,
@@ -23,8 +24,17 @@ impl<'a> Output<'a> {
         let is_softmax = activation == Some(FinalActivation::Softmax) && !classes.is_empty();
         let mode = if is_softmax { Mode::predict().logits() } else { Mode::predict() };
         let x = x.cast_floats(model.dtype().unwrap_or(DType::F32))?;
-        let value = model.predict_with(x, &mode)?;
-        Ok(Self { value, classes, is_sigmoid: activation == Some(FinalActivation::Sigmoid) })
+        let is_sigmoid = activation == Some(FinalActivation::Sigmoid);
+        let value = match model.predict_with(x, &mode)? {
+            Value::Array(second) if classes.len() == 2 && matches!(second.shape(), [_, 1]) => {
+                // The softmax of 0 and a logit is its sigmoid.
+                let second = second.cast(DType::F32)?;
+                let first = if is_sigmoid { second.neg()?.add(1.0)? } else { second.zeros_like()? };
+                Tensor::concat(&[first, second], 1)?.into()
+            }
+            value => value,
+        };
+        Ok(Self { value, classes, is_sigmoid })
     }
 
     /// The output as an `f32` matrix of `count` rows, with sequences end to end, and a column for each class if there

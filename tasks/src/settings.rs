@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use serde::de::DeserializeOwned;
 use sinew_data::{Classes, ReadOptions};
 use sinew_registry::prelude::*;
 use sinew_registry::{Argument, Json, Serde, json};
@@ -13,7 +14,7 @@ use crate::Environment;
 
 const SECTIONS: [&str; 6] = ["model", "task", "data", "training", "optimizer", "loss"];
 /// The keys of `[data]` that name, decode and split the files, whatever the task.
-const COMMON_DATA_KEYS: [&str; 5] = ["train", "dev", "hold_out_every", "format", "encoding"];
+const COMMON_DATA_KEYS: [&str; 6] = ["train", "dev", "hold_out_every", "folds", "format", "encoding"];
 /// What says where the data is and how it is written. Its fingerprint stands in for these, so that it may move.
 const OF_THE_FILES: [&str; 5] = ["data.train", "data.dev", "data.format", "data.encoding", "data.decimal"];
 /// The default of `data.hold_out_every`.
@@ -21,8 +22,10 @@ pub(crate) const STRATIFIED: &str = "stratified";
 
 fn data_defaults() -> Json {
     json!({
-        "train": null, "dev": null, "hold_out_every": STRATIFIED, "format": null, "encoding": null,
+        "train": null, "dev": null, "hold_out_every": STRATIFIED, "folds": null, "format": null, "encoding": null,
         "label": null, "header": null, "decimal": null, "ignore": [], "shape": null,
+        "categories": null, "numbers": null, "missing": null, "day_first": null,
+        "flip": null, "crop": null, "cache_mib": 256,
         "divide_by": 1, "standardize": false, "standardize_label": false,
         "features": ["lower", "prefix", "suffix", "shape"],
     })
@@ -30,7 +33,7 @@ fn data_defaults() -> Json {
 
 fn training_defaults() -> Json {
     json!({
-        "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null,
+        "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null, "class_weights": null,
         "quantization_aware": false,
     })
 }
@@ -44,6 +47,8 @@ pub struct Settings {
     name: String,
     /// The folder that a path starts from, by its key, unless that is the current one.
     folders: BTreeMap<&'static str, PathBuf>,
+    /// Whether the run goes on from a checkpoint of the first release, and must read its data as that did.
+    pub(crate) resumes_first_release: bool,
 }
 
 impl Settings {
@@ -52,7 +57,13 @@ impl Settings {
         refuse_misspelt_sections(&config)?;
         config.fill_section("data", data_defaults())?;
         config.fill_section("training", training_defaults())?;
-        let mut settings = Self { environment: environment.clone(), config, name: "model".into(), folders: [].into() };
+        let mut settings = Self {
+            environment: environment.clone(),
+            config,
+            name: "model".into(),
+            folders: [].into(),
+            resumes_first_release: false,
+        };
         settings.set_default("optimizer.@optimizers", "Adam.v1")?;
         Ok(settings)
     }
@@ -166,7 +177,24 @@ impl Settings {
         let mut options = self.dev_options()?;
         options.label = self.get::<Serde<_>>("data.label")?.0;
         options.ignore = self.get::<Serde<_>>("data.ignore")?.0;
+        options.categories = self.list("data.categories")?;
+        options.all_numbers =
+            self.resumes_first_release || self.config.get("data.numbers").is_some_and(|it| it == "all");
+        options.numbers = if options.all_numbers { Vec::new() } else { self.list("data.numbers")? };
+        let mark = |mark: Json| mark.as_str().map_or_else(|| mark.to_string(), str::to_owned);
+        options.missing = self.list("data.missing")?.into_iter().map(mark).collect();
+        options.day_first = self.get("data.day_first")?;
         Ok(options)
+    }
+
+    /// Whether the training data or the held-out data can be read only once.
+    pub(crate) fn is_piped(&self) -> Result<bool> {
+        let is_pipe = |path: &PathBuf| path == Path::new("-") || path.exists() && !path.is_file() && !path.is_dir();
+        Ok([self.file("data.train")?, self.file("data.dev")?].iter().flatten().any(is_pipe))
+    }
+
+    fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        Ok(self.get::<Serde<Option<_>>>(path)?.0.unwrap_or_default())
     }
 
     fn parsed<T: FromStr<Err = Error>>(&self, path: &str) -> Result<Option<T>> {
@@ -200,7 +228,8 @@ impl Settings {
         while let Some((path, value)) = open.pop() {
             match value {
                 Json::Object(table) => open.extend(table.iter().map(|(key, value)| (format!("{path}.{key}"), value))),
-                _ if OF_THE_FILES.contains(&path.as_str()) => {}
+                // The folds have models of their own.
+                _ if OF_THE_FILES.contains(&path.as_str()) || path == "data.folds" => {}
                 _ => _ = values.insert(path, value.to_string()),
             }
         }

@@ -71,9 +71,19 @@ pub trait Task: Send + Sync {
         self.read(source, &settings.named_classes()?, true)?.read_all()
     }
 
+    /// Reads the file that `data.dev` names.
+    fn read_held_out(&self, source: Source, classes: &Classes) -> Result<Vec<Example>> {
+        self.read(source, classes, true)?.read_all()
+    }
+
     /// Learns what it needs, such as scalings, from the examples that are not held out.
     fn fit(&mut self, _train: &[Example], _settings: &Settings) -> Result<()> {
         Ok(())
+    }
+
+    /// How it has [learnt](Self::fit) to treat its input, such as each column of a table, a line for each.
+    fn describe_inputs(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// As [`inputs`](Self::inputs), for a training step, with any random changes. Each example has a seed of its own.

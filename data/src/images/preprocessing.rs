@@ -138,11 +138,17 @@ impl Preprocessing {
     pub fn crop(&self, picture: &Picture) -> Vec<u8> {
         let (resized, size) = (self.resized(picture.size()), self.size());
         let is_timm = self.0.transformers_resize.is_none();
-        let kept = [0, 1].map(|axis| {
+        let start = [0, 1].map(|axis| {
             let margin = (resized[axis] - size[axis]) as f64 / 2.0;
-            let start = if is_timm { margin.round_ties_even() } else { margin.floor() } as usize;
-            start..start + size[axis]
+            (if is_timm { margin.round_ties_even() } else { margin.floor() }) as usize
         });
+        self.crop_at(picture, resized, start)
+    }
+
+    /// The part from `start` on of the picture at the size `resized`.
+    pub(super) fn crop_at(&self, picture: &Picture, resized: [usize; 2], start: [usize; 2]) -> Vec<u8> {
+        let is_timm = self.0.transformers_resize.is_none();
+        let kept = [0, 1].map(|axis| start[axis]..start[axis] + self.size()[axis]);
         self.0.interpolation.resize(picture, resized, kept, if is_timm { Rounding::Pillow } else { Rounding::Torch })
     }
 

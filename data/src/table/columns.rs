@@ -1,21 +1,23 @@
 //! Which columns of the training data are inputs, and which is the label.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::MAX_WIDTH;
+use super::categories::Categories;
+use super::feature::Feature;
+use super::kind::Verdict;
 use super::layout::Layout;
 use super::names::{Header, is_label_name};
 use super::number::is_number;
 use super::range::Range;
 use super::row::Row;
 use super::sheet::Sheet;
-use crate::{Column, Error, Example, Input, Result};
+use crate::Column;
 
-/// Fewer rows than this may be in order by chance.
-const TREND_ROWS: usize = 10;
+/// More columns of plain numbers than this in a row are described together.
+const LONG_RUN: usize = 20;
 
 /// The layout of a model's training data, which a saved model keeps.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -25,9 +27,18 @@ pub struct Columns {
     names: Option<Vec<String>>,
     label: usize,
     ignored: Vec<usize>,
-    /// Of each input. They show when a file without a header has other columns.
+    /// Why those of them are that the user didn't name.
+    #[serde(skip)]
+    reasons: HashMap<usize, String>,
+    /// Of each input. There are none for IDX, or in a model of the first release.
     #[serde(default)]
-    pub(super) ranges: Vec<Range>,
+    pub(super) features: Vec<Feature>,
+    /// The user's own marks of a missing cell.
+    #[serde(default)]
+    pub(super) missing: Vec<String>,
+    /// Of each input that is a number. They show when a file without a header has other columns.
+    #[serde(default)]
+    pub(super) ranges: Vec<Option<Range>>,
     /// The same for a label that is a number.
     #[serde(default)]
     pub(super) label_range: Option<Range>,
@@ -51,42 +62,71 @@ impl Columns {
         if ignored.contains(&label) {
             return Err(format!("{} is the label, but is also in data.ignore", describe(&sheet.names, label)));
         }
-        let columns = Self { count: sheet.width(), names: sheet.names.clone(), label, ignored, ..Self::default() };
-        let inputs = columns.input_positions();
-        if inputs.is_empty() {
+        let names = sheet.names.clone();
+        let missing = sheet.options.missing.clone();
+        let columns = Self { count: sheet.width(), names, label, ignored, missing, ..Self::default() };
+        if columns.input_count() == 0 {
             return Err("there is no column of inputs beside the label".into());
-        }
-        if let Some(names) = &columns.names {
-            if let Some(at) = inputs.iter().find(|&&at| names[at].is_empty()) {
-                let number = at + 1;
-                return Err(format!(
-                    "column {number} has no name; name it or, if it numbers the rows, set data.ignore = [{at}]"
-                ));
-            }
-            // Later files are matched by name, so each name must be clear now.
-            let header = Header::new(names);
-            inputs.iter().chain([&label]).try_for_each(|&at| header.position(&names[at]).map(drop))?;
         }
         Ok(columns)
     }
 
-    /// Notes the range of each column in the training `examples`.
-    pub fn learn_ranges(&mut self, examples: &[Example]) {
-        let rows: Vec<_> = examples.iter().filter_map(|example| example.input.as_row()).collect();
-        let column = |input: usize| rows.iter().filter_map(move |row| row.get(input).copied());
-        let inputs = 0..rows.first().map_or(0, |row| row.len());
-        self.ranges = inputs.clone().filter_map(|input| Range::of(column(input))).collect();
-        self.label_range = Range::of(examples.iter().filter_map(Example::number));
-        let is_trend = |&input: &usize| {
-            let is_ordered = column(input).is_sorted() || column(input).is_sorted_by(|a, b| a >= b);
-            is_ordered && rows.len() >= TREND_ROWS && self.ranges[input].0 < self.ranges[input].1
-        };
-        self.trends = inputs.filter(is_trend).collect();
+    /// Takes the verdict on each input.
+    pub(super) fn settle(&mut self, verdicts: Vec<Verdict>) -> Result<(), String> {
+        let candidates = self.input_positions();
+        for (&at, verdict) in candidates.iter().zip(verdicts) {
+            match verdict {
+                Verdict::Input(feature) => self.features.push(feature),
+                Verdict::LeftOut(reason) => {
+                    self.ignored.push(at);
+                    self.reasons.insert(at, reason);
+                }
+            }
+        }
+        if self.features.is_empty() {
+            let first = candidates[0];
+            return Err(format!(
+                "no input is left, since {} is left out: {}",
+                self.describe_column(first),
+                self.reasons[&first]
+            ));
+        }
+        let Some(names) = &self.names else { return Ok(()) };
+        let inputs = self.input_positions();
+        if let Some(at) = inputs.iter().find(|&&at| names[at].is_empty()) {
+            return Err(format!("column {} has no name; name it, or set data.ignore = [{at}]", at + 1));
+        }
+        // Later files are matched by name, so each name must be clear now.
+        let header = Header::new(names);
+        inputs.iter().chain([&self.label]).try_for_each(|&at| header.position(&names[at]).map(drop))
     }
 
-    /// The least and greatest value of each input, if they [were learnt](Self::learn_ranges).
-    pub fn ranges(&self) -> impl Iterator<Item = [f64; 2]> {
-        self.ranges.iter().map(|&Range(low, high)| [low, high])
+    /// How each column but the label is treated, a line for each. A long run of plain numbers shares one.
+    pub fn describe(&self) -> Vec<String> {
+        let mut treatments = vec!["left out: it is in data.ignore".to_owned(); self.count];
+        for (input, at) in self.input_positions().into_iter().enumerate() {
+            treatments[at] = self.features.get(input).map_or("numbers".into(), Feature::describe);
+        }
+        self.reasons.iter().for_each(|(&at, reason)| treatments[at] = format!("left out: {reason}"));
+        let columns: Vec<_> = (0..self.count).filter(|&at| at != self.label).collect();
+        let mut lines = Vec::new();
+        for run in columns.chunk_by(|&a, &b| a + 1 == b && treatments[a] == "numbers" && treatments[b] == "numbers") {
+            if run.len() > LONG_RUN {
+                lines.push(format!(
+                    "{} to {}: numbers",
+                    self.describe_column(run[0]),
+                    self.describe_column(run[run.len() - 1])
+                ));
+            } else {
+                lines.extend(run.iter().map(|&at| format!("{}: {}", self.describe_column(at), treatments[at])));
+            }
+        }
+        lines
+    }
+
+    /// The least and greatest value of each input that is a number, once they [are learnt](Self::fit).
+    pub fn ranges(&self) -> impl Iterator<Item = Option<[f64; 2]>> {
+        self.ranges.iter().map(|range| range.map(|Range(low, high)| [low, high]))
     }
 
     /// The number of inputs in a row.
@@ -110,28 +150,34 @@ impl Columns {
         Some(describe(&self.names, *self.input_positions().get(input)?))
     }
 
-    /// The numbers of an input in the order of these columns, which has `width` of them.
-    pub fn row<'a>(&self, input: &'a Input, width: usize) -> Result<Cow<'a, [f64]>> {
-        match input {
-            Input::Row(values) if values.len() == width => Ok(values.into()),
-            Input::Bytes(values) if values.len() == width => Ok(values.iter().map(|&byte| f64::from(byte)).collect()),
-            Input::Record(record) if self.names.is_some() => {
-                let (names, values): (Vec<_>, Vec<_>) = record.iter().cloned().unzip();
-                let positions = self.inputs_named_in(&names).map_err(Error::invalid)?;
-                Ok(positions.into_iter().map(|at| values[at]).collect())
-            }
-            other => Err(other.mismatch(format_args!("a row of {width} numbers"))),
-        }
-    }
-
-    /// Whether columns that were read from a saved model make sense for `inputs` values in each row.
-    pub fn fits(&self, inputs: usize) -> bool {
+    /// Whether columns that were read from a saved model make sense, and turn a row into `width` numbers.
+    pub fn fits(&self, width: usize) -> bool {
+        let inputs = if self.features.is_empty() { width } else { self.features.len() };
         (1..=MAX_WIDTH).contains(&inputs)
             && self.count <= inputs + self.ignored.len() + 1
             && self.names.as_ref().is_none_or(|names| names.len() == self.count)
             && self.label < self.count
             && (self.ranges.is_empty() || self.ranges.len() == inputs)
             && self.input_count() == inputs
+            && self.encoder().width() == width
+    }
+
+    pub(super) fn name(&self, at: usize) -> Option<&str> {
+        Some(&self.names.as_ref()?[at])
+    }
+
+    pub(super) fn describe_column(&self, at: usize) -> String {
+        describe(&self.names, at)
+    }
+
+    /// Those of an input, if it has them.
+    pub(super) fn categories(&self, input: usize) -> Option<&Categories> {
+        if let Feature::Category(categories) = self.features.get(input)? { Some(categories) } else { None }
+    }
+
+    /// Whether any input is more than a number.
+    pub(super) fn has_text(&self) -> bool {
+        self.features.iter().any(|feature| !matches!(feature, Feature::Number(_)))
     }
 
     pub(super) fn count(&self) -> usize {
@@ -143,17 +189,17 @@ impl Columns {
     }
 
     pub(super) fn label_name(&self) -> Option<&str> {
-        Some(&self.names.as_ref()?[self.label])
+        self.name(self.label)
     }
 
     /// The range of each column in a file of this width, which may or may not have the label. It is empty if that
     /// is not known.
     pub(super) fn ranges_by_position(&self, width: usize) -> Vec<Option<Range>> {
         if width != self.count || self.ranges.is_empty() {
-            return self.ranges.iter().copied().map(Some).filter(|_| width == self.ranges.len()).collect();
+            return self.ranges.iter().copied().filter(|_| width == self.ranges.len()).collect();
         }
         let mut ranges = vec![None; width];
-        self.input_positions().into_iter().zip(&self.ranges).for_each(|(at, &range)| ranges[at] = Some(range));
+        self.input_positions().into_iter().zip(&self.ranges).for_each(|(at, &range)| ranges[at] = range);
         ranges[self.label] = self.label_range;
         ranges
     }
@@ -210,7 +256,7 @@ fn choose_label(sheet: &Sheet, ignored: &[usize]) -> Result<usize, String> {
 
 pub(super) fn describe(names: &Option<Vec<String>>, at: usize) -> String {
     match names {
-        Some(names) => format!("column {:?}", names[at]),
-        None => format!("column {}", at + 1),
+        Some(names) if !names[at].is_empty() => format!("column {:?}", names[at]),
+        _ => format!("column {}", at + 1),
     }
 }

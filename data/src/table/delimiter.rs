@@ -47,7 +47,9 @@ pub(super) fn find(lines: &mut Lines, options: &ReadOptions, trained: Option<Tra
     // Labels often hold spaces, so these must explain something that the others can't.
     let spaces = read(SPACES).fit;
     let explains_header = spaces.has_header && !best.fit.has_header && spaces.numbers >= best.fit.numbers;
-    if spaces.is_regular && (!best.fit.is_regular || explains_header) || best.fit.numbers == 0 && spaces.numbers > 1 {
+    let finds_numbers = best.fit.numbers == 0 && spaces.numbers > 1;
+    let is_better = spaces.is_regular && (!best.fit.is_regular || explains_header) || finds_numbers;
+    if is_better && !best.is_table_of_text() {
         return Ok(SPACES);
     }
     if best.delimiter == b',' && best.could_be_one_column(Decimal::Comma) {
@@ -81,6 +83,13 @@ impl Reading {
         // A row that is too large is no error while the delimiter may be wrong.
         let rows: Vec<_> = sample.iter().map_while(|line| splitter.push(line).ok()).flatten().collect();
         Self { delimiter: splitter.delimiter, fit: Fit::of(&rows), rows, is_broken: splitter.finish().is_err() }
+    }
+
+    /// Whether most rows have the same number of cells, and none is a number.
+    fn is_table_of_text(&self) -> bool {
+        let width = usual_len(&self.rows);
+        let usual = self.rows.iter().filter(|row| row.len() == width).count();
+        self.fit.numbers == 0 && width > 1 && usual > 1 && 2 * usual > self.rows.len()
     }
 
     /// Whether no header names two columns, and each line of data is also one number.

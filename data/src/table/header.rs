@@ -1,9 +1,10 @@
 //! Tells a header from a row of data.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::date::is_date;
 use super::names::is_label_name;
-use super::number::{is_missing, is_number, rough_value};
+use super::number::{is_missing, is_number, rough_value, truth};
 use super::range::Range;
 use super::row::Row;
 use super::{Target, Trained};
@@ -11,17 +12,20 @@ use super::{Target, Trained};
 /// So many rows show what a column's values are like.
 const ENOUGH_ROWS: usize = 5;
 
+pub(super) fn is_word(cell: &str) -> bool {
+    cell.contains(char::is_alphabetic) && !is_number(cell) && !is_missing(cell) && !is_date(cell)
+}
+
 /// Whether `first` names the columns of the rows `below`, or why it could be either.
 pub(super) fn is_header(first: &Row, below: &[Row], trained: Option<Trained>) -> Result<bool, &'static str> {
-    let is_word = |cell: &str| cell.contains(char::is_alphabetic) && !is_number(cell) && !is_missing(cell);
     let words: Vec<_> = first.cells().enumerate().filter(|(_, cell)| is_word(cell)).collect();
+    let is_value = |&(at, word): &(usize, _)| {
+        trained.is_some_and(|trained| is_known(word, trained)) || below.iter().any(|row| row.cell(at) == word)
+    };
     if !first.has_numbers() {
-        let is_above_number = |&(at, _): &(usize, &str)| below.iter().any(|row| is_number(row.cell(at)));
-        return Ok(words.iter().any(is_above_number) || !words.is_empty() && !below.iter().any(Row::has_numbers));
+        let (values, names): (Vec<_>, Vec<_>) = words.into_iter().partition(is_value);
+        return is_header_of_words(&names, values.len(), below);
     }
-    let is_class =
-        |word| matches!(trained, Some(Trained { target: Target::Class(known), .. }) if known.position(word).is_some());
-    let is_value = |&(at, word): &(usize, _)| is_class(word) || below.iter().any(|row| row.cell(at) == word);
     if below.is_empty() || words.iter().any(is_value) || below.iter().any(|row| row.cells().eq(first.cells())) {
         return Ok(false);
     }
@@ -44,6 +48,44 @@ pub(super) fn is_header(first: &Row, below: &[Row], trained: Option<Trained>) ->
         return Err("its label occurs nowhere else");
     }
     Ok(false)
+}
+
+/// Whether the model has a class or a category of this name.
+fn is_known(word: &str, Trained { columns, target, .. }: Trained) -> bool {
+    let mut categories = (0..columns.features.len()).filter_map(|input| columns.categories(input));
+    matches!(target, Target::Class(known) if known.position(word).is_some())
+        || categories.any(|known| known.position(word).is_some())
+        || columns.has_text() && truth(word).is_some()
+}
+
+/// For a first row without numbers. `values` of its words occur in the data too, and those in `names` don't.
+fn is_header_of_words(names: &[(usize, &str)], values: usize, below: &[Row]) -> Result<bool, &'static str> {
+    let names_label = names.iter().any(|(_, word)| is_label_name(word) && (word.len() > 1 || values == 0));
+    let is_above_numbers = |&(at, _): &(usize, &str)| {
+        let cells = || below.iter().map(|row| row.cell(at));
+        let numbers = cells().filter(|cell| is_number(cell) || is_date(cell)).count();
+        numbers > 0 && numbers >= cells().filter(|cell| is_word(cell)).count()
+    };
+    if names_label {
+        return Ok(true);
+    }
+    if names.iter().any(is_above_numbers) {
+        return if values > names.len() { Err("it has text above a column of numbers") } else { Ok(true) };
+    }
+    // A word that is new where values repeat is a name, or else a rare category.
+    let strangers = names.iter().filter(|&&(at, _)| holds_categories(below, at)).count();
+    match (values, strangers) {
+        _ if values > strangers || names.is_empty() => Ok(false),
+        (0, 2..) => Ok(true),
+        (0, 0) if below.is_empty() => Ok(true),
+        (0, 0) if below.iter().any(Row::has_numbers) => Ok(false),
+        _ => Err("it holds only text, and some of that occurs nowhere else"),
+    }
+}
+
+/// Whether a column has at most half as many different values as rows.
+fn holds_categories(rows: &[Row], at: usize) -> bool {
+    rows.len() >= ENOUGH_ROWS && 2 * HashSet::<_>::from_iter(rows.iter().map(|row| row.cell(at))).len() <= rows.len()
 }
 
 /// Whether every value of a column occurs in several rows.

@@ -14,6 +14,12 @@ pub(super) fn read(source: Source, target: Option<Target>) -> Result<(usize, Exa
     if label.is_some() || !ignore.is_empty() || *header == Some(true) {
         return Err(source.origin().error("an IDX file has no columns for `label`, `ignore` or `header` to name"));
     }
+    let ReadOptions { categories, numbers, missing, .. } = source.options();
+    if !categories.is_empty() || !numbers.is_empty() || !missing.is_empty() {
+        return Err(source
+            .origin()
+            .error("an IDX file has only numbers, and no use for `categories`, `numbers` or `missing`"));
+    }
     let images = Array::open(source)?;
     if images.shape.len() < 2 {
         return Err(images

@@ -1,12 +1,18 @@
-//! Rows of numbers with a label, from CSV, JSON Lines and IDX.
+//! Rows of numbers, categories and dates with a label, from CSV, JSON Lines and IDX.
 //!
 //! The training data decides the [`Columns`]. A model keeps them, and later files are matched against them.
 
+mod categories;
 mod columns;
 mod csv;
+mod date;
 mod delimiter;
+mod encoding;
+mod feature;
 mod header;
+mod identifier;
 mod idx;
+mod kind;
 mod layout;
 mod names;
 mod number;
@@ -15,12 +21,14 @@ mod range;
 mod reader;
 mod row;
 mod sheet;
+mod survey;
 
 pub use self::columns::Columns;
+pub use self::encoding::Encoder;
 use self::layout::Layout;
 use self::reader::TableReader;
 use self::sheet::Sheet;
-use crate::{Classes, Examples, Format, Result, Source};
+use crate::{Classes, Example, Examples, Format, Result, Source};
 
 /// The most columns in a table, or values in an item of an IDX file.
 const MAX_WIDTH: usize = 1 << 20;
@@ -45,19 +53,18 @@ struct Trained<'a> {
 /// Reads training data, which decides the columns.
 ///
 /// Unless the options name it, the label is the one column called `label`, `target`, `class` or `y`; without a header
-/// it is the last column.
-pub fn read_training(source: Source, target: Target) -> Result<(Columns, Examples)> {
+/// it is the last column. The others hold numbers, booleans, dates or categories, or are left out as identifiers.
+/// [`Columns::fit`] then learns the rest from the examples that are not held out.
+pub fn read_training(source: Source, target: Target) -> Result<(Columns, Vec<Example>)> {
     if source.format() == Format::Idx {
         let (width, examples) = idx::read(source, Some(target))?;
-        return Ok((Columns::of_idx(width), examples));
+        return Ok((Columns::of_idx(width), examples.read_all()?));
     }
     let sheet = Sheet::open(source, None)?;
     if sheet.width() == 0 {
         return Err(sheet.origin().error("there are no rows"));
     }
-    let columns = Columns::choose(&sheet).map_err(|message| sheet.origin().error(message))?;
-    let examples = TableReader::start(sheet, columns.layout(), Some(target));
-    Ok((columns, examples))
+    survey::read(sheet, target)
 }
 
 /// Reads more rows for a model that was trained on `columns`, with their labels if it `needs_label`.
@@ -80,7 +87,8 @@ pub fn read(source: Source, columns: &Columns, target: Target, needs_label: bool
         return Ok(Examples::new(sheet.origin().clone(), std::iter::empty()));
     }
     let layout = Layout::find(&sheet, trained).map_err(|message| sheet.origin().error(message))?;
-    Ok(TableReader::start(sheet, layout, label))
+    let origin = sheet.origin().clone();
+    Ok(Examples::from_reader(origin, TableReader::new(sheet, layout, columns.features.clone(), columns, label)))
 }
 
 /// A cell in quotes, short enough for a message.

@@ -7,11 +7,25 @@ const ASK: &str = "set data.decimal or --decimal to \".\" or \",\"";
 /// What stands between thousands in any locale, and nowhere else in a number.
 const GROUP_MARKS: [char; 5] = ['\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 /// What R, pandas, databases, Weka and Excel write for a value that they lack.
-const MISSING: &str = r"NA N/A <NA> NaN -NaN NaT NULL \N ? #N/A #NA #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL!";
+const MISSING: [&str; 17] = [
+    "NA", "N/A", "<NA>", "NaN", "-NaN", "NaT", "NULL", r"\N", "?", "#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!",
+    "#NAME?", "#NUM!", "#NULL!",
+];
 
 /// Python's `None` counts only in that case, since `none` is a common class.
 pub(super) fn is_missing(cell: &str) -> bool {
-    cell.is_empty() || cell == "None" || MISSING.split(' ').any(|mark| cell.eq_ignore_ascii_case(mark))
+    cell.is_empty() || cell == "None" || MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+}
+
+/// Among inputs, a dash or a full stop marks a missing value too. As a label it is often a class.
+pub(super) fn is_gap(cell: &str) -> bool {
+    is_missing(cell) || ["-", "--", "–", "—", ".", "n.a.", "N.A."].contains(&cell)
+}
+
+/// A boolean, which in a column of nothing else may also be `yes` or `no`.
+pub(super) fn truth(cell: &str) -> Option<f64> {
+    let position = ["no", "yes"].iter().position(|word| cell.eq_ignore_ascii_case(word));
+    position.map(|position| position as f64).or_else(|| boolean(cell))
 }
 
 pub(super) fn is_number(cell: &str) -> bool {

@@ -1,9 +1,10 @@
 //! Matches a later file's columns by position, and looks in its first rows for signs that they have moved.
 
+use super::categories::Categories;
 use super::columns::{Columns, describe};
 use super::header::even_step;
 use super::names::is_label_name;
-use super::number::{Numbers, is_missing, is_number, rough_value};
+use super::number::{Numbers, is_gap, is_missing, is_number, rough_value};
 use super::range::Range;
 use super::sheet::Sheet;
 use super::{Target, Trained, quoted};
@@ -14,6 +15,13 @@ const FEW_ROWS: usize = 10;
 const MOST_COMPARED: usize = 64;
 /// Data may drift this far outside a range, in units of its width.
 const DRIFT: f64 = 1.0;
+
+/// The values that a column had in training.
+#[derive(Clone, Copy)]
+enum Domain<'a> {
+    Numbers(Range),
+    Categories(&'a Categories),
+}
 
 pub(super) struct Positions<'a> {
     sheet: &'a Sheet,
@@ -153,15 +161,15 @@ impl<'a> Positions<'a> {
         let Trained { columns, target, .. } = self.trained;
         let place = self.kept[columns.label().min(self.kept.len() - 1)];
         let Some(input) = inputs.iter().position(|&at| at == place).filter(|_| inputs.len() > 1) else { return Ok(()) };
-        let Some(&range) = columns.ranges.get(input) else { return Ok(()) };
+        let Some(domain) = self.domain(input) else { return Ok(()) };
         let rows = self.sheet.sample();
         let is_outside = match target {
-            Target::Class(_) => self.count_outside(place, range, 0.0) > 0,
+            Target::Class(_) => self.count_outside(place, domain, 0.0) > 0,
             // Any number could be a label, so it takes more to tell them from rows that extrapolate.
             Target::Number if rows.len() < FEW_ROWS || columns.trends.contains(&input) => {
-                self.is_strange(place, range, 3.0 * DRIFT)
+                self.is_strange(place, domain, 3.0 * DRIFT)
             }
-            Target::Number => self.is_strange(place, range, 0.0),
+            Target::Number => self.is_strange(place, domain, 0.0),
         };
         let labels = rows.iter().filter(|row| self.could_be_label(row.cell(place))).count();
         let are_labels = if let Target::Number = target { 10 * labels >= 9 * rows.len() } else { labels == rows.len() };
@@ -181,7 +189,8 @@ impl<'a> Positions<'a> {
         let columns = self.trained.columns;
         // With a trend among the inputs, the label may have one too.
         let label_range = columns.label_range.filter(|_| columns.trends.is_empty());
-        let is_label_strange = label.zip(label_range).is_some_and(|(at, range)| self.is_strange(at, range, DRIFT));
+        let is_label_strange =
+            label.zip(label_range).is_some_and(|(at, range)| self.is_strange(at, Domain::Numbers(range), DRIFT));
         if !is_label_strange && self.strange(inputs, DRIFT).next().is_none() {
             return Ok(());
         }
@@ -202,7 +211,7 @@ impl<'a> Positions<'a> {
     fn expect_no_swaps(&self, inputs: &[usize], label: Option<usize>) -> Result<(), String> {
         let strange: Vec<_> = self.strange(inputs, 0.0).take(MOST_COMPARED).collect();
         let fits_elsewhere =
-            |&&(at, _): &&(usize, _)| strange.iter().any(|&(_, range)| !self.is_strange(at, range, 0.0));
+            |&&(at, _): &&(usize, _)| strange.iter().any(|&(_, domain)| !self.is_strange(at, domain, 0.0));
         let mut moved = strange.iter().filter(fits_elsewhere).map(|&(at, _)| describe(&self.sheet.names, at));
         let (Some(one), Some(other)) = (moved.next(), moved.next()) else { return Ok(()) };
         Err(format!(
@@ -212,16 +221,22 @@ impl<'a> Positions<'a> {
         ))
     }
 
-    /// The columns that are mostly more than `slack` widths outside their input's range, with that range.
-    fn strange(&self, inputs: &[usize], slack: f64) -> impl Iterator<Item = (usize, Range)> {
+    fn domain(&self, input: usize) -> Option<Domain<'a>> {
         let columns = self.trained.columns;
-        let all = inputs.iter().copied().zip(columns.ranges.iter().copied()).enumerate();
-        let steady = all.filter(|(input, _)| columns.trends.binary_search(input).is_err()).map(|(_, column)| column);
-        steady.filter(move |&(at, range)| self.is_strange(at, range, slack))
+        let range = columns.ranges.get(input).copied().flatten();
+        range.map(Domain::Numbers).or_else(|| columns.categories(input).map(Domain::Categories))
     }
 
-    fn is_strange(&self, at: usize, range: Range, slack: f64) -> bool {
-        2 * self.count_outside(at, range, slack) > self.sheet.sample().len()
+    /// The columns that are mostly more than `slack` widths outside their input's domain, with that domain.
+    fn strange(&self, inputs: &[usize], slack: f64) -> impl Iterator<Item = (usize, Domain<'a>)> {
+        let trends = &self.trained.columns.trends;
+        let steady = inputs.iter().enumerate().filter(|(input, _)| trends.binary_search(input).is_err());
+        let known = steady.filter_map(|(input, &at)| Some((at, self.domain(input)?)));
+        known.filter(move |&(at, domain)| self.is_strange(at, domain, slack))
+    }
+
+    fn is_strange(&self, at: usize, domain: Domain, slack: f64) -> bool {
+        2 * self.count_outside(at, domain, slack) > self.sheet.sample().len()
     }
 
     fn could_be_label(&self, cell: &str) -> bool {
@@ -237,23 +252,23 @@ impl<'a> Positions<'a> {
         }
     }
 
-    /// How many of the first rows have text in a column, or a number more than `slack` widths outside the range.
-    fn count_outside(&self, at: usize, range: Range, slack: f64) -> usize {
+    /// How many of the first rows have a cell that is foreign to the domain, or more than `slack` widths outside it.
+    fn count_outside(&self, at: usize, domain: Domain, slack: f64) -> usize {
         let rows = self.sheet.sample();
         let slack = if rows.len() < FEW_ROWS { slack.max(0.1) } else { slack };
-        let is_inside = |value: f64| range.distance(value) <= slack;
-        let is_outside = |cell: &&str| match self.numbers.rough_value(cell) {
-            Some(value) if value.is_finite() => !is_inside(value),
-            _ => !is_missing(cell),
+        let is_outside = |cell: &&str| match (domain, self.numbers.rough_value(cell)) {
+            (Domain::Numbers(range), Some(value)) if value.is_finite() => range.distance(value) > slack,
+            (Domain::Numbers(_), _) => !is_gap(cell),
+            (Domain::Categories(known), _) => !is_gap(cell) && known.position(cell).is_none(),
         };
         rows.iter().map(|row| row.cell(at)).filter(is_outside).count()
     }
 }
 
-/// Text is never an input. So where a header names the label, and the columns of text beside it are all that the file
-/// has too many, those are notes.
+/// Where the inputs are numbers, a header names the label, and the columns of text beside it are all that the file has
+/// too many, those are notes.
 fn leave_out_notes(kept: &mut Vec<usize>, sheet: &Sheet, columns: &Columns) {
-    let Some(names) = &sheet.names else { return };
+    let Some(names) = sheet.names.as_ref().filter(|_| !columns.has_text()) else { return };
     let is_note = |at: usize| !is_label_name(&names[at]) && sheet.sample().iter().all(|row| !is_number(row.cell(at)));
     let others: Vec<_> = kept.iter().copied().filter(|&at| !is_note(at)).collect();
     // Columns that training ignored may hold text too, and could not be told from notes.

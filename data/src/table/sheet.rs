@@ -4,8 +4,9 @@ use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Map, Value};
 
+use super::columns::describe;
 use super::csv::{SPACES, Splitter};
-use super::header::is_header;
+use super::header::{is_header, is_word};
 use super::names::Header;
 use super::number::Numbers;
 use super::row::{Row, body, usual_len};
@@ -29,17 +30,21 @@ pub(super) struct Sheet {
     width: usize,
     /// Whether a column that is empty in every row follows the last of `width`.
     pub(super) is_padded: bool,
+    /// Whether this is the training data, of which no column may go unnoticed.
+    is_training: bool,
 }
 
 impl Sheet {
     pub(super) fn open(source: Source, trained: Option<Trained>) -> Result<Self> {
         let format = source.format();
         if !matches!(format, Format::Csv | Format::Text | Format::JsonLines) {
-            return Err(source.mismatch("rows of numbers"));
+            return Err(source.mismatch("the rows of a table"));
         }
         let (lines, options) = source.into_lines()?;
         let sample = VecDeque::new();
-        let mut sheet = Self { lines, options, splitter: None, names: None, sample, width: 0, is_padded: false };
+        let is_training = trained.is_none();
+        let mut sheet =
+            Self { lines, options, splitter: None, names: None, sample, width: 0, is_padded: false, is_training };
         if format == Format::JsonLines {
             sheet.start_records()?;
         } else {
@@ -102,7 +107,8 @@ impl Sheet {
         if let Some(has_header) = self.options.header {
             return Ok(has_header);
         }
-        let mut columns = self.options.label.iter().chain(&self.options.ignore);
+        let ReadOptions { label, ignore, categories, numbers, .. } = &self.options;
+        let mut columns = label.iter().chain(ignore).chain(categories).chain(numbers);
         let is_named = columns.any(|column| matches!(column, Column::Name(_)));
         if is_named || trained.is_some_and(|trained| trained.columns.are_named_in(first)) {
             return Ok(true);
@@ -119,6 +125,11 @@ impl Sheet {
 
     pub(super) fn width(&self) -> usize {
         self.width
+    }
+
+    /// A column, as messages call it.
+    pub(super) fn describe(&self, at: usize) -> String {
+        describe(&self.names, at)
     }
 
     pub(super) fn is_json(&self) -> bool {
@@ -164,16 +175,26 @@ impl Sheet {
     }
 
     fn read(&mut self) -> Result<Option<Row>> {
-        let Some(splitter) = &mut self.splitter else {
-            let names = self.names.as_deref().unwrap_or_default();
-            return Ok(next_record(&mut self.lines)?.map(|(record, line)| record_as_row(&record, names, line)));
-        };
+        let Some(splitter) = &mut self.splitter else { return self.read_record() };
         while let Some(line) = self.lines.next()? {
             if let Some(row) = splitter.push(&line)? {
                 return Ok(Some(row));
             }
         }
         splitter.finish().map(|()| None)
+    }
+
+    fn read_record(&mut self) -> Result<Option<Row>> {
+        let Some((record, line)) = next_record::<Map<String, Value>>(&mut self.lines)? else { return Ok(None) };
+        let names = self.names.as_deref().unwrap_or_default();
+        let has_new_key =
+            self.is_training && names.iter().filter(|&name| record.contains_key(name)).count() < record.len();
+        if has_new_key && let Some(key) = record.keys().find(|key| !names.contains(key)) {
+            let message =
+                format!("the first records lack the key {key:?}; give it to the first one, as null if it is missing");
+            return Err(self.origin().at_line(line).error(message));
+        }
+        Ok(Some(record_as_row(&record, names, line)))
     }
 }
 
@@ -198,6 +219,12 @@ fn title_count(rows: &[Row], width: usize) -> usize {
         let is_above_header = next_full.is_some_and(|row| !row.has_numbers());
         if row.is_comment {
             return is_above_header || !could_be_header(row) || below.first().is_some_and(|next| next.is_comment);
+        }
+        // A row of data may have gaps, but its categories come again.
+        let comes_again =
+            |(column, cell): (usize, &str)| is_word(cell) && below.iter().any(|it| it.cell(column) == cell);
+        if row.len() >= width && filled(row) > 1 && row.cells().enumerate().any(comes_again) {
+            return false;
         }
         // A row that is nearly full must have the header below it, or it is a header that lacks a name.
         if filled(row) < width && is_above_header {

@@ -4,7 +4,7 @@ use std::io::Write;
 use sinew_data::table::{Target, read_training};
 use sinew_data::{Classes, ReadOptions, Source};
 
-use crate::{assert_has, spell};
+use crate::{assert_has, spell_all};
 
 fn idx(code: u8, shape: &[u32], data: &[u8]) -> Vec<u8> {
     let sizes = shape.iter().flat_map(|size| size.to_be_bytes());
@@ -17,7 +17,7 @@ fn read(images: &[u8], labels: Option<Vec<u8>>) -> String {
     fs::write(&path, images).unwrap();
     labels.into_iter().for_each(|labels| fs::write(folder.path().join("t-labels-idx1-ubyte"), labels).unwrap());
     let source = Source::open(path, ReadOptions::default());
-    spell(source.and_then(|source| Ok(read_training(source, Target::Class(&Classes::default()))?.1)))
+    spell_all(source.and_then(|source| Ok(read_training(source, Target::Class(&Classes::default()))?.1)))
 }
 
 #[test]

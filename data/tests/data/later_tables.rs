@@ -16,8 +16,7 @@ struct Model {
 impl Model {
     fn trained(text: &str, settings: &str, target: Target) -> Self {
         let (mut columns, examples) = table::read_training(source("t", text, settings).unwrap(), target).unwrap();
-        let examples = examples.read_all().unwrap();
-        columns.learn_ranges(&examples);
+        columns.fit(&examples);
         Self { columns, classes: Classes::of(&examples) }
     }
 
@@ -159,10 +158,7 @@ fn one_column_with_decimal_commas_is_not_two() {
     let model = Model::trained("weight,y\n80,1.5\n95,9.5", "", Target::Number);
     assert_eq!(model.predict("weight\n87,4\n90,1", ""), "[87.4] | [90.1]");
     assert_eq!(model.predict("Patients\nweight\n87,4", ""), "[87.4]");
-    assert_has(
-        &model.predict("weight\n87\n\"\"\n90", ""),
-        &["u:3: column \"weight\": expected a number, but the cell"],
-    );
+    assert_eq!(model.predict("weight\n87\n\"\"\n90", ""), "[87.0] | [Missing] | [90.0]");
     assert_eq!(model.predict("87,4\n90", ""), "[87.4] | [90.0]");
     assert_eq!(model.predict("weight,y\n87,4\n90,1", ""), "[87.0] | [90.0]");
     for text in ["87,4\n90,1", "kg\n87,4\n90,1"] {

@@ -2,6 +2,7 @@
 #![cfg(all(feature = "tables", feature = "text"))]
 
 mod classes;
+mod columns;
 mod idx;
 mod later_tables;
 mod tables;
@@ -9,7 +10,7 @@ mod texts;
 
 use std::io::Cursor;
 
-use sinew_data::{Examples, Input, Label, ReadOptions, Result, Source};
+use sinew_data::{Example, Examples, Input, Label, ReadOptions, Result, Source};
 
 /// `settings` are words such as `header=true`.
 fn source(name: &str, bytes: impl Into<Vec<u8>>, settings: &str) -> Result<Source> {
@@ -22,6 +23,10 @@ fn source(name: &str, bytes: impl Into<Vec<u8>>, settings: &str) -> Result<Sourc
             ("header", value) => options.header = Some(value == "true"),
             ("label", value) => options.label = Some(value.into()),
             ("ignore", value) => options.ignore.push(value.into()),
+            ("categories", value) => options.categories.push(value.into()),
+            ("numbers", value) => options.numbers.push(value.into()),
+            ("missing", value) => options.missing.push(value.into()),
+            ("day-first", _) => options.day_first = Some(true),
             ("no-label", _) => options.no_label = true,
             _ => panic!("unknown setting {setting}"),
         }
@@ -31,13 +36,18 @@ fn source(name: &str, bytes: impl Into<Vec<u8>>, settings: &str) -> Result<Sourc
 
 /// The inputs and labels, or the error, written out for comparison.
 fn spell(examples: Result<Examples>) -> String {
-    let examples = match examples.and_then(Examples::read_all) {
+    spell_all(examples.and_then(Examples::read_all))
+}
+
+fn spell_all(examples: Result<Vec<Example>>) -> String {
+    let examples = match examples {
         Ok(examples) => examples,
         Err(error) => return error.to_string(),
     };
     let spelt = examples.iter().map(|example| {
         let input = match &example.input {
             Input::Row(row) => format!("{row:?}"),
+            Input::Cells(cells) => format!("{cells:?}"),
             Input::Bytes(bytes) => format!("{bytes:?}"),
             Input::Words(words) => words.join(" "),
             Input::Text(text) => format!("{text:?}"),

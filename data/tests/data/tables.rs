@@ -3,15 +3,15 @@
 use sinew_data::Classes;
 use sinew_data::table::{Target, read_training};
 
-use crate::{assert_has, source, spell, utf16};
+use crate::{assert_has, source, spell_all, utf16};
 
 fn classes(bytes: impl Into<Vec<u8>>, settings: &str) -> String {
     let none = Classes::default();
-    spell(source("t", bytes, settings).and_then(|source| Ok(read_training(source, Target::Class(&none))?.1)))
+    spell_all(source("t", bytes, settings).and_then(|source| Ok(read_training(source, Target::Class(&none))?.1)))
 }
 
 fn numbers(text: &str, settings: &str) -> String {
-    spell(source("t", text, settings).and_then(|source| Ok(read_training(source, Target::Number)?.1)))
+    spell_all(source("t", text, settings).and_then(|source| Ok(read_training(source, Target::Number)?.1)))
 }
 
 const PETS: &str = "[1.5, 2.0] cat | [-3.0, 40.0] dog";
@@ -105,7 +105,7 @@ fn a_missing_label_is_no_class_unless_it_is_named_as_one() {
     }
     let regions = Classes::new(vec!["EU".into(), "NA".into()]);
     let (_, examples) = read_training(source("t", "1,EU\n2,NA", "").unwrap(), Target::Class(&regions)).unwrap();
-    assert_eq!(spell(Ok(examples)), "[1.0] EU | [2.0] NA");
+    assert_eq!(spell_all(Ok(examples)), "[1.0] EU | [2.0] NA");
 }
 
 #[test]
@@ -136,9 +136,10 @@ fn an_ordinary_first_row_is_data() {
     for table in tables {
         assert_eq!(classes(table, "").split('|').count(), table.lines().count(), "{table}");
     }
-    for first in ["NA,NA,NA,cat", ",,,cat", "None,None,None,cat", "5%,7%,9%,cat"] {
-        assert_has(&classes(format!("{first}\n1,2,4,cat"), ""), &["t:1: column 1: expected a number"]);
+    for first in ["NA,NA,NA,cat", ",,,cat", "None,None,None,cat", "NaN,NaN,NaN,cat"] {
+        assert_eq!(classes(format!("{first}\n1,2,4,cat"), ""), "[Missing, Missing, Missing] cat | [1.0, 2.0, 4.0] cat");
     }
+    assert_has(&classes("5%,7%,9%,cat\n1,2,4,cat", ""), &["t:1: column 1: expected a number"]);
     assert_eq!(classes("59,50,Y\n41,50,N", ""), "[59.0, 50.0] Y | [41.0, 50.0] N");
     assert_eq!(classes("a,spam\n1,spam\n2,ham", "label=-1"), "[1.0] spam | [2.0] ham");
 }
@@ -180,12 +181,11 @@ fn a_late_number_cannot_change_what_the_marks_mean() {
 
 #[test]
 fn bad_tables_name_the_line_and_the_cause() {
-    let cases: [(&[u8], &str); 22] = [
+    let cases: [(&[u8], &str); 20] = [
         (b"", "t: there are no rows"),
         (b"1\n2", "t: there is only one column"),
         (b"1,2,a\n\n\r\n3,x,a", "t:4: column 2: expected a number, got \"x\""),
-        (b"p,q,y\n1,,a\n1,2,a", "t:2: column \"q\": expected a number, but the cell is empty"),
-        (b"1,2,a\n1,NaN,a", "t:2: column 2: expected a finite number"),
+        (b"1,2,a\n1,inf,a", "t:2: column 2: expected a finite number"),
         (b"1,2,a\n1,1e39,a", "t:2: column 2: expected a finite number"),
         (b"1,2,a\n1,2,a\n1,2", "t:3: expected 3 cells, got 2"),
         (b"1,2,a\n1,2,a\n1,2,3,a", "t:3: expected 3 cells, got 4"),
@@ -193,16 +193,15 @@ fn bad_tables_name_the_line_and_the_cause() {
         (b"1,2,\"a\n1,2,\"b\n", "t:1: column 3: the label runs over several lines"),
         (b"1,x,a\n1,2,b", "t:1: this row could be a header or data"),
         (b"p,q,y\n1,2,3,a\n2,2,3,b", "t:2: expected 3 cells, got 4"),
-        (b"NaN,NaN,a\n1,2,b", "t:1: column 1: expected a finite number"),
-        (b",p,y\n0,1,a", "t: column 1 has no name"),
+        (b",p,y\n0.5,1,a", "t: column 1 has no name"),
         (b"p,p,y\n0,1,a", "t: there is more than one column `p`"),
-        (b"p,q,y\nx,1,a", "t:2: column \"p\": expected a number, got \"x\"; if the column is not an input, list"),
+        (b"p,y\nAnn,a\nBob,b\nCy,a\nDi,b", "t: no input is left, since column \"p\" is left out: an identifier"),
         (b"y,p,q\na,1,2\nb,3,4\nTotal,4,6", "t:4: this row holds the totals"),
         (b"PK\x03\x04\xff", "t: this is a zip archive or a workbook"),
         (b"\x89PNG", "t: this is an image"),
         (b"[\n {\"a\": 1}\n]", "t:1: expected JSON Lines, with one object on each line"),
         (b"{\"a\": 1, \"y\": 2,}", "t:1: this is not a record of JSON Lines"),
-        (b"{\"a\": 1, \"y\": 2}\n{\"y\": 2}", "t:2: column \"a\": expected a number, but the cell is empty"),
+        (b"{\"a\": 1, \"y\": 2}\n{\"a\": 2}", "t:2: column \"y\": the label is empty"),
     ];
     for (text, expected) in cases {
         let got = classes(text, "");

@@ -1,11 +1,11 @@
-//! Gives a class to each row of numbers.
+//! Gives a class to each row of a table.
 
 use sinew_data::table::{self, Target};
 use sinew_data::{Classes, Example, Examples, Source};
 use sinew_registry::Json;
 use sinew_registry::prelude::*;
 
-use super::rows::Rows;
+use super::rows::{DATA_KEYS, Rows};
 use crate::{Outcomes, Score, Settings, Task};
 
 /// With more distinct labels than this, they may not be classes at all.
@@ -20,13 +20,17 @@ impl Task for Classification {
     }
 
     fn data_keys(&self) -> &[&str] {
-        &["label", "header", "decimal", "ignore", "shape", "divide_by", "standardize"]
+        &DATA_KEYS[..DATA_KEYS.len() - 1]
+    }
+
+    fn describe_inputs(&self) -> Vec<String> {
+        self.0.columns.describe()
     }
 
     fn read_training(&mut self, source: Source, settings: &Settings, _: &Model) -> Result<Vec<Example>> {
         let origin = source.origin().clone();
         let named = settings.named_classes()?;
-        let examples = self.0.read_training(source, Target::Class(&named), settings)?;
+        let examples = self.0.read_training(source, Target::Class(&named))?;
         let Some(doubt) = doubt(&Classes::of(&examples), examples.len()).filter(|_| named.is_empty()) else {
             return Ok(examples);
         };

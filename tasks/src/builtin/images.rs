@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use sinew_data::images::{Picture, Preprocessing, class_of, images_in};
+use sinew_data::images::{Augmentation, Picture, Preprocessing, class_of, images_in};
 use sinew_data::{Classes, Example, Examples, Format, Input, Label, Origin, Source, split};
+use sinew_registry::ops::sequence::murmur::hash64a;
 use sinew_registry::ops_cpu::threads;
 use sinew_registry::ops_cpu::toolkit::for_each;
 use sinew_registry::prelude::*;
@@ -17,7 +18,12 @@ const TOP: usize = 5;
 const READ_AHEAD: usize = 8;
 
 #[derive(Clone)]
-pub(crate) struct ImageClassification(pub(crate) Preprocessing);
+pub(crate) struct ImageClassification {
+    preprocessing: Preprocessing,
+    augmentation: Augmentation,
+    /// The most bytes of crops that the training folder keeps in memory, and the held-out folder too.
+    cache: usize,
+}
 
 /// An image that has not been opened yet.
 type File = (PathBuf, Option<Label>);
@@ -28,21 +34,25 @@ impl Task for ImageClassification {
     }
 
     fn data_keys(&self) -> &[&str] {
-        &["shape"]
+        &["shape", "flip", "crop", "cache_mib"]
     }
 
     /// A pretrained model gets the preprocessing that it was trained with, at the size of `data.shape` if that is set.
     fn read_training(&mut self, source: Source, settings: &Settings, model: &Model) -> Result<Vec<Example>> {
         if let Some(pretrained) = sinew_timm::preprocessing_of(model, settings.environment().hub())? {
-            self.0 = pretrained;
+            self.preprocessing = pretrained;
         }
         match settings.get::<Option<Vec<usize>>>("data.shape")?.as_deref() {
             None => {}
             Some(&[3, height, width]) => {
-                self.0 = self.0.with_size([height, width]).map_err(|error| settings.error("data.shape", error))?;
+                self.preprocessing = self
+                    .preprocessing
+                    .with_size([height, width])
+                    .map_err(|error| settings.error("data.shape", error))?;
             }
             Some(_) => return Err(settings.error("data.shape", "expected [3, height, width] for a folder of images")),
         }
+        self.read_settings(settings)?;
         let files = list(&source, true)?;
         let labelled = |(_, label): &File| Example::new(Vec::<f64>::new(), label.clone());
         let classes = Classes::of(&Vec::from_iter(files.iter().map(labelled)));
@@ -71,23 +81,27 @@ impl Task for ImageClassification {
         Ok(Examples::new(origin.clone(), std::iter::once(Ok(origin.example(picture.into(), None)))))
     }
 
+    fn read_held_out(&self, source: Source, _: &Classes) -> Result<Vec<Example>> {
+        self.cached(self.crops(source.origin(), list(&source, true)?))
+    }
+
     fn read_sample(&self, source: Source, _: &Classes, most: usize) -> Result<Vec<Example>> {
         self.readable(source.origin(), split::spread(&list(&source, false)?, most))
     }
 
     fn inputs(&self, examples: &[&Example], device: Device) -> Result<Value> {
-        let length = 3 * self.0.size().iter().product::<usize>();
-        let mut crops = Vec::new();
-        let bytes = examples.len().saturating_mul(length);
-        crops.try_reserve_exact(bytes).map_err(|_| Error::out_of_memory("cpu", bytes))?;
-        for example in examples {
-            match &example.input {
-                Input::Bytes(crop) if crop.len() == length => crops.extend_from_slice(crop),
-                Input::Image(picture) => crops.extend(self.0.crop(picture)),
-                other => return Err(other.mismatch("an image")),
+        self.batch(examples, device, |_, example| self.crop(example))
+    }
+
+    fn augmented_inputs(&self, examples: &[&Example], seeds: &[u64], device: Device) -> Result<Value> {
+        self.batch(examples, device, |nth, example| {
+            if let Some(path) = example.origin.path().filter(|_| self.augmentation.crops()) {
+                return Ok(self.augmentation.apply(&Picture::open(path)?, &self.preprocessing, seeds[nth]));
             }
-        }
-        self.0.normalize(crops, device).map(Value::from)
+            let mut crop = self.crop(example)?;
+            self.augmentation.flip(&mut crop, &self.preprocessing, seeds[nth]);
+            Ok(crop)
+        })
     }
 
     fn decode(&self, examples: &[&Example], output: &Output) -> Result<Vec<Answer>> {
@@ -120,26 +134,94 @@ impl Task for ImageClassification {
     }
 
     fn save(&self) -> Result<Json> {
-        serde_json::to_value(&self.0).map_err(Error::invalid)
+        serde_json::to_value(&self.preprocessing).map_err(Error::invalid)
     }
 
     fn load(&mut self, state: Json, classes: &Classes) -> Result<()> {
         if classes.is_empty() {
             return Err(Error::invalid("the model has no classes, so it gives only features"));
         }
-        self.0 = Preprocessing::deserialize(state).map_err(Error::invalid)?;
+        self.preprocessing = Preprocessing::deserialize(state).map_err(Error::invalid)?;
         Ok(())
     }
 }
 
 impl ImageClassification {
-    pub(super) fn new() -> Result<Self> {
-        Preprocessing::for_size([224, 224]).map(Self)
+    pub(crate) fn new(preprocessing: Preprocessing) -> Self {
+        Self { preprocessing, augmentation: Augmentation::default(), cache: usize::MAX }
+    }
+
+    fn read_settings(&mut self, settings: &Settings) -> Result<()> {
+        self.augmentation =
+            Augmentation::default().with_flips(settings.get::<Option<_>>("data.flip")?.unwrap_or(false));
+        if let Some(area) = settings.get("data.crop")? {
+            self.augmentation =
+                self.augmentation.with_crops(area).map_err(|error| settings.error("data.crop", error))?;
+        }
+        // The first release's fingerprints are those of crops.
+        if !settings.resumes_first_release {
+            self.cache = settings.get::<usize>("data.cache_mib")?.saturating_mul(1 << 20);
+        }
+        Ok(())
+    }
+
+    /// The bytes of the central crop.
+    fn crop(&self, example: &Example) -> Result<Vec<u8>> {
+        let length = 3 * self.preprocessing.size().iter().product::<usize>();
+        match (&example.input, example.origin.path()) {
+            (Input::Bytes(crop), _) if crop.len() == length => Ok(crop.clone()),
+            (Input::Image(picture), _) => Ok(self.preprocessing.crop(picture)),
+            (Input::ImageFile(hash), Some(path)) => {
+                let crop = self.preprocessing.crop(&Picture::open(path)?);
+                if hash64a(&crop, 0) == *hash {
+                    Ok(crop)
+                } else {
+                    Err(example.origin.error("this has changed since the run began"))
+                }
+            }
+            (other, _) => Err(other.mismatch("an image")),
+        }
+    }
+
+    /// Makes the `crop` of each example, given its place in the batch, on all threads.
+    fn batch(
+        &self,
+        examples: &[&Example],
+        device: Device,
+        crop: impl Fn(usize, &Example) -> Result<Vec<u8>> + Sync,
+    ) -> Result<Value> {
+        let length = 3 * self.preprocessing.size().iter().product::<usize>();
+        let mut crops = Vec::new();
+        let bytes = examples.len().saturating_mul(length);
+        crops.try_reserve_exact(bytes).map_err(|_| Error::out_of_memory("cpu", bytes))?;
+        crops.resize(bytes, 0);
+        let mut outcomes = Vec::from_iter(examples.iter().map(|_| Ok(())));
+        for_each(crops.chunks_mut(length).zip(&mut outcomes).enumerate(), |(nth, (place, outcome))| {
+            *outcome = crop(nth, examples[nth]).map(|crop| place.copy_from_slice(&crop));
+        });
+        outcomes.into_iter().collect::<Result<()>>()?;
+        self.preprocessing.normalize(crops, device).map(Value::from)
+    }
+
+    /// Keeps the first crops in memory, and leaves the others to be decoded again when they are needed.
+    fn cached(&self, crops: Examples) -> Result<Vec<Example>> {
+        let mut room = self.cache;
+        let origin = crops.origin().clone();
+        let mut store = move |mut example: Example| {
+            if let Input::Bytes(crop) = &example.input {
+                match room.checked_sub(crop.len()) {
+                    Some(rest) => room = rest,
+                    None => example.input = Input::ImageFile(hash64a(crop, 0)),
+                }
+            }
+            example
+        };
+        Examples::new(origin, crops.map(move |crop| crop.map(&mut store))).read_all()
     }
 
     /// Each file as the bytes of its crop, decoded on all threads.
     fn crops(&self, folder: &Origin, files: Vec<File>) -> Examples {
-        let preprocessing = self.0.clone();
+        let preprocessing = self.preprocessing.clone();
         let mut files = files.into_iter();
         let rounds = std::iter::from_fn(move || {
             let round: Vec<_> = files.by_ref().take(READ_AHEAD * threads()).collect();
@@ -162,7 +244,7 @@ impl ImageClassification {
             }
             _ => true,
         };
-        Examples::new(folder.clone(), self.crops(folder, files).filter(is_kept)).read_all()
+        self.cached(Examples::new(folder.clone(), self.crops(folder, files).filter(is_kept)))
     }
 }
 

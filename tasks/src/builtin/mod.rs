@@ -18,9 +18,9 @@ pub(crate) const IMAGES: &str = "image_classification.v1";
 
 pub(crate) fn register(registry: &mut Registry) {
     register! { registry,
-        /// Gives a class to each row of numbers.
+        /// Gives a class to each row of a table.
         CLASSIFICATION() -> Box<dyn Task> { Ok(Box::<classification::Classification>::default()) }
-        /// Gives a number to each row of numbers.
+        /// Gives a number to each row of a table.
         REGRESSION() -> Box<dyn Task> { Ok(Box::<regression::Regression>::default()) }
         /// Gives a tag to each word of a sentence.
         TAGGING() -> Box<dyn Task> { Ok(Box::<tagging::Tagging>::default()) }
@@ -28,6 +28,8 @@ pub(crate) fn register(registry: &mut Registry) {
     #[cfg(feature = "images")]
     register! { registry,
         /// Gives a class to each image.
-        IMAGES() -> Box<dyn Task> { Ok(Box::new(images::ImageClassification::new()?)) }
+        IMAGES() -> Box<dyn Task> {
+            Ok(Box::new(images::ImageClassification::new(sinew_data::images::Preprocessing::for_size([224, 224])?)))
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Gives a number to each row of numbers.
+//! Gives a number to each row of a table.
 
 use sinew_data::table::{self, Target};
 use sinew_data::{Classes, Example, Examples, Scaling, Source};
@@ -6,7 +6,7 @@ use sinew_registry::Json;
 use sinew_registry::layers::FinalActivation;
 use sinew_registry::prelude::*;
 
-use super::rows::{Rows, is_lost_in_f32};
+use super::rows::{DATA_KEYS, Rows, is_lost_in_f32};
 use crate::{Answer, Outcomes, Output, Score, Settings, Task};
 
 /// An answer is rounded to the digits of an `f32` unless that moves it by more than this share of the labels' deviation.
@@ -21,14 +21,18 @@ impl Task for Regression {
     }
 
     fn data_keys(&self) -> &[&str] {
-        &["label", "header", "decimal", "ignore", "shape", "divide_by", "standardize", "standardize_label"]
+        &DATA_KEYS
+    }
+
+    fn describe_inputs(&self) -> Vec<String> {
+        self.0.columns.describe()
     }
 
     fn read_training(&mut self, source: Source, settings: &Settings, model: &Model) -> Result<Vec<Example>> {
         if model.final_activation() == Some(FinalActivation::Softmax) {
             return Err(settings.error("model", "a softmax of one output is always 1; end a regression in Linear.v1"));
         }
-        let examples = self.0.read_training(source, Target::Number, settings)?;
+        let examples = self.0.read_training(source, Target::Number)?;
         if model.final_activation() == Some(FinalActivation::Sigmoid) {
             expect_probabilities(&examples, settings)?;
         }

@@ -8,6 +8,22 @@ use sinew_registry::prelude::*;
 
 use crate::Settings;
 
+/// The keys of `[data]` for a table. The last is only for regression.
+pub(super) const DATA_KEYS: [&str; 12] = [
+    "label",
+    "header",
+    "decimal",
+    "ignore",
+    "categories",
+    "numbers",
+    "missing",
+    "day_first",
+    "shape",
+    "divide_by",
+    "standardize",
+    "standardize_label",
+];
+
 #[derive(Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Rows {
@@ -15,54 +31,63 @@ pub(super) struct Rows {
     /// The shape of one example.
     shape: Vec<usize>,
     divide_by: f32,
-    /// One for each input, in place of `divide_by`.
+    /// One for each number of an encoded row, in place of `divide_by`.
     scalings: Option<Vec<Scaling>>,
     pub(super) label_scaling: Option<Scaling>,
 }
 
 impl Rows {
-    pub(super) fn read_training(
-        &mut self,
-        source: Source,
-        target: Target,
-        settings: &Settings,
-    ) -> Result<Vec<Example>> {
+    pub(super) fn read_training(&mut self, source: Source, target: Target) -> Result<Vec<Example>> {
         let (columns, examples) = table::read_training(source, target)?;
-        let width = columns.input_count();
         self.columns = columns;
+        Ok(examples)
+    }
+
+    pub(super) fn fit(&mut self, train: &[Example], settings: &Settings) -> Result<()> {
+        self.columns.fit(train);
+        let width = self.columns.encoder().width();
         self.shape = settings.get::<Option<_>>("data.shape")?.unwrap_or_else(|| vec![width]);
         if self.width() != Some(width) {
-            let message = format!("the sizes must multiply to {width}, the inputs in each row");
+            let is_plain = width == self.columns.input_count();
+            let what = if is_plain { "" } else { " with those for its categories, dates and missing cells" };
+            let message = format!("the sizes must multiply to {width}, the inputs in each row{what}");
             return Err(settings.error("data.shape", message));
         }
         self.divide_by = settings.get("data.divide_by")?;
         if !self.divide_by.is_normal() {
             return Err(settings.error("data.divide_by", format!("cannot divide by {}", self.divide_by)));
         }
-        let examples = examples.read_all()?;
-        self.columns.learn_ranges(&examples);
-        Ok(examples)
+        self.scalings = self.fit_scalings(train, settings)?;
+        Ok(())
     }
 
-    pub(super) fn fit(&mut self, train: &[Example], settings: &Settings) -> Result<()> {
-        if settings.get("data.standardize")? {
-            let width = self.columns.input_count();
-            self.scalings = Some(Scaling::fit(train.iter().flat_map(|it| self.columns.row(&it.input, width))));
-            return Ok(());
-        }
-        let Some(input) = self.columns.ranges().position(is_lost_in_f32) else { return Ok(()) };
-        let column = self.columns.describe_input(input).unwrap_or_default();
-        let message = format!("{column} varies only in digits that 32-bit floats round away; set this to true");
-        Err(settings.error("data.standardize", message))
+    fn fit_scalings(&self, train: &[Example], settings: &Settings) -> Result<Option<Vec<Scaling>>> {
+        let encoder = self.columns.encoder();
+        let quantities = encoder.quantities();
+        let scalings = if settings.get("data.standardize")? {
+            Scaling::fit(train.iter().flat_map(|example| encoder.encode(&example.input)))
+        } else if let Some(input) = self.columns.ranges().position(|range| range.is_some_and(is_lost_in_f32)) {
+            let column = self.columns.describe_input(input).unwrap_or_default();
+            let message = format!("{column} varies only in digits that 32-bit floats round away; set this to true");
+            return Err(settings.error("data.standardize", message));
+        } else if quantities.contains(&false) {
+            vec![Scaling::dividing_by(self.divide_by.into()); quantities.len()]
+        } else {
+            return Ok(None);
+        };
+        // Standardizing would make a rare category's input huge.
+        let scale = |(scaling, is_quantity)| if is_quantity { scaling } else { Scaling::dividing_by(1.0) };
+        Ok(Some(scalings.into_iter().zip(quantities).map(scale).collect()))
     }
 
     pub(super) fn inputs(&self, examples: &[&Example], device: Device) -> Result<Value> {
-        let width = self.shape.iter().product::<usize>();
+        let encoder = self.columns.encoder();
+        let width = encoder.width();
         let mut values = Vec::new();
         let count = examples.len().saturating_mul(width);
         values.try_reserve_exact(count).map_err(|_| Error::out_of_memory("cpu", count.saturating_mul(4)))?;
         for example in examples {
-            let row = self.columns.row(&example.input, width)?;
+            let row = encoder.encode(&example.input)?;
             match &self.scalings {
                 Some(scalings) => values.extend(row.iter().zip(scalings).map(|(&x, scaling)| scaling.apply(x))),
                 None => values.extend(row.iter().map(|&x| x as f32 / self.divide_by)),

@@ -80,8 +80,11 @@ impl Score {
 
     /// A figure in words, such as `f1 57.00%`.
     pub fn describe_figure(name: &str, value: f64) -> String {
-        let value = if Self::is_share(name) { percent(value) } else { format!("{value:.4}") };
-        format!("{} {value}", printable(name))
+        format!("{} {}", printable(name), Self::describe_value(name, value))
+    }
+
+    pub(crate) fn describe_value(name: &str, value: f64) -> String {
+        if Self::is_share(name) { percent(value) } else { format!("{value:.4}") }
     }
 
     /// The `accuracy`: the share of `count` classes or tags that are `correct`. `unit` is what the summary calls them.

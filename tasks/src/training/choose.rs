@@ -2,15 +2,19 @@
 
 use std::collections::HashSet;
 
-use sinew_data::{Example, Format, Source};
+use sinew_data::table::{self, Target};
+use sinew_data::{Classes, Example, Format, Source};
 use sinew_registry::layers::FinalActivation;
 use sinew_registry::prelude::*;
 
+use super::corpus::Corpus;
 use crate::builtin::{CLASSIFICATION, IMAGES, REGRESSION, TAGGING};
 use crate::{Settings, Task};
 
 /// So few different numbers could be classes, even if none is repeated.
 const FEW_LABELS: usize = 20;
+/// The losses that make the one output of a model without a sigmoid a logit.
+const OF_A_LOGIT: [&str; 2] = ["binary_cross_entropy_with_logits.v1", "sigmoid_focal_loss.v1"];
 
 /// Whether nothing but the labels can tell classification from regression.
 pub(super) fn is_task_open(settings: &Settings, model: &Model) -> bool {
@@ -29,13 +33,29 @@ pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) 
         Format::Conllu => TAGGING,
         _ if source.has_key("words")? => TAGGING,
         _ if takes_classes => CLASSIFICATION,
+        _ if is_sigmoid(settings, model) && has_two_labels(settings)? => CLASSIFICATION,
         _ => REGRESSION,
     };
     settings.set_default("task.@tasks", name)?;
     let task: Box<dyn Task> = settings.get("task")?;
     settings.expect_only_data_keys(task.data_keys())?;
-    settings.set_default("loss.@losses", task.default_loss(model.final_activation()))?;
     Ok(task)
+}
+
+/// Whether the model's output is one probability, or its logit.
+fn is_sigmoid(settings: &Settings, model: &Model) -> bool {
+    let loss = settings.config().get("loss.@losses").and_then(|name| name.as_str());
+    let is_logit = model.final_activation().is_none() && loss.is_some_and(|name| OF_A_LOGIT.contains(&name));
+    (is_logit || model.final_activation() == Some(FinalActivation::Sigmoid)) && !settings.resumes_first_release
+}
+
+/// Otherwise a sigmoid's labels are shares. A file that cannot be read says so when it is read again.
+fn has_two_labels(settings: &Settings) -> Result<bool> {
+    let is_open = !settings.has("task.@tasks") && !settings.is_piped()?;
+    let Some(path) = settings.file("data.train")?.filter(|_| is_open) else { return Ok(true) };
+    let read = table::read_training(Source::open(path, settings.train_options()?)?, Target::Class(&Classes::default()));
+    let classes = read.map(|(_, examples)| Classes::of(&examples)).unwrap_or_default();
+    Ok(classes.len() <= 2)
 }
 
 /// For an [open](is_task_open) task: labels that were read as quantities must not be what classes would be too.
@@ -52,14 +72,28 @@ pub(super) fn expect_quantities(examples: &[Example], source: &sinew_data::Origi
     )))
 }
 
-pub(super) fn loss(settings: &Settings, has_classes: bool) -> Result<Loss> {
+/// Also notes in `corpus` whether one output stands for its two classes.
+pub(super) fn loss(settings: &mut Settings, task: &dyn Task, model: &Model, corpus: &mut Corpus) -> Result<Loss> {
+    let classes = corpus.classes.len();
+    let is_sigmoid = is_sigmoid(settings, model);
+    let default = match task.default_loss(model.final_activation()) {
+        "CategoricalCrossentropy.v3" if is_sigmoid && classes == 2 => "binary_cross_entropy.v1",
+        default => default,
+    };
+    settings.set_default("loss.@losses", default)?;
     if let Some(key) = ["loss.missing_value", "loss.neg_prefix"].into_iter().find(|key| settings.has(key)) {
         return Err(settings.error(key, "a task takes every label as a class; this setting needs `Trainer`"));
     }
     let loss: Loss = settings.get("loss")?;
-    match (has_classes, loss.is_categorical()) {
-        (true, false) => Err(settings.error("loss", "the labels are classes, which need a cross-entropy loss")),
-        (false, true) => Err(settings.error("loss", "this loss takes classes, but the labels are not")),
+    corpus.is_binary = is_sigmoid && classes == 2 && !loss.is_categorical();
+    match (classes, loss.is_categorical()) {
+        (0, true) => Err(settings.error("loss", "this loss takes classes, but the labels are not")),
+        (3.., false) if is_sigmoid => {
+            Err(settings.error("model", format!("a sigmoid tells two classes apart, but there are {classes}")))
+        }
+        (1.., false) if !corpus.is_binary => {
+            Err(settings.error("loss", "the labels are classes, which need a cross-entropy loss"))
+        }
         _ => Ok(loss),
     }
 }

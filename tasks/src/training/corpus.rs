@@ -12,6 +12,10 @@ pub(super) struct Corpus {
     pub(super) train: Part,
     pub(super) dev: Option<Part>,
     pub(super) classes: Classes,
+    /// Whether the model has one output for two classes: the probability of the second, or its logit.
+    pub(super) is_binary: bool,
+    /// In cross-validation, the examples that the run is scored on once it is over.
+    pub(super) fold: Vec<Example>,
 }
 
 pub(super) struct Part {
@@ -26,8 +30,13 @@ impl Part {
 }
 
 impl Corpus {
-    /// `examples` are those of the training file, `origin`.
-    pub(super) fn new(examples: Vec<Example>, origin: &Origin, task: &dyn Task, settings: &Settings) -> Result<Self> {
+    /// `examples` are those of the training file, `origin`. The task learns from those that are not held out.
+    pub(super) fn new(
+        examples: Vec<Example>,
+        origin: &Origin,
+        task: &mut dyn Task,
+        settings: &Settings,
+    ) -> Result<Self> {
         let named = settings.named_classes()?;
         let trained = Classes::of(&examples);
         if trained.len() == 1 && named.is_empty() {
@@ -38,9 +47,14 @@ impl Corpus {
         let (train, dev) = match settings.file("data.dev")? {
             Some(path) => {
                 let known = if named.is_empty() { &trained } else { &named };
+                task.fit(&examples, settings)?;
                 (examples, Some(read_dev(Source::open(path, settings.dev_options()?)?, task, known)?))
             }
-            None => hold_out(examples, origin, settings)?,
+            None => {
+                let (train, dev) = hold_out(examples, origin, settings)?;
+                task.fit(&train, settings)?;
+                (train, dev)
+            }
         };
         let found = Classes::of(train.iter().chain(dev.iter().flatten()));
         if found.len() > trained.len() {
@@ -54,13 +68,19 @@ impl Corpus {
         } else {
             named
         };
-        Ok(Self { train: Part::new(train), dev: dev.map(Part::new), classes })
+        Ok(Self { train: Part::new(train), dev: dev.map(Part::new), classes, is_binary: false, fold: Vec::new() })
+    }
+
+    /// What the loss compares the model's output with.
+    pub(super) fn truths(&self, task: &dyn Task, examples: &[&Example]) -> Result<Value> {
+        let truths = task.truths(examples, &self.classes)?;
+        if self.is_binary { truths.map(|ids| ids.cast(DType::F32)?.unsqueeze(1)) } else { Ok(truths) }
     }
 }
 
 fn read_dev(source: Source, task: &dyn Task, known: &Classes) -> Result<Vec<Example>> {
     let origin = source.origin().clone();
-    let dev = task.read(source, known, true)?.read_all()?;
+    let dev = task.read_held_out(source, known)?;
     if dev.is_empty() {
         return Err(origin.error("there are no examples"));
     }

@@ -76,6 +76,7 @@ pub(super) fn migrate(
     let recorded = saved.map(|run| run.settings).filter(|recorded| !recorded.contains_key("task.@tasks"));
     let bytes = ranks.broadcast(serde_json::to_vec(&recorded).map_err(Error::invalid)?)?;
     let recorded: Option<Values> = serde_json::from_slice(&bytes).map_err(Error::invalid)?;
+    settings.resumes_first_release = recorded.is_some();
     if let Some(every) = recorded.as_ref().and_then(|recorded| recorded.get("data.hold_out_every"))
         && settings.is_default("hold_out_every")
     {

@@ -14,15 +14,18 @@ use crate::{Output, Settings, Task};
 pub(super) fn initialize(model: &mut Model, task: &dyn Task, corpus: &mut Corpus, settings: &Settings) -> Result<()> {
     let sample: Vec<&Example> = corpus.train.examples.iter().take(2).collect();
     let device = settings.environment().device;
-    let needed = corpus.classes.len();
+    let needed = if corpus.is_binary { 1 } else { corpus.classes.len() };
     let x = task.inputs(&sample, device)?;
-    let mut y = task.truths(&sample, &corpus.classes)?.to_device(device)?;
+    let mut y = corpus.truths(task, &sample)?.to_device(device)?;
     if needed > 0 {
         y = y.map(|ids| Tensor::zeros([ids.size(0)?, needed], DType::F32, device))?;
     }
     let blame = |error: Error| match error.kind() {
         ErrorKind::OutOfMemory { .. } => error,
         _ if needed == 0 => settings.error("model", error),
+        _ if corpus.is_binary => {
+            settings.error("model", format!("{error} (a sigmoid needs one output for two classes)"))
+        }
         _ => settings.error("model", format!("{error} (the data has {needed} classes)")),
     };
     let init = Init::new().input(&x).output(y).seed(settings.get("training.seed")?).device(device);
@@ -31,6 +34,11 @@ pub(super) fn initialize(model: &mut Model, task: &dyn Task, corpus: &mut Corpus
     let outputs = if needed > 0 { as_matrix(&model.predict(&x).map_err(blame)?).map_err(blame)?.size(1)? } else { 0 };
     if outputs < needed {
         return Err(settings.error("model", format!("there are {outputs} outputs, but the data has {needed} classes")));
+    }
+    if outputs > needed && corpus.is_binary {
+        return Err(
+            settings.error("model", format!("a sigmoid needs one output for two classes, but there are {outputs}"))
+        );
     }
     if outputs > needed {
         log::warn!("the model has {outputs} outputs, but the data has {needed} classes");

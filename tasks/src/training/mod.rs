@@ -4,10 +4,12 @@ mod batches;
 mod choose;
 mod corpus;
 mod curve;
+mod folds;
 mod identity;
 mod initialize;
 mod reports;
 mod scoring;
+mod weights;
 
 use std::fmt::{self, Debug};
 use std::fs::File;
@@ -19,6 +21,8 @@ use sinew_registry::train::{Epoch, Event, Ranks, SavedRun};
 
 use self::batches::Batches;
 use self::corpus::Corpus;
+pub use self::folds::CrossValidation;
+use self::folds::Fold;
 use self::reports::{REPORTS, reports};
 use self::scoring::Scoring;
 use crate::pipeline::Network;
@@ -33,6 +37,7 @@ pub struct Training {
     trainer: Trainer,
     /// The figures of the task's score that each epoch records.
     figures: Vec<String>,
+    ranks: Ranks,
     run_id: u64,
     /// Only the first rank has it.
     destination: Option<Destination>,
@@ -51,6 +56,8 @@ pub struct Trained {
     pub history: Vec<Epoch>,
     /// That model's score on the held-out examples, if there are any.
     pub score: Option<Score>,
+    /// The scores on each fold, if `data.folds` is set.
+    pub cross_validation: Option<CrossValidation>,
 }
 
 impl Training {
@@ -61,12 +68,17 @@ impl Training {
     }
 
     /// As [`new`](Self::new), for one of several processes. Call it and `fit` inside [`Ranks::together`].
-    pub fn on_ranks(
+    pub fn on_ranks(settings: Settings, destination: impl Into<Option<Destination>>, ranks: &Ranks) -> Result<Self> {
+        Self::prepare(settings, destination.into(), ranks, None)
+    }
+
+    fn prepare(
         mut settings: Settings,
-        destination: impl Into<Option<Destination>>,
+        destination: Option<Destination>,
         ranks: &Ranks,
+        fold: Option<Fold>,
     ) -> Result<Self> {
-        let destination = destination.into();
+        settings.at_least(folds::KEY, 2)?;
         let first_release = identity::migrate(&mut settings, destination.as_ref(), ranks)?;
         let destination = destination.filter(|_| ranks.rank() == 0);
         let mut model: Model = settings.get("model")?;
@@ -78,9 +90,10 @@ impl Training {
         }
         destination.iter().try_for_each(|destination| destination.check(&REPORTS))?;
 
-        let (task, mut corpus) = read(&mut settings, &model)?;
-        let loss = choose::loss(&settings, !corpus.classes.is_empty())?;
+        let (task, mut corpus) = read(&mut settings, &model, fold)?;
+        let loss = choose::loss(&mut settings, &*task, &model, &mut corpus)?;
         initialize::initialize(&mut model, &*task, &mut corpus, &settings)?;
+        let loss = weights::weighted(loss, &settings, &corpus)?;
         // A checkpoint describes the layers, and one of the first release has their sources to compare.
         #[cfg(feature = "images")]
         if first_release.is_none() {
@@ -105,7 +118,8 @@ impl Training {
             trainer = trainer.with_setting(path, value);
         }
         let _lock = destination.as_ref().map(Destination::lock).transpose()?;
-        let training = Self { settings, task, corpus, model, trainer, figures, run_id, destination, _lock };
+        let training =
+            Self { settings, task, corpus, model, trainer, figures, ranks: ranks.clone(), run_id, destination, _lock };
         training.destination.iter().try_for_each(|destination| training.claim(destination, epochs))?;
         Ok(training)
     }
@@ -113,6 +127,11 @@ impl Training {
     /// The task, and where its label is.
     pub fn describe(&self) -> String {
         self.task.describe()
+    }
+
+    /// How the task treats its input, such as each column of a table, a line for each.
+    pub fn describe_inputs(&self) -> Vec<String> {
+        self.task.describe_inputs()
     }
 
     /// The model, as it is before the first step.
@@ -136,15 +155,20 @@ impl Training {
     }
 
     /// Trains, and saves the best epoch with `metrics.csv` and `curve.svg` if there is a destination.
+    ///
+    /// With `data.folds`, it [cross-validates](CrossValidation) first.
     pub fn fit(self) -> Result<Trained> {
         self.fit_with(|_| Ok(()))
     }
 
     /// As [`fit`](Self::fit), telling `observe` of each step and epoch. An error from it stops the run.
-    pub fn fit_with(self, observe: impl FnMut(Event) -> Result<()>) -> Result<Trained> {
-        let Self { settings, task, corpus, mut model, mut trainer, figures, run_id, destination, _lock } = self;
-        let best =
-            with_datasets(&corpus, &*task, &figures, |train, dev| trainer.fit_with(&mut model, train, dev, observe))?;
+    pub fn fit_with(mut self, observe: impl FnMut(Event) -> Result<()>) -> Result<Trained> {
+        let cross_validation = match self.settings.get(folds::KEY)? {
+            Some(folds) => Some(CrossValidation::on_ranks(&self.settings, folds, &self.ranks)?),
+            None => None,
+        };
+        let best = self.train(observe)?;
+        let Self { settings, task, corpus, mut model, trainer, run_id, destination, _lock, .. } = self;
         let history = trainer.history().to_vec();
         drop(trainer);
 
@@ -163,7 +187,13 @@ impl Training {
         let score =
             |dev: &corpus::Part| scoring::score(&network.saved.model, &*network.task, &dev.examples, &network.classes);
         let score = corpus.dev.as_ref().map(score).transpose()?;
-        Ok(Trained { pipeline: network.into(), best, history, score })
+        Ok(Trained { pipeline: network.into(), best, history, score, cross_validation })
+    }
+
+    /// Leaves the model as it was after the epoch that it returns.
+    fn train(&mut self, observe: impl FnMut(Event) -> Result<()>) -> Result<Epoch> {
+        let Self { task, corpus, model, trainer, figures, .. } = self;
+        with_datasets(corpus, &**task, figures, |train, dev| trainer.fit_with(model, train, dev, observe))
     }
 
     /// Fails unless what is in the folder is this run's or may be replaced, and says what becomes of it.
@@ -206,23 +236,22 @@ impl Training {
 }
 
 /// The task, which has learnt from the training part, and the examples.
-fn read(settings: &mut Settings, model: &Model) -> Result<(Box<dyn Task>, Corpus)> {
+fn read(settings: &mut Settings, model: &Model, fold: Option<Fold>) -> Result<(Box<dyn Task>, Corpus)> {
     let unset = || settings.error("data.train", "name the training data, here or with --set data.train=PATH");
     let mut source = Source::open(settings.file("data.train")?.ok_or_else(unset)?, settings.train_options()?)?;
     let origin = source.origin().clone();
     let is_task_open = choose::is_task_open(settings, model);
     let mut task = choose::task(settings, &mut source, model)?;
-    let examples = task.read_training(source, settings, model)?;
+    let mut examples = task.read_training(source, settings, model)?;
     if examples.is_empty() {
         return Err(origin.error("there are no examples"));
     }
     if is_task_open {
         choose::expect_quantities(&examples, &origin)?;
     }
-    let corpus = Corpus::new(examples, &origin, &*task, settings)?;
-    // Nothing of the held-out data may leak into the model.
-    task.fit(&corpus.train.examples, settings)?;
-    Ok((task, corpus))
+    let fold = fold.map_or(Ok(Vec::new()), |fold| fold.take(&mut examples, settings))?;
+    let corpus = Corpus::new(examples, &origin, &mut *task, settings)?;
+    Ok((task, Corpus { fold, ..corpus }))
 }
 
 fn with_datasets<T>(
@@ -231,7 +260,7 @@ fn with_datasets<T>(
     figures: &[String],
     work: impl FnOnce(&dyn Dataset, Option<&dyn Dataset>) -> T,
 ) -> T {
-    let batches = |part| Batches { part, task, classes: &corpus.classes, figures };
+    let batches = |part| Batches { part, task, corpus, figures };
     let dev = corpus.dev.as_ref().map(batches);
     work(&batches(&corpus.train), dev.as_ref().map(|dev| dev as &dyn Dataset))
 }

@@ -5,6 +5,7 @@ use sinew_registry::prelude::*;
 use sinew_registry::train::Criterion;
 
 use super::corpus::Corpus;
+use super::weights;
 use crate::{Output, Score, Settings, Task};
 
 const KEY: &str = "training.score";
@@ -27,7 +28,8 @@ impl Scoring {
         if let Some(name) = &named {
             expect_figure(name, task, corpus, model).map_err(|message| settings.error(KEY, message))?;
         }
-        let chosen = named.as_deref().or(task.default_score());
+        // Accuracy would choose the epoch that has learnt least from the weights.
+        let chosen = named.as_deref().or(task.default_score()).or(settings.has(weights::KEY).then_some("f1"));
         let criterion = match chosen {
             None | Some("accuracy") => Criterion::Accuracy,
             Some(name) if name == "loss" || task.is_lower_better(name) => Criterion::Lowest(name.into()),

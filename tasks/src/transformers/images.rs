@@ -22,7 +22,7 @@ impl Images {
         Self {
             model: loaded.model,
             classes: Classes::new(loaded.labels),
-            task: ImageClassification(loaded.preprocessing),
+            task: ImageClassification::new(loaded.preprocessing),
         }
     }
 

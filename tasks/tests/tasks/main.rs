@@ -1,9 +1,12 @@
 //! Trains and runs pipelines as a program would.
 
 mod first_release;
+#[cfg(feature = "images")]
+mod images;
 mod own_task;
 mod pipelines;
 mod scores;
+mod tables;
 #[cfg(feature = "transformers")]
 mod transformers;
 

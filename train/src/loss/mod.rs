@@ -4,6 +4,7 @@ mod count;
 mod crossentropy;
 mod distance;
 mod targets;
+mod weights;
 
 use std::fmt;
 use std::sync::Arc;

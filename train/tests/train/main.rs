@@ -2,6 +2,7 @@
 
 mod any_input;
 mod checkpoints;
+mod class_weights;
 mod counts;
 #[cfg(feature = "cuda")]
 mod gpus;

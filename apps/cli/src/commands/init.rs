@@ -22,6 +22,8 @@ pub(crate) struct Arguments {
 enum Example {
     /// A classifier of handwritten digits, with its data
     Digits,
+    /// A classifier for a table of your own, in CSV or JSON Lines
+    Table,
     /// A dense network for Fashion-MNIST
     FashionMlp,
     /// A convolutional network for Fashion-MNIST
@@ -43,6 +45,7 @@ impl Example {
     fn files(self) -> &'static [(&'static str, &'static [u8])] {
         match self {
             Self::Digits => templates!("digits.cfg", "data/digits.csv.gz", "data/CREDIT.txt"),
+            Self::Table => templates!("table.cfg"),
             Self::FashionMlp => templates!("fashion-mlp.cfg"),
             Self::FashionCnn => templates!("fashion-cnn.cfg"),
             Self::Tagger => templates!("tagger.cfg"),

@@ -49,6 +49,7 @@ fn train(arguments: &Arguments, environment: &Environment, ranks: &Ranks) -> Res
     let training = Training::on_ranks(settings, destination, ranks)?;
 
     report::note(format_args!("task: {}", training.describe()));
+    training.describe_inputs().iter().for_each(|line| report::note(format_args!("  {line}")));
     let classes = match training.labels().len() {
         0 => String::new(),
         count => format!("{count} classes, "),
@@ -62,7 +63,7 @@ fn train(arguments: &Arguments, environment: &Environment, ranks: &Ranks) -> Res
     ));
 
     let progress = Progress::new(epochs, training.train_count());
-    let Trained { best, history, score, .. } = training.fit_with(|event| {
+    let Trained { best, history, score, cross_validation, .. } = training.fit_with(|event| {
         progress.show(event);
         Ok(())
     })?;
@@ -71,7 +72,8 @@ fn train(arguments: &Arguments, environment: &Environment, ranks: &Ranks) -> Res
         report::note(format_args!("stopped early: no epoch since {} has done better", best.number));
     }
     let score = score.map_or(String::new(), |score| format!("\nheld out: {score}\n\n"));
-    Ok(format!("{score}saved to {folder} (epoch {}): {}", best.number, report::describe_score(&best)))
+    let folds = cross_validation.map_or(String::new(), |folds| format!("{folds}\n"));
+    Ok(format!("{score}{folds}saved to {folder} (epoch {}): {}", best.number, report::describe_score(&best)))
 }
 
 fn destination(arguments: &Arguments) -> Destination {

@@ -110,7 +110,8 @@ fn whole_numbers_under_a_linear_head_need_a_task() {
 fn a_head_that_cannot_reach_the_labels_is_refused() {
     let desk = desk(SOFTMAX, (0..30).map(|i| format!("{i}.5,{}", 1 + i % 2)));
     desk.fails_with("train run.cfg --set loss.@losses=mse_loss.v1", &["a softmax of one output is always 1"]);
-    desk.fails_with("train run.cfg --set model.@layers=Sigmoid.v1", &["data.csv:2: the label is 2, but a sigmoid"]);
+    let regression = "--set model.@layers=Sigmoid.v1 --set task.@tasks=table_regression.v1";
+    desk.fails_with(&format!("train run.cfg {regression}"), &["data.csv:2: the label is 2, but a sigmoid"]);
 }
 
 #[test]
@@ -162,7 +163,7 @@ fn a_hint_is_close_or_else_the_list_of_keys() {
     let cases = [
         ("optimizer.momentum=0.9", "expected one of `learn_rate`, `L2`"),
         ("optimizer.lr=0.1", "expected one of `learn_rate`, `L2`"),
-        ("data.folds=5", "expected one of `train`, `dev`"),
+        ("data.kfold_splits=5", "expected one of `train`, `dev`"),
         ("training.n_iter=5", "expected one of `seed`, `epochs`"),
         ("data.train_size=0.8", "expected one of `train`, `dev`"),
         ("optimizer.learning_rate=0.1", "did you mean `learn_rate`?"),

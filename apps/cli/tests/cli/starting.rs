@@ -12,7 +12,7 @@ fn the_first_example_trains_where_it_is_written() {
 
 #[test]
 fn every_example_is_a_config() {
-    for name in ["fashion-mlp", "fashion-cnn", "tagger", "finetune"] {
+    for name in ["table", "fashion-mlp", "fashion-cnn", "tagger", "finetune"] {
         let desk = Desk::new();
         desk.run(&format!("init {name}"));
         let text = String::from_utf8(desk.read(&format!("{name}.cfg"))).unwrap();
@@ -23,7 +23,7 @@ fn every_example_is_a_config() {
 #[test]
 fn init_writes_the_examples_of_the_repository() {
     let desk = Desk::new();
-    for name in ["digits", "fashion-mlp", "fashion-cnn", "tagger", "finetune"] {
+    for name in ["digits", "table", "fashion-mlp", "fashion-cnn", "tagger", "finetune"] {
         for file in desk.run(&format!("init {name} --output start")).lines() {
             let original = file.replacen("start", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"), 1);
             assert!(desk.read(file) == std::fs::read(&original).unwrap(), "copy {original} to apps/cli/templates");

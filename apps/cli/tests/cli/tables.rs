@@ -52,6 +52,29 @@ fn text_labels_come_back_as_text() {
 }
 
 #[test]
+fn the_table_example_says_how_it_treats_each_column() {
+    let desk = Desk::new();
+    let row = |i: usize| {
+        format!("{i},Name {i}x,{},{},{}\n", ["red", "blue", "?"][i % 3], ["4.5", "", "7"][i % 4 % 3], i % 3 == 0)
+    };
+    desk.write("t.csv", format!("RowId,name,colour,size,ripe\n{}", String::from_iter((0..60).map(row))));
+    let notes =
+        desk.notes("train examples/table.cfg --set data.train=t.csv --set data.label=ripe --set training.epochs=20");
+    let expected = [
+        "  column \"RowId\": left out: an identifier",
+        "  column \"name\": left out: an identifier or free text",
+        "  column \"colour\": 2 categories, and one for missing cells",
+        "  column \"size\": numbers; 12 missing",
+    ];
+    assert!(notes.lines().skip(1).zip(expected).all(|(line, start)| line.starts_with(start)), "{notes}");
+    assert_eq!(desk.json("eval models/table t.csv")[0]["f1"], 1.0);
+
+    desk.write("new.csv", "size,colour\n,green\n");
+    let warning = desk.notes("predict models/table new.csv");
+    assert!(warning.starts_with("warning: new.csv:2: column \"colour\": \"green\" was not in"), "{warning}");
+}
+
+#[test]
 fn a_model_saved_in_the_first_format_predicts_as_it_did() {
     assert_eq!(pets().json("eval tests/fixtures/pets-v1 pets.csv")[0]["accuracy"], 1.0);
 }
