@@ -23,7 +23,11 @@ pub(super) fn is_header(first: &Row, below: &[Row], trained: Option<Trained>) ->
         trained.is_some_and(|trained| is_known(word, trained)) || below.iter().any(|row| row.cell(at) == word)
     };
     if !first.has_numbers() {
-        let (values, names): (Vec<_>, Vec<_>) = words.into_iter().partition(is_value);
+        let (mut values, mut names): (Vec<_>, Vec<_>) = words.into_iter().partition(is_value);
+        for (at, date) in first.cells().enumerate().filter(|(_, cell)| is_date(cell)) {
+            let is_name = below.first().is_some_and(|next| is_number(next.cell(at)));
+            if is_name { &mut names } else { &mut values }.push((at, date));
+        }
         return is_header_of_words(&names, values.len(), below);
     }
     if below.is_empty() || words.iter().any(is_value) || below.iter().any(|row| row.cells().eq(first.cells())) {

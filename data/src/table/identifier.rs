@@ -22,7 +22,7 @@ pub(super) enum Role {
     Either,
 }
 
-/// `may_count` says that this is the first column, and that other inputs follow it.
+/// `may_count` says that this is the first column, that it has no gaps, and that other inputs follow it.
 pub(super) fn role(name: Option<&str>, may_count: bool, values: impl Iterator<Item = f64>) -> Role {
     let words = name.map(words).unwrap_or_default();
     let last = words.last().map_or("", String::as_str);

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Map, Value};
 
-use super::columns::describe;
+use super::columns::{Columns, describe};
 use super::csv::{SPACES, Splitter};
 use super::header::{is_header, is_word};
 use super::names::Header;
@@ -97,8 +97,36 @@ impl Sheet {
             let header = rows.remove(0);
             self.width = header.filled_len();
             self.names = Some(header.cells().map(str::to_owned).collect());
+        } else if let Some(trained) = trained.filter(|_| self.is_padded) {
+            self.keep_last_gaps(usual, trained.columns)?;
         }
         self.sample = rows.into();
+        Ok(())
+    }
+
+    /// Rows of `length` cells that all end in empty ones are padded, unless the model needs those cells.
+    fn keep_last_gaps(&mut self, length: usize, columns: &Columns) -> Result<()> {
+        let ReadOptions { ignore, label, no_label, .. } = &self.options;
+        let fits = |width: usize| {
+            let width = width.saturating_sub(ignore.len());
+            let fits_unlabelled = |width| width + 1 == columns.count() || width == columns.input_count();
+            match label {
+                Some(_) => width.checked_sub(1).is_some_and(fits_unlabelled),
+                None => fits_unlabelled(width) || width == columns.count() && !no_label,
+            }
+        };
+        let lacks_only_label = length == self.width + 1 && length == ignore.len() + columns.label() + 1;
+        if !fits(length) || lacks_only_label {
+            return Ok(());
+        }
+        if fits(self.width) {
+            return Err(self.origin().error(format!(
+                "these rows could have {length} cells and end in a missing one, or {} and a spare delimiter; add a header",
+                self.width
+            )));
+        }
+        self.width = length;
+        self.is_padded = false;
         Ok(())
     }
 

@@ -114,7 +114,8 @@ impl Survey {
     fn is_identifier(&self, input: usize, has_others: bool) -> Result<bool> {
         let at = self.positions[input];
         let values = self.examples.iter().filter_map(|example| example.input.number_at(input));
-        match role(self.columns.name(at), at == 0 && has_others, values) {
+        let may_count = at == 0 && has_others && values.clone().count() == self.examples.len();
+        match role(self.columns.name(at), may_count, values) {
             Role::Quantity => Ok(false),
             Role::Identifier => Ok(true),
             Role::Either => Err(self.origin.error(format!(

@@ -163,6 +163,17 @@ fn later_files_may_have_or_lack_what_was_left_out() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_last_cell_that_is_empty_in_every_row_is_no_padding() -> Result<()> {
+    let table = trained("1.5,10,0\n2.5,20,1", "")?;
+    for file in ["2,", "2,,", "2,,1"] {
+        assert_eq!(table.later(file)?, [[2.0, 15.0]], "{file}");
+    }
+    let label_first = trained("0,1.5,10\n1,2.5,20", "label=0")?;
+    assert_has(&label_first.later("1,2,").unwrap_err().to_string(), &["end in a missing one, or 2 and a spare"]);
+    Ok(())
+}
+
 /// The seconds are what `date -u -d DATE +%s` prints.
 #[test]
 fn dates_are_read_in_the_order_that_the_file_shows() -> Result<()> {

@@ -6,9 +6,9 @@ use std::path::Path;
 use sinew_tasks::data::images::{Augmentation, Picture, Preprocessing};
 use sinew_tasks::registry::ops_cpu::with_threads;
 use sinew_tasks::registry::train::Event;
-use sinew_tasks::{Destination, ReadOptions, Result, Source, Training};
+use sinew_tasks::{Destination, ReadOptions, Result, Settings, Source, Training};
 
-use crate::{fixture, settings};
+use crate::fixture;
 
 /// Red rises from left to right, and green from top to bottom.
 fn ramps() -> Result<Picture> {
@@ -45,9 +45,14 @@ fn crops_come_from_all_over_and_keep_their_share() -> Result<()> {
     Ok(())
 }
 
+/// The config `colours`, on pictures that a flip or a crop changes.
+fn settings(overrides: &str) -> Settings {
+    crate::settings("colours", &format!("data.train={} {overrides}", fixture("ramps").display()))
+}
+
 /// The bytes of the model.
 fn train(folder: &Path, overrides: &str) -> Result<Vec<u8>> {
-    let training = Training::new(settings("colours", overrides), Destination::new(folder).with_resume(true))?;
+    let training = Training::new(settings(overrides), Destination::new(folder).with_resume(true))?;
     training.fit()?;
     Ok(fs::read(folder.join("model.safetensors")).unwrap())
 }
@@ -66,9 +71,9 @@ fn a_run_with_crops_is_the_same_on_any_threads_and_when_resumed() -> Result<()> 
 
 #[test]
 fn held_out_images_are_never_changed() -> Result<()> {
-    let photos = fixture("photos");
+    let photos = fixture("ramps");
     let overrides = format!("data.crop=0.1 data.flip=true data.dev={} optimizer.learn_rate=0", photos.display());
-    let trained = Training::new(settings("colours", &overrides), None)?.fit()?;
+    let trained = Training::new(settings(&overrides), None)?.fit()?;
     assert!(trained.history.iter().all(|epoch| epoch.dev == trained.history[0].dev));
     assert_eq!(trained.score, Some(trained.pipeline.evaluate(Source::open(photos, ReadOptions::default())?)?));
     Ok(())
@@ -83,7 +88,7 @@ fn images_beyond_the_cache_are_read_when_they_are_needed() -> Result<()> {
     let photos = folder.path().join("photos");
     for name in ["red/0.png", "red/1.png", "blue/0.png", "blue/1.png"] {
         fs::create_dir_all(photos.join(name).parent().unwrap()).unwrap();
-        fs::copy(fixture("photos").join(name), photos.join(name)).unwrap();
+        fs::copy(fixture("ramps").join(name), photos.join(name)).unwrap();
     }
     let overrides = format!("data.train={} data.cache_mib=0 data.hold_out_every=null", photos.display());
     let replace = |event| {
@@ -92,7 +97,7 @@ fn images_beyond_the_cache_are_read_when_they_are_needed() -> Result<()> {
         }
         Ok(())
     };
-    let refusal = Training::new(settings("colours", &overrides), None)?.fit_with(replace).unwrap_err();
+    let refusal = Training::new(settings(&overrides), None)?.fit_with(replace).unwrap_err();
     assert!(refusal.to_string().ends_with("1.png: this has changed since the run began"), "{refusal}");
     Ok(())
 }

@@ -65,7 +65,7 @@ fn a_sigmoid_with_two_labels_is_a_classifier() -> Result<()> {
     for (labels, (head, overrides)) in
         [["no", "yes"], ["0", "1"]].into_iter().flat_map(|it| heads.map(|head| (it, head)))
     {
-        let (folder, settings) = on_table(&table(&labels), head, overrides);
+        let (folder, settings) = on_table(&table(&labels), head, &format!("training.epochs=30 {overrides}"));
         let trained = Training::new(settings, Destination::new(folder.path().join("model")))?.fit()?;
         assert_eq!(trained.best.dev.unwrap().accuracy, Some(1.0));
         let model = Pipeline::open(folder.path().join("model"))?;

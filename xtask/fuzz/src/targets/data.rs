@@ -20,7 +20,12 @@ fn source(name: &str, bytes: &[u8], options: ReadOptions) -> Result<Source> {
 /// Every example has its label if that is needed, and every number is finite.
 fn check(examples: Examples, needs_label: bool) -> Result<Vec<Example>> {
     let examples = examples.read_all()?;
-    for example in &examples {
+    check_all(&examples, needs_label);
+    Ok(examples)
+}
+
+fn check_all(examples: &[Example], needs_label: bool) {
+    for example in examples {
         assert_eq!(example.label.is_some(), needs_label);
         assert!(example.number().is_none_or(f64::is_finite));
         match &example.input {
@@ -29,7 +34,6 @@ fn check(examples: Examples, needs_label: bool) -> Result<Vec<Example>> {
             _ => {}
         }
     }
-    Ok(examples)
 }
 
 /// The first byte picks the settings. A zero byte parts the training data from a later file for the same model.
@@ -45,12 +49,15 @@ fn csv(input: &[u8]) -> Result<()> {
     let (first, later) = super::halves(input);
     let none = Classes::default();
     let (mut columns, examples) = table::read_training(source("a.csv", first, options.clone())?, target(&none))?;
-    let examples = check(examples, true)?;
-    columns.learn_ranges(&examples);
+    check_all(&examples, true);
+    columns.fit(&examples);
     let classes = Classes::of(&examples);
     for (options, needs_label) in [(ReadOptions::default(), true), (ReadOptions::default(), false), (options, false)] {
         let rows = table::read(source("b.csv", later, options)?, &columns, target(&classes), needs_label);
-        let _ = rows.and_then(|rows| check(rows, needs_label));
+        let encoder = columns.encoder();
+        for row in rows.and_then(|rows| check(rows, needs_label)).unwrap_or_default() {
+            assert!(encoder.encode(&row.input).is_ok_and(|values| values.len() == encoder.width()) || examples.is_empty());
+        }
     }
     Ok(())
 }
@@ -59,6 +66,7 @@ fn tables() -> Seeds {
     let tables = texts(&[
         "grams,kind,age\n4000,cat,1.5\n9000,\"dog, big\",3\n\0AGE,grams\n1,2\n",
         "\u{feff}Pets;;\r\n\r\ngrams;age;kind;\r\n 4000 ;1,5;cat;\r\n9,125; \"2\" ;3.0;\r\n\x001;2\n",
+        "id,town,seen,paid,y\n1,Oslo,2024-03-01 12:30Z,yes,a\n2,Oslo,31/1/24,,b\n\0Rome,?,no\n",
         "# vet\n1.5  2 a\n3 4.250 b\n\x007,5\n",
         "{\"a\": 1, \"y\": true}\n{\"y\": 0, \"a\": \"2\"}\n\0{\"a\": 3}\n",
         "0\t1\t2\t3\n1e3\t-2\t.5\t1\n\x001|2|3|4\n",
@@ -96,7 +104,8 @@ fn idx(input: &[u8]) -> Result<()> {
     let source = Source::open(scratch("images-idx3", images), ReadOptions::default())?;
     let none = Classes::default();
     let target = if input.len() % 2 == 0 { table::Target::Class(&none) } else { table::Target::Number };
-    check(table::read_training(source, target)?.1, true).map(drop)
+    check_all(&table::read_training(source, target)?.1, true);
+    Ok(())
 }
 
 fn arrays() -> Seeds {
