@@ -4,6 +4,7 @@
 mod classes;
 mod columns;
 mod idx;
+mod labelled_texts;
 mod later_tables;
 mod tables;
 mod texts;

@@ -1,5 +1,7 @@
 //! Trains and runs pipelines as a program would.
 
+#[cfg(feature = "transformers")]
+mod fine_tuning;
 mod first_release;
 #[cfg(feature = "images")]
 mod images;
@@ -7,6 +9,7 @@ mod own_task;
 mod pipelines;
 mod scores;
 mod tables;
+mod texts;
 #[cfg(feature = "transformers")]
 mod transformers;
 
