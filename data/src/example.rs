@@ -61,6 +61,8 @@ pub enum Input {
     Text(String),
     /// Two texts that are read together, such as a query and a passage.
     Pair(Box<[String; 2]>),
+    /// A conversation: the role and the content of each message.
+    Chat(Vec<[String; 2]>),
     /// The words of a sentence.
     Words(Vec<String>),
     /// A picture of any size.
@@ -100,6 +102,7 @@ impl Input {
             Self::Record(cells) => format!("{} named cells", cells.len()),
             Self::Bytes(values) => format!("{} pixel values", values.len()),
             Self::Text(_) => "a text".into(),
+            Self::Chat(_) => "a conversation".into(),
             Self::Pair(_) => "a pair of texts".into(),
             Self::Words(_) => "words".into(),
             #[cfg(feature = "images")]

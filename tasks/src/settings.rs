@@ -35,6 +35,7 @@ fn training_defaults() -> Json {
     json!({
         "seed": 0, "epochs": 10, "batch_size": 32, "patience": null, "score": null, "class_weights": null,
         "quantization_aware": false,
+        "micro_batch_size": null, "recompute": null, "compute_dtype": null,
     })
 }
 
@@ -59,6 +60,8 @@ impl Settings {
         config.fill_section("training", training_defaults())?;
         #[cfg(feature = "transformers")]
         sinew_transformers::Encoder::complete(&mut config, environment.hub())?;
+        #[cfg(feature = "generation")]
+        sinew_transformers::Decoder::complete(&mut config, environment.hub())?;
         let mut settings = Self {
             environment: environment.clone(),
             config,

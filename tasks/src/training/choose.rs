@@ -42,6 +42,8 @@ pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) 
     };
     #[cfg(feature = "transformers")]
     let name = crate::transformers::choose(settings, model)?.unwrap_or(name);
+    #[cfg(feature = "generation")]
+    let name = crate::generation::choose(settings)?.unwrap_or(name);
     settings.set_default("task.@tasks", name)?;
     let task: Box<dyn Task> = settings.get("task")?;
     settings.expect_only_data_keys(task.data_keys())?;
@@ -76,6 +78,15 @@ pub(super) fn expect_quantities(examples: &[Example], source: &sinew_data::Origi
         "the labels are {distinct} different whole numbers, which could be classes or quantities; say which task is \
          meant with --set task.@tasks={CLASSIFICATION} or {REGRESSION}, or with a [loss]"
     )))
+}
+
+pub(super) fn compute_dtype(settings: &Settings) -> Result<DType> {
+    const KEY: &str = "training.compute_dtype";
+    match settings.get::<Option<String>>(KEY)?.as_deref() {
+        None | Some("f32") => Ok(DType::F32),
+        Some("bf16") => Ok(DType::BF16),
+        Some(other) => Err(settings.error(KEY, format!("expected \"bf16\" or \"f32\", got {other:?}"))),
+    }
 }
 
 /// Also notes in `corpus` whether one output stands for its two classes.

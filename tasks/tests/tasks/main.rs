@@ -5,6 +5,7 @@ mod fine_tuning;
 mod first_release;
 #[cfg(feature = "images")]
 mod images;
+mod optimizing;
 mod own_task;
 mod pipelines;
 mod scores;
