@@ -28,9 +28,23 @@ fn parse<T: DeserializeOwned>(line: &Line, file: &Origin) -> Result<T> {
     if !line.text.trim_start().starts_with('{') {
         return Err(refuse("expected JSON Lines, with one object on each line; --format names another format"));
     }
-    serde_json::from_str(&line.text).map_err(|error| {
+    let again =
+        |error| if line.text.contains("NaN") { serde_json::from_str(&nan_as_null(&line.text)) } else { Err(error) };
+    serde_json::from_str(&line.text).or_else(again).map_err(|error| {
         // The parser sees one line at a time, so its own line number would mislead.
         let cause = error.to_string().replace(" at line 1 column ", " at column ");
         if error.is_data() { refuse(&cause) } else { refuse(&format!("this is not a record of JSON Lines: {cause}")) }
     })
+}
+
+/// Python writes a missing number as a bare `NaN`, which JSON lacks.
+fn nan_as_null(line: &str) -> String {
+    let mut is_in_string = false;
+    let mend = |part: &str| {
+        let mended = if is_in_string { part.to_owned() } else { part.replace("NaN", "null") };
+        let backslashes = part.bytes().rev().skip(1).take_while(|&byte| byte == b'\\').count();
+        is_in_string ^= backslashes % 2 == 0;
+        mended
+    };
+    line.split_inclusive('"').map(mend).collect()
 }

@@ -9,11 +9,25 @@ use crate::Scaling;
 const DAY: f64 = 86_400.0;
 /// A year and a week, and for dates with times, a day.
 const CYCLES: [f64; 3] = [365.2425 * DAY, 7.0 * DAY, DAY];
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
 
 /// How a column of dates becomes inputs: the scaled time, and a sine and a cosine for each cycle.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Dates {
-    /// The order of dates that end in their year. Without it, only those that start with it are read.
+    /// The order of dates that end in their year. Without it, those in digits alone are refused.
     pub(super) day_first: Option<bool>,
     scaling: Scaling,
     has_times: bool,
@@ -64,9 +78,27 @@ pub(super) fn is_date(cell: &str) -> bool {
     [true, false].into_iter().any(|day_first| parse(cell, Some(day_first)).is_some())
 }
 
-/// Reads `2024-03-01` or, in a known order, `1/3/2024`; either may have a time behind it.
+/// Reads `2024-03-01`, `1 Mar 2024`, `March 1, 2024` or, in a known order, `1/3/2024`. Each may have a time behind it.
 pub(super) fn parse(cell: &str, day_first: Option<bool>) -> Option<f64> {
-    let (date, time) = cell.split_once([' ', 'T']).map_or((cell, None), |(date, time)| (date, Some(time)));
+    let before_time = cell.find(':').map(|colon| cell[..colon].trim_end_matches(|c: char| c.is_ascii_digit()));
+    let date = before_time.map_or(Some(cell), |date| date.strip_suffix([' ', 'T']))?;
+    let time = before_time.map_or(Some(0.0), |date| seconds_of_day(&cell[date.len()..]))?;
+    let days = in_digits(date, day_first).or_else(|| with_month_name(date))?;
+    Some(days as f64 * DAY + time)
+}
+
+fn with_month_name(date: &str) -> Option<i64> {
+    let parts: Vec<_> = date.split([' ', '-', ',']).filter(|part| !part.is_empty()).take(4).collect();
+    let [first, second, year] = parts[..] else { return None };
+    let month = |name: &str| {
+        let is_named = |month: &&str| month.eq_ignore_ascii_case(name) || month[..3].eq_ignore_ascii_case(name);
+        MONTHS.iter().position(is_named).map(|index| index as i64 + 1)
+    };
+    let (month, day) = month(first).zip(digits(second, 2)).or_else(|| month(second).zip(digits(first, 2)))?;
+    days_since_1970(full_year(year)?, month, day)
+}
+
+fn in_digits(date: &str, day_first: Option<bool>) -> Option<i64> {
     let mark = date.chars().find(|c| ['-', '/', '.'].contains(c))?;
     let mut parts = date.split(mark);
     let [first, second, third] = [parts.next()?, parts.next()?, parts.next()?];
@@ -77,14 +109,18 @@ pub(super) fn parse(cell: &str, day_first: Option<bool>) -> Option<f64> {
         (_, Some(false)) => [third, first, second],
         (_, None) => return None,
     };
-    let year = match (year.len(), digits(year, 4)?) {
-        (4, year) => year,
-        // As `strptime` has it. With other marks, such numbers are more often versions or codes.
-        (2, year) if mark == '/' => year + if year < 69 { 2000 } else { 1900 },
-        _ => return None,
-    };
-    let days = days_since_1970(year, digits(month, 2)?, digits(day, 2)?)?;
-    Some(days as f64 * DAY + time.map_or(Some(0.0), seconds_of_day)?)
+    // With other marks, three short numbers are more often a version or a code.
+    let year = full_year(year).filter(|_| year.len() == 4 || mark == '/')?;
+    days_since_1970(year, digits(month, 2)?, digits(day, 2)?)
+}
+
+/// Two digits are read as `strptime` reads them.
+fn full_year(text: &str) -> Option<i64> {
+    match (text.len(), digits(text, 4)?) {
+        (4, year) => Some(year),
+        (2, year) => Some(year + if year < 69 { 2000 } else { 1900 }),
+        _ => None,
+    }
 }
 
 fn digits(text: &str, most: usize) -> Option<i64> {

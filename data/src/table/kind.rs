@@ -100,7 +100,7 @@ fn unit(cell: &str) -> Option<[&str; 2]> {
     is_number(number).then(|| [cell[..cell.len() - unsigned.len()].trim(), unsigned[number.len()..].trim()])
 }
 
-/// Whether the day comes first. It is `None` if the year always does.
+/// Whether the day comes first. It is `None` if no date leaves that open.
 fn date_order(cells: &[&str], day_first: Option<bool>) -> Result<Option<bool>, Doubt> {
     let needs_order = |cell: &&str| is_date(cell) && date::parse(cell, None).is_none();
     let Some(first) = cells.iter().position(needs_order).filter(|_| day_first.is_none()) else { return Ok(day_first) };

@@ -18,7 +18,8 @@ impl Layout {
         let label = sheet.options.label.as_ref().map(|column| sheet.position(column, "--label")).transpose()?;
         let (inputs, label) = match (&sheet.names, trained.columns.label_name()) {
             (Some(names), Some(label_name)) => {
-                let inputs = trained.columns.inputs_named_in(names)?;
+                let hint = if sheet.is_json() { "; a key that every record lacks can be given as null" } else { "" };
+                let inputs = trained.columns.inputs_named_in(names).map_err(|message| message + hint)?;
                 let by_name = || Header::new(names).position(label_name);
                 (inputs, if trained.needs_label { Some(label.map_or_else(by_name, Ok)?) } else { None })
             }

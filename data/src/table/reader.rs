@@ -5,7 +5,7 @@ use super::encoding::NO_MEAN;
 use super::feature::{Feature, Gaps};
 use super::kind::stray_word_remedy;
 use super::layout::Layout;
-use super::number::{Numbers, is_missing, is_number};
+use super::number::{Numbers, is_gap, is_missing, is_number};
 use super::row::Row;
 use super::sheet::Sheet;
 use super::{Target, quoted};
@@ -62,7 +62,9 @@ impl TableReader {
             numeric.iter().for_each(|&at| numbers.learn(row.cell(at), row.line));
         }
         let sums = vec![0.0; features.len()];
-        let is_watched = vec![!layout.is_chosen_here; features.len()];
+        let is_watched_at =
+            |(&at, feature): (&usize, &Feature)| !layout.is_chosen_here && !warn_if_recoded(&sheet, at, feature);
+        let is_watched = layout.inputs.iter().zip(&features).map(is_watched_at).collect();
         let marks = columns.missing.clone();
         Self { sheet, layout, features, fills_gaps, marks, label, numbers, sums, is_watched, rows: 0 }
     }
@@ -156,6 +158,20 @@ impl Reader for TableReader {
     fn would_wait(&self) -> bool {
         self.sheet.would_wait()
     }
+}
+
+/// Unseen categories pass for rare ones, but a column of nothing else must spell its categories in another way.
+fn warn_if_recoded(sheet: &Sheet, at: usize, feature: &Feature) -> bool {
+    let Feature::Category(known) = feature else { return false };
+    let cells: Vec<_> = sheet.sample().iter().map(|row| row.cell(at)).filter(|cell| !is_gap(cell)).collect();
+    let unseen: Vec<_> = cells.iter().filter(|cell| known.position(cell).is_none()).collect();
+    let is_recoded = cells.len() >= 10 && 10 * unseen.len() > 9 * cells.len();
+    if is_recoded {
+        let message =
+            format!("nearly all its categories, such as {}, were rare or absent in training", quoted(unseen[0]));
+        log::warn!("{}", sheet.origin().error(format!("{}: {message}", sheet.describe(at))));
+    }
+    is_recoded
 }
 
 /// `is_marked` says that the cell is one of the user's marks of a missing value.

@@ -68,7 +68,7 @@ fn each_kind_of_cell_becomes_its_inputs() -> Result<()> {
         "ringed;mass;island\r\nyes;35,5;Dream\r\nno;?;\r\n;NaN;Atlantis",
         r#"{"island": "Dream", "mass": 35.5, "ringed": true}
            {"island": null, "ringed": false}
-           {"island": "Atlantis"}"#,
+           {"note": "\"NaN\\", "island": "Atlantis", "mass": NaN}"#,
     ];
     for file in files {
         assert_eq!(birds.later(file)?, expected, "{file}");
@@ -185,6 +185,7 @@ fn dates_are_read_in_the_order_that_the_file_shows() -> Result<()> {
     for dates in [
         "2024-03-01|2024/2/29",
         "01.03.2024|29.02.2024",
+        "1-Mar-24|\"February 29, 2024 00:00\"",
         "3/1/24|2/29/2024 12:00 AM",
         "2024-03-01T01:00:00+01:00|2024-02-29 00:00Z",
     ] {

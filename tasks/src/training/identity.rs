@@ -16,7 +16,8 @@ pub(super) type Values = BTreeMap<String, String>;
 const MAY_CHANGE: [&str; 4] =
     ["training.epochs", "training.patience", "training.micro_batch_size", "training.recompute"];
 /// What the first release could not set. Each is null by default, which a checkpoint takes for absent.
-const LATER_SETTINGS: [&str; 5] = ["training.compute_dtype", "training.score", "training.class_weights", "data.flip", "data.crop"];
+const LATER_SETTINGS: [&str; 5] =
+    ["training.compute_dtype", "training.score", "training.class_weights", "data.flip", "data.crop"];
 
 /// The settings, with each file's name replaced by its fingerprint.
 pub(super) fn values(settings: &Settings, corpus: &Corpus) -> Values {

@@ -12,6 +12,7 @@ mod half;
 mod losses;
 mod memory;
 mod optimizers;
+mod own_data;
 mod parallel;
 mod parameters;
 mod pytorch;

@@ -72,6 +72,8 @@ fn the_table_example_says_how_it_treats_each_column() {
     desk.write("new.csv", "size,colour\n,green\n");
     let warning = desk.notes("predict models/table new.csv");
     assert!(warning.starts_with("warning: new.csv:2: column \"colour\": \"green\" was not in"), "{warning}");
+    desk.write("new.csv", format!("size,colour\n{}", "7,R\n7,B\n".repeat(5)));
+    assert!(desk.notes("predict models/table new.csv").contains("nearly all its categories, such as \"R\""));
 }
 
 #[test]

@@ -56,7 +56,9 @@ fn csv(input: &[u8]) -> Result<()> {
         let rows = table::read(source("b.csv", later, options)?, &columns, target(&classes), needs_label);
         let encoder = columns.encoder();
         for row in rows.and_then(|rows| check(rows, needs_label)).unwrap_or_default() {
-            assert!(encoder.encode(&row.input).is_ok_and(|values| values.len() == encoder.width()) || examples.is_empty());
+            assert!(
+                encoder.encode(&row.input).is_ok_and(|values| values.len() == encoder.width()) || examples.is_empty()
+            );
         }
     }
     Ok(())
