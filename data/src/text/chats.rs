@@ -8,6 +8,9 @@ use crate::lines::Lines;
 use crate::stream::Reader;
 use crate::{Example, Examples, Format, Input, Result, Source};
 
+/// A reply in a role that is spelt otherwise would be taken for a part of the prompt.
+const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
+
 /// As [`read_texts`], but a JSON record may instead have `messages`, each with a `role` and a `content`. It is then an
 /// [`Input::Chat`].
 pub fn read_texts_or_chats(source: Source) -> Result<Examples> {
@@ -41,6 +44,9 @@ impl Reader for JsonChats {
         let origin = self.0.origin().at_line(line);
         if record.tools.is_some_and(|tools| !tools.is_empty()) {
             return Err(origin.error("`tools` are not read; write them into a message"));
+        }
+        if let Some(message) = record.messages.iter().flatten().find(|message| !ROLES.contains(&&*message.role)) {
+            return Err(origin.error(format!("the role {:?} is not one of {}", message.role, ROLES.join(", "))));
         }
         let input = match (record.text, record.messages) {
             (Some(text), None) => Input::Text(text),

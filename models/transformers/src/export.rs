@@ -66,13 +66,18 @@ fn describe(blueprint: &mut Blueprint, labels: &[String]) -> Result<()> {
 
 /// Python would draw what is missing and drop what is spare, with no more than a warning.
 fn expect_same_parameters(model: &Model, blueprint: &Blueprint) -> Result<()> {
-    if let Some((path, _)) = model.named_parameters().find(|(_, tensor)| !tensor.dtype().is_float()) {
-        return Err(Error::invalid(format!("`{path}` is quantized; export the model that it was converted from")));
-    }
+    expect_floats(model)?;
     if model.at(blueprint.architecture.prefix).is_err() {
         return Err(not_alone("it has layers around the encoder"));
     }
     blueprint.layers()?.load_from(model).map_err(|error| not_alone(&error.to_string()))
+}
+
+pub(crate) fn expect_floats(model: &Model) -> Result<()> {
+    if let Some((path, _)) = model.named_parameters().find(|(_, tensor)| !tensor.dtype().is_float()) {
+        return Err(Error::invalid(format!("`{path}` is quantized; export the model that it was converted from")));
+    }
+    Ok(())
 }
 
 fn not_alone(cause: &str) -> Error {
@@ -81,22 +86,24 @@ fn not_alone(cause: &str) -> Error {
 
 /// The tensors of each file of weights.
 fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tensors>> {
-    let tensors = |layer: &Model| -> Result<Tensors> {
-        let widened =
-            |(path, tensor): (String, &Tensor)| Ok((torch_name(&path), swap_layout(&path, tensor.cast(DType::F32)?)?));
-        layer.named_parameters().map(widened).collect()
-    };
     // A base model's names have no prefix.
     let encoder = if blueprint.top == Top::None { model.at(blueprint.architecture.prefix)? } else { model };
-    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), tensors(encoder)?)]);
+    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), torch_tensors(encoder)?)]);
     for (subfolder, path) in blueprint.modules.with_weights() {
-        files.insert(format!("{subfolder}/{WEIGHTS}"), tensors(model.at(&path)?)?);
+        files.insert(format!("{subfolder}/{WEIGHTS}"), torch_tensors(model.at(&path)?)?);
     }
     Ok(files)
 }
 
+/// The parameters in `f32`, under their names and in their layouts in a checkpoint.
+pub(crate) fn torch_tensors(layer: &Model) -> Result<Tensors> {
+    let widened =
+        |(path, tensor): (String, &Tensor)| Ok((torch_name(&path), swap_layout(&path, tensor.cast(DType::F32)?)?));
+    layer.named_parameters().map(widened).collect()
+}
+
 /// A folder that was empty. Unless it is kept, what was added to it is removed again.
-struct Draft<'a> {
+pub(crate) struct Draft<'a> {
     folder: &'a Path,
     /// Files and folders, each after the folder that holds it.
     added: Vec<PathBuf>,
@@ -104,7 +111,7 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// A file that stayed from another model, such as a tokenizer's, could change what Python loads.
-    fn start(folder: &'a Path) -> Result<Self> {
+    pub(crate) fn start(folder: &'a Path) -> Result<Self> {
         if folder.exists() && fs::read_dir(folder).map_err(|error| Error::io(folder, error))?.next().is_some() {
             let message = "this folder is not empty, and nothing is ever replaced; export to a new one";
             return Err(Error::invalid(message).within(folder.display()));
@@ -113,7 +120,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Where to write a file. Its name comes from a saved model, which may be a stranger's.
-    fn add(&mut self, name: &str) -> Result<PathBuf> {
+    pub(crate) fn add(&mut self, name: &str) -> Result<PathBuf> {
         if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(Error::invalid(format!("the model's file {name:?} would lie outside its folder")));
         }
@@ -125,7 +132,7 @@ impl<'a> Draft<'a> {
         Ok(path)
     }
 
-    fn keep(mut self) {
+    pub(crate) fn keep(mut self) {
         self.added.clear();
     }
 }

@@ -11,7 +11,7 @@ pub use sinew_transformers::{
     BatchGeneration, Completion, Generation, GenerationOptions, LanguageModel, Message, PromptCache, Stop, Targets,
 };
 
-pub(crate) use self::tuning::{choose, register};
+pub(crate) use self::tuning::{choose, files_of, register};
 use crate::{Environment, Pipeline, Score, Weights};
 
 /// Whether `source` is a published language model, which is meant for [`open`] and not for a [`Pipeline`].

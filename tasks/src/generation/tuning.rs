@@ -40,16 +40,23 @@ pub(crate) fn choose(settings: &Settings) -> Result<Option<&'static str>> {
 
 /// A model that this task trained, ready to generate.
 pub(super) fn language_model(saved: SavedModel) -> Result<LanguageModel> {
-    if saved.preprocessing["task"]["@tasks"] != TASK {
-        return Err(Error::invalid("this is no language model; `sinew predict` runs it"));
-    }
-    let mut tuned = LanguageModel::from_files(&saved_files(&saved.preprocessing["state"])?)?;
+    let files =
+        files_of(&saved)?.ok_or_else(|| Error::invalid("this is no language model; `sinew predict` runs it"))?;
+    let mut tuned = LanguageModel::from_files(&files)?;
     tuned.model = saved.model;
     tuned.model.merge_adapters()?;
     Ok(tuned)
 }
 
 type Files = BTreeMap<String, String>;
+
+/// Those that a model keeps if this task trained it.
+pub(crate) fn files_of(saved: &SavedModel) -> Result<Option<Files>> {
+    if saved.preprocessing["task"]["@tasks"] != TASK {
+        return Ok(None);
+    }
+    saved_files(&saved.preprocessing["state"]).map(Some)
+}
 
 fn saved_files(state: &Json) -> Result<Files> {
     Files::deserialize(&state["files"]).map_err(|error| Error::invalid(error).within("the task's `files`"))

@@ -35,6 +35,10 @@ impl Pipeline {
 }
 
 fn to_transformers(network: &Network, folder: &Path) -> Result<()> {
+    #[cfg(feature = "generation")]
+    if let Some(files) = crate::generation::files_of(&network.saved)? {
+        return sinew_transformers::LanguageModel::export(&files, &network.saved.model, folder);
+    }
     let Some(encoder) = Encoder::in_config(&network.saved.config)? else {
         return Err(Error::invalid("transformers has no class for this model, which is no transformers.Encoder.v1"));
     };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sinew_tasks::{Environment, Pipeline, Result, generation};
+use sinew_tasks::{Environment, Pipeline, Result, Weights, generation};
 
 use crate::options::Reading;
 use crate::report;
@@ -17,6 +17,9 @@ pub(crate) struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Convert a transformer's weights as it loads: int8
+    #[arg(long, value_name = "FORM")]
+    weights: Option<Weights>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -24,9 +27,13 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let data = || arguments.reading.open(&arguments.data);
     let score = if generation::is_source(&arguments.model, environment)? {
-        generation::evaluate(&generation::open(&arguments.model, environment, None)?, data()?)?
+        generation::evaluate(&generation::open(&arguments.model, environment, arguments.weights)?, data()?)?
     } else {
-        Pipeline::open_in(&arguments.model, environment)?.evaluate(data()?)?
+        let mut pipeline = Pipeline::open_in(&arguments.model, environment)?;
+        if let Some(weights) = arguments.weights {
+            pipeline = pipeline.with_weights(weights)?;
+        }
+        pipeline.evaluate(data()?)?
     };
     if arguments.json { report::result(score.figures()) } else { report::result(score) }
 }

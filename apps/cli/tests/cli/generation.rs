@@ -67,6 +67,7 @@ fn eval_gives_pythons_perplexity() {
     let score = &desk.json(&format!("eval {DECODERS}/gpt2 texts.txt"))[0];
     assert!((score["perplexity"].as_f64().unwrap().ln() - expected["loss"].as_f64().unwrap()).abs() < 1e-4);
     assert_eq!(score["count"], 2 * (expected["ids"].as_array().unwrap().len() - 1));
+    assert_ne!(&desk.json(&format!("eval {DECODERS}/gpt2 texts.txt --weights int8"))[0], score);
     desk.write("texts.txt", "\n");
     assert!(desk.error(&format!("eval {DECODERS}/gpt2 texts.txt")).contains("no text has two tokens"));
 }
@@ -104,6 +105,9 @@ fn the_example_tunes_a_decoder_that_then_needs_no_source() {
     assert_eq!(after["count"], before["count"]);
     assert!(after["perplexity"].as_f64() < before["perplexity"].as_f64(), "{before} became {after}");
     assert_ne!(desk.json("generate tuned --prompt cat --max-tokens 4"), untuned);
+    desk.run("export tuned --format transformers --output exported");
+    let exported = desk.json("eval exported chats.jsonl")[0]["perplexity"].as_f64().unwrap();
+    assert!((exported / after["perplexity"].as_f64().unwrap() - 1.0).abs() < 1e-4, "{exported}, not {after}");
     assert!(!String::from_utf8(desk.read("tuned/config.cfg")).unwrap().contains("base"));
 }
 
@@ -112,6 +116,7 @@ fn a_record_that_would_be_misread_names_its_line() {
     let desk = Desk::new();
     let cases = [
         (json!({"prompt": "a"}), "expected `text` or `messages`"),
+        (json!({"messages": [{"role": "Assistant", "content": "a"}]}), "the role \"Assistant\" is not one of"),
         (json!({"text": "a", "messages": []}), "but not both"),
         (json!({"messages": [{"role": "user", "content": "a"}]}), "no message in the role `assistant`"),
         (json!({"messages": [{"role": "assistant", "content": "", "tool_calls": []}]}), "unknown field `tool_calls`"),

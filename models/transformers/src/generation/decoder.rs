@@ -14,7 +14,7 @@ use crate::weights::{self, HeadWeights};
 use crate::{Hub, blueprint};
 
 const LAYER: &str = "transformers.Decoder.v1";
-const IS_TIED: &str = "tie_word_embeddings";
+pub(super) const IS_TIED: &str = "tie_word_embeddings";
 
 /// What a decoder's head needs to know of its architecture.
 pub(super) struct Kind {

@@ -4,6 +4,7 @@ mod batch;
 mod cache;
 mod chat;
 mod decoder;
+mod export;
 mod load;
 mod options;
 mod sampling;

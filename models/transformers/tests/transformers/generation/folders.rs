@@ -1,6 +1,7 @@
 //! Folders that were changed or damaged.
 
 use sinew_transformers::registry::json;
+use sinew_transformers::registry::layers::Lora;
 
 use super::*;
 
@@ -70,5 +71,22 @@ fn a_language_model_is_not_taken_for_an_encoder() -> Result<()> {
         changed(name).assert_refused(&["this is a language model", "sinew generate"]);
     }
     assert!(!LanguageModel::is_source(fixture("bert-sentence"), &offline())?);
+    Ok(())
+}
+
+/// GPT-2's weights are transposed again, and a head with an adapter is no longer the table.
+#[test]
+fn an_exported_model_loads_with_the_logits_of_the_adapted_one() -> Result<()> {
+    let mut adapted = load("gpt2");
+    Lora::new(["c_attn", "lm_head"]).apply(&mut adapted.model)?;
+    adapted.model.initialize(Init::new())?;
+    adapted.model.parameters_mut().try_for_each(|(_, weights, _)| weights.add_in_place(0.1))?;
+    let folder = tempfile::tempdir().unwrap();
+    let files = LanguageModel::read_files(fixture("../decoders/gpt2"), &offline())?;
+    LanguageModel::export(&files, &adapted.model, &folder)?;
+
+    let ids = some_ids(5);
+    assert!(distance(&logits(&load_from(&folder)?, &ids)?.to_vec()?, &logits(&adapted, &ids)?.to_vec()?) < TOLERANCE);
+    assert_refused(LanguageModel::export(&files, &adapted.model, &folder), "not empty");
     Ok(())
 }
