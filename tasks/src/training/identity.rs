@@ -16,7 +16,8 @@ pub(super) type Values = BTreeMap<String, String>;
 const MAY_CHANGE: [&str; 4] =
     ["training.epochs", "training.patience", "training.micro_batch_size", "training.recompute"];
 /// What the first release could not set. Each is null by default, which a checkpoint takes for absent.
-const LATER_SETTINGS: [&str; 4] = ["training.score", "training.class_weights", "data.flip", "data.crop"];
+const LATER_SETTINGS: [&str; 5] =
+    ["training.compute_dtype", "training.score", "training.class_weights", "data.flip", "data.crop"];
 
 /// The settings, with each file's name replaced by its fingerprint.
 pub(super) fn values(settings: &Settings, corpus: &Corpus) -> Values {
@@ -77,6 +78,7 @@ pub(super) fn migrate(
     let recorded = saved.map(|run| run.settings).filter(|recorded| !recorded.contains_key("task.@tasks"));
     let bytes = ranks.broadcast(serde_json::to_vec(&recorded).map_err(Error::invalid)?)?;
     let recorded: Option<Values> = serde_json::from_slice(&bytes).map_err(Error::invalid)?;
+    settings.resumes_first_release = recorded.is_some();
     if let Some(every) = recorded.as_ref().and_then(|recorded| recorded.get("data.hold_out_every"))
         && settings.is_default("hold_out_every")
     {

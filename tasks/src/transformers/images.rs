@@ -29,7 +29,7 @@ pub(super) fn task_of(image: &ImageModel) -> Result<(&'static str, Box<dyn Task>
 impl ImageEmbedding {
     pub(super) fn new(preprocessing: Option<Preprocessing>) -> Result<Self> {
         let preprocessing = preprocessing.map_or_else(|| Preprocessing::for_size([224, 224]), Ok)?;
-        Ok(Self(ImageClassification(preprocessing)))
+        Ok(Self(ImageClassification::new(preprocessing)))
     }
 }
 

@@ -3,10 +3,13 @@
 #[cfg(feature = "transformers")]
 mod fine_tuning;
 mod first_release;
+#[cfg(feature = "images")]
+mod images;
 mod optimizing;
 mod own_task;
 mod pipelines;
 mod scores;
+mod tables;
 mod texts;
 #[cfg(feature = "transformers")]
 mod transformers;

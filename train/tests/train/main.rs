@@ -3,6 +3,7 @@
 mod accumulation;
 mod any_input;
 mod checkpoints;
+mod class_weights;
 mod counts;
 mod frozen;
 #[cfg(feature = "cuda")]
@@ -11,6 +12,7 @@ mod half;
 mod losses;
 mod memory;
 mod optimizers;
+mod own_data;
 mod parallel;
 mod parameters;
 mod pytorch;
