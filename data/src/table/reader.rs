@@ -69,10 +69,9 @@ impl TableReader {
         Self { sheet, layout, features, fills_gaps, marks, label, numbers, sums, is_watched, rows: 0 }
     }
 
-    /// The number of each input, or NaN for those that are listed beside them with their other cells.
-    fn inputs(&mut self, row: &Row, origin: &Origin) -> Result<(Vec<f64>, Vec<(usize, Cell)>)> {
+    /// The number of each input. One that is none gets NaN, and its cell is added to `others`.
+    fn inputs(&mut self, row: &Row, origin: &Origin, others: &mut Vec<(usize, Cell)>) -> Result<Vec<f64>> {
         let mut values = origin.reserve(self.features.len())?;
-        let mut others = Vec::new();
         for (&at, feature) in self.layout.inputs.iter().zip(&self.features) {
             let text = row.cell(at);
             let refuse = |message: String| origin.error(format!("{}: {message}", self.sheet.describe(at)));
@@ -96,7 +95,7 @@ impl TableReader {
                 Err(message) => return Err(refuse(message)),
             }
         }
-        Ok((values, others))
+        Ok(values)
     }
 
     fn label(&mut self, row: &Row) -> Result<Option<Label>, String> {
@@ -139,7 +138,8 @@ impl Reader for TableReader {
         if row.len() < width || row.filled_len() > width {
             return Err(origin.error(format!("expected {width} cells, got {}", row.filled_len())));
         }
-        let (values, others) = self.inputs(&row, &origin)?;
+        let mut others = Vec::new();
+        let values = self.inputs(&row, &origin, &mut others)?;
         if self.is_totals(&row, &values) {
             return Err(origin.error("this row holds the totals of those above it, and is no example; delete it"));
         }

@@ -37,7 +37,7 @@ pub(super) fn task(settings: &mut Settings, source: &mut Source, model: &Model) 
         Format::Conll => TAGGING,
         _ if takes_words(model) => TEXTS,
         _ if takes_classes => CLASSIFICATION,
-        _ if is_sigmoid(settings, model) && has_two_labels(settings)? => CLASSIFICATION,
+        _ if is_sigmoid(settings, model) && has_classes(settings)? => CLASSIFICATION,
         _ => REGRESSION,
     };
     #[cfg(feature = "transformers")]
@@ -57,13 +57,14 @@ fn is_sigmoid(settings: &Settings, model: &Model) -> bool {
     (is_logit || model.final_activation() == Some(FinalActivation::Sigmoid)) && !settings.resumes_first_release
 }
 
-/// Otherwise a sigmoid's labels are shares. A file that cannot be read says so when it is read again.
-fn has_two_labels(settings: &Settings) -> Result<bool> {
+/// A sigmoid's labels are classes, unless they are more than two numbers. A file that cannot be read says so when it is read again.
+fn has_classes(settings: &Settings) -> Result<bool> {
     let is_open = !settings.has("task.@tasks") && !settings.is_piped()?;
     let Some(path) = settings.file("data.train")?.filter(|_| is_open) else { return Ok(true) };
     let read = table::read_training(Source::open(path, settings.train_options()?)?, Target::Class(&Classes::default()));
     let classes = read.map(|(_, examples)| Classes::of(&examples)).unwrap_or_default();
-    Ok(classes.len() <= 2)
+    let is_number = |label: &String| label.replace(',', ".").parse::<f64>().is_ok();
+    Ok(classes.len() <= 2 || !classes.names().iter().any(is_number))
 }
 
 /// For an [open](is_task_open) task: labels that were read as quantities must not be what classes would be too.
@@ -94,7 +95,7 @@ pub(super) fn loss(settings: &mut Settings, task: &dyn Task, model: &Model, corp
     let classes = corpus.classes.len();
     let is_sigmoid = is_sigmoid(settings, model);
     let default = match task.default_loss(model.final_activation()) {
-        "CategoricalCrossentropy.v3" if is_sigmoid && classes == 2 => "binary_cross_entropy.v1",
+        "CategoricalCrossentropy.v3" if is_sigmoid => "binary_cross_entropy.v1",
         default => default,
     };
     settings.set_default("loss.@losses", default)?;

@@ -77,6 +77,8 @@ fn a_sigmoid_with_two_labels_is_a_classifier() -> Result<()> {
     }
     let (_folder, shares) = on_table(&table(&["0", "0.5", "1"]), "Sigmoid.v1", "");
     assert!(Training::new(shares, None)?.describe().starts_with("regression"));
+    let (_folder, three) = on_table(&table(&["a", "b", "c"]), "Sigmoid.v1", "");
+    assert!(Training::new(three, None).unwrap_err().to_string().ends_with("tells two classes apart, but there are 3"));
     Ok(())
 }
 
