@@ -55,7 +55,7 @@ fn text_labels_come_back_as_text() {
 fn the_table_example_says_how_it_treats_each_column() {
     let desk = Desk::new();
     let row = |i: usize| {
-        format!("{i},Name {i}x,{},{},{}\n", ["red", "blue", "?"][i % 3], ["4.5", "", "7"][i % 4 % 3], i % 3 == 0)
+        format!("{i},Name {i}x,{},{},{}\n", ["red", "blue", "?"][i % 3], ["4.5", "", "7"][i % 4 % 3], i % 3 == 1)
     };
     desk.write("t.csv", format!("RowId,name,colour,size,ripe\n{}", String::from_iter((0..60).map(row))));
     let notes =
@@ -74,6 +74,14 @@ fn the_table_example_says_how_it_treats_each_column() {
     assert!(warning.starts_with("warning: new.csv:2: column \"colour\": \"green\" was not in"), "{warning}");
     desk.write("new.csv", format!("size,colour\n{}", "7,R\n7,B\n".repeat(5)));
     assert!(desk.notes("predict models/table new.csv").contains("nearly all its categories, such as \"R\""));
+}
+
+#[test]
+fn training_ends_with_each_class_and_the_folds() {
+    let log = pets().run("train pets.cfg --set data.folds=2 --set training.score=f1");
+    let report = log.split_once("\n\nheld out: accuracy 100.00% (8 of 8 rows)\n").expect(&log).1;
+    assert!(report.contains("would give accuracy 50.00%") && report.contains("\ndog      100.00%  100.00%"), "{log}");
+    assert!(report.contains("\nover 2 folds: accuracy ") && report.ends_with("dev f1 100.00%\n"), "{log}");
 }
 
 #[test]
