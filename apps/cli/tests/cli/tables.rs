@@ -55,7 +55,12 @@ fn text_labels_come_back_as_text() {
 fn the_table_example_says_how_it_treats_each_column() {
     let desk = Desk::new();
     let row = |i: usize| {
-        format!("{i},Name {i}x,{},{},{}\n", ["red", "blue", "?"][i % 3], ["4.5", "", "7"][i % 4 % 3], i % 3 == 1)
+        format!(
+            "{i},Name {i}x,{},{},{}\n",
+            ["red", "blue", "?"][i % 3],
+            ["4.5", "", "7"][i % 4 % 3],
+            i.is_multiple_of(3)
+        )
     };
     desk.write("t.csv", format!("RowId,name,colour,size,ripe\n{}", String::from_iter((0..60).map(row))));
     let notes =
