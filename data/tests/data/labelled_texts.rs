@@ -42,6 +42,8 @@ fn texts_come_through_as_they_were_written() {
         ("a.tsv", "text\tlabel\n\"a\" b\tx\n\"c\ty\nd\"\tz\n", "\"a\" b=x / \"c=y / d\"=z"),
         ("a.tsv", "label\ttext\nx\t\"a\nb\"\n", "a\nb=x"),
         ("a.txt", "sentence,label\na,x\n", "a=x"),
+        ("a.csv", "sep=;\nReviews;\n\ntext;label\na;x\n", "a=x"),
+        ("a.csv", "line,label\na,text\n", "a=text"),
         ("a.csv", "text,genre\na,x\n", "a=x"),
         ("a.csv", "label,text,text_pair\nx,a,b\n", "a & b=x"),
         (

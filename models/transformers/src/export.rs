@@ -85,13 +85,18 @@ fn describe(blueprint: &mut Blueprint, labels: &[String]) -> Result<()> {
 
 /// Python would draw what is missing and drop what is spare, with no more than a warning.
 fn expect_same_parameters(model: &Model, blueprint: &Blueprint) -> Result<()> {
-    if let Some((path, _)) = model.named_parameters().find(|(_, tensor)| !tensor.dtype().is_float()) {
-        return Err(Error::invalid(format!("`{path}` is quantized; export the model that it was converted from")));
-    }
+    expect_floats(model)?;
     if model.at(blueprint.architecture.prefix).is_err() {
         return Err(not_alone("it has layers around the encoder"));
     }
     blueprint.layers()?.load_from(model).map_err(|error| not_alone(&error.to_string()))
+}
+
+pub(crate) fn expect_floats(model: &Model) -> Result<()> {
+    if let Some((path, _)) = model.named_parameters().find(|(_, tensor)| !tensor.dtype().is_float()) {
+        return Err(Error::invalid(format!("`{path}` is quantized; export the model that it was converted from")));
+    }
+    Ok(())
 }
 
 fn not_alone(cause: &str) -> Error {
@@ -102,15 +107,15 @@ fn not_alone(cause: &str) -> Error {
 fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tensors>> {
     // A base model's names have no prefix.
     let encoder = if blueprint.top == Top::None { model.at(blueprint.architecture.prefix)? } else { model };
-    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), tensors(encoder)?)]);
+    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), torch_tensors(encoder)?)]);
     for (subfolder, path) in blueprint.modules.with_weights() {
-        files.insert(format!("{subfolder}/{WEIGHTS}"), tensors(model.at(&path)?)?);
+        files.insert(format!("{subfolder}/{WEIGHTS}"), torch_tensors(model.at(&path)?)?);
     }
     Ok(files)
 }
 
 /// The parameters under a checkpoint's names and in its layout, in `f32` unless they are quantized.
-pub(crate) fn tensors(model: &Model) -> Result<Tensors> {
+pub(crate) fn torch_tensors(model: &Model) -> Result<Tensors> {
     let stored = |(path, tensor): (String, &Tensor)| {
         let is_quantized = !tensor.dtype().is_float() || is_scales(&path);
         let tensor = if is_quantized { tensor.clone() } else { tensor.cast(DType::F32)? };

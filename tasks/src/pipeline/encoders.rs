@@ -47,19 +47,18 @@ impl Pipeline {
 
     /// The same model with the weights of its linear maps in fewer bits, which is faster and, in int8, nearly as exact.
     pub fn with_weights(&self, weights: Weights) -> Result<Self> {
-        let mut network = self.convertible()?.clone();
+        let mut network = self.transformer().ok_or_else(needs_calibration)?.clone();
         weights.convert(&mut network.saved.model)?;
         Ok(network.into())
-    }
-
-    pub(super) fn convertible(&self) -> Result<&Network> {
-        let other = || Error::invalid("only a transformer's weights can be converted without calibration data");
-        self.transformer().ok_or_else(other)
     }
 
     pub(super) fn transformer(&self) -> Option<&Network> {
         self.network().ok().filter(|network| matches!(Encoder::in_config(&network.saved.config), Ok(Some(_))))
     }
+}
+
+pub(super) fn needs_calibration() -> Error {
+    Error::invalid("only a transformer's weights can be converted without calibration data")
 }
 
 fn as_embedding(answer: Answer) -> Result<Embedding> {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use sinew_registry::{Error, Result};
 use sinew_transformers::{Encoder, TextProcessor, Weights};
 
+use super::encoders::needs_calibration;
 use super::{Network, Pipeline};
 
 /// A format that other libraries load. It parses from its name in lower case.
@@ -36,13 +37,25 @@ impl Pipeline {
     /// Saves a transformer [with narrow weights](Self::with_weights), as a folder that [`open`](Self::open) maps and
     /// uses at once. The folder must be new or empty.
     pub fn save_with_weights(&self, weights: Weights, folder: impl AsRef<Path>) -> Result<()> {
-        to_transformers(self.convertible()?, Some(weights), folder.as_ref())
+        to_transformers(self.network()?, Some(weights), folder.as_ref())
     }
 }
 
 fn to_transformers(network: &Network, weights: Option<Weights>, folder: &Path) -> Result<()> {
+    #[cfg(feature = "generation")]
+    if let Some(files) = crate::generation::files_of(&network.saved)? {
+        return match weights {
+            Some(weights) => {
+                sinew_transformers::LanguageModel::save_quantized(&files, &network.saved.model, weights, folder)
+            }
+            None => sinew_transformers::LanguageModel::export(&files, &network.saved.model, folder),
+        };
+    }
     let Some(encoder) = Encoder::in_config(&network.saved.config)? else {
-        return Err(Error::invalid("transformers has no class for this model, which is no transformers.Encoder.v1"));
+        return Err(match weights {
+            Some(_) => needs_calibration(),
+            None => Error::invalid("transformers has no class for this model, which is no transformers.Encoder.v1"),
+        });
     };
     #[cfg(feature = "images")]
     if encoder.takes_images() && *network.task_state() != sinew_registry::json!(encoder.preprocessing()?) {

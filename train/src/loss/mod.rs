@@ -5,6 +5,7 @@ mod crossentropy;
 mod distance;
 mod scaled;
 mod targets;
+mod weights;
 mod yardstick;
 
 use std::fmt;

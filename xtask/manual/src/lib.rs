@@ -27,6 +27,7 @@ pages! {
     cuda: "docs/cuda.md",
     #[cfg(feature = "mpi")]
     distributed: "docs/distributed.md",
+    fine_tuning: "docs/fine-tuning.md",
     generation: "docs/generation.md",
     getting_started: "docs/getting-started.md",
     half_precision: "docs/half-precision.md",
@@ -37,8 +38,10 @@ pages! {
     pipelines: "docs/pipelines.md",
     pretrained: "docs/pretrained.md",
     quantization: "docs/quantization.md",
+    scores: "docs/scores.md",
     sequences: "docs/sequences.md",
     spacy: "docs/spacy.md",
+    tables: "docs/tables.md",
     training: "docs/training.md",
     transformers: "docs/transformers.md",
     transforms: "docs/transforms.md",

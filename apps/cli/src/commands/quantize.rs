@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let Arguments { model, output, .. } = arguments;
     let Some(weights) = arguments.weights else { return calibrate(arguments, environment) };
-    if generation::is_source(model, environment)? || generation::is_tuned(model, environment)? {
+    if generation::is_source(model, environment)? {
         generation::quantize(model, environment, weights, output)?;
     } else {
         Pipeline::open_in(model, environment)?.save_with_weights(weights, output)?;

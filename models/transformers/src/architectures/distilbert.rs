@@ -47,7 +47,7 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
         attention_dropout: config.get_or("attention_dropout", 0.1)?,
         classifier_dropout: rate,
     };
-    let base = chain((bert.embeddings(), chain(vec![bert.blocks(&NAMES).named("layer")]).named("transformer")));
+    let base = chain((bert.embeddings(), chain(vec![bert.blocks(&NAMES, top).named("layer")]).named("transformer")));
     Ok(bert.network(match top {
         Top::None => base,
         Top::TokenClasses(classes) => bert.with_classifier(base.named("distilbert"), classes),

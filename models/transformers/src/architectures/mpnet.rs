@@ -33,7 +33,7 @@ const FARTHEST: usize = 128;
 fn build(config: &Settings, top: Top) -> Result<Network> {
     config.expect("relative_attention_num_buckets", BUCKETS)?;
     let bert = Bert { token_types: None, padding_id: Some(1), ..Bert::read(config, 30527)? };
-    let parts = [("relative_attention_bias", table(BUCKETS, bert.heads)), ("layer", bert.blocks(&NAMES))];
+    let parts = [("relative_attention_bias", table(BUCKETS, bert.heads)), ("layer", bert.blocks(&NAMES, top))];
     let encoder = assemble("encoder", parts, |x, pass| {
         let buckets = buckets(x.ragged()?.lengths().longest(), pass.device())?;
         let bias = pass.call("relative_attention_bias", &buckets)?.permute([2, 0, 1])?.contiguous()?;

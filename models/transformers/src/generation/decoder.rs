@@ -15,7 +15,7 @@ use crate::weights::{self, Halves, HeadWeights};
 use crate::{Hub, Weights, blueprint};
 
 const LAYER: &str = "transformers.Decoder.v1";
-const IS_TIED: &str = "tie_word_embeddings";
+pub(super) const IS_TIED: &str = "tie_word_embeddings";
 
 /// What a decoder's head needs to know of its architecture.
 pub(super) struct Kind {
@@ -96,13 +96,6 @@ impl Layout {
 
     pub(super) fn fill(&self, model: &mut Model, folder: &Folder, head: HeadWeights, halves: Halves) -> Result<()> {
         weights::fill(model, folder, self.architecture.prefix, self.architecture.unused, head, halves)
-    }
-
-    /// The text of `config.json` for `model`, whose weights have been converted.
-    pub(super) fn quantized_config(mut self, model: &Model, weights: Weights) -> Result<String> {
-        self.config.set(IS_TIED, model.at("lm_head")?.name() == TIED_HEAD);
-        weights.describe_in(&mut self.config);
-        Ok(self.config.to_text())
     }
 
     fn tie(&self, model: &mut Model) -> Result<()> {

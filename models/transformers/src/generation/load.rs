@@ -9,12 +9,11 @@ use sinew_registry::prelude::*;
 use super::decoder::Layout;
 use super::{GenerationOptions, LanguageModel, Template};
 use crate::architectures::is_language_model;
-use crate::export::{tensors, write};
-use crate::folder::{CONFIG, Folder, WEIGHTS};
+use crate::folder::{CONFIG, Folder};
 use crate::sentence::MODULES;
 use crate::tokenizer::Vocabulary;
 use crate::weights::{Halves, HeadWeights};
-use crate::{Hub, Pretrained, Weights, blueprint};
+use crate::{Hub, Pretrained, blueprint};
 
 /// # Loading
 impl LanguageModel {
@@ -63,22 +62,6 @@ impl LanguageModel {
     /// them with those that you have trained.
     pub fn from_files(files: &BTreeMap<String, String>) -> Result<Self> {
         Self::without_weights(&Folder::of(files))
-    }
-
-    /// Saves this model with its `weights` converted, as a folder that [`load`](Self::load) maps and uses at once.
-    /// `files` are [those of its source](Self::read_files). The folder must be new or empty.
-    pub fn save_quantized(
-        &self,
-        files: &BTreeMap<String, String>,
-        weights: Weights,
-        folder: impl AsRef<Path>,
-    ) -> Result<()> {
-        let mut model = self.model.clone();
-        model.merge_adapters()?;
-        weights.convert(&mut model)?;
-        let config = Layout::read(&Folder::of(files))?.quantized_config(&model, weights)?;
-        let tensors = BTreeMap::from([(WEIGHTS.into(), tensors(&model)?)]);
-        write(folder.as_ref(), files, (CONFIG, &config), &tensors)
     }
 
     fn without_weights(folder: &Folder) -> Result<Self> {

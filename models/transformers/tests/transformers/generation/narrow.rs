@@ -42,7 +42,8 @@ fn every_matrix_of_tokens_or_of_a_block_becomes_narrow_and_the_logits_stay_near(
     for name in DECODERS {
         for (weights, most) in [(Weights::Int8, 0.06), (Weights::Int4, 0.6)] {
             let narrow = converted(name, weights)?;
-            let wide = narrow.model.named_parameters().filter(|(path, weight)| weight.rank() == 2 && !path.contains("wpe"));
+            let wide =
+                narrow.model.named_parameters().filter(|(path, weight)| weight.rank() == 2 && !path.contains("wpe"));
             assert_eq!(wide.count(), 0, "{name}");
             let change = change(&load(name), &narrow)?;
             assert!(change > 0.0 && change < most, "{name} in {weights}: {change}");
@@ -56,14 +57,14 @@ fn a_quantized_folder_gives_what_converting_gives() -> Result<()> {
     for (name, weights) in [("gpt2", Weights::Int8), ("llama2", Weights::Int4), ("qwen3", Weights::Int4)] {
         let folder = tempfile::tempdir().unwrap();
         let files = LanguageModel::read_files(fixture("../decoders").join(name), &offline())?;
-        load(name).save_quantized(&files, weights, folder.path())?;
+        LanguageModel::save_quantized(&files, &load(name).model, weights, folder.path())?;
         let (mut saved, fresh) = (load_from(folder.path())?, converted(name, weights)?);
         assert_eq!(change(&fresh, &saved)?, 0.0, "{name}");
         assert_eq!(saved.model.param_count(), fresh.model.param_count());
         assert_eq!(saved.encode("the cat sat")?, fresh.encode("the cat sat")?);
 
         assert_refused(weights.convert(&mut saved.model), "quantized already");
-        assert_refused(load(name).save_quantized(&files, weights, folder.path()), "not empty");
+        assert_refused(LanguageModel::save_quantized(&files, &load(name).model, weights, folder.path()), "not empty");
     }
     Ok(())
 }
