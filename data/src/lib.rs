@@ -22,6 +22,7 @@
 //! | `tables` (default) | `table` | CSV, JSON Lines and IDX |
 //! | `text` (default) | `text` | plain text, CSV, JSON Lines, CoNLL and CoNLL-U |
 //! | `images` | `images` | PNG, JPEG and folders of them |
+//! | `audio` | `audio` | WAV, FLAC, MP3 and Ogg Vorbis, through symphonia, which is under the MPL 2.0 |
 //!
 //! This crate never guesses. What a file makes plain is read; what is ambiguous is an error that names both readings
 //! and the [option](ReadOptions) that decides. It knows nothing of models, and has no kernels.
@@ -30,6 +31,8 @@
 // Readers share the plumbing of files, which has no use without them.
 #![cfg_attr(not(all(feature = "tables", feature = "text")), allow(dead_code))]
 
+#[cfg(feature = "audio")]
+pub mod audio;
 mod cell;
 mod classes;
 mod example;

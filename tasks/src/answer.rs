@@ -35,6 +35,9 @@ pub enum Answer {
     Scored(crate::Scored),
     /// From a model that finds entities.
     Entities(crate::Entities),
+    /// From a model that transcribes speech.
+    #[cfg(feature = "speech")]
+    Transcript(crate::Transcript),
     /// From a task of your own that gives none of these.
     Other(Json),
 }
@@ -110,6 +113,8 @@ impl Display for Answer {
             #[cfg(feature = "transformers")]
             Self::Scored(scored) => scored.fmt(f),
             Self::Entities(entities) => entities.fmt(f),
+            #[cfg(feature = "speech")]
+            Self::Transcript(transcript) => crate::pipeline::speech::write_transcript(transcript, f),
             Self::Other(json) => f.write_str(&printable(&json.to_string())),
         }
     }
@@ -153,6 +158,8 @@ impl Serialize for Answer {
             #[cfg(feature = "transformers")]
             Self::Scored(scored) => return scored.serialize(serializer),
             Self::Entities(entities) => return entities.serialize(serializer),
+            #[cfg(feature = "speech")]
+            Self::Transcript(transcript) => return transcript.serialize(serializer),
             Self::Other(json) => return json.serialize(serializer),
             _ => serializer.serialize_map(None)?,
         };

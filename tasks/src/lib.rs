@@ -33,6 +33,7 @@
 //! | `generation` (default) | language models, with their chat templates |
 //! | `images` (default) | classifying images, and timm's models |
 //! | `spacy` (default) | spaCy's pipelines |
+//! | `speech` (default) | transcribing recordings with Whisper; its decoder of audio files is under the MPL 2.0 |
 //! | `transformers` (default) | running, fine-tuning and exporting Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
 //!
 //! This crate never prints. Its few warnings go to the `log` crate.
@@ -74,6 +75,9 @@ pub use sinew_registry::{self as registry, Error, ErrorKind, Result};
 #[cfg(feature = "transformers")]
 #[doc(no_inline)]
 pub use sinew_transformers::Weights;
+#[cfg(feature = "speech")]
+#[doc(no_inline)]
+pub use sinew_transformers::{Recording, Segment, Transcript, TranscriptionOptions};
 pub use task::Task;
 pub use training::{CrossValidation, Trained, Training};
 #[cfg(feature = "transformers")]

@@ -1,6 +1,8 @@
 //! Reads files as people save them.
 #![cfg(all(feature = "tables", feature = "text"))]
 
+#[cfg(feature = "audio")]
+mod audio;
 mod classes;
 mod columns;
 mod idx;

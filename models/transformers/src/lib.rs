@@ -2,6 +2,7 @@
 //! [sentence-transformers](https://sbert.net) as ordinary sinew models, with their heads and tokenizers: BERT,
 //! DistilBERT, RoBERTa, XLM-R, MPNet and ModernBERT. The feature `images` adds ViT and DINOv2, with their image
 //! processors. The feature `generation` adds the language models GPT-2, Llama, Qwen2 and Qwen3, with chat templates.
+//! The feature `speech` adds Whisper.
 //!
 //! ```
 //! use sinew_transformers::{Hub, Result, TextModel, cpu};
@@ -43,6 +44,8 @@ mod processor;
 mod quantize;
 mod sections;
 mod sentence;
+#[cfg(feature = "speech")]
+mod speech;
 mod text;
 mod tokenizer;
 mod weights;
@@ -59,6 +62,9 @@ pub use image::ImageModel;
 pub use pretrained::Pretrained;
 pub use processor::TextProcessor;
 pub use quantize::Weights;
+#[cfg(feature = "speech")]
+#[doc(no_inline)]
+pub use sinew_data::audio::Recording;
 #[cfg(feature = "images")]
 #[doc(no_inline)]
 pub use sinew_data::images::{Picture, Preprocessing};
@@ -69,5 +75,7 @@ pub use sinew_registry::{
     self as registry, Error, ErrorKind, Result,
     prelude::{Device, Model, Tensor, cpu},
 };
+#[cfg(feature = "speech")]
+pub use speech::{Segment, SpeechModel, Transcript, TranscriptionOptions};
 pub use text::{Prediction, TextModel};
 pub use tokenizer::{Text, Tokenizer, Tokens, Word};

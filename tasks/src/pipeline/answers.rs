@@ -28,6 +28,11 @@ impl<'a> Answers<'a> {
         Self { pipeline, examples: Some(examples), batch_size, ready: VecDeque::new() }
     }
 
+    #[cfg(feature = "speech")]
+    pub(super) fn of_one(pipeline: &'a Pipeline, answer: Answer) -> Self {
+        Self { pipeline, examples: None, batch_size: 1, ready: [Ok((Example::new("", None), answer))].into() }
+    }
+
     /// Whether the next answer needs more input. Flush the earlier ones now: on a pipe, the sender may be waiting.
     pub fn is_between_batches(&self) -> bool {
         self.ready.is_empty()

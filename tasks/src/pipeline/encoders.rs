@@ -47,6 +47,10 @@ impl Pipeline {
 
     /// The same model with the weights of its linear maps in fewer bits, which is faster and nearly as exact.
     pub fn with_weights(&self, weights: Weights) -> Result<Self> {
+        #[cfg(feature = "speech")]
+        if let Some(model) = self.speech_model() {
+            return model.with_weights(weights).map(Self::from);
+        }
         let Some(mut network) = self.transformer().cloned() else {
             return Err(Error::invalid("only a transformer's weights can be converted without calibration data"));
         };

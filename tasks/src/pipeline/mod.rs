@@ -8,6 +8,8 @@ mod encoders;
 mod export;
 mod network;
 mod quantize;
+#[cfg(feature = "speech")]
+pub(crate) mod speech;
 
 use std::fmt::{self, Debug};
 use std::path::Path;
@@ -40,6 +42,8 @@ enum Engine {
     Network(Box<Network>),
     #[cfg(feature = "spacy")]
     Spacy(Box<sinew_spacy::Pipeline>),
+    #[cfg(feature = "speech")]
+    Speech(Box<sinew_transformers::SpeechModel>),
 }
 
 impl Pipeline {
@@ -55,6 +59,11 @@ impl Pipeline {
         #[cfg(feature = "spacy")]
         if network::is_spacy(source) {
             return Self::open_spacy(source, environment.device);
+        }
+        #[cfg(feature = "speech")]
+        if sinew_transformers::SpeechModel::is_source(source, environment.hub())? {
+            return sinew_transformers::SpeechModel::load(source, environment.hub(), environment.device)
+                .map(Self::from);
         }
         #[cfg(feature = "transformers")]
         if let Some(network) = crate::transformers::open(source, environment)? {
@@ -128,8 +137,13 @@ impl Pipeline {
         batches.flatten()
     }
 
-    /// The answer to each row, text or image of a file or folder, as it is read.
+    /// The answer to each row, text or image of a file or folder, as it is read. A recording has one answer.
     pub fn predict_file(&self, path: impl AsRef<Path>) -> Result<Answers<'_>> {
+        #[cfg(feature = "speech")]
+        if self.takes_audio() {
+            let transcript = self.transcribe(crate::Recording::open(path)?, &Default::default())?;
+            return Ok(Answers::of_one(self, Answer::Transcript(transcript)));
+        }
         self.predict_source(Source::open(path, ReadOptions::default())?)
     }
 
@@ -190,6 +204,8 @@ impl Pipeline {
             Engine::Network(network) => Ok(network),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => Err(network::only_predicts()),
+            #[cfg(feature = "speech")]
+            Engine::Speech(_) => Err(speech::only_transcribes()),
         }
     }
 
@@ -198,6 +214,8 @@ impl Pipeline {
             Engine::Network(network) => network.task.read(source, &network.classes, needs_label),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => sinew_data::text::read_texts(source),
+            #[cfg(feature = "speech")]
+            Engine::Speech(_) => Err(speech::only_transcribes()),
         }
     }
 
@@ -208,6 +226,8 @@ impl Pipeline {
             // It forms its own batches, by their length.
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => 4096 * sinew_registry::ops_cpu::threads(),
+            #[cfg(feature = "speech")]
+            Engine::Speech(_) => 1,
         }
     }
 
@@ -217,6 +237,8 @@ impl Pipeline {
             Engine::Network(network) => answer_each(examples, &|batch| network.answer(batch)),
             #[cfg(feature = "spacy")]
             Engine::Spacy(pipeline) => analyze_each(pipeline, examples),
+            #[cfg(feature = "speech")]
+            Engine::Speech(_) => examples.iter().map(|_| Err(speech::only_transcribes())).collect(),
         };
         let blame = |(answer, example): (Result<_>, &&Example)| answer.map_err(|error| example.origin.blame(error));
         answers.into_iter().zip(examples).map(blame).collect()
@@ -258,6 +280,8 @@ impl Debug for Pipeline {
             Engine::Network(network) => network.task.describe(),
             #[cfg(feature = "spacy")]
             Engine::Spacy(_) => "a spaCy pipeline".into(),
+            #[cfg(feature = "speech")]
+            Engine::Speech(_) => "Whisper".into(),
         };
         f.debug_tuple("Pipeline").field(&task).finish()
     }

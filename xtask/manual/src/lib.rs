@@ -40,6 +40,7 @@ pages! {
     scores: "docs/scores.md",
     sequences: "docs/sequences.md",
     spacy: "docs/spacy.md",
+    speech: "docs/speech.md",
     tables: "docs/tables.md",
     training: "docs/training.md",
     transformers: "docs/transformers.md",

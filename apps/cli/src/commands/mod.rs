@@ -9,3 +9,4 @@ pub(crate) mod inspect;
 pub(crate) mod predict;
 pub(crate) mod quantize;
 pub(crate) mod train;
+mod transcribe;

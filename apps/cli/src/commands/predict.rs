@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use sinew_tasks::{Answer, Environment, Error, Pipeline, Result, Source, Weights};
 
+use super::transcribe::Speech;
 use crate::options::Reading;
 use crate::report;
 
@@ -13,10 +14,10 @@ pub(crate) struct Arguments {
     /// The folder of a saved model, a spaCy pipeline or a model of timm or transformers, or hf:OWNER/NAME
     model: PathBuf,
     /// CSV, JSON Lines, IDX images, CoNLL, CoNLL-U or plain text, gzipped or not; or PNG and JPEG images and folders of
-    /// them; - is standard input
+    /// them; or WAV, FLAC, MP3 and Ogg recordings; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// Print a JSON object for each row, sentence, text or image
+    /// Print a JSON object for each row, sentence, text, image or recording
     #[arg(long)]
     json: bool,
     /// Put this one of a sentence-transformers model's prompts, such as query, before each text
@@ -27,6 +28,8 @@ pub(crate) struct Arguments {
     weights: Option<Weights>,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    speech: Speech,
 }
 
 /// Goes on after a bad input, but not once the results cannot be written.
@@ -38,6 +41,9 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     }
     if let Some(weights) = arguments.weights {
         pipeline = pipeline.with_weights(weights)?;
+    }
+    if pipeline.takes_audio() || arguments.speech.is_given() {
+        return arguments.speech.run(&pipeline, &arguments.inputs, arguments.json);
     }
     let mut printer =
         Printer { output: BufWriter::with_capacity(1 << 16, io::stdout().lock()), as_json: arguments.json };

@@ -15,6 +15,7 @@ mod mistakes;
 mod mpirun;
 mod resuming;
 mod spacy;
+mod speech;
 mod starting;
 mod tables;
 mod tagger;

@@ -12,6 +12,8 @@ mod qwen3;
 mod roberta;
 mod rope;
 mod vit;
+#[cfg(feature = "speech")]
+pub(crate) mod whisper;
 
 use std::collections::BTreeMap;
 
@@ -82,6 +84,10 @@ pub(crate) struct Network {
 impl Architecture {
     pub(crate) fn of(config: &Settings) -> Result<&'static Self> {
         let model_type: String = config.require("model_type")?;
+        if model_type == "whisper" {
+            let remedy = "Whisper only transcribes, with `sinew predict` or the feature `speech`";
+            return Err(config.error("model_type", remedy));
+        }
         KNOWN.iter().find(|known| known.model_type == model_type).ok_or_else(|| {
             let known: Vec<_> = KNOWN.iter().map(|known| known.model_type).collect();
             config.unimplemented("model_type", format_args!("one of {}", known.join(", ")))

@@ -48,7 +48,7 @@ impl Class {
             "MPNetTokenizer" => Some(Self::MpNet),
             "RobertaTokenizer" => Some(Self::Roberta),
             "XLMRobertaTokenizer" => Some(Self::XlmRoberta),
-            "GPT2Tokenizer" => Some(Self::Gpt2),
+            "GPT2Tokenizer" | "WhisperTokenizer" => Some(Self::Gpt2),
             "LlamaTokenizer" => Some(Self::Llama),
             "Qwen2Tokenizer" => Some(Self::Qwen2),
             "PreTrainedTokenizer" | "TokenizersBackend" => Some(Self::Generic),

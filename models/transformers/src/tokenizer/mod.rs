@@ -3,7 +3,7 @@
 mod decoders;
 mod files;
 mod standard;
-#[cfg(feature = "generation")]
+#[cfg(any(feature = "generation", feature = "speech"))]
 mod vocabulary;
 mod words;
 
@@ -12,7 +12,7 @@ use std::ops::Range;
 use sinew_registry::Result;
 
 pub(crate) use self::standard::{Options, Standard};
-#[cfg(feature = "generation")]
+#[cfg(any(feature = "generation", feature = "speech"))]
 pub(crate) use self::vocabulary::Vocabulary;
 
 /// What turns a text, or a pair of them, into a model's ids.

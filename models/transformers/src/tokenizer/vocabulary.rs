@@ -6,6 +6,8 @@ use tokenizers::{DecoderWrapper, PostProcessor, PostProcessorWrapper};
 use super::files::{self, Class};
 use crate::folder::Folder;
 
+// Whisper only turns ids into bytes.
+#[cfg_attr(not(feature = "generation"), allow(dead_code))]
 pub(crate) struct Vocabulary {
     splitter: tokenizers::Tokenizer,
     template: PostProcessorWrapper,
@@ -35,6 +37,7 @@ impl Vocabulary {
         Ok(Self { splitter, template, spelling })
     }
 
+    #[cfg_attr(not(feature = "generation"), allow(dead_code))]
     pub(crate) fn encode(&self, text: &str, adds_special_tokens: bool) -> Result<Vec<u32>> {
         let plain = self.splitter.encode_fast(text, false).map_err(Error::invalid)?;
         let whole = self.template.process(plain, None, adds_special_tokens).map_err(Error::invalid)?;

@@ -8,6 +8,8 @@ mod generation;
 mod images;
 mod int8;
 mod lora;
+#[cfg(feature = "speech")]
+mod speech;
 mod training;
 
 use std::fs;

@@ -1,0 +1,170 @@
+//! Whisper: an encoder of a window's spectrogram, and a decoder of tokens that attends to its output.
+
+use sinew_registry::layers::{Activation, Epilogue, chain};
+use sinew_registry::ops::AttentionOptions;
+use sinew_registry::ops::spatial::ConvOptions;
+use sinew_registry::prelude::*;
+
+use super::MAX_LAYERS;
+use crate::folder::Settings;
+use crate::layers::{Linear, Parts, assemble, layer_norm, small_weights, table};
+
+pub(crate) const ENCODER: &str = "model.encoder";
+pub(crate) const HEAD: &str = "proj_out";
+/// The frames of the spectrogram for each of the encoder's positions.
+pub(crate) const STRIDE: usize = 2;
+
+/// The sizes that `config.json` gives.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Whisper {
+    width: usize,
+    pub(crate) bins: usize,
+    /// The frames of a window.
+    pub(crate) frames: usize,
+    pub(crate) max_tokens: usize,
+    pub(crate) vocabulary: usize,
+}
+
+impl Whisper {
+    pub(crate) fn read(config: &Settings) -> Result<Self> {
+        config.expect("architectures", ["WhisperForConditionalGeneration"].as_slice())?;
+        config.expect("scale_embedding", false)?;
+        if config.has("quantization_config") {
+            return Err(config.unimplemented("quantization_config", "weights in f32, f16 or bf16"));
+        }
+        Ok(Self {
+            width: config.size("d_model", 384)?,
+            bins: config.size("num_mel_bins", 80)?,
+            frames: STRIDE * config.size("max_source_positions", 1500)?,
+            max_tokens: config.size("max_target_positions", 448)?,
+            vocabulary: config.size("vocab_size", 51_865)?,
+        })
+    }
+
+    /// It takes ids, with the [encoder](ENCODER)'s output as the context's memory, and scores the token after the last.
+    pub(crate) fn layers(&self, config: &Settings) -> Result<Model> {
+        let head = Linear::new(self.width, self.vocabulary).bias(false).build();
+        let parts = [(ENCODER, self.encoder(config)?), ("model.decoder", self.decoder(config)?), (HEAD, head)];
+        let mut model = assemble("whisper", parts, |ids, pass| {
+            let states = pass.call("model.decoder", ids.array()?)?;
+            pass.call(HEAD, &states.narrow(0, states.size(0)?.saturating_sub(1), 1)?).map(Value::from)
+        });
+        if config.get_or("tie_word_embeddings", true)? {
+            model.tie("proj_out.W", "model.decoder.embed_tokens.E")?;
+        }
+        Ok(model)
+    }
+
+    /// From `[bins, frames]` to `[positions, width]`.
+    fn encoder(&self, config: &Settings) -> Result<Model> {
+        let parts = [
+            ("conv1", self.convolution(self.bins, 1)),
+            ("conv2", self.convolution(self.width, STRIDE)),
+            ("embed_positions", table(self.frames / STRIDE, self.width)),
+            ("layers", self.blocks(config, "encoder")?),
+            ("layer_norm", self.norm()),
+        ];
+        Ok(assemble("audio_encoder", parts, |x, pass| {
+            let x = pass.call("conv2", &pass.call("conv1", &x.array()?.unsqueeze(0)?)?)?;
+            let x = x.squeeze(0)?.transpose(0, 1)?.contiguous()?.add(pass.part("embed_positions")?.param("E")?)?;
+            pass.run(["layers", "layer_norm"], &x.into())
+        }))
+    }
+
+    fn decoder(&self, config: &Settings) -> Result<Model> {
+        let parts = [
+            ("embed_tokens", table(self.vocabulary, self.width)),
+            ("embed_positions", table(self.max_tokens, self.width)),
+            ("layers", self.blocks(config, "decoder")?),
+            ("layer_norm", self.norm()),
+        ];
+        Ok(assemble("text_decoder", parts, |ids, pass| {
+            let x = pass.call("embed_tokens", ids.array()?)?;
+            let positions = pass.part("embed_positions")?.param("E")?.narrow(0, pass.past_len(), x.size(0)?)?;
+            pass.run(["layers", "layer_norm"], &x.add(&positions)?.into())
+        }))
+    }
+
+    /// The pre-norm blocks of a `side`. Those of the decoder are causal, and also attend to the memory.
+    fn blocks(&self, config: &Settings, side: &str) -> Result<Model> {
+        let is_decoder = side == "decoder";
+        let key = format!("{side}_attention_heads");
+        let heads = config.size(&key, 6)?;
+        if !self.width.is_multiple_of(heads) {
+            return Err(config.error(&key, format_args!("{heads} heads don't divide the width, {}", self.width)));
+        }
+        let hidden = config.size(&format!("{side}_ffn_dim"), 1536)?;
+        let activation = config.activation("activation_function")?;
+        let block = |_| {
+            let own = self.attention(heads, if is_decoder { Keys::Past } else { Keys::All });
+            let mut parts = vec![("self_attn_layer_norm", self.norm()), ("self_attn", own)];
+            if is_decoder {
+                parts.push(("encoder_attn_layer_norm", self.norm()));
+                parts.push(("encoder_attn", self.attention(heads, Keys::Memory)));
+            }
+            parts.push(("final_layer_norm", self.norm()));
+            parts.push(("fc1", Linear::new(self.width, hidden).activation(activation).build()));
+            parts.push(("fc2", Linear::new(hidden, self.width).build()));
+            assemble("block", parts, move |x, pass| {
+                let x = x.array()?;
+                let mut x = pass.call_adding("self_attn", &pass.call("self_attn_layer_norm", x)?, x)?;
+                if is_decoder {
+                    x = pass.call_adding("encoder_attn", &pass.call("encoder_attn_layer_norm", &x)?, &x)?;
+                }
+                let hidden = pass.call("fc1", &pass.call("final_layer_norm", &x)?)?;
+                pass.call_adding("fc2", &hidden, &x).map(Value::from)
+            })
+        };
+        Ok(chain(Vec::from_iter((0..config.size_up_to(&format!("{side}_layers"), 4, MAX_LAYERS)?).map(block))))
+    }
+
+    /// It takes the rows that attend, and a residual.
+    fn attention(&self, heads: usize, keys: Keys) -> Model {
+        let head_width = self.width / heads;
+        let projection = |name| (name, Linear::new(self.width, self.width).bias(name != "k_proj").build());
+        assemble("attention", ["q_proj", "k_proj", "v_proj", "out_proj"].map(projection), move |x, pass| {
+            let [x, residual] = x.tuple()?;
+            let x = x.array()?;
+            let project = |name, x: &Tensor| pass.call(name, x)?.reshape([x.size(0)?, heads, head_width]);
+            let queries = project("q_proj", x)?;
+            let options = AttentionOptions::new().causal(keys == Keys::Past);
+            let mixed = if keys == Keys::Memory {
+                let absent = || Error::invalid("Whisper's decoder needs the encoder's output as the context's memory");
+                let memory = pass.context().memory.as_ref().ok_or_else(absent)?.array()?;
+                // Every token reads these whole, so each head's lie together.
+                let by_head = |name| pass.cached(name, memory, |x| project(name, x)?.transpose(0, 1)?.contiguous());
+                queries.attention(
+                    &by_head("k_proj")?.transpose(0, 1)?,
+                    &by_head("v_proj")?.transpose(0, 1)?,
+                    &options,
+                )?
+            } else {
+                pass.attend([&queries, &project("k_proj", x)?, &project("v_proj", x)?], None, options)?
+            };
+            pass.call_adding("out_proj", &mixed.flatten(1, 2)?, residual.array()?).map(Value::from)
+        })
+    }
+
+    fn convolution(&self, inputs: usize, stride: usize) -> Model {
+        let options = ConvOptions::default().stride(stride).padding(1);
+        let forward = move |x: &Value, pass: &Pass| {
+            let epilogue = Epilogue::new().bias(Some(pass.param("b")?)).activation(Activation::Gelu);
+            x.array()?.conv1d_with(pass.param("W")?, options, epilogue).map(Value::from)
+        };
+        let model = Model::from_fn("conv1d", forward).with_dim("nO", self.width).with_dim("nI", inputs);
+        let model = model.with_dim("taps", 3).with_param("W", ["nO", "nI", "taps"], small_weights());
+        model.with_param("b", ["nO"], Initializer::zeros())
+    }
+
+    fn norm(&self) -> Model {
+        layer_norm(self.width, 1e-5, true)
+    }
+}
+
+/// What a row attends to.
+#[derive(Clone, Copy, PartialEq)]
+enum Keys {
+    All,
+    Past,
+    Memory,
+}
