@@ -78,6 +78,10 @@ impl TextColumns {
                 header.listing()
             ));
         };
+        if !needs_label {
+            // A reader of pairs must know that they are graded.
+            label = label.or(usual_labels.first().copied()).or(usual("score")).filter(|&at| at != text);
+        }
         if needs_label && label.is_none() {
             label = other_of_two(Some(text)).filter(|&other| Some(other) != text_pair);
         }

@@ -10,6 +10,9 @@ use crate::lines::Lines;
 use crate::stream::Reader;
 use crate::{Column, Example, Examples, Format, Input, Label, Origin, Result, Source};
 
+/// The most lines above a header.
+const MOST_TITLES: usize = 20;
+
 type Record = Map<String, Value>;
 
 /// Reads training data, and says in which columns it was found. The source's options may name the label.
@@ -50,6 +53,30 @@ fn names_text(header: &Header, columns: &TextColumns) -> bool {
     named.chain([&Column::Name(TEXT.into())]).any(|column| header.find(column).is_ok())
 }
 
+/// Passes over lines above a header that names the text, if they are all narrower than it.
+fn skip_titles(lines: &mut Lines, columns: &TextColumns) -> Result<()> {
+    let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.trim().is_empty()).count();
+    let mut above: Vec<String> = Vec::new();
+    while above.len() <= MOST_TITLES
+        && let Some(line) = lines.peek(above.len())?
+    {
+        let Some((delimiter, names)) = named_reading(&line.text, columns) else {
+            above.push(line.text.clone());
+            continue;
+        };
+        if above.iter().all(|title| split(title, delimiter).is_ok_and(|cells| filled(&cells) < filled(&names))) {
+            above.iter().try_for_each(|_| lines.next().map(drop))?;
+        }
+        break;
+    }
+    Ok(())
+}
+
+/// The delimiter under which a line names the text's column, and its cells.
+fn named_reading(line: &str, columns: &TextColumns) -> Option<(char, Vec<String>)> {
+    readings(line).find(|(_, names)| names_text(&Header { names: names.clone() }, columns))
+}
+
 /// The cells of a first line under each delimiter.
 fn readings(line: &str) -> impl Iterator<Item = (char, Vec<String>)> {
     DELIMITERS.into_iter().filter_map(|delimiter| Some((delimiter, split(line, delimiter).ok()?)))
@@ -64,6 +91,9 @@ fn open(source: Source, asked: &TextColumns, is_training: bool, needs_label: boo
     let origin = lines.origin().clone();
     while lines.peek(0)?.is_some_and(|line| line.is_blank()) {
         lines.next()?;
+    }
+    if format != Format::JsonLines && options.header != Some(false) {
+        skip_titles(&mut lines, asked)?;
     }
     let Some(first) = lines.peek(0)?.cloned() else {
         return Ok((asked.clone(), Examples::new(origin, std::iter::empty())));
@@ -89,7 +119,7 @@ fn open(source: Source, asked: &TextColumns, is_training: bool, needs_label: boo
         return Ok((header.columns(&positions), Examples::from_reader(origin, reader)));
     }
 
-    let named = readings(&first.text).find(|(_, names)| names_text(&Header { names: names.clone() }, asked));
+    let named = named_reading(&first.text, asked);
     let goes_by_position = [&options.label, &asked.text].iter().any(|it| matches!(it, Some(Column::Position(_))));
     let has_header = match options.header {
         Some(has_header) => has_header,

@@ -59,14 +59,14 @@ pub(super) struct Bert {
 
 fn build(config: &Settings, top: Top) -> Result<Network> {
     let bert = Bert::read(config, 30522)?;
-    let base = chain((bert.embeddings(), bert.encoder()));
+    let base = chain((bert.embeddings(), bert.encoder(top)));
     Ok(bert.network(match top {
         Top::None => base,
         Top::TokenClasses(classes) => bert.with_classifier(base.named("bert"), classes),
         Top::Classes(classes) => {
             let dense = Linear::new(bert.width, bert.width).activation(Activation::Tanh).build();
             let pooler = chain((reduce_first(), dense.named("dense"))).named("pooler");
-            bert.with_classifier(chain((bert.embeddings(), bert.encoder(), pooler)).named("bert"), classes)
+            bert.with_classifier(chain((bert.embeddings(), bert.encoder(top), pooler)).named("bert"), classes)
         }
     }))
 }
@@ -114,16 +114,18 @@ impl Bert {
         embeddings.named("embeddings")
     }
 
-    pub(super) fn encoder(&self) -> Model {
-        chain(vec![self.blocks(&NAMES).named("layer")]).named("encoder")
+    pub(super) fn encoder(&self, top: Top) -> Model {
+        chain(vec![self.blocks(&NAMES, top).named("layer")]).named("encoder")
     }
 
-    pub(super) fn blocks(&self, names: &'static Names) -> Model {
-        chain(Vec::from_iter((0..self.layers).map(|_| self.block(names))))
+    /// A classifier of sequences reads only the first token, so its last block computes no other's output.
+    pub(super) fn blocks(&self, names: &'static Names, top: Top) -> Model {
+        let keeps_first = |number: usize| number == self.layers && matches!(top, Top::Classes(_));
+        chain(Vec::from_iter((1..=self.layers).map(|number| self.block(names, keeps_first(number)))))
     }
 
     /// Attention and an MLP, each added to its input and then normalized.
-    fn block(&self, names: &'static Names) -> Model {
+    fn block(&self, names: &'static Names, keeps_first: bool) -> Model {
         let attention = Attention::new(self.heads, self.attention_dropout);
         let square = Linear::new(self.width, self.width);
         let parts = [
@@ -140,8 +142,11 @@ impl Bert {
             let sequences = x.ragged()?;
             let x = sequences.data();
             let heads = [pass.call(names.query, x)?, pass.call(names.key, x)?, pass.call(names.value, x)?];
-            let mixed = attention.apply(heads, sequences.lengths(), pass)?;
-            let x = pass.call(names.attention_norm, &pass.call_adding(names.attention_output, &mixed, x)?)?;
+            let mixed = sequences.with_data(attention.apply(heads, sequences.lengths(), pass)?)?;
+            let [mixed, sequences] =
+                if keeps_first { [firsts(&mixed)?, firsts(sequences)?] } else { [mixed, sequences.clone()] };
+            let x = pass.call_adding(names.attention_output, mixed.data(), sequences.data())?;
+            let x = pass.call(names.attention_norm, &x)?;
             let hidden = pass.call(names.intermediate, &x)?;
             let x = pass.call(names.output_norm, &pass.call_adding(names.output, &hidden, &x)?)?;
             sequences.with_data(x).map(Value::from)
@@ -156,6 +161,11 @@ impl Bert {
         let skipped = self.padding_id.map_or(0, |id| id + 1);
         Network { model, width: self.width, max_tokens: self.positions.saturating_sub(skipped) }
     }
+}
+
+/// Each sequence, cut to its first row.
+fn firsts(sequences: &Ragged) -> Result<Ragged> {
+    Ragged::new(sequences.reduce_first()?, vec![1; sequences.len()])
 }
 
 fn positions(ids: &Ragged, padding_id: Option<usize>) -> Result<Tensor> {

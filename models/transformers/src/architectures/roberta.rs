@@ -27,7 +27,7 @@ pub(super) const XLM_ROBERTA: Architecture = Architecture {
 
 fn build(bert: Bert, config: &Settings, top: Top) -> Result<Network> {
     let bert = Bert { padding_id: Some(config.get_or::<u16>("pad_token_id", 1u16)?.into()), ..bert };
-    Ok(with_top(&bert, chain((bert.embeddings(), bert.encoder())), "roberta", top))
+    Ok(with_top(&bert, chain((bert.embeddings(), bert.encoder(top))), "roberta", top))
 }
 
 pub(super) fn with_top(bert: &Bert, base: Model, prefix: &'static str, top: Top) -> Network {
