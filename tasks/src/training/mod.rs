@@ -54,7 +54,7 @@ pub struct Trained {
     pub best: Epoch,
     /// All epochs.
     pub history: Vec<Epoch>,
-    /// That model's score on the held-out examples, if there are any.
+    /// That model's score on the held-out examples, if there are any and the task can score them.
     pub score: Option<Score>,
     /// The scores on each fold, if `data.folds` is set.
     pub cross_validation: Option<CrossValidation>,
@@ -168,13 +168,13 @@ impl Training {
             None => None,
         };
         let best = self.train(observe)?;
-        let Self { settings, task, corpus, mut model, trainer, run_id, destination, _lock, .. } = self;
+        let mut config = self.settings.config().clone();
+        #[cfg(feature = "images")]
+        sinew_timm::forget_sources(&mut config, &mut self.model)?;
+        let Self { settings, task, corpus, model, trainer, run_id, destination, _lock, .. } = self;
         let history = trainer.history().to_vec();
         drop(trainer);
 
-        let mut config = settings.config().clone();
-        #[cfg(feature = "images")]
-        sinew_timm::forget_sources(&mut config, &mut model)?;
         #[cfg(feature = "transformers")]
         sinew_transformers::Encoder::forget_sources(&mut config)?;
         #[cfg(feature = "generation")]
@@ -190,7 +190,9 @@ impl Training {
         }
         let score =
             |dev: &corpus::Part| scoring::score(&network.saved.model, &*network.task, &dev.examples, &network.classes);
-        let score = corpus.dev.as_ref().map(score).transpose()?;
+        // The run has succeeded, whatever becomes of its report.
+        let warn = |error: &Error| log::warn!("the held-out examples cannot be scored: {error}");
+        let score = corpus.dev.as_ref().and_then(|dev| score(dev).inspect_err(warn).ok());
         Ok(Trained { pipeline: network.into(), best, history, score, cross_validation })
     }
 
