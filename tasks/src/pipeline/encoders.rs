@@ -47,6 +47,10 @@ impl Pipeline {
 
     /// The same model with the weights of its linear maps in fewer bits, which is faster and, in int8, nearly as exact.
     pub fn with_weights(&self, weights: Weights) -> Result<Self> {
+        #[cfg(feature = "speech")]
+        if let Some(model) = self.speech_model() {
+            return model.with_weights(weights).map(Self::from);
+        }
         let mut network = self.transformer().ok_or_else(needs_calibration)?.clone();
         weights.convert(&mut network.saved.model)?;
         Ok(network.into())
