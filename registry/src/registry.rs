@@ -10,12 +10,14 @@ use crate::{Config, Error, Function, Json, Result, builtin, did_you_mean};
 #[derive(Clone)]
 pub struct Registry {
     pub(crate) tables: BTreeMap<&'static str, BTreeMap<String, Function>>,
+    /// Layers, each with an argument that a saved config has empty.
+    omitted: Vec<(String, String)>,
 }
 
 impl Registry {
     /// A registry of every layer, initializer, loss, optimizer and schedule in sinew.
     pub fn new() -> Self {
-        let mut registry = Self { tables: BTreeMap::new() };
+        let mut registry = Self { tables: BTreeMap::new(), omitted: Vec::new() };
         builtin::register(&mut registry);
         registry
     }
@@ -23,6 +25,31 @@ impl Registry {
     /// Adds a function, replacing any of the same table and name. [`register!`](crate::register) writes this call.
     pub fn add(&mut self, function: Function) {
         self.tables.entry(function.table).or_default().insert(function.name.clone(), function);
+    }
+
+    /// Leaves a text `argument` of a `layer` empty in each saved model. It is for what only initializing reads, such as
+    /// the source of pretrained weights, which may be a local path or a private name.
+    pub fn omit_when_saving(&mut self, layer: &str, argument: &str) {
+        self.omitted.push((layer.to_owned(), argument.to_owned()));
+    }
+
+    /// The config without [those arguments' texts](Self::omit_when_saving).
+    pub(crate) fn for_saving(&self, config: &Config) -> Config {
+        let mut sections = config.sections.clone();
+        let mut open = Vec::from_iter(sections.values_mut());
+        while let Some(value) = open.pop() {
+            for (layer, argument) in &self.omitted {
+                if value["@layers"] == *layer {
+                    value[argument] = "".into();
+                }
+            }
+            match value {
+                Json::Object(section) => open.extend(section.values_mut()),
+                Json::Array(items) => open.extend(items),
+                _ => {}
+            }
+        }
+        config.with_sections(sections)
     }
 
     /// The names in a table, such as `"layers"`, in alphabetical order.

@@ -38,6 +38,18 @@ impl Model {
         model
     }
 
+    /// Says where the layer's pretrained weights come from. That may be a local path or a private name, so unlike an
+    /// attribute it is never saved.
+    #[must_use]
+    pub fn with_source(self, source: &str) -> Self {
+        Self { source: Some(source.into()), ..self }
+    }
+
+    /// What [`with_source`](Self::with_source) was given.
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
+    }
+
     /// Makes setting any attribute an error, for a layer that has built its attributes into its weights.
     #[must_use]
     pub fn with_fixed_attrs(self) -> Self {

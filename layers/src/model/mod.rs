@@ -53,6 +53,7 @@ pub struct Model {
     pub(crate) attrs: Vec<(Name, Attr)>,
     /// The attributes that loading replaces.
     pub(crate) data_attrs: Vec<Name>,
+    source: Option<Arc<str>>,
     /// The attributes that a built-in layer reads. Another layer may read any.
     pub(crate) settings: Option<&'static [Setting]>,
     /// Each leads down from this layer, by child number.
@@ -81,6 +82,7 @@ impl Model {
             dims: Vec::new(),
             attrs: Vec::new(),
             data_attrs: Vec::new(),
+            source: None,
             settings: None,
             refs: Vec::new(),
             slots: Vec::new(),

@@ -31,7 +31,7 @@ mod layer;
 mod pretrained;
 mod weights;
 
-pub use layer::{forget_sources, preprocessing_of, register};
+pub use layer::{preprocessing_of, register};
 pub use pretrained::Pretrained;
 #[doc(no_inline)]
 pub use sinew_data::images::{MAX_PIXELS, Picture, Preprocessing};

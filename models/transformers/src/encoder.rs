@@ -65,6 +65,7 @@ pub fn register(registry: &mut Registry, hub: &Hub) {
             Ok(model)
         }
     }
+    registry.omit_when_saving(LAYER, "source");
 }
 
 impl Encoder {
@@ -177,14 +178,6 @@ impl Encoder {
             if section["configs"].is_null() {
                 section["configs"] = Self::open(expect_source(&source)?, head, hub)?.section()?["configs"].take();
             }
-            Ok(())
-        })
-    }
-
-    /// Empties the `source` of each. Loading doesn't read it, and it may be a local path or a private name.
-    pub fn forget_sources(config: &mut Config) -> Result<()> {
-        change_sections(config, LAYER, &mut |section| {
-            section["source"] = "".into();
             Ok(())
         })
     }

@@ -102,7 +102,7 @@ impl SavedModel {
         let meta = Meta { format_version: FORMAT_VERSION, labels, preprocessing, files: names };
         let meta_text = serde_json::to_string_pretty(&meta).map_err(Error::invalid)? + "\n";
         let load_back = || -> Result<String> {
-            let config = self.synced_config(registry)?.only("model").to_string();
+            let config = registry.for_saving(&self.synced_config(registry)?.only("model")).to_string();
             let mut rebuilt: Model = registry.build(&config.parse()?, "model")?;
             rebuilt.to_device(self.model.device())?;
             rebuilt.load_from(&self.model).map(|()| config)

@@ -169,16 +169,10 @@ impl Training {
         };
         let best = self.train(observe)?;
         let mut config = self.settings.config().clone();
-        #[cfg(feature = "images")]
-        sinew_timm::forget_sources(&mut config, &mut self.model)?;
         let Self { settings, task, corpus, model, trainer, run_id, destination, _lock, .. } = self;
         let history = trainer.history().to_vec();
         drop(trainer);
 
-        #[cfg(feature = "transformers")]
-        sinew_transformers::Encoder::forget_sources(&mut config)?;
-        #[cfg(feature = "generation")]
-        sinew_transformers::Decoder::forget_sources(&mut config)?;
         if settings.get("training.quantization_aware")? {
             config = config.quantization_aware()?;
         }

@@ -12,6 +12,7 @@ import time
 
 PEERS = {
     "encoders": ["torch", "onnxruntime", "openvino"],
+    "speech": ["ctranslate2", "torch"],
     "decoders": ["llama_cpp", "ctranslate2", "torch"],
 }
 

@@ -13,6 +13,7 @@ THREADS = len(os.sched_getaffinity(0))
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 VISION = "google/vit-base-patch16-224"
+SPEECH = "openai/whisper-tiny"
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

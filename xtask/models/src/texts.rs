@@ -27,10 +27,14 @@ pub(crate) fn passages() -> Result<Vec<String>> {
     Ok(words.chunks(300).take(16).map(|passage| passage.join(" ")).collect())
 }
 
-/// `SHARED` is the folder of reference data, as in `.ci/run`.
-pub(crate) fn treebank() -> Result<Vec<String>> {
+/// The folder of real data. `SHARED` holds it, as in `.ci/run`.
+pub(crate) fn real() -> PathBuf {
     let beside_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
-    let path = std::env::var_os("SHARED").map_or_else(beside_checkout, PathBuf::from).join("real/ewt/dev.conllu.gz");
+    std::env::var_os("SHARED").map_or_else(beside_checkout, PathBuf::from).join("real")
+}
+
+pub(crate) fn treebank() -> Result<Vec<String>> {
+    let path = real().join("ewt/dev.conllu.gz");
     let text = File::open(&path).and_then(|file| read_to_string(GzDecoder::new(file)));
     let text = text.map_err(|error| Error::io(&path, error))?;
     Ok(text.lines().filter_map(|line| line.strip_prefix("# text = ")).map(String::from).collect())

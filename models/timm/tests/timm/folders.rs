@@ -243,11 +243,6 @@ fn frozen_features_survive_training_and_load_without_their_source() {
     drop(source);
     SavedModel::new(registry.fill(&config).unwrap(), model.clone()).save(&saved, &registry).unwrap();
     assert_eq!(output(&SavedModel::load(&saved, &registry, cpu()).unwrap().model), output(&model));
-
-    let mut config = registry.fill(&config).unwrap();
-    sinew_timm::forget_sources(&mut config, &mut model).unwrap();
-    SavedModel::new(config, model.clone()).save(&saved, &registry).unwrap();
-    assert_eq!(output(&SavedModel::load(&saved, &registry, cpu()).unwrap().model), output(&model));
     for name in ["config.cfg", "model.safetensors"] {
         let start: Vec<_> = fs::read(saved.path().join(name)).unwrap().into_iter().take(1 << 16).collect();
         assert!(!String::from_utf8_lossy(&start).contains(&source_name), "{name}");

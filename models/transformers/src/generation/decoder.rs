@@ -129,6 +129,7 @@ impl Decoder {
             /// A pretrained language model from a folder or `hf:OWNER/NAME`.
             LAYER(source: PathBuf, config: Json = null) -> Model { build(source, &config, hub.clone()) }
         }
+        registry.omit_when_saving(LAYER, "source");
     }
 
     /// Gives each one in the config's `[model]` the `config` of its `source`, unless it has one.
@@ -142,14 +143,6 @@ impl Decoder {
                 settings.remove(&blueprint::PATHS);
                 section["config"] = serde_json::from_str(&settings.to_text()).map_err(Error::invalid)?;
             }
-            Ok(())
-        })
-    }
-
-    /// Empties the `source` of each. Loading doesn't read it, and it may be a local path or a private name.
-    pub fn forget_sources(config: &mut Config) -> Result<()> {
-        change_sections(config, LAYER, &mut |section| {
-            section["source"] = "".into();
             Ok(())
         })
     }

@@ -19,7 +19,7 @@ use crate::architectures::whisper::{HEAD, Whisper};
 use crate::blueprint::PROCESSOR;
 use crate::folder::{CONFIG, Folder};
 use crate::tokenizer::Vocabulary;
-use crate::weights::{self, HeadWeights};
+use crate::weights::{self, Halves, HeadWeights};
 use crate::{Hub, Pretrained, Weights};
 
 /// How to transcribe.
@@ -54,7 +54,7 @@ impl SpeechModel {
         let rules = Rules::read(&folder, &sizes)?;
         let vocabulary = Arc::new(Vocabulary::read(&folder, "WhisperTokenizer")?);
         let mut model = sizes.layers(&config)?;
-        weights::fill(&mut model, &folder, "model", &["proj_out."], HeadWeights::Loaded)?;
+        weights::fill(&mut model, &folder, "model", &["proj_out."], HeadWeights::Loaded, Halves::Widened)?;
         model.to_device(device)?;
         Ok(Self { model, sizes, rules, spectrogram: LogMel::new(sizes.bins), vocabulary })
     }
