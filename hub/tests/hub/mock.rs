@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, mem, thread};
 
-use ring::digest::{SHA256, digest};
+use sha2::{Digest, Sha256};
 use sinew_hub::{Hub, Repository};
 use tempfile::TempDir;
 
