@@ -175,5 +175,5 @@ fn read_request(stream: &TcpStream, number: usize) -> Request {
 }
 
 pub(crate) fn sha256(content: &str) -> String {
-    digest(&SHA256, content.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
 }
