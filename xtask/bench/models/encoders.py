@@ -1,11 +1,11 @@
-"""Text to unit vectors, tokenizing included, and a vision transformer."""
+"""Text to unit vectors, tokenizing included; a vision transformer; a fine-tuning step."""
 
 from functools import partial
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer
-from transformers import AutoModel, AutoModelForImageClassification
+from transformers import AutoModel, AutoModelForImageClassification, AutoModelForSequenceClassification
 from work import ENCODER, THREADS, VISION, cached, folder, sentences, texts
 
 BATCH = 16  # Sorted by length, small batches waste the least on padding.
@@ -83,6 +83,17 @@ IMAGE = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
 def with_torch():
     yield from embeddings(torch_forward())
     yield "vit", partial(torch.inference_mode()(vit()), torch.from_numpy(IMAGE)), {}
+
+    model = AutoModelForSequenceClassification.from_pretrained(folder(ENCODER), num_labels=5).train()
+    ids, mask = map(torch.from_numpy, padded([e.ids for e in tokenizer().encode_batch(sentences()[:2000:63])]))
+    optimizer, labels = torch.optim.AdamW(model.parameters(), 2e-5, fused=True), torch.arange(len(ids)) % 5
+
+    def step():
+        model(input_ids=ids, attention_mask=mask, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    yield "finetune", step, {"tokens": int(mask.sum()), "padded": mask.numel()}
 
 
 def session(path):
