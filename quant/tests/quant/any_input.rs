@@ -337,8 +337,18 @@ fn a_result_too_large_for_memory_is_an_error() {
     ]);
 }
 
+/// `x · weightᵀ`
+fn linear(x: &Array, weight: &Array) -> Array {
+    let shape = [&x.shape[..x.rank() - 1], &weight.shape[..1]].concat();
+    Array::from_fn(&shape, x.dtype, |index| {
+        let (row, output) = index.split_at(index.len() - 1);
+        let term = |input: usize| x.at(&[row, &[input]].concat()) * weight.at(&[output[0], input]);
+        (0..weight.shape[1]).map(term).sum()
+    })
+}
+
 #[test]
-fn dynamic_quantization() {
+fn narrow_weights() {
     hold(
         30,
         &[
@@ -348,15 +358,33 @@ fn dynamic_quantization() {
                 let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| [-5.0, 250.0][dice.below(2)]);
                 let weight = d.array_of(&[outputs, inputs], DType::I8, |dice, _| dice.below(256) as f64 - 128.0);
                 d.refused_if(inputs == 0);
-                let naive = || {
-                    let shape = [&x.shape[..x.rank() - 1], &weight.shape[..1]].concat();
-                    Array::from_fn(&shape, x.dtype, |index| {
-                        let (row, output) = index.split_at(index.len() - 1);
-                        let term = |input: usize| x.at(&[row, &[input]].concat()) * weight.at(&[output[0], input]);
-                        (0..weight.shape[1]).map(term).sum()
-                    })
-                };
-                d.check([&x, &weight], |[x, weight]| dynamic_linear(x, weight, Default::default()), naive);
+                d.check(
+                    [&x, &weight],
+                    |[x, weight]| dynamic_linear(x, weight, Default::default()),
+                    || linear(&x, &weight),
+                );
+            }),
+            ("half_linear", |d| {
+                let [rows, inputs, outputs] = d.sizes(10);
+                let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| dice.below(9) as f64 - 4.0);
+                let dtype = d.pick(&[DType::BF16, DType::F16]);
+                let weight = d.array_of(&[outputs, inputs], dtype, |dice, _| dice.below(256) as f64 - 128.0);
+                d.refused_if(inputs == 0);
+                let half = d.view(&weight);
+                d.check([&x], |[x]| half_linear(x, &half, Default::default()), || linear(&x, &weight));
+            }),
+            ("block_linear", |d| {
+                let [rows, inputs, outputs] = d.sizes(10);
+                let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| dice.below(3) as f64 - 1.0);
+                let weight = d.array_of(&[outputs, inputs], DType::F32, |dice, _| dice.below(2) as f64);
+                d.refused_if(inputs == 0 || outputs == 0);
+                // Four inputs of 1 share 126 steps, and a scale has eight bits.
+                d.allow(inputs as f64 * (0.5 * 4.0 / 126.0 + 1.0 / 200.0));
+                let bits = d.pick(&[Bits::Eight, Bits::Four]);
+                let float = d.view(&weight);
+                let multiply =
+                    |[x]: &[Tensor; 1]| block_linear(x, &BlockWeight::new(&float, bits)?, Default::default());
+                d.check([&x], multiply, || linear(&x, &weight));
             }),
             ("dynamic_weight", |d| {
                 let shape: [usize; 2] = d.sizes(10);

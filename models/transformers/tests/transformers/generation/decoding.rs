@@ -133,6 +133,7 @@ fn the_same_forward_trains_every_parameter_and_every_adapter() -> Result<()> {
     for (name, is_adapted) in DECODERS.map(|name| (name, false)).into_iter().chain([("qwen3", true)]) {
         let loaded = load(name);
         let mut model = loaded.model.clone();
+        model.cast(DType::F32)?;
         if is_adapted {
             Lora::new(["layers"]).apply(&mut model)?;
             model.initialize(Init::new())?;
