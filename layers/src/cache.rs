@@ -1,6 +1,7 @@
 //! What layers remember from one call to the next.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 
 use sinew_ops_core::{DType, Element, Tensor, bf16, f16};
@@ -80,15 +81,17 @@ impl Cache {
                 self.len
             )));
         }
-        let empty = rows.narrow(0, 0, 0)?;
-        let history = self.histories.entry(key).or_insert_with(|| History { buffer: empty.clone(), len: 0 });
-        if history.buffer.meta().with_shape(&history.buffer.shape()[1..]) != rows.meta().with_shape(&rows.shape()[1..])
-        {
+        let empty = || rows.narrow(0, 0, 0);
+        let history = match self.histories.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(History { buffer: empty()?, len: 0 }),
+        };
+        if !history.is_continued_by(rows) {
             if known > 0 {
                 let earlier = history.rows()?;
                 return Err(refuse(format!("{} doesn't continue {}", rows.meta(), earlier.meta())));
             }
-            history.buffer = empty;
+            history.buffer = empty()?;
         }
         history.append(rows)?;
         history.rows()
@@ -108,6 +111,11 @@ impl Cache {
 }
 
 impl History {
+    fn is_continued_by(&self, rows: &Tensor) -> bool {
+        let is_like = self.buffer.dtype() == rows.dtype() && self.buffer.device() == rows.device();
+        is_like && rows.shape().get(1..) == self.buffer.shape().get(1..)
+    }
+
     fn rows(&self) -> Result<Tensor> {
         self.buffer.narrow(0, 0, self.len)
     }

@@ -1,7 +1,6 @@
 //! A weight in 8 or 4 bits, with a scale for each 32 inputs.
 
 use sinew_ops_core::{DType, Error, Result, Tensor};
-use sinew_ops_cpu::cpu;
 
 use crate::kernels;
 
@@ -9,8 +8,6 @@ use crate::kernels;
 pub(crate) const BLOCK: usize = 32;
 /// The outputs that are stored side by side. They make one vector of AVX-512, and a whole number of any other.
 pub(crate) const PANEL: usize = 16;
-/// A weight is widened so many elements at a time while it is rounded.
-const STRETCH: usize = 1 << 20;
 
 /// The size of each value of a [`BlockWeight`]. Its scales add half a bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,28 +65,24 @@ impl BlockWeight {
         let &[outputs @ (1..), inputs @ (1..)] = weight.shape() else {
             return Err(Error::argument(OP, "weight", "shape [outputs, inputs], neither of them 0", weight.shape()));
         };
-        let (mut values, mut scales) = (Vec::new(), Vec::new());
-        let step = (STRETCH / inputs).max(1).next_multiple_of(PANEL);
-        for first in (0..outputs).step_by(step) {
-            let rows = weight.narrow(0, first, step.min(outputs - first))?.to_device(cpu())?;
-            let ([some_values, some_scales], not_finite) =
-                kernels::round_weight(&rows.cast(DType::F32)?.contiguous()?, bits)?;
-            if let Some(row) = not_finite {
-                let row = first + row;
-                return Err(Error::argument(OP, "weight", "finite values", format_args!("another in row {row}")));
-            }
-            values.push(some_values);
-            scales.push(some_scales);
+        let ([values, scales], not_finite) = kernels::round_weight(weight, bits)?;
+        if let Some(row) = not_finite {
+            return Err(Error::argument(OP, "weight", "finite values", format_args!("another in row {row}")));
         }
-        let join = |parts: &[Tensor]| Tensor::concat(parts, 0)?.to_device(weight.device());
-        Ok(Self { values: join(&values)?, scales: join(&scales)?, shape: [outputs, inputs], bits })
+        let device = weight.device();
+        Ok(Self {
+            values: values.to_device(device)?,
+            scales: scales.to_device(device)?,
+            shape: [outputs, inputs],
+            bits,
+        })
     }
 
     /// Takes back the [`values`](Self::values) and the [`scales`](Self::scales) of a weight of this `shape`.
     pub fn from_parts(values: Tensor, scales: Tensor, shape: [usize; 2]) -> Result<Self> {
         const OP: &str = "BlockWeight::from_parts";
         let bits = if values.shape().get(2) == Some(&Bits::Four.lines()) { Bits::Four } else { Bits::Eight };
-        let [values_shape, scales_shape] = Self::shapes(shape, bits);
+        let (values_shape, scales_shape) = Self::shapes(shape, bits);
         if values.shape() != values_shape || values.dtype() != DType::U8 || values.is_empty() {
             let expected = format!("u8{values_shape:?} for a weight of {shape:?}");
             return Err(Error::argument(OP, "values", expected, values.meta()));
@@ -101,9 +94,9 @@ impl BlockWeight {
     }
 
     /// The shapes of the values and the scales, for a weight of `[outputs, inputs]`.
-    pub fn shapes([outputs, inputs]: [usize; 2], bits: Bits) -> [Vec<usize>; 2] {
+    pub fn shapes([outputs, inputs]: [usize; 2], bits: Bits) -> ([usize; 5], [usize; 3]) {
         let (panels, blocks) = (outputs.div_ceil(PANEL), inputs.div_ceil(BLOCK));
-        [vec![panels, blocks, bits.lines(), PANEL, 4], vec![panels, blocks, PANEL]]
+        ([panels, blocks, bits.lines(), PANEL, 4], [panels, blocks, PANEL])
     }
 
     /// `u8` of `[panels, blocks, 8, 16, 4]`: at `[p, b, i, o, k]`, 128 more than the level of output `16 p + o` and

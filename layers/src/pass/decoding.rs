@@ -125,8 +125,9 @@ impl Pass<'_> {
         lent.expect_one_for_each(lengths.map_or(1, |lengths| lengths.len()))?;
         let attend = |cache: &RefCell<Cache>, [queries, keys, values]: [&Tensor; 3]| {
             // The cache grows along the first axis.
-            let with_past = |name, x: &Tensor| {
-                cache.borrow_mut().append((self.number, name), &x.move_axis(-3, 0)?)?.move_axis(0, -3)
+            let with_past = |name, x: &Tensor| match x.rank() {
+                3 => cache.borrow_mut().append((self.number, name), x),
+                _ => cache.borrow_mut().append((self.number, name), &x.move_axis(-3, 0)?)?.move_axis(0, -3),
             };
             queries.attention(&with_past("keys", keys)?, &with_past("values", values)?, &options)
         };

@@ -10,7 +10,7 @@ use crate::vectorize;
 
 pub(super) fn rotary(op: &Rotary, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let &[.., heads, width] = inputs[0].shape() else { return Ok(None) };
-    if inputs[0].dtype() != DType::F32 {
+    if inputs[0].dtype() != DType::F32 || inputs[1].dtype() == DType::U64 {
         return Ok(None);
     }
     // A slice of a fused projection has gaps between its steps alone, and is read in place.
@@ -19,12 +19,12 @@ pub(super) fn rotary(op: &Rotary, inputs: &[&Tensor], outputs: &[Meta]) -> Outpu
         x = x.contiguous()?;
     }
     let (x, strides) = x.as_strided::<f32>()?;
-    let positions = inputs[1].cast(DType::F32)?.contiguous()?;
-    let positions = positions.as_slice::<f32>()?;
+    let positions = inputs[1].cast(DType::I64)?.contiguous()?;
+    let positions = positions.as_slice::<i64>()?;
     let (len, mut y) = (heads * width, Buffer::new(outputs[0].len())?);
     for_each_chunk(&mut y, rows_per_task(len) * len, |start, y| {
         vectorize!(simd => for (step, y) in (start / len..).zip(y.chunks_exact_mut(len)) {
-            rotate(simd, &op.frequencies, positions[step], width, &x[step * strides[0]..][..len], y);
+            rotate(simd, &op.frequencies, positions[step] as f32, width, &x[step * strides[0]..][..len], y);
         });
     });
     one(y.into_tensor(&outputs[0].shape)?)

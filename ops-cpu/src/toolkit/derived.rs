@@ -39,7 +39,15 @@ where
     };
     if entry.value.is_none() {
         entry.value = Some(Arc::new(derive()?));
-        stored.storage.memory().release_pages();
+        release_pages(weight);
     }
     Ok(entry.value.clone())
+}
+
+/// Says that `weight` won't be read soon, since another form takes its place. If it lies in a mapped file, its pages are
+/// freed until it is.
+pub fn release_pages(weight: &Tensor) {
+    if let Ok(stored) = weight.stored() {
+        stored.storage.memory().release_pages();
+    }
 }

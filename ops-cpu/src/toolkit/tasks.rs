@@ -3,6 +3,7 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use sinew_ops_core::Result;
+use smallvec::SmallVec;
 
 use super::workers;
 
@@ -36,7 +37,7 @@ fn spread(count: usize, task: &(dyn Fn(usize) + Sync)) {
 
 /// Calls `task` with each item, in parallel. Zip `chunks_mut` of several outputs to give each task its part of them.
 pub fn for_each<T: Send>(items: impl IntoIterator<Item = T>, task: impl Fn(T) + Sync) {
-    let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+    let items: SmallVec<[_; 2]> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
     for_each_index(items.len(), |index| {
         let item = items[index].lock().unwrap_or_else(PoisonError::into_inner).take();
         task(item.expect("each index comes once"));

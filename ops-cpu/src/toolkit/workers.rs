@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::pace::{self, Demand, Pace};
+use super::streaming::Lookahead;
 use crate::settings::SETTINGS;
 
 /// How long a worker stays awake without work while demand is steady. Waking one takes longer than many whole ops.
@@ -138,6 +139,7 @@ fn wake(count: usize) {
 
 fn serve(seat: usize) {
     let (mut served, mut patience) = (0, Patience::default());
+    let mut lookahead = Lookahead::default();
     let invites = |state: u64, served: u64| state & OPEN != 0 && state / NEXT_JOB != served;
     loop {
         let state = POOL.state.load(Relaxed);
@@ -152,7 +154,7 @@ fn serve(seat: usize) {
                 POOL.state.fetch_sub(1, Release);
                 served = state / NEXT_JOB;
             }
-        } else if patience.wait() > stay_awake() {
+        } else if !lookahead.advance(seat, SETTINGS.threads) && patience.wait() > stay_awake() {
             POOL.sleepers.fetch_add(1, SeqCst);
             if !invites(POOL.state.load(SeqCst), served) {
                 thread::park();

@@ -12,20 +12,20 @@ use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Element, Result, Tensor, bf16, f16};
 use sinew_ops_cpu::internal::prefetch;
 use sinew_ops_cpu::toolkit::gemm::{Matrix, Product, panel_width};
-use sinew_ops_cpu::toolkit::{Buffer, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
+use sinew_ops_cpu::toolkit::{Buffer, STREAMS, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
 use sinew_ops_cpu::vectorize;
 
-use super::parts::{Part, in_parts, part_width};
+use super::parts::{Part, in_parts};
+use super::streams::in_streams;
+use crate::block_weight::PANEL;
 
 /// With more rows than this, widening and packing the weight for the tiles repays its cost.
 const FEW_ROWS: usize = 24;
-/// Fetching a weight from memory takes about as long as this many multiplications in 8 bits, the unit of work.
-const FETCH_WORK: usize = 12;
 /// The most weights that are widened at a time, so that they and their packed copy stay in the second-level cache.
 const WIDENED: usize = 40 << 10;
 /// The most rows that one task multiplies by them.
 const BAND: usize = 512;
-/// How many weights ahead they are asked for.
+/// How many weights ahead they are asked for while they are widened.
 const AHEAD: usize = 2048;
 
 trait Half: Element + Copy + Into<f32> + Sync {
@@ -65,32 +65,39 @@ impl Half for f16 {
 }
 
 pub(crate) fn half_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, output: &Meta) -> Result<Tensor> {
-    let (outputs, inputs) = (weight.shape()[0], weight.shape()[1]);
+    let inputs = weight.shape()[1];
     let (x, weight) = (x.contiguous()?, weight.contiguous()?);
-    let x = x.as_slice::<f32>()?;
+    match weight.dtype() {
+        DType::BF16 => multiply(x.as_slice()?, weight.as_slice::<bf16>()?, inputs, epilogue, output),
+        _ => multiply(x.as_slice()?, weight.as_slice::<f16>()?, inputs, epilogue, output),
+    }
+}
+
+fn multiply<H: Half>(x: &[f32], weight: &[H], inputs: usize, epilogue: Epilogue<'_>, output: &Meta) -> Result<Tensor> {
     let rows = x.len() / inputs;
-    let size = match rows {
-        ..=FEW_ROWS => [rows, part_width(outputs, (2 * rows + FETCH_WORK) * inputs, 2)],
-        _ => [rows.div_ceil(rows.div_ceil(BAND)), (WIDENED / inputs / panel_width()).max(1) * panel_width()],
-    };
+    if rows <= FEW_ROWS {
+        let add_step = |panels, sums: &mut _| vectorize!(simd => by_dots(simd, x, weight, panels, sums));
+        return in_streams(output, weight, epilogue, add_step);
+    }
+    let size = [rows.div_ceil(rows.div_ceil(BAND)), part_width(weight.len() / inputs, inputs)];
     in_parts(output, size, epilogue, |mut part| {
         let x = &x[part.first_row * inputs..][..part.rows.len() * inputs];
-        let own = part.columns.start * inputs..part.columns.end * inputs;
-        match weight.dtype() {
-            DType::BF16 => multiply(x, &weight.as_slice::<bf16>()?[own], rows, &mut part)?,
-            _ => multiply(x, &weight.as_slice::<f16>()?[own], rows, &mut part)?,
-        }
+        by_tiles(x, &weight[part.columns.start * inputs..part.columns.end * inputs], &mut part)?;
         part.finisher.apply(part.first_row, &mut part.rows);
         Ok(())
     })
 }
 
-/// `x` and `weight` are the part's own, of a result that has `all_rows`.
-fn multiply<H: Half>(x: &[f32], weight: &[H], all_rows: usize, part: &mut Part<'_>) -> Result<()> {
-    if all_rows <= FEW_ROWS {
-        vectorize!(simd => by_dots(simd, x, weight, &mut part.rows));
-        return Ok(());
-    }
+/// The width, in whole tiles, at which the threads finish soonest.
+fn part_width(outputs: usize, inputs: usize) -> usize {
+    let tiles = outputs.div_ceil(panel_width());
+    // Each part reads all its rows once more, which costs about an eighth of a column of tiles.
+    let time = |width: &usize| tiles.div_ceil(*width).div_ceil(sinew_ops_cpu::threads()) * (8 * width + 1);
+    (1..=WIDENED / inputs / panel_width()).min_by_key(time).unwrap_or(1) * panel_width()
+}
+
+/// `x` and `weight` are the part's own.
+fn by_tiles<H: Half>(x: &[f32], weight: &[H], part: &mut Part<'_>) -> Result<()> {
     let (rows, columns) = (part.rows.len(), part.columns.len());
     let inputs = x.len() / rows;
     let mut wide = Buffer::new(weight.len())?;
@@ -112,21 +119,25 @@ fn widen_all<S: Simd, H: Half>(simd: S, halves: &[H], wide: &mut [f32]) {
     wide[whole..].iter_mut().zip(&halves[whole..]).for_each(|(wide, &half)| *wide = half.into());
 }
 
-/// Takes two outputs and two rows at a time. An odd last output is taken twice.
+/// Takes one output of each of the `panels` and two rows at a time. Outputs past the end repeat the last.
 #[inline(always)]
-fn by_dots<S: Simd, H: Half>(simd: S, x: &[f32], weight: &[H], out: &mut [&mut [f32]]) {
-    let inputs = x.len() / out.len();
-    for (pair, column) in weight.chunks(2 * inputs).zip((0..).step_by(2)) {
-        let weights = [&pair[..inputs], &pair[pair.len() - inputs..]];
-        let count = pair.len() / inputs;
-        for (x, out) in x.chunks(2 * inputs).zip(out.chunks_mut(2)) {
-            let sums = match x.split_at(inputs) {
-                (only, []) => [dots(simd, [only], weights)[0]; 2],
-                (first, second) => dots(simd, [first, second], weights),
-            };
-            for (out, sums) in out.iter_mut().zip(sums) {
-                out[column + count - 1] = sums[1];
-                out[column] = sums[0];
+fn by_dots<S: Simd, H: Half>(simd: S, x: &[f32], weight: &[H], panels: [usize; STREAMS], sums: &mut [[f32; PANEL]]) {
+    let rows = sums.len() / STREAMS;
+    let inputs = x.len() / rows;
+    for output in 0..PANEL {
+        let start = |panel: usize| ((panel * PANEL + output) * inputs).min(weight.len() - inputs);
+        let weights = panels.map(|panel| &weight[start(panel)..][..inputs]);
+        let mut put = |row: usize, dots: [f32; STREAMS]| {
+            (0..STREAMS).for_each(|stream| sums[stream * rows + row][output] = dots[stream]);
+        };
+        for (x, row) in x.chunks(2 * inputs).zip((0..).step_by(2)) {
+            match x.split_at(inputs) {
+                (only, []) => put(row, dots(simd, [only], weights)[0]),
+                (first, second) => {
+                    let [first, second] = dots(simd, [first, second], weights);
+                    put(row, first);
+                    put(row + 1, second);
+                }
             }
         }
     }
@@ -134,36 +145,32 @@ fn by_dots<S: Simd, H: Half>(simd: S, x: &[f32], weight: &[H], out: &mut [&mut [
 
 /// The dot product of each row of `x` with each of `weights`, which are as long.
 #[inline(always)]
-fn dots<S: Simd, H: Half, const R: usize>(simd: S, x: [&[f32]; R], weights: [&[H]; 2]) -> [[f32; 2]; R] {
-    let (inputs, step) = (weights[0].len(), 2 * lanes::<S>());
-    assert!(weights[1].len() == inputs && x.iter().all(|row| row.len() == inputs));
-    // Two sums for each product hide the latency of a multiply-add.
-    let mut sums = [[[splat(simd, 0.0); 2]; 2]; R];
-    let whole = inputs - inputs % step;
-    for at in (0..inputs / step).map(|nth| nth * step) {
-        // The two rows are read side by side, but lie end to end.
-        prefetch(weights[0].as_ptr().wrapping_add(2 * at + 2 * AHEAD).cast());
-        if step == 32 {
-            prefetch(weights[0].as_ptr().wrapping_add(2 * at + 2 * AHEAD + 32).cast());
-        }
-        for half in 0..2 {
-            let vector = at + half * lanes::<S>()..at + (half + 1) * lanes::<S>();
-            for (output, weights) in weights.iter().enumerate() {
-                // SAFETY: the vector ends by `whole`, and each slice has `inputs` elements.
-                let weight = H::widen(simd, unsafe { weights.get_unchecked(vector.clone()) });
-                for (sums, x) in sums.iter_mut().zip(x) {
-                    // SAFETY: likewise.
-                    let x = load(simd, unsafe { x.get_unchecked(vector.clone()) }, 0.0);
-                    sums[output][half] = x.mul_add(weight, sums[output][half]);
-                }
+fn dots<S: Simd, H: Half, const R: usize>(simd: S, x: [&[f32]; R], weights: [&[H]; STREAMS]) -> [[f32; STREAMS]; R] {
+    let inputs = x[0].len();
+    assert!(weights.iter().all(|row| row.len() == inputs) && x.iter().all(|row| row.len() == inputs));
+    let mut sums = [[splat(simd, 0.0); STREAMS]; R];
+    let whole = inputs - inputs % lanes::<S>();
+    for at in (0..inputs / lanes::<S>()).map(|nth| nth * lanes::<S>()) {
+        let vector = at..at + lanes::<S>();
+        for (stream, weights) in weights.iter().enumerate() {
+            // SAFETY: the vector ends by `whole`, and each slice has `inputs` elements.
+            let weight = H::widen(simd, unsafe { weights.get_unchecked(vector.clone()) });
+            for (sums, x) in sums.iter_mut().zip(x) {
+                // SAFETY: likewise.
+                let x = load(simd, unsafe { x.get_unchecked(vector.clone()) }, 0.0);
+                sums[stream] = x.mul_add(weight, sums[stream]);
             }
         }
     }
-    let mut dots = [[0.0; 2]; R];
-    for ((dots, sums), x) in dots.iter_mut().zip(sums).zip(x) {
-        for ((dot, [even, odd]), weights) in dots.iter_mut().zip(sums).zip(weights) {
-            let rest = x[whole..].iter().zip(&weights[whole..]);
-            *dot = rest.fold((even + odd).reduce_sum(), |sum, (x, &weight)| sum + x * Into::<f32>::into(weight));
+    let mut dots = [[0.0; STREAMS]; R];
+    for row in 0..R {
+        for stream in 0..STREAMS {
+            dots[row][stream] = sums[row][stream].reduce_sum();
+        }
+    }
+    for at in whole..inputs {
+        for (dots, x) in dots.iter_mut().zip(x) {
+            dots.iter_mut().zip(weights).for_each(|(dot, weights)| *dot += x[at] * Into::<f32>::into(weights[at]));
         }
     }
     dots

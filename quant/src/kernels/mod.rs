@@ -10,6 +10,7 @@ mod half;
 mod parts;
 mod pool;
 mod product;
+mod streams;
 
 pub(crate) use blocks::{block_linear, round_weight};
 pub(crate) use dynamic::dynamic_linear;

@@ -9,6 +9,7 @@ use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::activation::activate;
 use sinew_ops_cpu::toolkit::{Buffer, for_each};
 use sinew_ops_cpu::vectorize;
+use smallvec::SmallVec;
 
 /// One task's rectangle of the result.
 pub(super) struct Part<'a> {
@@ -17,6 +18,24 @@ pub(super) struct Part<'a> {
     /// Its stretch of each of its rows.
     pub(super) rows: Vec<&'a mut [f32]>,
     pub(super) finisher: Finisher<'a>,
+}
+
+/// An epilogue whose terms are contiguous.
+pub(super) struct Terms {
+    steps: Epilogue<'static, ()>,
+    tensors: SmallVec<[Tensor; 3]>,
+}
+
+impl Terms {
+    pub(super) fn new(epilogue: Epilogue<'_>) -> Result<Self> {
+        Ok(Self { steps: epilogue.steps(), tensors: epilogue.terms().map(Tensor::contiguous).collect::<Result<_>>()? })
+    }
+
+    /// For whole rows of so many `outputs`.
+    pub(super) fn finisher(&self, outputs: usize) -> Result<Finisher<'_>> {
+        let slices = self.tensors.iter().map(Tensor::as_slice).collect::<Result<SmallVec<[_; 3]>>>()?;
+        Ok(Finisher { epilogue: self.steps.with_terms(slices), first_column: 0, outputs })
+    }
 }
 
 /// The epilogue of a part.
@@ -55,9 +74,9 @@ pub(super) fn in_parts(
     epilogue: Epilogue<'_>,
     task: impl Fn(Part<'_>) -> Result<()> + Sync,
 ) -> Result<Tensor> {
-    let terms = epilogue.terms().map(Tensor::contiguous).collect::<Result<Vec<_>>>()?;
-    let epilogue = epilogue.with_terms(terms.iter().map(Tensor::as_slice).collect::<Result<Vec<_>>>()?);
     let outputs = output.shape[output.rank() - 1];
+    let terms = Terms::new(epilogue)?;
+    let finisher = terms.finisher(outputs)?;
     let mut y = Buffer::new(output.len())?;
     let mut parts = Vec::new();
     for (band, lines) in y.chunks_mut(height * outputs).enumerate() {
@@ -66,7 +85,7 @@ pub(super) fn in_parts(
             first_row: band * height,
             columns: start..outputs.min(start + width),
             rows: Vec::with_capacity(height),
-            finisher: Finisher { epilogue, first_column: start, outputs },
+            finisher: Finisher { first_column: start, ..finisher },
         }));
         for line in lines.chunks_exact_mut(outputs) {
             line.chunks_mut(width).zip(&mut parts[first..]).for_each(|(stretch, part)| part.rows.push(stretch));
@@ -75,19 +94,4 @@ pub(super) fn in_parts(
     let failure = OnceLock::new();
     for_each(parts, |part| task(part).unwrap_or_else(|error| drop(failure.set(error))));
     failure.into_inner().map_or_else(|| y.into_tensor(&output.shape), Err)
-}
-
-/// The width of parts that share out `outputs` columns, each of which takes `work` multiplications or their like.
-///
-/// It is a multiple of `unit`.
-pub(super) fn part_width(outputs: usize, work: usize, unit: usize) -> usize {
-    /// With less work than this, another task doesn't pay.
-    const MIN_TASK_WORK: usize = 400_000;
-    /// Enough that no thread waits long for the last.
-    const TASKS_PER_THREAD: usize = 8;
-
-    let threads = sinew_ops_cpu::threads();
-    let tasks = (outputs.saturating_mul(work) / MIN_TASK_WORK).clamp(1, TASKS_PER_THREAD * threads);
-    let tasks = if tasks > threads { tasks - tasks % threads } else { tasks };
-    outputs.div_ceil(tasks).next_multiple_of(unit)
 }

@@ -4,6 +4,7 @@ use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
+use smallvec::SmallVec;
 
 use super::dynamic::MAX_GROUP_SUM;
 use super::narrow;
@@ -30,7 +31,7 @@ pub(crate) const LARGEST_SUM: f32 = MAX_GROUP_SUM - 2.0;
 /// # Ok::<(), sinew_quant::Error>(())
 /// ```
 pub fn block_linear(x: &Tensor, weight: &BlockWeight, epilogue: Epilogue<'_>) -> Result<Tensor> {
-    let inputs: Vec<_> = [x, weight.values(), weight.scales()].into_iter().chain(epilogue.terms()).collect();
+    let inputs: SmallVec<[_; 6]> = [x, weight.values(), weight.scales()].into_iter().chain(epilogue.terms()).collect();
     apply_one(&BlockLinear { shape: weight.shape(), bits: weight.bits(), steps: epilogue.steps() }, &inputs)
 }
 

@@ -4,7 +4,7 @@ use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
-use sinew_ops_cpu::toolkit::{Buffer, for_each};
+use sinew_ops_cpu::toolkit::{Buffer, for_each, release_pages};
 use sinew_ops_cpu::{cpu, vectorize};
 
 use super::narrow;
@@ -29,6 +29,7 @@ pub fn dynamic_weight(weight: &Tensor) -> Result<[Tensor; 2]> {
     let mut scales = vec![0.0; outputs];
     let rows = floats.as_slice::<f32>()?.chunks_exact(inputs).zip(values.chunks_exact_mut(inputs));
     for_each(rows.zip(&mut scales), |((row, values), scale)| *scale = vectorize!(_ => round_row(row, values)));
+    release_pages(weight);
     if let Some(row) = scales.iter().position(|scale| !scale.is_finite()) {
         return Err(Error::argument(OP, "weight", "finite values", format_args!("another in row {row}")));
     }

@@ -3,6 +3,7 @@
 use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Error, Result, Tensor};
+use smallvec::SmallVec;
 
 use super::narrow;
 use crate::kernels;
@@ -22,7 +23,7 @@ use crate::kernels;
 /// # Ok::<(), sinew_quant::Error>(())
 /// ```
 pub fn half_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
-    let inputs: Vec<_> = [x, weight].into_iter().chain(epilogue.terms()).collect();
+    let inputs: SmallVec<[_; 5]> = [x, weight].into_iter().chain(epilogue.terms()).collect();
     apply_one(&HalfLinear(epilogue.steps()), &inputs)
 }
 

@@ -9,12 +9,10 @@ const SCALES: &str = "scales";
 
 /// Declares the two tensors of a weight of `[nO, nI]`.
 pub(super) fn declare(model: Model, bits: Bits) -> Model {
-    let shape = |part: usize| {
-        ShapeRule::from_fn(move |layer| {
-            Ok(BlockWeight::shapes([layer.dim("nO")?, layer.dim("nI")?], bits)[part].clone())
-        })
-    };
-    model.with_state(VALUES, shape(0), Initializer::zeros()).with_state(SCALES, shape(1), Initializer::zeros())
+    let shapes = move |layer: &Model| Ok::<_, Error>(BlockWeight::shapes([layer.dim("nO")?, layer.dim("nI")?], bits));
+    let values = ShapeRule::from_fn(move |layer| Ok(shapes(layer)?.0.to_vec()));
+    let scales = ShapeRule::from_fn(move |layer| Ok(shapes(layer)?.1.to_vec()));
+    model.with_state(VALUES, values, Initializer::zeros()).with_state(SCALES, scales, Initializer::zeros())
 }
 
 /// Gives a layer that has [declared](declare) them the rounded `weight`.

@@ -31,13 +31,12 @@ impl Groups {
         let blocks = inputs.div_ceil(BLOCK);
         let mut words = Buffer::new(x.len() / inputs * blocks * size_of::<Group>() / 4)?;
         let bands = dense.as_slice::<f32>()?.chunks(BAND * inputs);
-        let mut tasks = Vec::new();
-        for (x, groups) in bands.zip(words.as_chunks_mut().0.chunks_mut(BAND * blocks)) {
+        let tasks = bands.zip(words.as_chunks_mut().0.chunks_mut(BAND * blocks)).flat_map(|(x, groups)| {
             let rows = x.len() / inputs;
             let per_task = rows_per_task(rows * BLOCK);
             let stretches = groups.chunks_mut(per_task * rows).zip((0..).step_by(per_task * BLOCK));
-            tasks.extend(stretches.map(|(groups, first)| (x, groups, first)));
-        }
+            stretches.map(move |(groups, first)| (x, groups, first))
+        });
         for_each(tasks, |(x, groups, first)| vectorize!(simd => round_stretch(simd, x, inputs, first, bits, groups)));
         Ok(Self { words, blocks })
     }

@@ -9,16 +9,21 @@ mod weight;
 
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::fusion::Epilogue;
-use sinew_ops_core::{Result, Tensor, bf16};
+use sinew_ops_core::{Result, Tensor};
 
 use self::groups::{BAND, Groups};
-use self::panel::Panel;
+use self::panel::Panels;
 pub(crate) use self::weight::round_weight;
-use super::parts::{in_parts, part_width};
+use super::parts::in_parts;
+use super::streams::{in_streams, put_panel};
 use crate::block_weight::{BLOCK, Bits, PANEL};
 
-/// Fetching a weight from memory takes about as long as multiplying it by so many rows.
-const FETCH_ROWS: usize = 6;
+/// With more rows than this, multiplying takes much longer than reading the weight.
+const FEW_ROWS: usize = 12;
+/// With fewer multiplications than this, another task doesn't pay.
+const MIN_TASK_WORK: usize = 400_000;
+/// Enough tasks for each thread that none waits long for the last.
+const TASKS_PER_THREAD: usize = 8;
 
 pub(crate) fn block_linear(
     x: &Tensor,
@@ -29,30 +34,33 @@ pub(crate) fn block_linear(
 ) -> Result<Tensor> {
     let blocks = scales.shape()[1];
     let (values, scales) = (values.contiguous()?, scales.contiguous()?);
-    let (values, scales) = (values.as_slice::<u8>()?, scales.as_slice::<bf16>()?);
+    let weight = Panels { values: values.as_slice()?, scales: scales.as_slice()?, blocks, bits };
     let groups = Groups::new(x, bits)?;
 
     let outputs = output.shape[output.rank() - 1];
-    let height = BAND.min(output.len() / outputs);
-    let width = part_width(outputs, (height + FETCH_ROWS) * blocks * BLOCK, PANEL);
-    let panel_bytes = blocks * bits.lines() * PANEL * 4;
-    in_parts(output, [height, width], epilogue, |mut part| {
+    let rows = output.len() / outputs;
+    if rows <= FEW_ROWS {
+        let band = groups.band(0, rows);
+        return in_streams(output, weight.values, epilogue, |panels, sums| weight.multiply(&panels, band, sums));
+    }
+    let height = rows.min(BAND);
+    in_parts(output, [height, part_width(outputs, height * blocks * BLOCK)], epilogue, |mut part| {
         let band = groups.band(part.first_row, part.rows.len());
-        let mut sums = vec![[0.0; PANEL]; part.rows.len()];
+        let mut sums = [[0.0; PANEL]; BAND];
+        let sums = &mut sums[..part.rows.len()];
         for column in part.columns.clone().step_by(PANEL) {
-            let values = &values[column / PANEL * panel_bytes..][..panel_bytes];
-            let scales = &scales[column * blocks..][..PANEL * blocks];
-            Panel { values, scales, bits }.multiply(band, &mut sums);
+            weight.multiply(&[column / PANEL], band, sums);
             for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
-                let sums = std::mem::take(sums);
-                let row = &mut row[column - part.columns.start..];
-                match row.first_chunk_mut() {
-                    Some(whole) => *whole = sums,
-                    None => row.copy_from_slice(&sums[..row.len()]),
-                }
+                put_panel(&std::mem::take(sums), &mut row[column - part.columns.start..]);
             }
         }
         part.finisher.apply(part.first_row, &mut part.rows);
         Ok(())
     })
+}
+
+/// The width, in whole panels, of parts that share out `outputs` columns of so many multiplications each.
+fn part_width(outputs: usize, work: usize) -> usize {
+    let tasks = (outputs.saturating_mul(work) / MIN_TASK_WORK).clamp(1, TASKS_PER_THREAD * sinew_ops_cpu::threads());
+    outputs.div_ceil(tasks).next_multiple_of(PANEL)
 }

@@ -1,31 +1,51 @@
-//! One panel of the weight times a band of rows.
+//! Panels of the weight times a band of rows.
 
 use sinew_ops_core::bf16;
-use sinew_ops_cpu::internal::prefetch;
 use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, lanes, load, store};
 
 use super::groups::{Group, OFFSET, SCALE};
 use crate::block_weight::{Bits, PANEL};
 use crate::kernels::dot::{Dot, with_dot};
 
-/// How many bytes ahead the weight is asked for. The processor's own prefetching stops at the end of each page.
-const AHEAD: usize = 4096;
-
 /// Four inputs of each of the panel's outputs.
 type Line = [u8; 4 * PANEL];
 
-pub(super) struct Panel<'a> {
+/// A whole weight.
+pub(super) struct Panels<'a> {
     pub(super) values: &'a [u8],
     pub(super) scales: &'a [bf16],
+    /// The blocks of one panel.
+    pub(super) blocks: usize,
     pub(super) bits: Bits,
 }
 
-impl Panel<'_> {
-    /// Adds to the `sums` of each row of `band`.
-    pub(super) fn multiply(&self, band: &[Group], sums: &mut [[f32; PANEL]]) {
+impl Panels<'_> {
+    /// Adds to the `sums` that each of `panels` has for each row of `band`.
+    pub(super) fn multiply(&self, panels: &[usize], band: &[Group], sums: &mut [[f32; PANEL]]) {
         match self.bits {
-            Bits::Eight => with_dot!(dot => self.run::<_, _, false, 8>(dot, band, sums)),
-            Bits::Four => with_dot!(dot => self.run::<_, _, true, 4>(dot, band, sums)),
+            Bits::Eight => with_dot!(dot => self.choose_rows::<_, _, false, 8>(dot, panels, band, sums)),
+            Bits::Four => with_dot!(dot => self.choose_rows::<_, _, true, 4>(dot, panels, band, sums)),
+        }
+    }
+
+    #[inline(always)]
+    fn choose_rows<S: Simd, const VNNI: bool, const NIBBLES: bool, const LINES: usize>(
+        &self,
+        dot: Dot<S, VNNI>,
+        panels: &[usize],
+        band: &[Group],
+        sums: &mut [[f32; PANEL]],
+    ) {
+        // Compiled for one row, the loop reads the weights straight into the multiplications.
+        match sums.len() / panels.len() {
+            1 => dot.vectorize(
+                #[inline(always)]
+                || self.run::<S, VNNI, NIBBLES, LINES>(dot, panels, 1, band, sums),
+            ),
+            rows => dot.vectorize(
+                #[inline(always)]
+                || self.run::<S, VNNI, NIBBLES, LINES>(dot, panels, rows, band, sums),
+            ),
         }
     }
 
@@ -33,32 +53,33 @@ impl Panel<'_> {
     fn run<S: Simd, const VNNI: bool, const NIBBLES: bool, const LINES: usize>(
         &self,
         dot: Dot<S, VNNI>,
+        panels: &[usize],
+        rows: usize,
         band: &[Group],
         sums: &mut [[f32; PANEL]],
     ) {
         let blocks: &[[Line; LINES]] = self.values.as_chunks().0.as_chunks().0;
         let scales: &[[bf16; PANEL]] = self.scales.as_chunks().0;
-        dot.vectorize(
-            #[inline(always)]
-            || {
-                for ((lines, scales), groups) in blocks.iter().zip(scales).zip(band.chunks_exact(sums.len())) {
-                    lines.iter().for_each(|line| prefetch(line.as_ptr().wrapping_add(AHEAD).cast()));
-                    prefetch(scales.as_ptr().wrapping_add(AHEAD / 8).cast());
-                    let mut wide = [0.0; PANEL];
-                    for (wide, scale) in wide.iter_mut().zip(scales) {
-                        *wide = f32::from_bits(u32::from(scale.to_bits()) << 16);
-                    }
-                    for vector in 0..PANEL / lanes::<S>() {
-                        let first = vector * lanes::<S>();
-                        let weights = unpack::<S, NIBBLES, LINES>(dot.simd, lines, first);
-                        let scale = load(dot.simd, &wide[first..], 0.0);
-                        for (group, sums) in groups.iter().zip(sums.iter_mut()) {
-                            add::<S, VNNI, NIBBLES>(dot, &weights, scale, group, &mut sums[first..]);
-                        }
+        for block in 0..self.blocks {
+            let groups = &band[block * rows..][..rows];
+            for (nth, panel) in panels.iter().enumerate() {
+                let sums = &mut sums[nth * rows..][..rows];
+                let lines = &blocks[panel * self.blocks + block];
+                let scales = &scales[panel * self.blocks + block];
+                let mut wide = [0.0; PANEL];
+                for (wide, scale) in wide.iter_mut().zip(scales) {
+                    *wide = f32::from_bits(u32::from(scale.to_bits()) << 16);
+                }
+                for vector in 0..PANEL / lanes::<S>() {
+                    let first = vector * lanes::<S>();
+                    let weights = unpack::<S, NIBBLES, LINES>(dot.simd, lines, first);
+                    let scale = load(dot.simd, &wide[first..], 0.0);
+                    for (group, sums) in groups.iter().zip(sums.iter_mut()) {
+                        add::<S, VNNI, NIBBLES>(dot, &weights, scale, group, &mut sums[first..]);
                     }
                 }
-            },
-        );
+            }
+        }
     }
 }
 

@@ -1,43 +1,52 @@
 //! Rounding a weight in blocks.
 
-use sinew_ops_core::{Result, Tensor, bf16};
-use sinew_ops_cpu::toolkit::{Buffer, for_each};
+use sinew_ops_core::{DType, Result, Tensor, bf16};
+use sinew_ops_cpu::toolkit::{Buffer, for_each, release_pages};
 use sinew_ops_cpu::{cpu, vectorize};
 
 use crate::block_weight::{BLOCK, Bits, PANEL};
 use crate::kernels::finisher::ROUNDER;
 
+/// A weight is widened so many elements at a time, so that it is never in memory whole.
+const STRETCH: usize = 1 << 20;
 /// The levels at which a block's largest weight is tried in four bits. Beyond 8 it is clipped, for the others' sake.
 const REACHES: [f32; 9] = [6.6, 7.0, 7.3, 7.6, 7.9, 8.15, 8.4, 8.7, 9.1];
 
 /// Each input's weights, for all the outputs of a panel. Working across them needs no sum across a vector.
 type Block = [[f32; PANEL]; BLOCK];
 
-/// The values and the scales of a contiguous `f32` weight, and the first output that has a weight that isn't finite.
+/// The values and the scales of a float weight, and the first output that has a weight that isn't finite.
 pub(crate) fn round_weight(weight: &Tensor, bits: Bits) -> Result<([Tensor; 2], Option<usize>)> {
     let (outputs, inputs) = (weight.shape()[0], weight.shape()[1]);
     let (panels, blocks) = (outputs.div_ceil(PANEL), inputs.div_ceil(BLOCK));
-    let block_bytes = bits.lines() * PANEL * 4;
-    let mut values = Buffer::<u8>::new(panels * blocks * block_bytes)?;
+    let panel_bytes = blocks * bits.lines() * PANEL * 4;
+    let mut values = Buffer::<u8>::new(panels * panel_bytes)?;
     let mut scales = vec![[bf16::ZERO; PANEL]; panels * blocks];
-    let rows = weight.as_slice::<f32>()?.chunks(PANEL * inputs);
-    for_each(
-        rows.zip(values.chunks_mut(blocks * block_bytes)).zip(scales.chunks_mut(blocks)),
-        |((rows, values), scales)| {
-            for (nth, (values, scales)) in values.chunks_exact_mut(block_bytes).zip(scales).enumerate() {
-                let mut block = [[0.0; PANEL]; BLOCK];
-                for (output, row) in rows.chunks_exact(inputs).enumerate() {
-                    block.iter_mut().zip(&row[nth * BLOCK..]).for_each(|(weights, &weight)| weights[output] = weight);
-                }
-                *scales = vectorize!(_ => round_block(&block, bits, values));
-            }
-        },
-    );
+    let step = (STRETCH / inputs / PANEL).max(1);
+    let stretches = values.chunks_mut(step * panel_bytes).zip(scales.chunks_mut(step * blocks));
+    for (first, (values, scales)) in (0..).step_by(step * PANEL).zip(stretches) {
+        let rows = weight.narrow(0, first, (step * PANEL).min(outputs - first))?;
+        let rows = rows.to_device(cpu())?.cast(DType::F32)?.contiguous()?;
+        let rows = rows.as_slice::<f32>()?.chunks(PANEL * inputs);
+        let tasks = rows.zip(values.chunks_mut(panel_bytes)).zip(scales.chunks_mut(blocks));
+        for_each(tasks, |((rows, values), scales)| round_panel(rows, inputs, bits, values, scales));
+        release_pages(weight);
+    }
     let scales = scales.into_flattened();
     let output_of = |at: usize| at / (blocks * PANEL) * PANEL + at % PANEL;
     let not_finite = scales.iter().position(|scale| !scale.is_finite()).map(output_of);
     let values = values.into_tensor([panels, blocks, bits.lines(), PANEL, 4])?;
     Ok(([values, Tensor::from_vec(scales, [panels, blocks, PANEL], cpu())?], not_finite))
+}
+
+fn round_panel(rows: &[f32], inputs: usize, bits: Bits, values: &mut [u8], scales: &mut [[bf16; PANEL]]) {
+    for (nth, (values, scales)) in values.chunks_exact_mut(values.len() / scales.len()).zip(scales).enumerate() {
+        let mut block = [[0.0; PANEL]; BLOCK];
+        for (output, row) in rows.chunks_exact(inputs).enumerate() {
+            block.iter_mut().zip(&row[nth * BLOCK..]).for_each(|(weights, &weight)| weights[output] = weight);
+        }
+        *scales = vectorize!(_ => round_block(&block, bits, values));
+    }
 }
 
 /// Returns the scales.
