@@ -22,7 +22,7 @@ pub(super) enum Over {
     Elements,
     /// Those of them that the loss depends on.
     Unmasked,
-    /// Rows that have weights of their own, which may be zero.
+    /// Rows or steps that have weights of their own, which may be zero.
     Weighted(Yardstick),
 }
 
@@ -64,7 +64,7 @@ impl Loss {
                 Over::Examples => Ok(examples),
                 Over::Elements => Ok(elements(guesses)),
                 Over::Unmasked => self.unmasked(guesses, truths),
-                Over::Weighted(yardstick) => yardstick.weigh(self, guesses, truths),
+                Over::Weighted(yardstick) => Ok(yardstick.weigh(self, guesses, truths)),
             },
         }
     }
@@ -132,7 +132,7 @@ impl Loss {
         };
         // This also follows masks and weights that none of the trials has met.
         if let Some(yardstick) = trials.iter().find_map(|trial| Yardstick::new(&loss, &trial.guesses, &trial.truths)) {
-            let weight = |trial: &Trial| yardstick.weigh(&loss, &trial.guesses, &trial.truths).unwrap_or(0);
+            let weight = |trial: &Trial| yardstick.weigh(&loss, &trial.guesses, &trial.truths);
             if miss(&weight) <= ROUNDING * whole.abs() {
                 return Ok(Over::Weighted(yardstick));
             }
@@ -160,7 +160,7 @@ pub(super) fn rows(guesses: &Value, _: &Value) -> Result<usize> {
 }
 
 /// Padding doesn't count.
-fn elements(value: &Value) -> usize {
+pub(super) fn elements(value: &Value) -> usize {
     match value {
         Value::Padded(batch) => {
             batch.lengths().iter().sum::<usize>() * batch.data().shape()[2..].iter().product::<usize>()

@@ -1,6 +1,8 @@
 //! Losses that are means over something other than the examples.
 
-use sinew_layers::{Init, Model, Value, chain, linear, list2array, softmax_activation, with_array};
+use sinew_layers::{
+    Init, Model, Value, chain, linear, list2array, list2padded, list2ragged, softmax_activation, with_array,
+};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::cpu;
 use sinew_train::{CategoricalCrossentropy, Dataset, Loss, Optimizer, Trainer};
@@ -127,6 +129,34 @@ fn a_weighted_mean_and_a_rare_mask_are_reported_over_their_weights() -> Result<(
             let epoch = trainer.with_epochs(1).fit(&mut model.clone(), &data, Some(&data))?;
             for got in [epoch.loss, epoch.dev.unwrap().loss] {
                 assert!((got / whole - 1.0).abs() < 1e-5, "in batches of {size}: {got}, not {whole}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_weighted_mean_over_sequences_is_reported_as_that_of_all_the_data() -> Result<()> {
+    let words = |length: usize, value: usize| Tensor::full([length, 1], value as f64, DType::F32, cpu());
+    let mut data: Lists = Default::default();
+    for nth in 0..11 {
+        data.0.push(words(1 + nth % 4, 1)?);
+        data.1.push(words(1 + nth % 4, 1 + nth * nth % 7)?);
+    }
+    let loss = Loss::from_fn(|guesses, truths| {
+        let (guesses, truths) = (guesses.to_ragged()?.into_parts().0, all_words(truths)?);
+        let weights = truths.square()?;
+        guesses.sub(&truths)?.square()?.mul(&weights)?.sum(..)?.div(&weights.sum(..)?)
+    });
+    let layer = || with_array(initialized(linear(1).inputs(1), Init::new()));
+    for model in [layer(), chain((list2ragged(), layer())), chain((list2padded(), layer()))] {
+        let whole = loss.value(model.predict::<Value>(data.0.clone())?, data.1.clone())?.item::<f32>()?;
+        for size in [1, 4] {
+            let trainer =
+                Trainer::new(loss.clone(), Optimizer::sgd(0.0)).with_batch_size(size).with_dev_batch_size(size);
+            let epoch = trainer.with_epochs(1).fit(&mut model.clone(), &data, Some(&data))?;
+            for got in [epoch.loss, epoch.dev.unwrap().loss] {
+                assert!((got / f64::from(whole) - 1.0).abs() < 1e-5, "in batches of {size}: {got}, not {whole}");
             }
         }
     }
