@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use symphonia::core::audio::{AudioBufferRef, Signal};
-use symphonia::core::codecs::{CODEC_TYPE_NULL, CODEC_TYPE_OPUS, CodecParameters, Decoder};
+use symphonia::core::codecs::{CODEC_TYPE_MP3, CODEC_TYPE_NULL, CODEC_TYPE_OPUS, CodecParameters, Decoder};
 use symphonia::core::errors::Error as Failure;
 use symphonia::core::formats::{FormatOptions, FormatReader};
 use symphonia::core::io::{MediaSourceStream, ReadOnlySource};
@@ -22,6 +22,8 @@ pub(super) struct Decoding {
     track: Track,
     rate: u32,
     end: End,
+    tail: Tail,
+    last_packet: Box<[u8]>,
     /// The samples of each channel that have been decoded.
     count: u64,
     /// So many samples at the start are an MP3 encoder's own.
@@ -31,7 +33,7 @@ pub(super) struct Decoding {
 /// What shows that a file is whole.
 enum End {
     Count(u64),
-    LastPage(Tail),
+    LastPage,
     Unstated,
 }
 
@@ -61,12 +63,13 @@ impl Decoding {
         };
         let (track, format) = guarded(open).map_err(|failure| explain(&origin, failure, "in its header"))?;
         let end = match track.parameters.n_frames {
-            _ if is_ogg => End::LastPage(tail),
+            _ if is_ogg => End::LastPage,
             Some(count) if !is_open_ended_wav(&start) => End::Count(count),
             _ => End::Unstated,
         };
         let delay = if is_ogg { 0 } else { track.parameters.delay.unwrap_or(0).into() };
-        Ok(Self { origin, format, rate: track.parameters.sample_rate.unwrap_or(0), track, end, count: 0, delay })
+        let rate = track.parameters.sample_rate.unwrap_or(0);
+        Ok(Self { origin, format, rate, track, end, tail, last_packet: Box::default(), count: 0, delay })
     }
 
     pub(super) fn rate(&self) -> u32 {
@@ -90,6 +93,7 @@ impl Decoding {
             return Err(Failure::DecodeError("its sample rate changes"));
         }
         let mut samples = mean_of_channels(&decoded);
+        self.last_packet = packet.data;
         let early = self.delay.saturating_sub(self.count).min(samples.len() as u64);
         self.count += samples.len() as u64;
         samples.drain(..early as usize);
@@ -97,9 +101,12 @@ impl Decoding {
     }
 
     fn is_whole(&self) -> bool {
+        if self.track.parameters.codec == CODEC_TYPE_MP3 && self.tail.cuts_frame_after(&self.last_packet) {
+            return false;
+        }
         match &self.end {
             End::Count(count) => self.count >= *count,
-            End::LastPage(tail) => tail.ends_ogg(),
+            End::LastPage => self.tail.ends_ogg(),
             End::Unstated => true,
         }
     }
@@ -107,7 +114,9 @@ impl Decoding {
     fn place(&self) -> String {
         let seconds = |count: u64| count as f64 / f64::from(self.rate);
         match self.end {
-            End::Count(count) => format!("after {:.2} of its {:.2} seconds", seconds(self.count), seconds(count)),
+            End::Count(count) if self.count < count => {
+                format!("after {:.2} of its {:.2} seconds", seconds(self.count), seconds(count))
+            }
             _ => format!("after {:.2} seconds", seconds(self.count)),
         }
     }

@@ -24,6 +24,14 @@ impl Tail {
         };
         memchr::memmem::rfind(&bytes, b"OggS\0").and_then(is_last_page).unwrap_or(false)
     }
+
+    /// Whether another frame of MP3 starts after the last whole one, which is `frame`.
+    pub(super) fn cuts_frame_after(&self, frame: &[u8]) -> bool {
+        let bytes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let rest = memchr::memmem::rfind(&bytes, frame).map(|start| &bytes[start + frame.len()..]);
+        // A frame starts with eleven ones, as no tag does.
+        matches!(rest, Some([0xff] | [0xff, 0xe0..=0xff, ..]))
+    }
 }
 
 pub(super) struct Watched<R>(pub(super) R, pub(super) Tail);

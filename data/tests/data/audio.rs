@@ -69,6 +69,19 @@ fn a_cut_off_file_is_an_error() {
 }
 
 #[test]
+fn an_mp3_that_states_no_length_must_end_with_a_whole_frame() {
+    let mut bytes = fixture("tone.mp3");
+    let length = bytes.windows(4).position(|tag| tag == b"Xing" || tag == b"Info").unwrap();
+    bytes[length..][..4].fill(0);
+    let whole = read("tone.mp3", &bytes).unwrap();
+    let tagged = [&bytes[..], b"TAG", &[0xff; 125]].concat();
+    assert_eq!(read("tone.mp3", &tagged).unwrap(), whole);
+    for cut in [&bytes[..bytes.len() - 30], &[&fixture("tone.mp3")[..], &bytes[..bytes.len() - 30]].concat()] {
+        assert!(read("tone.mp3", cut).unwrap_err().to_string().contains("cut off"));
+    }
+}
+
+#[test]
 fn what_is_no_recording_is_an_error() {
     let error = |bytes: &[u8]| read("talk.wav", bytes).unwrap_err().to_string();
     assert!(error(b"").contains("empty"));
