@@ -6,7 +6,7 @@ use sinew_registry::json;
 use sinew_registry::prelude::*;
 
 use crate::architectures::{Architecture, Input, Top};
-use crate::folder::{CONFIG, Files, Folder, Settings};
+use crate::folder::{CONFIG, Files, Folder, Settings, without_paths};
 use crate::layers::first_tokens_of;
 use crate::sentence::{MODULES, Modules};
 use crate::weights::{self, Halves, HeadWeights};
@@ -24,16 +24,6 @@ const OF_THE_HEAD: [&str; 6] = [
     "problem_type",
     "sentence_transformers",
     "sbert_ce_default_activation_function",
-];
-/// Python writes paths of the machine that it ran on under these keys, and reads none of them back.
-pub(crate) const PATHS: [&str; 7] = [
-    "_name_or_path",
-    "name_or_path",
-    "special_tokens_map_file",
-    "tokenizer_file",
-    "vocab_file",
-    "merges_file",
-    "cache_dir",
 ];
 
 pub(crate) struct Blueprint<'a> {
@@ -145,13 +135,6 @@ impl<'a> Blueprint<'a> {
         if self.head == HeadWeights::New && !self.modules.has_pooling() {
             files.remove(MODULES);
         }
-        for name in [CONFIG, "tokenizer_config.json"].map(|file| self.path(file)) {
-            if files.contains_key(&name) {
-                let mut settings = Folder::of(&files).settings(&name)?;
-                settings.remove(&PATHS);
-                files.insert(name, settings.to_text());
-            }
-        }
-        Ok(files)
+        without_paths(files)
     }
 }

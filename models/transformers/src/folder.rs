@@ -194,3 +194,26 @@ impl Settings {
         Error::invalid(format!("`{key}`: {message}")).within(&self.place)
     }
 }
+
+/// Python writes paths of the machine that it ran on under these keys, and reads none of them back.
+const PATHS: [&str; 7] = [
+    "_name_or_path",
+    "name_or_path",
+    "special_tokens_map_file",
+    "tokenizer_file",
+    "vocab_file",
+    "merges_file",
+    "cache_dir",
+];
+
+/// These `files`, fit to be saved on another machine.
+pub(crate) fn without_paths(mut files: Files) -> Result<Files> {
+    let is_config =
+        |name: &&String| [CONFIG, "tokenizer_config.json"].contains(&name.rsplit('/').next().unwrap_or(name));
+    for name in Vec::from_iter(files.keys().filter(is_config).cloned()) {
+        let mut settings = Folder::of(&files).settings(&name)?;
+        settings.remove(&PATHS);
+        files.insert(name, settings.to_text());
+    }
+    Ok(files)
+}

@@ -18,6 +18,13 @@ const VERSION: u64 = 1;
 /// What stands in the place of a tied head once its table is in blocks, since the table then does its work.
 pub(crate) const TIED_HEAD: &str = "tied_head";
 
+/// The path of the part that scores the tokens: the `head`, unless the `table` stands in for it.
+#[cfg(any(feature = "generation", feature = "speech"))]
+pub(crate) fn head_or_table<'a>(pass: &Pass, head: &'a str, table: &'a str) -> Result<&'a str> {
+    use crate::layers::Parts;
+    Ok(if pass.part(head)?.name() == TIED_HEAD { table } else { head })
+}
+
 /// A narrow form for the weights of linear maps, which needs no calibration. It parses from its name, `int8` or `int4`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,7 +36,7 @@ pub enum Weights {
 }
 
 impl Weights {
-    /// Converts the linear maps in the blocks of a model that this crate has loaded. A language model's table of tokens
+    /// Converts the linear maps in the blocks of a model that this crate has loaded. A decoder's table of tokens
     /// and its head become 8 bits, and all else stays as it is. The converted weights no longer train, but gradients
     /// pass through them.
     pub fn convert(self, model: &mut Model) -> Result<()> {
@@ -40,20 +47,24 @@ impl Weights {
         if blocks.is_empty() {
             return Err(Error::invalid("the model has no transformer blocks whose weights could be converted"));
         }
-        let form = match self {
-            // One scale for a whole token is faster, but a decoder's few huge activations would leave the rest no bits.
-            Self::Int8 if paths_of(model, "decoder").is_empty() => Form::Rows,
-            Self::Int8 => Form::Blocks(Bits::Eight),
-            Self::Int4 => Form::Blocks(Bits::Four),
-        };
+        let decoders = paths_of(model, "decoder");
         let mut converted = model.clone();
         for path in blocks {
+            let is_inside = |decoder: &String| decoder.is_empty() || path.starts_with(&format!("{decoder}."));
+            let form = match self {
+                // One scale for a whole token is faster, but a decoder's few huge activations would leave the rest no bits.
+                Self::Int8 if !decoders.iter().any(is_inside) => Form::Rows,
+                Self::Int8 => Form::Blocks(Bits::Eight),
+                Self::Int4 => Form::Blocks(Bits::Four),
+            };
             if convert_block(converted.at_mut(&path)?, form).map_err(|error| error.within(&path))? == 0 {
                 return Err(Error::invalid("the model's weights are quantized already; convert the model in floats"));
             }
         }
-        for path in paths_of(model, "language_model") {
-            convert_ends(converted.at_mut(&path)?)?;
+        for ends in ENDS {
+            for path in paths_of(model, ends.model) {
+                ends.convert(converted.at_mut(&path)?)?;
+            }
         }
         *model = converted;
         Ok(())
@@ -97,19 +108,33 @@ fn convert_all(layer: &mut Model, form: Form) -> Result<usize> {
     }
 }
 
-/// A small language model has a fifth of its weights in its head, which each token reads whole.
-fn convert_ends(model: &mut Model) -> Result<()> {
-    // The table of tokens is the decoder's first layer.
-    const TABLE: &str = "0.0";
-    let is_tied = !model.tied_paths().is_empty() && !model.at("lm_head")?.has_adapter();
-    model.untie();
-    *model.at_mut(TABLE)? = block_table(model.at(TABLE)?)?;
-    let head = model.at_mut("lm_head")?;
-    if is_tied {
-        *head = Model::from_fn(TIED_HEAD, |_, _| Err(Error::invalid("the table of tokens stands in for this head")));
-        return Ok(());
+/// Where a kind of model has its table of tokens and its head.
+struct Ends {
+    model: &'static str,
+    table: &'static str,
+    head: &'static str,
+}
+
+const ENDS: [Ends; 2] = [
+    // The table is a decoder's first layer, whatever its name.
+    Ends { model: "language_model", table: "0.0", head: "lm_head" },
+    Ends { model: "whisper", table: "model.decoder.embed_tokens", head: "proj_out" },
+];
+
+impl Ends {
+    /// A small model has a fifth of its weights or more in its head, which each token reads whole.
+    fn convert(&self, model: &mut Model) -> Result<()> {
+        let is_tied = !model.tied_paths().is_empty() && !model.at(self.head)?.has_adapter();
+        model.untie();
+        *model.at_mut(self.table)? = block_table(model.at(self.table)?)?;
+        let head = model.at_mut(self.head)?;
+        if is_tied {
+            *head =
+                Model::from_fn(TIED_HEAD, |_, _| Err(Error::invalid("the table of tokens stands in for this head")));
+            return Ok(());
+        }
+        convert_all(head, Form::Blocks(Bits::Eight)).map(drop)
     }
-    convert_all(head, Form::Blocks(Bits::Eight)).map(drop)
 }
 
 impl FromStr for Weights {

@@ -37,6 +37,10 @@ impl Pipeline {
     /// Saves a transformer [with narrow weights](Self::with_weights), as a folder that [`open`](Self::open) maps and
     /// uses at once. The folder must be new or empty.
     pub fn save_with_weights(&self, weights: Weights, folder: impl AsRef<Path>) -> Result<()> {
+        #[cfg(feature = "speech")]
+        if let Some(model) = self.speech_model() {
+            return model.save_quantized(weights, folder);
+        }
         to_transformers(self.network()?, Some(weights), folder.as_ref())
     }
 }

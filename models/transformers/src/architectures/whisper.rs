@@ -6,11 +6,15 @@ use sinew_registry::ops::spatial::ConvOptions;
 use sinew_registry::prelude::*;
 
 use super::MAX_LAYERS;
+use crate::Weights;
 use crate::folder::Settings;
 use crate::layers::{Linear, Parts, assemble, layer_norm, small_weights, table};
+use crate::quantize::head_or_table;
 
 pub(crate) const ENCODER: &str = "model.encoder";
-pub(crate) const HEAD: &str = "proj_out";
+pub(crate) const DECODER: &str = "model.decoder";
+const TABLE: &str = "model.decoder.embed_tokens";
+const HEAD: &str = "proj_out";
 /// The frames of the spectrogram for each of the encoder's positions.
 pub(crate) const STRIDE: usize = 2;
 
@@ -29,9 +33,6 @@ impl Whisper {
     pub(crate) fn read(config: &Settings) -> Result<Self> {
         config.expect("architectures", ["WhisperForConditionalGeneration"].as_slice())?;
         config.expect("scale_embedding", false)?;
-        if config.has("quantization_config") {
-            return Err(config.unimplemented("quantization_config", "weights in f32, f16 or bf16"));
-        }
         Ok(Self {
             width: config.size("d_model", 384)?,
             bins: config.size("num_mel_bins", 80)?,
@@ -44,14 +45,16 @@ impl Whisper {
     /// It takes ids, with the [encoder](ENCODER)'s output as the context's memory, and scores the token after the last.
     pub(crate) fn layers(&self, config: &Settings) -> Result<Model> {
         let head = Linear::new(self.width, self.vocabulary).bias(false).build();
-        let parts = [(ENCODER, self.encoder(config)?), ("model.decoder", self.decoder(config)?), (HEAD, head)];
+        let parts = [(ENCODER, self.encoder(config)?), (DECODER, self.decoder(config)?), (HEAD, head)];
         let mut model = assemble("whisper", parts, |ids, pass| {
-            let states = pass.call("model.decoder", ids.array()?)?;
-            pass.call(HEAD, &states.narrow(0, states.size(0)?.saturating_sub(1), 1)?).map(Value::from)
+            let states = pass.call(DECODER, ids.array()?)?;
+            pass.call(head_or_table(pass, HEAD, TABLE)?, &states.narrow(0, states.size(0)?.saturating_sub(1), 1)?)
+                .map(Value::from)
         });
         if config.get_or("tie_word_embeddings", true)? {
-            model.tie("proj_out.W", "model.decoder.embed_tokens.E")?;
+            model.tie(&format!("{HEAD}.W"), &format!("{TABLE}.E"))?;
         }
+        Weights::of(config)?.map_or(Ok(()), |weights| weights.convert(&mut model))?;
         Ok(model)
     }
 
@@ -66,8 +69,8 @@ impl Whisper {
         ];
         Ok(assemble("audio_encoder", parts, |x, pass| {
             let x = pass.call("conv2", &pass.call("conv1", &x.array()?.unsqueeze(0)?)?)?;
-            let x = x.squeeze(0)?.transpose(0, 1)?.contiguous()?.add(pass.part("embed_positions")?.param("E")?)?;
-            pass.run(["layers", "layer_norm"], &x.into())
+            let x = x.squeeze(0)?.transpose(0, 1)?.contiguous()?;
+            pass.run(["layers", "layer_norm"], &with_positions(&x, pass)?.into())
         }))
     }
 
@@ -78,10 +81,9 @@ impl Whisper {
             ("layers", self.blocks(config, "decoder")?),
             ("layer_norm", self.norm()),
         ];
-        Ok(assemble("text_decoder", parts, |ids, pass| {
-            let x = pass.call("embed_tokens", ids.array()?)?;
-            let positions = pass.part("embed_positions")?.param("E")?.narrow(0, pass.past_len(), x.size(0)?)?;
-            pass.run(["layers", "layer_norm"], &x.add(&positions)?.into())
+        Ok(assemble("decoder", parts, |ids, pass| {
+            let x = pass.embed("embed_tokens", ids.array()?, "layer_norm")?;
+            pass.run(["layers", "layer_norm"], &with_positions(&x, pass)?.into())
         }))
     }
 
@@ -159,6 +161,11 @@ impl Whisper {
     fn norm(&self) -> Model {
         layer_norm(self.width, 1e-5, true)
     }
+}
+
+fn with_positions(x: &Tensor, pass: &Pass) -> Result<Tensor> {
+    let positions = pass.part("embed_positions")?.param("E")?.narrow(0, pass.past_len(), x.size(0)?)?;
+    x.add(&positions.cast(x.dtype())?)
 }
 
 /// What a row attends to.

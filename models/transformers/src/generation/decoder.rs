@@ -7,12 +7,12 @@ use sinew_registry::files::Archive;
 use sinew_registry::prelude::*;
 
 use crate::architectures::{Architecture, Input, Top, is_language_model};
-use crate::folder::{CONFIG, Files, Folder, Settings};
+use crate::folder::{CONFIG, Files, Folder, Settings, without_paths};
 use crate::layers::{Linear, Parts, assemble};
-use crate::quantize::TIED_HEAD;
+use crate::quantize::{TIED_HEAD, head_or_table};
 use crate::sections::{change_sections, expect_source};
 use crate::weights::{self, Halves, HeadWeights};
-use crate::{Hub, Weights, blueprint};
+use crate::{Hub, Weights};
 
 const LAYER: &str = "transformers.Decoder.v1";
 pub(super) const IS_TIED: &str = "tie_word_embeddings";
@@ -83,7 +83,7 @@ impl Layout {
         let table = self.table();
         let mut model = assemble("language_model", [(prefix, base.model), ("lm_head", head)], move |x, pass| {
             let states = pass.run([prefix], x)?;
-            let head = if pass.part("lm_head")?.name() == TIED_HEAD { &table } else { "lm_head" };
+            let head = head_or_table(pass, "lm_head", &table)?;
             match x.field("logits_to_keep") {
                 Ok(rows) => pass.call(head, &states.ragged()?.data().take(rows.array()?, 0)?).map(Value::from),
                 Err(_) => pass.part(head)?.forward(&states),
@@ -139,9 +139,9 @@ impl Decoder {
             if let Some(source) = section["source"].as_str().filter(|_| section["config"].is_null()) {
                 let repository = hub.open(expect_source(Path::new(source))?)?;
                 let folder = Folder::new(&repository);
-                let mut settings = Layout::read(&folder)?.with_head_of(&folder)?.config;
-                settings.remove(&blueprint::PATHS);
-                section["config"] = serde_json::from_str(&settings.to_text()).map_err(Error::invalid)?;
+                let settings = Layout::read(&folder)?.with_head_of(&folder)?.config;
+                let files = without_paths(Files::from([(CONFIG.into(), settings.to_text())]))?;
+                section["config"] = serde_json::from_str(&files[CONFIG]).map_err(Error::invalid)?;
             }
             Ok(())
         })

@@ -9,11 +9,11 @@ use sinew_registry::prelude::*;
 use super::decoder::Layout;
 use super::{GenerationOptions, LanguageModel, Template};
 use crate::architectures::is_language_model;
-use crate::folder::{CONFIG, Folder};
+use crate::folder::{CONFIG, Folder, without_paths};
 use crate::sentence::MODULES;
 use crate::tokenizer::Vocabulary;
 use crate::weights::{Halves, HeadWeights};
-use crate::{Hub, Pretrained, blueprint};
+use crate::{Hub, Pretrained};
 
 /// # Loading
 impl LanguageModel {
@@ -47,15 +47,7 @@ impl LanguageModel {
         let repository = hub.open(source)?;
         let folder = Folder::new(&repository);
         Self::without_weights(&folder)?;
-        let mut files = folder.parsed();
-        for name in [CONFIG, "tokenizer_config.json"] {
-            if let Some(text) = files.get_mut(name) {
-                let mut settings = folder.settings(name)?;
-                settings.remove(&blueprint::PATHS);
-                *text = settings.to_text();
-            }
-        }
-        Ok(files)
+        without_paths(folder.parsed())
     }
 
     /// The model that [such files](Self::read_files) describe. It tokenizes, but its layers have no weights: replace

@@ -72,7 +72,7 @@ impl Linear {
             Form::Rows => {
                 let [values, scale] = dynamic_weight(weight)?;
                 model.set_param("W", values)?;
-                model.set_param("scale", scale.cast(weight.dtype())?)?;
+                model.set_param("scale", scale)?;
             }
             Form::Blocks(bits) => blocks::set(&mut model, weight, bits)?,
         }
@@ -119,7 +119,7 @@ impl Linear {
         match self.form {
             Form::Float if weight.dtype().is_half() && !x.dtype().is_half() => half_linear(x, weight, epilogue),
             Form::Float => x.linear_with(weight, epilogue),
-            Form::Rows => dynamic_linear(x, weight, epilogue.scale(pass.param("scale")?)),
+            Form::Rows => dynamic_linear(x, weight, epilogue.scale(&pass.param("scale")?.cast(x.dtype())?)),
             Form::Blocks(_) => block_linear(x, &blocks::weight(pass.model())?, epilogue),
         }
     }

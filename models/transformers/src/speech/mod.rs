@@ -1,5 +1,6 @@
 //! Transcribing recordings with Whisper.
 
+mod narrowing;
 mod rules;
 mod segments;
 mod silence;
@@ -15,12 +16,12 @@ use sinew_registry::prelude::*;
 
 use self::rules::Rules;
 pub use self::transcript::{Segment, Transcript};
-use crate::architectures::whisper::{HEAD, Whisper};
+use crate::architectures::whisper::Whisper;
 use crate::blueprint::PROCESSOR;
-use crate::folder::{CONFIG, Folder};
+use crate::folder::{CONFIG, Files, Folder};
 use crate::tokenizer::Vocabulary;
 use crate::weights::{self, Halves, HeadWeights};
-use crate::{Hub, Pretrained, Weights};
+use crate::{Hub, Pretrained};
 
 /// How to transcribe.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +41,8 @@ pub struct SpeechModel {
     rules: Rules,
     spectrogram: LogMel,
     vocabulary: Arc<Vocabulary>,
+    /// The folder without its weights, for saving.
+    files: Arc<Files>,
 }
 
 impl SpeechModel {
@@ -54,9 +57,19 @@ impl SpeechModel {
         let rules = Rules::read(&folder, &sizes)?;
         let vocabulary = Arc::new(Vocabulary::read(&folder, "WhisperTokenizer")?);
         let mut model = sizes.layers(&config)?;
-        weights::fill(&mut model, &folder, "model", &["proj_out."], HeadWeights::Loaded, Halves::Widened)?;
+        weights::fill(&mut model, &folder, "model", &["proj_out."], HeadWeights::Loaded, Halves::Kept)?;
+        if device == cpu() {
+            narrowing::restore_halves(&mut model)?;
+        }
         model.to_device(device)?;
-        Ok(Self { model, sizes, rules, spectrogram: LogMel::new(sizes.bins), vocabulary })
+        Ok(Self {
+            model,
+            sizes,
+            rules,
+            spectrogram: LogMel::new(sizes.bins),
+            vocabulary,
+            files: Arc::new(folder.parsed()),
+        })
     }
 
     /// Whether `source` was saved as Whisper. For an `hf:` name, its `config.json` is fetched.
@@ -66,18 +79,6 @@ impl SpeechModel {
         }
         let config = Folder::new(&hub.open(source)?).optional_settings(CONFIG)?;
         Ok(config.get::<String>("model_type")?.as_deref() == Some("whisper"))
-    }
-
-    /// The same model with the linear maps of its blocks in fewer bits, and its head in 8.
-    pub fn with_weights(&self, weights: Weights) -> Result<Self> {
-        let mut model = self.model.clone();
-        model.untie();
-        weights.convert(&mut model)?;
-        // The head is most of what a small model reads for each token, so it is converted as a block would be.
-        let mut block = Model::from_fn("block", |x, _| Ok(x.clone())).with_child(model.at(HEAD)?.clone());
-        Weights::Int8.convert(&mut block)?;
-        model.replace(HEAD, block.child(0)?.clone())?;
-        Ok(Self { model, ..self.clone() })
     }
 
     /// The layers, under the checkpoint's names. They take ids, with the output of `model.encoder` as the context's

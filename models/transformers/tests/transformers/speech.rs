@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sinew_data::audio::LogMel;
+use sinew_transformers::registry::files::{load_safetensors, save_safetensors};
 use sinew_transformers::registry::layers::{Cache, Context, Mode};
+use sinew_transformers::registry::ops::DType;
 use sinew_transformers::registry::{Json, json};
 use sinew_transformers::{Recording, Result, SpeechModel, Tensor, Transcript, TranscriptionOptions, Weights, cpu};
 
@@ -22,12 +24,17 @@ fn read_json(path: PathBuf) -> Json {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
-/// The multilingual model, with another value in one of its files.
-fn load_with(file: &str, key: &str, value: Json) -> Result<SpeechModel> {
+fn copy_of_multilingual() -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
     for entry in fs::read_dir(folder("multilingual")).unwrap().map(|entry| entry.unwrap()) {
         fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
     }
+    copy
+}
+
+/// The multilingual model, with another value in one of its files.
+fn load_with(file: &str, key: &str, value: Json) -> Result<SpeechModel> {
+    let copy = copy_of_multilingual();
     let mut settings = read_json(copy.path().join(file));
     settings[key] = value;
     fs::write(copy.path().join(file), settings.to_string()).unwrap();
@@ -123,11 +130,48 @@ fn speech_after_silence_keeps_its_time() {
 fn int8_stays_close_and_reaches_the_head() {
     let model = load("multilingual");
     let narrow = model.with_weights(Weights::Int8).unwrap();
-    for path in ["proj_out", "model.encoder.layers.0.fc1", "model.decoder.layers.1.encoder_attn.k_proj"] {
+    for path in
+        ["model.decoder.embed_tokens", "model.encoder.layers.0.fc1", "model.decoder.layers.1.encoder_attn.k_proj"]
+    {
         assert!(!narrow.model().at(path).unwrap().param("W").unwrap().dtype().is_float(), "{path}");
     }
     let error = distance(&logits(&narrow, 80, &[29, 3], 1), &logits(&model, 80, &[29, 3], 1));
     assert!(error < 0.5, "{error}");
+}
+
+#[test]
+fn the_decoders_matrices_are_kept_in_f16_only_if_that_loses_nothing() {
+    let with_weights_in = |dtype: DType| {
+        let copy = copy_of_multilingual();
+        let path = copy.path().join("model.safetensors");
+        let mut tensors = load_safetensors(folder("multilingual").join("model.safetensors"), cpu()).unwrap();
+        tensors.values_mut().for_each(|tensor| *tensor = tensor.cast(DType::F16).unwrap().cast(dtype).unwrap());
+        save_safetensors(path, &tensors).unwrap();
+        SpeechModel::load(copy.path(), &offline(), cpu()).unwrap()
+    };
+    let dtypes = |model: &SpeechModel| {
+        ["encoder", "decoder"]
+            .map(|side| model.model().at(&format!("model.{side}.layers.0.fc1")).unwrap().param("W").unwrap().dtype())
+    };
+    let (wide, half) = (with_weights_in(DType::F32), with_weights_in(DType::F16));
+    assert_eq!(dtypes(&load("multilingual")), [DType::F32, DType::F32]);
+    assert_eq!(dtypes(&wide), [DType::F32, DType::F16]);
+    assert_eq!(dtypes(&half), [DType::F16, DType::F16]);
+    let expected = logits(&wide, 80, &[29, 3], 1);
+    assert!(distance(&logits(&half, 80, &[29, 3], 1), &expected) < 1e-4);
+    assert!(distance(&logits(&half.with_weights(Weights::Int8).unwrap(), 80, &[29, 3], 1), &expected) < 0.5);
+}
+
+#[test]
+fn a_quantized_folder_gives_what_converting_gives() {
+    let model = load("multilingual");
+    for weights in [Weights::Int8, Weights::Int4] {
+        let folder = tempfile::tempdir().unwrap();
+        model.save_quantized(weights, folder.path()).unwrap();
+        let saved = SpeechModel::load(folder.path(), &offline(), cpu()).unwrap();
+        assert_eq!(logits(&saved, 80, &[29, 3], 1), logits(&model.with_weights(weights).unwrap(), 80, &[29, 3], 1));
+        assert!(saved.save_quantized(weights, folder.path().join("again")).is_err());
+    }
 }
 
 #[test]
