@@ -32,6 +32,7 @@
 //! |---|---|
 //! | `generation` (default) | language models, with their chat templates |
 //! | `images` (default) | classifying images, and timm's models |
+//! | `onnx` (default) | running ONNX files, and exporting to ONNX |
 //! | `spacy` (default) | spaCy's pipelines |
 //! | `speech` (default) | transcribing recordings with Whisper; its decoder of audio files is under the MPL 2.0 |
 //! | `transformers` (default) | running, fine-tuning and exporting Hugging Face's encoders of texts and, with `images`, ViT and DINOv2 |
@@ -47,6 +48,8 @@ mod entities;
 mod environment;
 #[cfg(feature = "generation")]
 pub mod generation;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 mod output;
 mod pipeline;
 mod score;
@@ -61,7 +64,7 @@ pub use destination::Destination;
 pub use entities::{Entities, Entity};
 pub use environment::Environment;
 pub use output::Output;
-#[cfg(feature = "transformers")]
+#[cfg(any(feature = "onnx", feature = "transformers"))]
 pub use pipeline::ExportFormat;
 pub use pipeline::{Answers, Comparison, Pipeline};
 pub use score::{ClassScore, Outcomes, Score};

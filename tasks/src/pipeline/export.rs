@@ -3,24 +3,31 @@
 use std::path::Path;
 use std::str::FromStr;
 
+#[cfg(feature = "transformers")]
 use serde::Deserialize;
 use sinew_registry::{Error, Result};
+#[cfg(feature = "transformers")]
 use sinew_transformers::{Encoder, TextProcessor, Weights};
 
-use super::encoders::needs_calibration;
-use super::{Network, Pipeline};
+use super::Pipeline;
+#[cfg(feature = "transformers")]
+use super::{Network, encoders::needs_calibration};
 
 /// A format that other libraries load. It parses from its name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ExportFormat {
     /// A folder for Hugging Face's transformers. That of an embedding model of texts serves sentence-transformers too.
+    #[cfg(feature = "transformers")]
     Transformers,
+    /// An ONNX file, for a model of rows or images. It has a free batch axis, and includes the saved scaling.
+    #[cfg(feature = "onnx")]
+    Onnx,
 }
 
 impl Pipeline {
     /// Writes the model in another library's format, with any LoRA adapters merged. Nothing is replaced: `path` must be
-    /// new, or an empty folder.
+    /// new, or for a folder empty.
     ///
     /// ```no_run
     /// use sinew_tasks::{ExportFormat, Pipeline};
@@ -30,17 +37,22 @@ impl Pipeline {
     /// ```
     pub fn export(&self, format: ExportFormat, path: impl AsRef<Path>) -> Result<()> {
         match format {
+            #[cfg(feature = "transformers")]
             ExportFormat::Transformers => to_transformers(self.network()?, None, path.as_ref()),
+            #[cfg(feature = "onnx")]
+            ExportFormat::Onnx => crate::onnx::export(self.network()?, path.as_ref()),
         }
     }
 
     /// Saves a transformer [with narrow weights](Self::with_weights), as a folder that [`open`](Self::open) maps and
     /// uses at once. The folder must be new or empty.
+    #[cfg(feature = "transformers")]
     pub fn save_with_weights(&self, weights: Weights, folder: impl AsRef<Path>) -> Result<()> {
         to_transformers(self.network()?, Some(weights), folder.as_ref())
     }
 }
 
+#[cfg(feature = "transformers")]
 fn to_transformers(network: &Network, weights: Option<Weights>, folder: &Path) -> Result<()> {
     #[cfg(feature = "generation")]
     if let Some(files) = crate::generation::files_of(&network.saved)? {
@@ -74,8 +86,11 @@ impl FromStr for ExportFormat {
 
     fn from_str(name: &str) -> Result<Self> {
         match name {
+            #[cfg(feature = "transformers")]
             "transformers" => Ok(Self::Transformers),
-            _ => Err(Error::invalid(format_args!("expected transformers, got {name:?}"))),
+            #[cfg(feature = "onnx")]
+            "onnx" => Ok(Self::Onnx),
+            _ => Err(Error::invalid(format_args!("expected transformers or onnx, got {name:?}"))),
         }
     }
 }

@@ -4,7 +4,7 @@ mod answers;
 mod comparison;
 #[cfg(feature = "transformers")]
 mod encoders;
-#[cfg(feature = "transformers")]
+#[cfg(any(feature = "onnx", feature = "transformers"))]
 mod export;
 mod network;
 mod quantize;
@@ -19,7 +19,7 @@ use sinew_registry::prelude::*;
 
 pub use self::answers::Answers;
 pub use self::comparison::Comparison;
-#[cfg(feature = "transformers")]
+#[cfg(any(feature = "onnx", feature = "transformers"))]
 pub use self::export::ExportFormat;
 pub(crate) use self::network::Network;
 use crate::{Answer, Class, Entities, Environment, Score, Tagged};
@@ -56,6 +56,12 @@ impl Pipeline {
     /// As [`open`](Self::open), on another device or with layers and tasks of your own.
     pub fn open_in(source: impl AsRef<Path>, environment: &Environment) -> Result<Self> {
         let source = source.as_ref();
+        #[cfg(feature = "onnx")]
+        if crate::onnx::is_source(source) {
+            let problem =
+                "an ONNX file takes tensors, not raw input: run it with `sinew predict`, or with `onnx::load`";
+            return Err(Error::invalid(problem).within(source.display()));
+        }
         #[cfg(feature = "spacy")]
         if network::is_spacy(source) {
             return Self::open_spacy(source, environment.device);

@@ -14,6 +14,7 @@ PEERS = {
     "encoders": ["torch", "onnxruntime", "openvino"],
     "speech": ["ctranslate2", "torch"],
     "decoders": ["llama_cpp", "ctranslate2", "torch"],
+    "graphs": ["onnxruntime", "openvino"],
 }
 
 

@@ -4,6 +4,7 @@
 mod decoders;
 mod encoders;
 mod fine_tuning;
+mod graphs;
 mod speech;
 mod texts;
 
@@ -48,7 +49,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let all = [encoders::WORKLOADS, fine_tuning::WORKLOADS, decoders::WORKLOADS, speech::WORKLOADS].concat();
+    let all = [encoders::WORKLOADS, fine_tuning::WORKLOADS, decoders::WORKLOADS, speech::WORKLOADS, graphs::WORKLOADS]
+        .concat();
     let chosen: Vec<_> = all.iter().filter(|(name, _)| name.contains(&options.only)).collect();
     if chosen.is_empty() {
         return Err(Error::invalid(format_args!("no workload's name contains {:?}", options.only)));

@@ -8,12 +8,12 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a fine-tuned transformer
+    /// The folder of a saved model, or for onnx also a model of timm or hf:OWNER/NAME
     model: PathBuf,
-    /// The format: transformers
+    /// The format: transformers or onnx
     #[arg(long)]
     format: ExportFormat,
-    /// The folder to write, which must be new or empty
+    /// The folder or file to write, which must be new
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
 }

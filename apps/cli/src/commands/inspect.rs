@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use sinew_registry::prelude::*;
-use sinew_tasks::{Environment, Pipeline, Settings, Training, generation, printable};
+use sinew_tasks::{Environment, Pipeline, Settings, Training, generation, onnx, printable};
 
 use crate::options::Overrides;
 use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a saved model or a model of timm or transformers, hf:OWNER/NAME, or a .cfg file
+    /// The folder of a saved model or a model of timm or transformers, hf:OWNER/NAME, an .onnx file, or a .cfg file
     #[arg(value_name = "MODEL_OR_CONFIG")]
     path: PathBuf,
     #[command(flatten)]
@@ -18,7 +18,12 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
-    let is_model = arguments.path.is_dir() || arguments.path.to_string_lossy().starts_with("hf:");
+    if onnx::is_source(&arguments.path) && arguments.overrides.values.is_empty() {
+        return report::result(onnx::inspect(&arguments.path)?);
+    }
+    let is_model = arguments.path.is_dir()
+        || onnx::is_source(&arguments.path)
+        || arguments.path.to_string_lossy().starts_with("hf:");
     let (model, labels) = if !is_model {
         from_config(Settings::read(&arguments.path, &arguments.overrides.values, environment)?)?
     } else if !arguments.overrides.values.is_empty() {

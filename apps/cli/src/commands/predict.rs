@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use sinew_tasks::{Answer, Environment, Error, Pipeline, Result, Source, Weights};
+use sinew_tasks::{Answer, Environment, Error, Pipeline, Result, Source, Weights, onnx};
 
 use super::transcribe::Speech;
 use crate::options::Reading;
@@ -11,10 +11,10 @@ use crate::report;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The folder of a saved model, a spaCy pipeline or a model of timm or transformers, or hf:OWNER/NAME
+    /// The folder of a saved model, a spaCy pipeline or a model of timm or transformers, hf:OWNER/NAME, or an .onnx file
     model: PathBuf,
     /// CSV, JSON Lines, IDX images, CoNLL, CoNLL-U or plain text, gzipped or not; or PNG and JPEG images and folders of
-    /// them; or WAV, FLAC, MP3 and Ogg recordings; - is standard input
+    /// them; or WAV, FLAC, MP3 and Ogg recordings; or for ONNX a safetensors file; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Print a JSON object for each row, sentence, text, image or recording
@@ -26,6 +26,9 @@ pub(crate) struct Arguments {
     /// Convert a transformer's weights as it loads, which is faster: int8, which is nearly as exact, or int4
     #[arg(long, value_name = "FORM")]
     weights: Option<Weights>,
+    /// The safetensors file for the outputs of an ONNX file, which are printed otherwise
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -34,6 +37,12 @@ pub(crate) struct Arguments {
 
 /// Goes on after a bad input, but not once the results cannot be written.
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
+    if onnx::is_source(&arguments.model) {
+        return run_onnx(arguments, environment);
+    }
+    if arguments.output.is_some() {
+        return Err(Error::invalid("--output is for ONNX files; other models print their answers"));
+    }
     let options = arguments.reading.options()?;
     let mut pipeline = Pipeline::open_in(&arguments.model, environment)?;
     if let Some(name) = &arguments.prompt_name {
@@ -79,6 +88,25 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
         count += if path.is_dir() { answered.max(1) } else { 1 };
     }
     if failures == 0 { Ok(()) } else { Err(Error::invalid(format!("{failures} of {count} inputs failed"))) }
+}
+
+fn run_onnx(arguments: &Arguments, environment: &Environment) -> Result<()> {
+    let has_option = arguments.json || arguments.prompt_name.is_some() || arguments.weights.is_some();
+    let ([inputs], false) = (&arguments.inputs[..], has_option || arguments.speech.is_given()) else {
+        return Err(Error::invalid("an ONNX file takes one safetensors file of inputs, and --output"));
+    };
+    let outputs = onnx::predict_file(&arguments.model, inputs, environment)?;
+    if let Some(path) = &arguments.output {
+        let is_same = |other: &PathBuf| path.canonicalize().is_ok_and(|path| other.canonicalize().ok() == Some(path));
+        if is_same(inputs) || is_same(&arguments.model) {
+            return Err(Error::invalid(format!(
+                "{}: the outputs would replace what they are made from",
+                path.display()
+            )));
+        }
+        return sinew_registry::files::save_safetensors(path, &outputs);
+    }
+    outputs.iter().try_for_each(|(name, tensor)| report::result(format_args!("{}:\n{tensor:?}", name.escape_debug())))
 }
 
 struct Printer<W> {
