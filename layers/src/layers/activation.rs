@@ -36,6 +36,9 @@ impl Layer for Activate {
     }
 
     fn built_with(&self) -> Option<(&'static str, Attr)> {
+        if let Activation::ScaledHardSwish { scale, shift } = self.0 {
+            return Some(("scale, shift", [scale, shift].into()));
+        }
         let Activation::ClippedLinear { slope, offset, min, max } = self.0 else { return None };
         Some(("slope, offset, min, max", [slope, offset, min, max].into()))
     }

@@ -28,6 +28,13 @@ macro_rules! activations {
                 /// The greatest output.
                 max: f64,
             },
+            /// [`Tensor::hard_swish_mobilenet`] times a number, plus a number, as in PP-LCNet.
+            ScaledHardSwish {
+                /// The factor on the hard swish.
+                scale: f64,
+                /// What is added to that.
+                shift: f64,
+            },
             $(#[doc = concat!("[`Tensor::", stringify!($name), "`]")] $variant,)*
         }
 
@@ -39,13 +46,14 @@ macro_rules! activations {
                 match self {
                     Self::Identity => "identity",
                     Self::ClippedLinear { .. } => "clipped_linear",
+                    Self::ScaledHardSwish { .. } => "scaled_hard_swish",
                     $(Self::$variant => stringify!($name),)*
                 }
             }
 
             fn formula(self) -> Option<&'static Formula<1>> {
                 match self {
-                    Self::Identity | Self::ClippedLinear { .. } => None,
+                    Self::Identity | Self::ClippedLinear { .. } | Self::ScaledHardSwish { .. } => None,
                     $(Self::$variant => {
                         static FORMULA: Formula<1> = Formula::new(stringify!($name), ["x"], |[$x]| [$body]);
                         Some(&FORMULA)
@@ -107,6 +115,12 @@ impl Activation {
     pub fn apply(self, x: &Tensor) -> Result<Tensor> {
         match self {
             Self::ClippedLinear { slope, offset, min, max } => x.clipped_linear(slope, offset, min, max),
+            Self::ScaledHardSwish { scale, shift } => {
+                static SCALED: Formula<3> = Formula::new("scaled_hard_swish", ["x", "scale", "shift"], |[x, scale, shift]| {
+                    [hard_swish(x, 3.0) * scale + shift]
+                });
+                SCALED.apply([x.into(), scale.into(), shift.into()])
+            }
             _ => self.formula().map_or_else(|| Ok(x.clone()), |formula| formula.apply([x.into()])),
         }
     }

@@ -46,7 +46,7 @@ impl<'a> Product<'a> {
         Self { epilogue: self.epilogue.bias(bias), ..self }
     }
 
-    /// Ends with ReLU, either GELU, sigmoid, swish or tanh. Running with another function is an error.
+    /// Ends with a function that [is fused](activation::is_fused). Running with another is an error.
     pub fn activation(self, activation: Activation) -> Self {
         Self { epilogue: self.epilogue.activation(activation), ..self }
     }

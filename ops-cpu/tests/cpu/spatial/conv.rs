@@ -1,4 +1,5 @@
 use sinew_autodiff::grad;
+use sinew_ops_core::fusion::Activation;
 use sinew_ops_core::spatial::{ConvOptions, Epilogue};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_testkit::{Check, Dice, assert_close, device, noise, tensor, values};
@@ -139,9 +140,42 @@ fn every_method_agrees_with_f64() {
         ("few outputs", [2, 41, 9, 10], [3, 41, 3, 2], PLAIN.padding([3, 0]).dilation([2, 3])),
         ("one output, several passes", [1, 150, 6, 7], [1, 150, 3, 3], same),
         ("depthwise, strided", [2, 32, 17, 30], [32, 1, 3, 3], same.stride(2).groups(32)),
+        ("depthwise 5, strided", [2, 11, 9, 31], [11, 1, 5, 5], PLAIN.padding(2).stride([1, 2]).groups(11)),
+        ("depthwise 7, in padding", [2, 9, 3, 4], [9, 1, 2, 7], PLAIN.padding([4, 9]).groups(9)),
+        ("narrow, three vectors", [2, 5, 7, 9], [24, 5, 1, 1], PLAIN),
+        ("narrow, ragged", [3, 3, 13, 10], [35, 3, 3, 2], same.stride([2, 1]).dilation([2, 1])),
+        ("narrow, one vector", [1, 7, 23, 21], [8, 7, 1, 1], PLAIN.stride(2)),
     ];
     for (name, x, weight, options) in cases {
         assert_conv_agrees(name, channels_last(&noise(&x)), noise(&weight), options, false);
+    }
+}
+
+#[test]
+fn every_method_ends_in_any_activation() {
+    let cases = [
+        // input, weight, options, whether it is transposed
+        ([2, 32, 16, 16], [32, 32, 3, 3], PLAIN.padding(1), false),
+        ([1, 5, 9, 9], [20, 5, 1, 1], PLAIN, false),
+        ([1, 6, 5, 5], [9, 2, 2, 2], PLAIN.groups(3), false),
+        ([1, 9, 5, 9], [9, 1, 3, 3], PLAIN.groups(9), false),
+        ([1, 9, 5, 9], [9, 1, 2, 2], PLAIN.groups(9), false),
+        ([1, 4, 3, 3], [4, 3, 2, 2], PLAIN.stride(2), true),
+    ];
+    let activations = [
+        Activation::Swish,
+        Activation::HardSwishMobilenet,
+        Activation::ScaledHardSwish { scale: 0.5, shift: -2.0 },
+        Activation::ClippedLinear { slope: 0.2, offset: 0.5, min: 0.0, max: 1.0 },
+    ];
+    for (x, weight, options, is_transposed) in cases {
+        let (x, weight) = (noise(&x).mul(4.0).unwrap(), noise(&weight));
+        let convolve = if is_transposed { Tensor::conv_transpose2d_with } else { Tensor::conv2d_with };
+        let sums = convolve(&x, &weight, options, Epilogue::new()).unwrap();
+        for activation in activations {
+            let fused = convolve(&x, &weight, options, Epilogue::new().activation(activation)).unwrap();
+            assert_close(&fused, &activation.apply(&sums).unwrap(), 1e-5);
+        }
     }
 }
 

@@ -6,8 +6,9 @@
 use sinew_ops_core::{Result, Tensor};
 use smallvec::SmallVec;
 
-use super::epilogue::{Epilogue, Finish};
+use super::epilogue::{Epilogue, Finish, finish_rows};
 use super::filter::Filter;
+use super::sliding;
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::{Images, for_each_row};
 use crate::toolkit::{Buffer, Bytes, Isa, Simd, SimdBase, SimdFloat, for_each_chunk, for_vectors, lanes, load};
@@ -109,12 +110,18 @@ impl<'a> Tap<'a> {
 pub(super) fn forward(sweep: &Sweep, x: Images<'_>, weights: &[f32], epilogue: Epilogue<'_>, y: &mut [f32]) {
     let [down, across] = sweep.axes;
     let row_len = across.outputs * x.channels;
+    let sliding = sliding::kernel(sweep);
     for_each_row(y, down.outputs, row_len, sweep.tap_count() * sweep.channels[0] / 4, &|image, row, y| {
+        if let Some(write) = sliding {
+            write(&sliding::Row::new(sweep, x, weights, epilogue, [image, row]), y);
+            return finish_rows(&epilogue, y);
+        }
         let (taps, start) = (Tap::list(sweep, x, image, row), (image * down.outputs + row) * row_len);
         match pairs_turns(sweep) {
             false => vectorize!(simd => convolve::<_, 1>(simd, sweep, &taps, weights, epilogue, start, y)),
             true => vectorize!(simd => convolve::<_, 2>(simd, sweep, &taps, weights, epilogue, start, y)),
         }
+        finish_rows(&epilogue, y);
     });
 }
 

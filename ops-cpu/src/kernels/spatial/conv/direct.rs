@@ -6,6 +6,7 @@ use sinew_ops_core::{Result, Tensor};
 
 use super::epilogue::{Epilogue, after};
 use super::filter::Filter;
+use super::narrow;
 use super::sweep::{Axis, Sweep};
 use crate::kernels::spatial::images::{Images, window};
 use crate::toolkit::gemm::{Matrix, PanelStack, Patches, Product, TILE_ROWS, panel_width};
@@ -66,6 +67,10 @@ fn patches<'a>(sweep: &Sweep, padded: Images<'a>, group: usize) -> Patches<'a> {
 pub(super) fn forward(sweep: &Sweep, x: &Tensor, weights: &[f32], epilogue: Epilogue<'_>, y: &mut [f32]) -> Result<()> {
     let (padded, layout, [inputs, outputs]) = (padded(sweep, x)?, layout(sweep), sweep.channels);
     let (padded, channels) = (Images::of(&padded)?, sweep.groups * outputs);
+    if narrow::suits(sweep) {
+        narrow::forward(sweep, padded, layout, weights, epilogue, y);
+        return Ok(());
+    }
     let product = |group: usize, first: usize, count: usize| {
         let product = Product::new(patches(sweep, padded, group).rows(first, count), layout.matrix(weights, group));
         after(product, epilogue, first..first + count, group * outputs..(group + 1) * outputs, channels)

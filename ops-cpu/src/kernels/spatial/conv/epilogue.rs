@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::toolkit::activation::floor;
+use crate::toolkit::activation::{activate, floor};
 use crate::toolkit::gemm::Product;
 use crate::toolkit::math::at_least;
-use crate::toolkit::{Simd, SimdFloat, load, splat};
+use crate::toolkit::{Simd, SimdFloat, for_each_chunk, load, rows_per_task, splat};
 
-/// Its activation has a [`floor`].
+/// [`Finish`] does an activation that has a [`floor`]. Any other is left to [`finish_rows`].
 pub(super) type Epilogue<'a> = sinew_ops_core::fusion::Epilogue<'a, [f32]>;
 
 /// Adds the steps to a product that computes some `pixels` and `columns` of a result that has `channels`.
@@ -21,6 +21,20 @@ pub(super) fn after<'a>(
     let [scale, bias] = [epilogue.scale, epilogue.bias].map(|vector| vector.map(|all| &all[columns.clone()]));
     let residual = epilogue.residual.map(|all| &all[pixels.start * channels + columns.start..]);
     product.epilogue(epilogue.scale(scale).bias(bias).residual(residual), channels)
+}
+
+/// Applies the activation that [`Finish`] leaves out, to results that are still in the cache.
+pub(super) fn finish_rows(epilogue: &Epilogue<'_>, y: &mut [f32]) {
+    if floor(epilogue.activation).is_none() {
+        activate(epilogue.activation, &mut [y]);
+    }
+}
+
+/// The same for a whole result, in parallel.
+pub(super) fn finish_images(epilogue: &Epilogue<'_>, y: &mut [f32]) {
+    if floor(epilogue.activation).is_none() {
+        for_each_chunk(y, rows_per_task(1), |_, y| finish_rows(epilogue, y));
+    }
 }
 
 /// The steps for one vector of channels.

@@ -4,7 +4,9 @@ mod depthwise;
 mod direct;
 mod epilogue;
 mod filter;
+mod narrow;
 mod phases;
+mod sliding;
 mod sweep;
 mod winograd;
 
@@ -14,17 +16,17 @@ use sinew_ops_core::extend::Meta;
 use sinew_ops_core::internal::primitives::{Conv, ConvGeometry, ConvRole};
 use sinew_ops_core::{DType, Result, Tensor};
 
-use self::epilogue::Epilogue;
+use self::epilogue::{Epilogue, finish_images};
 use self::filter::Filter;
 use self::sweep::{Method, Sweep};
 use super::images::{Images, channels_last, into_images};
 use crate::kernels::{Outputs, one};
-use crate::toolkit::activation::floor;
+use crate::toolkit::activation::is_fused;
 use crate::toolkit::{Buffer, Isa, derived_on_reuse};
 
 pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let (a, b, result, geometry) = (inputs[0], inputs[1], &outputs[0], &op.geometry);
-    if result.dtype != DType::F32 || a.is_empty() || b.is_empty() || floor(op.epilogue.activation).is_none() {
+    if result.dtype != DType::F32 || a.is_empty() || b.is_empty() || !is_fused(op.epilogue.activation) {
         return Ok(None);
     }
     if op.role == ConvRole::Weight {
@@ -81,7 +83,9 @@ fn convolve(op: &Conv, x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, shap
             Method::Direct => direct::forward(sweep, x, weights, epilogue, &mut y)?,
             Method::Depthwise => depthwise::forward(sweep, Images::of(&channels_last(x)?)?, weights, epilogue, &mut y),
             Method::Winograd(scheme) => {
-                if !scheme.forward(sweep, Images::of(&channels_last(x)?)?, weights, epilogue, &mut y)? {
+                if scheme.forward(sweep, Images::of(&channels_last(x)?)?, weights, epilogue, &mut y)? {
+                    finish_images(&epilogue, &mut y);
+                } else {
                     direct::forward(sweep, x, &direct::prepare(sweep, &filter()?)?, epilogue, &mut y)?;
                 }
             }

@@ -4,7 +4,7 @@
 use sinew_ops_core::Result;
 use sinew_ops_core::internal::primitives::ConvGeometry;
 
-use super::epilogue::{Epilogue, Finish};
+use super::epilogue::{Epilogue, Finish, finish_rows};
 use super::sweep::{Axis, Taps};
 use crate::kernels::spatial::images::for_each_row;
 use crate::toolkit::{Buffer, for_vectors, load, splat, store};
@@ -58,6 +58,7 @@ pub(super) fn interleave(
                 }
             }));
         }
+        finish_rows(&epilogue, row);
     });
     Ok(result)
 }
