@@ -1,12 +1,12 @@
 """Compares `sinew predict FILE.onnx` with ONNX Runtime on published files, and checks what `sinew export` writes.
 
     pip install onnx onnxruntime onnxscript timm soundfile; pip install --no-deps rapidocr-onnxruntime silero-vad
+    cargo build --release --examples -p sinew-onnx    # for the checks `gradients` and `fine_tuning`
     python xtask/onnx_agrees.py target/release/sinew SHARED [CHECK...]
 
 Outputs must agree within 1e-3 of their largest value, at two sizes of input where the size is free.
 """
 
-import gzip
 import importlib.util
 import json
 import subprocess
@@ -174,6 +174,48 @@ def timm_networks():
             compare(f"{architecture}, dynamo={dynamo}", path, {"x": normal(1, 3, 224, 224)}, {"x": other})
 
 
+def example(name, *arguments):
+    command = [SINEW.parent / "examples" / name, *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=WORK).stdout
+
+
+def gradients():
+    """The batch norms are not folded, so that the file has torch's own parameters."""
+    import torch
+
+    model, x, y = timm_model("mobilenetv3_large_100"), normal(2, 3, 224, 224), np.array([3, 700])
+    with torch.no_grad():  # The exporter would merge tensors that are equal.
+        for parameter in model.parameters():
+            parameter += 0.01 * torch.randn_like(parameter)
+    torch_export(model, WORK / "net.onnx", False, [0], do_constant_folding=False)
+    save_tensors(WORK / "batch.safetensors", {"x": x, "y": y})
+    example("gradients", "net.onnx", "batch.safetensors", "gradients.safetensors")
+    got = load_tensors(WORK / "gradients.safetensors")
+    torch.nn.functional.cross_entropy(model.double()(torch.tensor(x).double()), torch.tensor(y)).backward()
+    expected = {name.replace(".", "/"): parameter.grad.numpy() for name, parameter in model.named_parameters()}
+    assert got.keys() == expected.keys(), got.keys() ^ expected.keys()
+    worst = max(np.linalg.norm(got[name] - value) / np.linalg.norm(value) for name, value in expected.items())
+    print(f"MobileNetV3's {len(got)} gradients: {worst:.1e} of their norm at most")
+    assert worst <= TOLERANCE
+
+
+def fine_tuning():
+    import timm
+
+    backbone = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    torch_export(backbone, WORK / "backbone.onnx", False, [0, 2, 3])
+    rows = digits()[:500]
+    images = (rows[:, :64].reshape(-1, 1, 8, 8) / 8 - 1).repeat(3, 1).repeat(4, 2).repeat(4, 3)
+    save_tensors(WORK / "digits.safetensors", {"x": images, "y": rows[:, 64].astype(np.int64)})
+    report = example("fine_tune", "backbone.onnx", "digits.safetensors")
+    print(report, end="")
+    assert float(report.split()[-1]) >= 0.85
+
+
+def digits():
+    return np.loadtxt(REAL / "digits.csv.gz", delimiter=",", dtype=np.float32)
+
+
 def exported(source, name):
     sinew("export", source, "--format", "onnx", "--output", f"{name}.onnx")
     onnx.checker.check_model(WORK / f"{name}.onnx", full_check=True)
@@ -182,7 +224,7 @@ def exported(source, name):
 
 def export_digits():
     table = REAL / "digits.csv.gz"
-    rows = np.loadtxt(gzip.open(table, "rt"), delimiter=",", dtype=np.float32)[:, :64]
+    rows = digits()[:, :64]
     for template in ["digits", "fashion-cnn"]:
         sinew("init", template)
         settings = ["training.epochs=2", f'data.train="{table}"', "data.dev=null", "data.shape=[1, 8, 8]"]
@@ -210,7 +252,7 @@ def export_resnet():
     expect_close("exported ResNet-18", got, np.array(logits, np.float32))
 
 
-CHECKS = [minilm, ocr, vad, piper, timm_networks, export_digits, export_resnet]
+CHECKS = [minilm, ocr, vad, piper, timm_networks, gradients, fine_tuning, export_digits, export_resnet]
 
 if __name__ == "__main__":
     SINEW, REAL, names = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve() / "real", sys.argv[3:]

@@ -116,9 +116,10 @@ impl Activation {
         match self {
             Self::ClippedLinear { slope, offset, min, max } => x.clipped_linear(slope, offset, min, max),
             Self::ScaledHardSwish { scale, shift } => {
-                static SCALED: Formula<3> = Formula::new("scaled_hard_swish", ["x", "scale", "shift"], |[x, scale, shift]| {
-                    [hard_swish(x, 3.0) * scale + shift]
-                });
+                static SCALED: Formula<3> =
+                    Formula::new("scaled_hard_swish", ["x", "scale", "shift"], |[x, scale, shift]| {
+                        [hard_swish(x, 3.0) * scale + shift]
+                    });
                 SCALED.apply([x.into(), scale.into(), shift.into()])
             }
             _ => self.formula().map_or_else(|| Ok(x.clone()), |formula| formula.apply([x.into()])),

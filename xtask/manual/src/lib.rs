@@ -35,6 +35,7 @@ pages! {
     layers: "docs/layers.md",
     lora: "docs/lora.md",
     losses: "docs/losses.md",
+    onnx: "docs/onnx.md",
     pipelines: "docs/pipelines.md",
     pretrained: "docs/pretrained.md",
     quantization: "docs/quantization.md",

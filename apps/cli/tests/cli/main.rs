@@ -13,6 +13,7 @@ mod limits;
 mod mistakes;
 #[cfg(feature = "mpi")]
 mod mpirun;
+mod onnx;
 mod resuming;
 mod spacy;
 mod speech;

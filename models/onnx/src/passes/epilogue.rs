@@ -229,7 +229,8 @@ fn extend_linear(chain: &mut Chain, values: &mut Values) -> Result<Option<Node>>
     }
     let residual = chain.take(is_add, &|_| true);
     let role = if residual.is_some() { Role::Summed } else { Role::Biased };
-    let activation = take_activation(chain, role, &|id| values.number(id).filter(|_| values.least_rank(id) <= affine.rank));
+    let activation =
+        take_activation(chain, role, &|id| values.number(id).filter(|_| values.least_rank(id) <= affine.rank));
     let kernel = ops::one(move |inputs| {
         let (scale, bias, residual) = (inputs.maybe(2)?, inputs.maybe(3)?, inputs.maybe(4)?);
         let epilogue = Epilogue::new().scale(scale.as_ref()).bias(bias.as_ref()).residual(residual.as_ref());

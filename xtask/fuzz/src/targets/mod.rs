@@ -4,6 +4,7 @@ mod config;
 mod data;
 mod folders;
 mod models;
+mod onnx;
 mod spacy;
 
 use sinew_registry::{Error, Registry, Result};
@@ -16,7 +17,7 @@ pub(crate) struct Target {
     pub(crate) run: fn(&[u8]) -> Result<()>,
 }
 
-pub(crate) static TARGETS: [Target; 10] = [
+pub(crate) static TARGETS: [Target; 11] = [
     config::CONFIG,
     data::CSV,
     data::CONLLU,
@@ -24,6 +25,7 @@ pub(crate) static TARGETS: [Target; 10] = [
     models::NPY,
     models::THINC,
     models::SAFETENSORS,
+    onnx::ONNX,
     spacy::PATTERN,
     spacy::FILES,
     folders::JSON,

@@ -127,7 +127,8 @@ impl Problem<'_> {
         let run = across.taps.count * self.x.channels;
         // A panel has two vectors in each line, and a last one may have one.
         let mut pair = self.weights.as_ptr().wrapping_add(self.layout.offset(0, channel));
-        let mut single = self.weights.as_ptr().wrapping_add(self.layout.offset(0, channel + VECTORS / 2 * 2 * lanes::<S>()));
+        let mut single =
+            self.weights.as_ptr().wrapping_add(self.layout.offset(0, channel + VECTORS / 2 * 2 * lanes::<S>()));
         let mut sums = [[splat(simd, 0.0); VECTORS]; ROWS];
         for tap in 0..down.taps.count {
             let first = tap * down.dilation * self.x.row_len();
@@ -177,7 +178,15 @@ impl Problem<'_> {
 
     /// Stores what lies inside `y` and its channels.
     #[inline(always)]
-    fn store_part<S: Simd>(&self, simd: S, sums: &[S::f32s], vectors: usize, channel: usize, start: usize, y: &mut [f32]) {
+    fn store_part<S: Simd>(
+        &self,
+        simd: S,
+        sums: &[S::f32s],
+        vectors: usize,
+        channel: usize,
+        start: usize,
+        y: &mut [f32],
+    ) {
         let outputs = self.sweep.channels[1];
         for (row, (sums, pixel)) in sums.chunks(vectors).zip(y.chunks_mut(outputs)).enumerate() {
             for (&sum, first) in sums.iter().zip((channel..outputs).step_by(lanes::<S>())) {
