@@ -78,6 +78,8 @@ pub(super) fn window(x: &Tensor, start: [isize; 2], size: [usize; 2]) -> Result<
         let to = &mut row[inside[0] * channels..inside[1] * channels];
         if lies_dense(1) && lies_dense(3) {
             to.copy_from_slice(&from[..to.len()]);
+        } else if strides[3] == 1 && channels == 3 {
+            interleave_colours([0, 1, 2].map(|channel| &from[channel * strides[1]..][..count]), to);
         } else if strides[3] == 1 {
             transpose(from, strides[1], to, channels, [channels, count]);
         } else {
@@ -87,6 +89,13 @@ pub(super) fn window(x: &Tensor, start: [isize; 2], size: [usize; 2]) -> Result<
         }
     });
     into_images(copy, &[shape[0], channels, size[0], size[1]])
+}
+
+/// Three planes would fill too little of the squares that [`transpose`] works in.
+fn interleave_colours([red, green, blue]: [&[f32]; 3], pixels: &mut [f32]) {
+    for (((pixel, &red), &green), &blue) in pixels.as_chunks_mut().0.iter_mut().zip(red).zip(green).zip(blue) {
+        *pixel = [red, green, blue];
+    }
 }
 
 /// Calls `task` with the image, the position and the elements of each row of `images`, in parallel. Making an element

@@ -31,4 +31,5 @@ pub(crate) use packed::PanelStack;
 pub use packed::{Packed, Panels};
 pub use patches::Patches;
 pub use product::Product;
+pub(crate) use tile::read;
 pub use tile::{TILE_ROWS, panel_width};

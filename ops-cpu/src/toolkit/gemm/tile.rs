@@ -204,7 +204,7 @@ impl Tile<'_> {
 /// # Safety
 /// `first` is valid for the elements `at`.
 #[inline(always)]
-pub(super) unsafe fn read<S: Simd>(simd: S, first: *const f32, at: Range<usize>) -> S::f32s {
+pub(crate) unsafe fn read<S: Simd>(simd: S, first: *const f32, at: Range<usize>) -> S::f32s {
     // SAFETY: the caller's promise, which also rules out the null pointer that the load would otherwise test for.
     let cells = unsafe {
         std::hint::assert_unchecked(!first.is_null());

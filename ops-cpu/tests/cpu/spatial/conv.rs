@@ -142,12 +142,23 @@ fn every_method_agrees_with_f64() {
         ("depthwise, strided", [2, 32, 17, 30], [32, 1, 3, 3], same.stride(2).groups(32)),
         ("depthwise 5, strided", [2, 11, 9, 31], [11, 1, 5, 5], PLAIN.padding(2).stride([1, 2]).groups(11)),
         ("depthwise 7, in padding", [2, 9, 3, 4], [9, 1, 2, 7], PLAIN.padding([4, 9]).groups(9)),
-        ("narrow, three vectors", [2, 5, 7, 9], [24, 5, 1, 1], PLAIN),
-        ("narrow, ragged", [3, 3, 13, 10], [35, 3, 3, 2], same.stride([2, 1]).dilation([2, 1])),
-        ("narrow, one vector", [1, 7, 23, 21], [8, 7, 1, 1], PLAIN.stride(2)),
+        ("narrow, three vectors", [2, 5, 7, 7], [24, 5, 1, 1], PLAIN),
+        ("narrow, ragged", [3, 3, 7, 26], [35, 3, 3, 2], same.stride([2, 1]).dilation([2, 1])),
+        ("narrow, one vector", [1, 7, 9, 51], [5, 7, 1, 1], PLAIN.stride(2)),
     ];
     for (name, x, weight, options) in cases {
         assert_conv_agrees(name, channels_last(&noise(&x)), noise(&weight), options, false);
+    }
+}
+
+#[test]
+fn a_transposed_kernel_of_the_strides_size_agrees_with_the_definition() {
+    for (weight, [down, across]) in [([2, 1, 2, 2], [2, 2]), ([2, 3, 3, 2], [3, 2])] {
+        let (x, bias, weight) = (noise(&[2, 2, 19, 27]), noise(&weight[1..2]), noise(&weight));
+        let options = PLAIN.stride([down, across]);
+        let sums = naive(&x, &weight, options, Some([19 * down, 27 * across])).unwrap().cast(DType::F32).unwrap();
+        let expected = sums.add(&bias.reshape([-1, 1, 1]).unwrap()).unwrap();
+        assert_close(&x.conv_transpose2d(&weight, Some(&bias), options).unwrap(), &expected, 1e-5);
     }
 }
 
@@ -156,10 +167,11 @@ fn every_method_ends_in_any_activation() {
     let cases = [
         // input, weight, options, whether it is transposed
         ([2, 32, 16, 16], [32, 32, 3, 3], PLAIN.padding(1), false),
-        ([1, 5, 9, 9], [20, 5, 1, 1], PLAIN, false),
+        ([1, 5, 9, 11], [20, 5, 1, 1], PLAIN, false),
         ([1, 6, 5, 5], [9, 2, 2, 2], PLAIN.groups(3), false),
         ([1, 9, 5, 9], [9, 1, 3, 3], PLAIN.groups(9), false),
         ([1, 9, 5, 9], [9, 1, 2, 2], PLAIN.groups(9), false),
+        ([1, 2, 32, 33], [2, 1, 2, 2], PLAIN.stride(2), true),
         ([1, 4, 3, 3], [4, 3, 2, 2], PLAIN.stride(2), true),
     ];
     let activations = [

@@ -1,5 +1,6 @@
 //! Convolution and its two gradients. Shapes alone choose the method, so the bits don't depend on threads or caches.
 
+mod blocks;
 mod depthwise;
 mod direct;
 mod epilogue;
@@ -31,6 +32,9 @@ pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     }
     if op.role == ConvRole::Weight {
         return if op.epilogue.is_empty() { one(weight_gradient(geometry, a, b)?) } else { Ok(None) };
+    }
+    if blocks::suits(op, a) {
+        return one(blocks::forward(op, inputs, &result.shape)?);
     }
     // Each channel has several filters of its own. Repeating it makes that a depthwise convolution.
     let copies = b.shape()[0] / geometry.groups;

@@ -1,30 +1,47 @@
 //! The direct method for small weights, as in mobile networks. A tile then takes so few steps that the general matmul
-//! would spend as long on finding it.
+//! would spend as long on finding it. Here one loop runs down a column of tiles.
 
 use super::epilogue::{Epilogue, Finish, finish_rows};
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::Images;
-use crate::toolkit::gemm::PanelStack;
-use crate::toolkit::{Isa, Simd, SimdFloat, for_each_chunk, lanes, load, rows_per_task, splat, store};
+use crate::toolkit::gemm::{PanelStack, read};
+use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, for_each_chunk, lanes, splat, store};
+use crate::toolkit::{prefetch_near, prefetch_to_write, rows_per_task};
 use crate::vectorize;
 
-/// The pixels of a strip, which tiles of 6 by 2 vectors, or of 4 by 3, divide among them.
-const STRIP: usize = 12;
-/// Weights up to this many stay in the second-level cache.
-const MAX_WEIGHTS: usize = 1 << 16;
+/// The rows of every tile divide this.
+const STRIP: usize = 24;
 
 pub(super) fn suits(sweep: &Sweep) -> bool {
     let ([inputs, outputs], across, lanes) = (sweep.channels, sweep.axes[1], Isa::current().lanes());
     let inner = sweep.tap_count() * inputs;
-    let is_small = inner <= 1024 && inner * outputs <= MAX_WEIGHTS && outputs >= lanes;
+    // Larger weights come from further away, which only many pixels make up for.
+    let most_weights = sweep.pixels().saturating_mul(256).clamp(1 << 16, 1 << 18);
+    // A few long sums are better made as dot products.
+    let is_small = inner <= 1024 && inner * outputs <= most_weights && (outputs >= lanes || inner <= 64);
+    let has_long_lines = is_pointwise(sweep) || across.outputs >= STRIP;
     // AVX-512 has the registers for larger tiles.
-    is_small && lanes <= 8 && sweep.groups == 1 && across.dilation == 1 && sweep.pixels() >= 4 * STRIP
+    is_small && lanes <= 8 && sweep.groups == 1 && across.dilation == 1 && has_long_lines && sweep.pixels() >= 4 * STRIP
 }
 
-struct Problem<'a> {
-    sweep: &'a Sweep,
-    /// With its padding.
-    x: Images<'a>,
+/// Whether each output reads one pixel, and all are evenly spaced.
+fn is_pointwise(sweep: &Sweep) -> bool {
+    sweep.axes.iter().all(|axis| axis.taps.count == 1 && axis.stride == 1)
+}
+
+/// Outputs that lie side by side, and whose patches are evenly spaced.
+struct Line<'a> {
+    /// From the first patch on.
+    x: &'a [f32],
+    /// The distance between patches.
+    step: usize,
+    /// A patch is `runs` stretches of `run` elements, `run_step` apart.
+    runs: usize,
+    run: usize,
+    run_step: usize,
+    outputs: usize,
+    /// Where the line starts in the result.
+    start: usize,
     layout: PanelStack,
     weights: &'a [f32],
     epilogue: Epilogue<'a>,
@@ -39,161 +56,152 @@ pub(super) fn forward(
     y: &mut [f32],
 ) {
     let ([down, across], [inputs, outputs]) = (sweep.axes, sweep.channels);
-    assert!(down.span() <= padded.size[0] && across.span() <= padded.size[1] && padded.channels == inputs);
-    assert!(padded.data.len() >= sweep.images * padded.size[0] * padded.row_len() && weights.len() >= layout.stride());
-    assert!(y.len() == sweep.pixels() * outputs);
-    let problem = Problem { sweep, x: padded, layout, weights, epilogue };
-    let pixels = rows_per_task(outputs * (sweep.tap_count() * inputs).div_ceil(16).max(2)).next_multiple_of(STRIP);
+    let is_one_line = is_pointwise(sweep) && padded.size == [down.outputs, across.outputs];
+    let line_len = if is_one_line { sweep.pixels() } else { across.outputs };
+    let cost = outputs * (sweep.tap_count() * inputs).div_ceil(16).max(2);
+    let pixels = rows_per_task(cost).next_multiple_of(STRIP).max(2 * STRIP);
     for_each_chunk(y, pixels * outputs, |start, y| {
-        vectorize!(simd => problem.write(simd, start, y));
+        let (mut pixel, mut rest) = (start / outputs, &mut *y);
+        while !rest.is_empty() {
+            let (row, column) = (pixel / line_len, pixel % line_len);
+            let first_row = row / down.outputs * padded.size[0] + row % down.outputs * down.stride;
+            let count = (rest.len() / outputs).min(line_len - column);
+            let (part, later) = rest.split_at_mut(count * outputs);
+            let line = Line {
+                x: &padded.data[first_row * padded.row_len() + column * across.stride * inputs..],
+                step: across.stride * inputs,
+                runs: down.taps.count,
+                run: across.taps.count * inputs,
+                run_step: down.dilation * padded.row_len(),
+                outputs,
+                start: pixel * outputs,
+                layout,
+                weights,
+                epilogue,
+            };
+            line.write(part);
+            (pixel, rest) = (pixel + count, later);
+        }
         finish_rows(&epilogue, y);
     });
 }
 
-impl Problem<'_> {
-    /// Writes the whole pixels that lie at `start` in the result.
-    #[inline(always)]
-    fn write<S: Simd>(&self, simd: S, start: usize, y: &mut [f32]) {
-        if const { lanes::<S>() > 8 } {
-            unreachable!("it does not suit AVX-512");
-        }
-        let ([down, across], outputs) = (self.sweep.axes, self.sweep.channels[1]);
-        let first = start / outputs;
-        let (mut column, mut row) = (first % across.outputs, first / across.outputs % down.outputs);
-        let mut image = first / across.outputs / down.outputs;
-        for (nth, y) in y.chunks_mut(STRIP * outputs).enumerate() {
-            // Pixels past the end repeat the image's first, and are not stored.
-            let mut corners = [self.x.data.as_ptr(); STRIP];
-            for corner in corners.iter_mut().take(y.len().div_ceil(outputs)) {
-                let pixel = (image * self.x.size[0] + row * down.stride) * self.x.size[1] + column * across.stride;
-                *corner = corner.wrapping_add(pixel * self.x.channels);
-                column += 1;
-                if column == across.outputs {
-                    (column, row) = (0, row + 1);
-                }
-                if row == down.outputs {
-                    (row, image) = (0, image + 1);
-                }
-            }
-            let start = start + nth * STRIP * outputs;
-            let mut channel = 0;
-            while channel < outputs {
-                let vectors = (outputs - channel).div_ceil(lanes::<S>());
-                channel += match vectors {
-                    1 => self.tiles::<S, 6, 1>(simd, &corners, channel, start, y),
-                    3 => self.tiles::<S, 4, 3>(simd, &corners, channel, start, y),
-                    _ => self.tiles::<S, 6, 2>(simd, &corners, channel, start, y),
-                };
-            }
+impl Line<'_> {
+    fn write(&self, y: &mut [f32]) {
+        let last_patch = (y.len() / self.outputs - 1) * self.step;
+        assert!(
+            last_patch + (self.runs - 1) * self.run_step + self.run <= self.x.len(),
+            "the patches lie in the image"
+        );
+        assert!(self.weights.len() >= self.layout.stride(), "the weights have whole panels");
+        let lanes = Isa::current().lanes();
+        let mut channel = 0;
+        while channel < self.outputs {
+            channel += match (self.outputs - channel).div_ceil(lanes) {
+                1 => self.column::<8, 1>(channel, y),
+                3 => self.column::<3, 3>(channel, y),
+                _ => self.column::<6, 2>(channel, y),
+            };
         }
     }
 
-    /// Writes some channels of a strip, from `channel` on, and gives their number.
+    /// Writes some channels of every pixel, from `channel` on, and gives their number. Each size of tile has a
+    /// function of its own, or the compiler would run out of registers.
+    #[inline(never)]
+    fn column<const ROWS: usize, const VECTORS: usize>(&self, channel: usize, y: &mut [f32]) -> usize {
+        vectorize!(simd => self.tiles::<_, ROWS, VECTORS>(simd, channel, y))
+    }
+
     #[inline(always)]
-    fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
-        &self,
-        simd: S,
-        corners: &[*const f32; STRIP],
-        channel: usize,
-        start: usize,
-        y: &mut [f32],
-    ) -> usize {
-        let outputs = self.sweep.channels[1];
-        for (nth, corners) in corners.as_chunks::<ROWS>().0.iter().enumerate() {
-            let offset = nth * ROWS * outputs;
-            if offset >= y.len() {
-                break;
-            }
-            let sums = self.sums::<S, ROWS, VECTORS>(simd, corners, channel);
-            let is_whole = channel + VECTORS * lanes::<S>() <= outputs && offset + ROWS * outputs <= y.len();
-            if is_whole {
-                // SAFETY: the tile's rows and whole vectors lie in `y`, as was just tested.
-                unsafe { self.store_whole(simd, sums, channel, start + offset, &mut y[offset..]) };
-            } else {
-                self.store_part(simd, sums.as_flattened(), VECTORS, channel, start + offset, &mut y[offset..]);
+    fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S, channel: usize, y: &mut [f32]) -> usize {
+        if const { lanes::<S>() > 8 } {
+            unreachable!("it does not suit AVX-512");
+        }
+        let count = y.len() / self.outputs;
+        // The last tile overlaps the one before it. With too few pixels for that, all rows of a tile are one pixel.
+        let (height, spread) = if count >= ROWS { (ROWS, 1) } else { (1, 0) };
+        let (step, stride) = (spread * self.step, spread * self.outputs);
+        let width = (VECTORS * lanes::<S>()).min(self.outputs - channel);
+        let panels = [channel, channel + VECTORS / 2 * 2 * lanes::<S>()].map(|first| self.layout.offset(0, first));
+        for first in (0..count).step_by(height).map(|first| first.min(count - height)) {
+            let corner = first * self.outputs + channel;
+            self.prefetch::<ROWS>(y, corner + ROWS * stride, width);
+            // SAFETY: `write` has checked the patches and the weights, and the tile's pixels lie in the line.
+            let sums = unsafe { self.sums::<S, ROWS, VECTORS>(simd, first * self.step, step, panels) };
+            for vector in 0..VECTORS {
+                let offset = vector * lanes::<S>();
+                let mut finish = {
+                    #[inline(always)]
+                    |len: usize| {
+                        let finish = Finish::new(simd, &self.epilogue, channel + offset..channel + offset + len);
+                        for (row, sums) in sums.iter().enumerate() {
+                            let to = corner + row * stride + offset;
+                            let values = finish.apply(sums[vector], self.start + to..self.start + to + len);
+                            // SAFETY: the row is a pixel of `y`, and `width` ends with its channels.
+                            store(simd, values, unsafe { y.get_unchecked_mut(to..to + len) });
+                        }
+                    }
+                };
+                if vector + 1 < VECTORS || width == VECTORS * lanes::<S>() {
+                    finish(lanes::<S>())
+                } else {
+                    finish(width - offset)
+                }
             }
         }
         VECTORS * lanes::<S>()
     }
 
+    /// Asks for the output and the residual of the tile at `corner`, which may lie past the end.
     #[inline(always)]
-    fn sums<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    fn prefetch<const ROWS: usize>(&self, y: &[f32], corner: usize, width: usize) {
+        for row in 0..ROWS {
+            let last = corner + row * self.outputs + width - 1;
+            prefetch_to_write(y.as_ptr().wrapping_add(last));
+            if width > CACHE_LINE {
+                prefetch_to_write(y.as_ptr().wrapping_add(last - CACHE_LINE));
+            }
+            if let Some(residual) = self.epilogue.residual {
+                prefetch_near(residual.as_ptr().wrapping_add(self.start + last));
+            }
+        }
+    }
+
+    /// `panels` is where the weights of a pair of vectors start, and those of a last single one.
+    ///
+    /// # Safety
+    /// `x` has `ROWS` patches from `first` on, `step` apart, and the panels lie in the weights.
+    #[inline(always)]
+    unsafe fn sums<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
-        corners: &[*const f32; ROWS],
-        channel: usize,
+        first: usize,
+        step: usize,
+        panels: [usize; 2],
     ) -> [[S::f32s; VECTORS]; ROWS] {
-        let [down, across] = self.sweep.axes;
-        let run = across.taps.count * self.x.channels;
-        // A panel has two vectors in each line, and a last one may have one.
-        let mut pair = self.weights.as_ptr().wrapping_add(self.layout.offset(0, channel));
-        let mut single =
-            self.weights.as_ptr().wrapping_add(self.layout.offset(0, channel + VECTORS / 2 * 2 * lanes::<S>()));
+        let [mut pair, mut single] = panels.map(|offset| self.weights.as_ptr().wrapping_add(offset));
         let mut sums = [[splat(simd, 0.0); VECTORS]; ROWS];
-        for tap in 0..down.taps.count {
-            let first = tap * down.dilation * self.x.row_len();
-            for at in first..first + run {
+        for run in 0..self.runs {
+            let mut at = self.x.as_ptr().wrapping_add(first + run * self.run_step);
+            for _ in 0..self.run {
                 let mut line = [splat(simd, 0.0); VECTORS];
                 for (nth, vector) in line.iter_mut().enumerate() {
                     let from = if nth < VECTORS / 2 * 2 { pair.wrapping_add(nth * lanes::<S>()) } else { single };
-                    // SAFETY: the panels have a line of whole vectors for each tap and input.
-                    *vector = load(simd, unsafe { std::slice::from_raw_parts(from, lanes::<S>()) }, 0.0);
+                    // SAFETY: the panels have a line of whole vectors for each element of a patch.
+                    *vector = unsafe { read(simd, from, 0..lanes::<S>()) };
                 }
-                pair = pair.wrapping_add(2 * lanes::<S>());
-                single = single.wrapping_add(lanes::<S>());
-                for (sums, corner) in sums.iter_mut().zip(corners) {
-                    // SAFETY: `forward` has checked that the image holds the patch of every output.
-                    let factor = splat(simd, unsafe { corner.add(at).read() });
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    // SAFETY: the caller's promise.
+                    let factor = splat(simd, unsafe { at.add(row * step).read() });
                     for (sum, &vector) in sums.iter_mut().zip(&line) {
                         *sum = factor.mul_add(vector, *sum);
                     }
                 }
+                pair = pair.wrapping_add(2 * lanes::<S>());
+                single = single.wrapping_add(lanes::<S>());
+                at = at.wrapping_add(1);
             }
         }
         sums
-    }
-
-    /// # Safety
-    /// `y` holds `ROWS` pixels, which have `VECTORS` whole vectors from `channel` on.
-    #[inline(always)]
-    unsafe fn store_whole<S: Simd, const ROWS: usize, const VECTORS: usize>(
-        &self,
-        simd: S,
-        sums: [[S::f32s; VECTORS]; ROWS],
-        channel: usize,
-        start: usize,
-        y: &mut [f32],
-    ) {
-        for vector in 0..VECTORS {
-            let first = channel + vector * lanes::<S>();
-            let finish = Finish::new(simd, &self.epilogue, first..first + lanes::<S>());
-            for (row, sums) in sums.iter().enumerate() {
-                let to = row * self.sweep.channels[1] + first;
-                let values = finish.apply(sums[vector], start + to..start + to + lanes::<S>());
-                // SAFETY: the caller's promise.
-                store(simd, values, unsafe { y.get_unchecked_mut(to..to + lanes::<S>()) });
-            }
-        }
-    }
-
-    /// Stores what lies inside `y` and its channels.
-    #[inline(always)]
-    fn store_part<S: Simd>(
-        &self,
-        simd: S,
-        sums: &[S::f32s],
-        vectors: usize,
-        channel: usize,
-        start: usize,
-        y: &mut [f32],
-    ) {
-        let outputs = self.sweep.channels[1];
-        for (row, (sums, pixel)) in sums.chunks(vectors).zip(y.chunks_mut(outputs)).enumerate() {
-            for (&sum, first) in sums.iter().zip((channel..outputs).step_by(lanes::<S>())) {
-                let at = first..outputs.min(first + lanes::<S>());
-                let cells = start + row * outputs + at.start..start + row * outputs + at.end;
-                store(simd, Finish::new(simd, &self.epilogue, at.clone()).apply(sum, cells), &mut pixel[at]);
-            }
-        }
     }
 }

@@ -1,12 +1,10 @@
 //! Depthwise convolution with the usual kernels. Each pixel of a row is loaded once, and serves every tap that meets it.
 
-use std::ops::Range;
-use std::slice;
-
 use super::epilogue::{Epilogue, Finish};
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::Images;
-use crate::toolkit::{Simd, SimdFloat, for_vectors, load, splat, store};
+use crate::toolkit::gemm::read;
+use crate::toolkit::{CACHE_LINE, Simd, SimdFloat, for_vectors, lanes, prefetch, prefetch_to_write, splat, store};
 use crate::vectorize;
 
 /// How many neighbouring outputs are summed side by side. With 7 taps they fill AVX2's registers.
@@ -63,52 +61,67 @@ impl<'a> Row<'a> {
         let channels = self.sweep.groups;
         let rows = self.met.len() / (self.width * channels);
         let weights = &self.weights[self.first_tap * TAPS * channels..][..rows * TAPS * channels];
+        // The rows that no earlier output has met, and so are not in the cache.
+        let fresh = rows.saturating_sub(self.sweep.axes[0].stride)..rows;
         vectorize!(simd => for (block, y) in y.chunks_mut(PIXELS * channels).enumerate() {
             let left = self.sweep.axes[1].position(block * PIXELS, 0);
+            let is_inside = left >= 0 && left as usize + (PIXELS - 1) * STRIDE + TAPS <= self.width;
             let start = self.start + block * PIXELS * channels;
+            let next_column = (left + ((PIXELS - 1) * STRIDE + TAPS) as isize).max(0) as usize;
             for_vectors(simd, channels, #[inline(always)] |at| {
-                let sums = self.sums::<_, TAPS, STRIDE>(simd, weights, rows, left, at.clone());
-                let finish = Finish::new(simd, &self.epilogue, at.clone());
+                let (channel, len) = (at.start, at.end - at.start);
+                for row in fresh.clone() {
+                    let first = (row * self.width + next_column) * channels + channel * PIXELS * STRIDE;
+                    for_lines(simd, self.met.as_ptr().wrapping_add(first), PIXELS * STRIDE, prefetch);
+                }
+                for_lines(simd, y.as_ptr().wrapping_add(PIXELS * (channels + channel)), PIXELS, prefetch_to_write);
+                let sums = match is_inside {
+                    true => self.sums::<_, TAPS, STRIDE, true>(simd, weights, rows, left, [channel, len]),
+                    false => self.sums::<_, TAPS, STRIDE, false>(simd, weights, rows, left, [channel, len]),
+                };
+                let finish = Finish::new(simd, &self.epilogue, at);
                 for (pixel, &sum) in sums.iter().enumerate() {
-                    let to = pixel * channels + at.start;
-                    if let Some(cells) = y.get_mut(to..to + at.len()) {
-                        store(simd, finish.apply(sum, start + to..start + to + at.len()), cells);
+                    let to = pixel * channels + channel;
+                    if to < y.len() {
+                        // SAFETY: `y` has whole pixels, and so all the channels of one that starts in it.
+                        let cells = unsafe { y.get_unchecked_mut(to..to + len) };
+                        store(simd, finish.apply(sum, start + to..start + to + len), cells);
                     }
                 }
             });
         });
     }
 
-    /// Some channels of the outputs whose first tap meets column `left`. `weights` has the taps of the `rows` that are met.
+    /// `len` channels of the outputs whose first tap meets column `left`. `weights` has the taps of the `rows` that are
+    /// met. Outputs that are `INSIDE` meet no padding to their sides.
     #[inline(always)]
-    fn sums<S: Simd, const TAPS: usize, const STRIDE: usize>(
+    fn sums<S: Simd, const TAPS: usize, const STRIDE: usize, const INSIDE: bool>(
         &self,
         simd: S,
         weights: &[f32],
         rows: usize,
         left: isize,
-        at: Range<usize>,
+        [channel, len]: [usize; 2],
     ) -> [S::f32s; PIXELS] {
-        let (channels, len) = (self.sweep.groups, at.len());
+        let channels = self.sweep.groups;
         let mut sums = [splat(simd, 0.0); PIXELS];
-        let mut line = weights.as_ptr().wrapping_add(at.start);
-        let mut row = self.met.as_ptr().wrapping_add(at.start).wrapping_offset(left.wrapping_mul(channels as isize));
-        for _ in 0..rows {
+        for row in 0..rows {
             let mut factors = [splat(simd, 0.0); TAPS];
-            for factor in &mut factors {
+            for (tap, factor) in factors.iter_mut().enumerate() {
+                let first = (row * TAPS + tap) * channels + channel;
                 // SAFETY: `weights` has a line of channels for each tap of these rows.
-                *factor = load(simd, unsafe { slice::from_raw_parts(line, len) }, 0.0);
-                line = line.wrapping_add(channels);
+                *factor = unsafe { read(simd, weights.as_ptr().add(first), 0..len) };
             }
-            let mut pixel = row.wrapping_sub(channels);
+            // A column to the left of the image wraps past its width.
+            let corner = (row * self.width).wrapping_add_signed(left).wrapping_mul(channels).wrapping_add(channel);
             // The compiler keeps the sums in registers only if every position is a constant.
             macro_rules! columns {
                 ($($column:literal)*) => {$(
-                    pixel = pixel.wrapping_add(channels);
-                    // A column to the left of the image wraps past its width.
-                    if $column < (PIXELS - 1) * STRIDE + TAPS && (left as usize).wrapping_add($column) < self.width {
+                    let is_met = const { $column < (PIXELS - 1) * STRIDE + TAPS };
+                    if is_met && (INSIDE || (left as usize).wrapping_add($column) < self.width) {
+                        let first = corner.wrapping_add(channels.wrapping_mul($column));
                         // SAFETY: the column lies in the image, and `met` has `rows` whole rows.
-                        let x = load(simd, unsafe { slice::from_raw_parts(pixel, len) }, 0.0);
+                        let x = unsafe { read(simd, self.met.as_ptr().add(first), 0..len) };
                         for (output, sum) in sums.iter_mut().enumerate() {
                             if let Some(&factor) = factors.get(usize::wrapping_sub($column, output * STRIDE)) {
                                 *sum = x.mul_add(factor, *sum);
@@ -119,8 +132,16 @@ impl<'a> Row<'a> {
             }
             const { assert!((PIXELS - 1) * STRIDE + TAPS <= 17) };
             columns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
-            row = row.wrapping_add(self.width * channels);
         }
         sums
+    }
+}
+
+/// Calls `fetch` with each cache line of `count` vectors from `first`. Over a block's channels, such calls cover the
+/// next block in the order of memory.
+#[inline(always)]
+fn for_lines<S: Simd>(_: S, first: *const f32, count: usize, fetch: impl Fn(*const f32)) {
+    for line in 0..(count * lanes::<S>()).div_ceil(CACHE_LINE) {
+        fetch(first.wrapping_add(line * CACHE_LINE));
     }
 }
