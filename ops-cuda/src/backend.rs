@@ -4,14 +4,16 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use cudarc::driver::sys::{self, CUcontext, CUstream};
+use cudarc::driver::sys::{self, CUcontext, CUdevice, CUstream};
 use sinew_ops_core::extend::Derivatives;
 use sinew_ops_core::internal::{Backend, Replay, Routine, Storage, Validated, ValidatedInPlace, ValidatedVjp};
 use sinew_ops_core::{Device, Result, Tensor};
 
+use crate::allocator::Allocator;
 use crate::compiler::Modules;
 use crate::driver::{Handle, Status};
 use crate::open::lasting;
+use crate::staging::Staging;
 use crate::toolkit::faults;
 use crate::{kernels, replay, transfer};
 
@@ -19,10 +21,13 @@ use crate::{kernels, replay, transfer};
 pub struct Cuda {
     pub(crate) index: usize,
     pub(crate) name: String,
+    pub(crate) card: CUdevice,
     pub(crate) context: Handle<CUcontext>,
     pub(crate) main_stream: Handle<CUstream>,
     pub(crate) multiprocessors: usize,
     pub(crate) modules: Modules,
+    pub(crate) allocator: Allocator,
+    pub(crate) staging: Staging,
     pub(crate) counters: Counters,
     pub(crate) products: kernels::Products,
     pub(crate) convolutions: kernels::Convolutions,
@@ -33,6 +38,7 @@ pub(crate) struct Counters {
     pub(crate) uploads: AtomicUsize,
     pub(crate) downloads: AtomicUsize,
     pub(crate) launches: AtomicUsize,
+    pub(crate) allocations: AtomicUsize,
     pub(crate) live_bytes: AtomicUsize,
 }
 
@@ -46,7 +52,9 @@ pub struct Usage {
     pub downloads: usize,
     /// Kernels, library calls and replayed graphs.
     pub launches: usize,
-    /// Memory in use, without what the pool keeps for later.
+    /// Requests to the driver for memory, which the free list could not serve.
+    pub allocations: usize,
+    /// Memory in use, without what is kept for later.
     pub live_bytes: usize,
 }
 
@@ -68,10 +76,10 @@ impl Cuda {
 
     /// The counts so far, over all threads.
     pub fn usage(&self) -> Usage {
-        let Counters { uploads, downloads, launches, live_bytes } = &self.counters;
-        let [uploads, downloads, launches, live_bytes] =
-            [uploads, downloads, launches, live_bytes].map(|counter| counter.load(Relaxed));
-        Usage { uploads, downloads, launches, live_bytes }
+        let Counters { uploads, downloads, launches, allocations, live_bytes } = &self.counters;
+        let [uploads, downloads, launches, allocations, live_bytes] =
+            [uploads, downloads, launches, allocations, live_bytes].map(|counter| counter.load(Relaxed));
+        Usage { uploads, downloads, launches, allocations, live_bytes }
     }
 
     /// Makes this the calling thread's card, and gives the stream of its memory and copies.

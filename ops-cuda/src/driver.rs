@@ -86,13 +86,3 @@ impl Display for Version {
         write!(f, "{}.{}", self.0, self.1)
     }
 }
-
-/// The error for a library that isn't `present`. cudarc would panic at the first call into it.
-pub(crate) fn expect_library(present: bool, library: &str, file: &str) -> Result<()> {
-    if present {
-        return Ok(());
-    }
-    Err(Error::invalid(format_args!(
-        "{library} was not found; install it, or put the folder of {file} on the library path"
-    )))
-}

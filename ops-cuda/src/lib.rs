@@ -17,16 +17,21 @@
 //!
 //! To give an op of your own a kernel, see [`toolkit`].
 
+mod allocator;
 mod backend;
 mod compiler;
 mod driver;
+mod event;
 mod kernels;
+mod library;
 mod nccl;
 mod open;
 mod precision;
 mod replay;
+mod staging;
 pub mod toolkit;
 mod transfer;
+mod versions;
 
 pub use backend::{Cuda, Usage};
 // For `sinew-train`, which is how users reach it.

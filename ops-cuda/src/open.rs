@@ -2,12 +2,14 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUmemPool_attribute, CUresult, CUstream_flags};
+use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult, CUstream_flags};
 use sinew_ops_core::{Device, Error, Result};
 
 use crate::Cuda;
+use crate::allocator::Allocator;
 use crate::compiler::{Modules, Target};
-use crate::driver::{Handle, Status, Version, expect_library, written};
+use crate::driver::{Handle, Status, Version, written};
+use crate::staging::Staging;
 
 static OPENED: [OnceLock<Box<Cuda>>; 64] = [const { OnceLock::new() }; 64];
 
@@ -40,9 +42,14 @@ pub(crate) fn lasting(gpu: &Cuda) -> &'static Cuda {
     OPENED[gpu.index].get().expect("a `Cuda` is handed out only from its slot")
 }
 
-fn driver_version() -> Result<Version> {
+pub(crate) fn driver_version() -> Result<Version> {
     // SAFETY: loading the driver runs only its own initializers.
-    expect_library(unsafe { sys::is_culib_present() }, "NVIDIA's driver", "libcuda")?;
+    if !unsafe { sys::is_culib_present() } {
+        // cudarc would panic at the first call.
+        return Err(Error::invalid(
+            "NVIDIA's driver was not found; install it, or put the folder of libcuda on the library path",
+        ));
+    }
     // SAFETY: the driver is present, and writes its version.
     let number = unsafe { written("reading its version", |number| sys::cuDriverGetVersion(number)) }? as u32;
     Version(number / 1000, number % 1000 / 10).at_least(Version::OLDEST_CUDA, "the driver's CUDA")
@@ -56,7 +63,7 @@ fn open(index: usize) -> Result<Cuda> {
         }
         _ => {}
     }
-    // SAFETY: the driver is started, each call writes its result, and the threshold is the u64 that it should be.
+    // SAFETY: the driver is started, and each call writes its result.
     unsafe {
         let card = written("finding the card", |card| sys::cuDeviceGet(card, index as i32))?;
         let ask = |what| written("asking about the card", |answer| sys::cuDeviceGetAttribute(answer, what, card));
@@ -67,18 +74,16 @@ fn open(index: usize) -> Result<Cuda> {
         let target = Target::for_card(capability, driver_version()?)?;
         let context = written("opening the card", |context| sys::cuDevicePrimaryCtxRetain(context, card))?;
         sys::cuCtxSetCurrent(context).check("opening the card")?;
-        // By default the pool hands freed memory back to the system at every read.
-        let (pool, mut keep_all) =
-            (written("finding the pool", |pool| sys::cuDeviceGetDefaultMemPool(pool, card))?, u64::MAX);
-        let threshold = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-        sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep_all).cast()).check("setting up the pool")?;
         Ok(Cuda {
             index,
             name: format!("cuda:{index}"),
+            card,
             context: Handle(context),
             main_stream: new_stream()?,
             multiprocessors: ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
             modules: Modules::new(target),
+            allocator: Allocator::new(card)?,
+            staging: Staging::new()?,
             counters: Default::default(),
             products: Default::default(),
             convolutions: Default::default(),

@@ -14,7 +14,7 @@ use crate::driver::{Handle, Status, written};
 use crate::kernels::{Piece, copy_pieces};
 use crate::open::new_stream;
 use crate::precision::tf32_allowed;
-use crate::toolkit::faults::Record;
+use crate::toolkit::faults::{Record, for_all_threads};
 use crate::toolkit::memory::Allocation;
 
 /// A replay is three launches, and each kernel in it still takes a moment.
@@ -74,11 +74,8 @@ pub(crate) fn recorded_memory(gpu: &'static Cuda, bytes: usize, upload: bool) ->
 }
 
 /// Where recorded kernels report bad values. Each replay passes that on to the thread that asked for it.
-pub(crate) fn recorded_faults(gpu: &'static Cuda) -> Result<Option<Arc<Record>>> {
-    with_recording(gpu, |recording| match &recording.faults {
-        Some(record) => Ok(record.clone()),
-        None => Ok(recording.faults.insert(Record::new(gpu)?).clone()),
-    })
+pub(crate) fn recorded_faults(gpu: &Cuda) -> Result<Option<Arc<Record>>> {
+    with_recording(gpu, |recording| Ok(recording.faults.get_or_insert_with(Record::new).clone()))
 }
 
 pub(crate) fn is_recording() -> bool {
@@ -120,7 +117,8 @@ impl Graph {
         if is_recording() || input_bytes > MOST_BYTES {
             return Ok(None);
         }
-        let inputs = inputs.iter().map(|input| gpu.empty(input.meta())).collect::<Result<Vec<_>>>()?;
+        let inputs =
+            for_all_threads(|| inputs.iter().map(|input| gpu.empty(input.meta())).collect::<Result<Vec<_>>>())?;
         gpu.enter()?;
         let (capture, tf32) = (Capture(new_stream()?), tf32_allowed());
         let (stream, scratch, uploaded) = (capture.0, Vec::new(), Vec::new());

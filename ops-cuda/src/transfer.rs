@@ -20,9 +20,8 @@ pub(crate) fn upload(gpu: &'static Cuda, host: &dyn Memory) -> Result<Storage> {
     buffer.highest = highest(elements, dtype);
     if count > 0 {
         gpu.counters.uploads.fetch_add(1, Relaxed);
-        // SAFETY: both sides hold that many bytes. The driver has read pageable memory by the time it returns.
-        unsafe { sys::cuMemcpyHtoDAsync_v2(buffer.address(), source.cast(), count * dtype.size(), gpu.enter()?) }
-            .check("copying to the card")?;
+        // SAFETY: both sides hold that many bytes, and the buffer is new.
+        unsafe { gpu.staging.upload(gpu, buffer.address(), source.cast(), count * dtype.size())? };
     }
     Ok(Storage::new(buffer))
 }
@@ -48,7 +47,7 @@ pub(crate) fn download(gpu: &'static Cuda, storage: &Storage, range: Range<usize
         }
         _ => with_dtype!(dtype, T => Storage::new(read::<T>(gpu, source, range.len())?)),
     };
-    faults::raise(gpu, buffer.maker.as_deref())?;
+    faults::raise(gpu, buffer.origin.as_ref())?;
     Ok(host)
 }
 

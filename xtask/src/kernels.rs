@@ -6,9 +6,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sinew_ops_core::{Error, Result};
-use sinew_ops_cuda::toolkit::Source;
+use sinew_ops_cuda::toolkit::{self, Source};
 
-const ARCHITECTURES: [u32; 2] = [80, 90];
+/// NVRTC knows the last two from version 12.8 on.
+const ARCHITECTURES: [u32; 4] = [80, 90, 100, 120];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -19,10 +20,12 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<bool> {
     let (mut files, mut compiled, mut failed) = (Vec::new(), 0, 0);
+    let known = toolkit::architectures()?;
+    let architectures: Vec<u32> = ARCHITECTURES.into_iter().filter(|wanted| known.contains(wanted)).collect();
     find_sources(crate::workspace(), &mut files)?;
     files.retain(|path| path.to_string_lossy().contains(&options.only));
     for path in &files {
-        match compile(path) {
+        match compile(path, &architectures) {
             Ok(count) => compiled += count,
             Err(error) => {
                 eprintln!("{}: {error}", path.display());
@@ -30,8 +33,9 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
             }
         }
     }
-    println!("{compiled} kernels compile for sm_80 and sm_90; {failed} of {} files failed", files.len());
-    Ok(failed == 0 && compiled > 0)
+    let targets: Vec<_> = architectures.iter().map(|architecture| format!("sm_{architecture}")).collect();
+    println!("{compiled} kernels compile for {}; {failed} of {} files failed", targets.join(", "), files.len());
+    Ok(failed == 0 && compiled > 0 && !architectures.is_empty())
 }
 
 fn find_sources(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
@@ -46,7 +50,7 @@ fn find_sources(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn compile(path: &Path) -> Result<usize> {
+fn compile(path: &Path, architectures: &[u32]) -> Result<usize> {
     let text = fs::read_to_string(path).map_err(|source| Error::io(path, source))?;
     let listed = text.lines().filter_map(|line| line.strip_prefix("// compiles:"));
     let names: Vec<&str> = listed.flat_map(|line| line.split(';')).map(str::trim).collect();
@@ -57,7 +61,7 @@ fn compile(path: &Path) -> Result<usize> {
     }
     let source = Source::generated(path.display().to_string(), with_own_headers(path, &text)?);
     for name in &names {
-        ARCHITECTURES.iter().try_for_each(|&architecture| source.check(name, architecture))?;
+        architectures.iter().try_for_each(|&architecture| source.check(name, architecture))?;
     }
     Ok(names.len())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod gpu_kit;
 mod kernels;
 mod matrix;
 mod valgrind;
@@ -25,8 +26,16 @@ enum Command {
     Dependencies,
     /// Makes the manual's table and chart from the results of xtask/bench/run
     Table(bench::table::Options),
-    /// Compiles every CUDA kernel for sm_80 and sm_90, which needs NVRTC but no GPU
+    /// Compiles every CUDA kernel for those of sm_80, sm_90, sm_100 and sm_120 that NVRTC knows. It needs no GPU
     Kernels(kernels::Options),
+    /// Builds a folder with which any owner of a GPU can check sinew, without Rust or a network
+    GpuKit(gpu_kit::build::Options),
+    /// What that folder's `check` runs
+    #[command(hide = true)]
+    GpuCheck(gpu_kit::check::Options),
+    /// One of its steps
+    #[command(hide = true)]
+    GpuProbe(gpu_kit::probes::Options),
     /// Runs the kernels' tests under valgrind's memcheck, on the instruction sets that it knows
     Valgrind(valgrind::Options),
     /// Writes models in Thinc's format, for xtask/thinc_loads.py
@@ -41,6 +50,9 @@ fn main() -> ExitCode {
         Command::Dependencies => matrix::directions::check().map(|()| true),
         Command::Table(options) => bench::table::run(&options).map(|()| true),
         Command::Kernels(options) => kernels::run(&options),
+        Command::GpuKit(options) => gpu_kit::build::run(&options).map(|()| true),
+        Command::GpuCheck(options) => gpu_kit::check::run(&options),
+        Command::GpuProbe(options) => gpu_kit::probes::run(&options),
         Command::Valgrind(options) => valgrind::run(&options),
         Command::ThincExport(options) => conformance::thinc_export::run(&options).map(|()| true),
     };

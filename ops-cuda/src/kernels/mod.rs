@@ -16,11 +16,11 @@ mod sort;
 mod spatial;
 
 pub(crate) use copy::{Piece, copy_pieces};
-pub(crate) use matmul::Products;
+pub(crate) use matmul::{Products, cublas_version};
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive};
 use sinew_ops_core::internal::primitives::*;
 use sinew_ops_core::{Result, Tensor, route};
-pub(crate) use spatial::Convolutions;
+pub(crate) use spatial::{Convolutions, cudnn_version};
 
 use crate::Cuda;
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, PoisonError};
 
-use sinew_ops_core::Result;
+use sinew_ops_core::extend::Meta;
+use sinew_ops_core::{DType, ErrorKind, Result, Tensor};
 
 use super::Gpu;
 use crate::driver::Handle;
@@ -49,5 +50,15 @@ impl<H: Copy, Problem: Clone + Eq + Hash, Plan> Plans<H, Problem, Plan> {
             plans.insert(problem.clone(), plan(handle.0)?);
         }
         plans[problem].as_ref().map_or(Ok(false), |plan| work(handle.0, plan))
+    }
+}
+
+/// Memory for one call of a library, or `None` if the GPU cannot spare it.
+///
+/// Each call has its own, since the kernels of two threads' calls may take turns on the stream.
+pub(super) fn workspace(gpu: Gpu, bytes: usize) -> Result<Option<Tensor>> {
+    match gpu.empty(&Meta::new([bytes], DType::U8, gpu.device())) {
+        Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory { .. }) => Ok(None),
+        result => result.map(Some),
     }
 }

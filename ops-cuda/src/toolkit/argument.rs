@@ -17,6 +17,8 @@ pub enum Argument<'a> {
     Float(f64),
     /// For a struct or array of 64-bit fields.
     Words(&'a [u64]),
+    /// For a `Faults` parameter.
+    Faults(&'a Faults),
 }
 
 impl Argument<'_> {
@@ -33,6 +35,7 @@ impl Argument<'_> {
                 words.extend(given.iter().copied());
                 return Ok(true);
             }
+            (Self::Faults(faults), _) => return Argument::Words(&faults.0).encode(gpu, size, words),
             _ => return Ok(false),
         };
         words.extend([word]);
@@ -58,7 +61,7 @@ conversions! {
     f32 => |value| Self::Float(value.into());
     f64 => |value| Self::Float(value);
     &'a [u64] => |words| Self::Words(words);
-    &'a Faults => |faults| Self::Words(&faults.0);
+    &'a Faults => |faults| Self::Faults(faults);
 }
 
 impl<'a, const N: usize> From<&'a [u64; N]> for Argument<'a> {

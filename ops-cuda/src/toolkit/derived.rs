@@ -7,6 +7,7 @@ use sinew_ops_core::extend::Shape;
 use sinew_ops_core::internal::Layout;
 use sinew_ops_core::{Result, Tensor};
 
+use super::faults::for_all_threads;
 use crate::replay;
 
 /// How many values are kept with one storage. None is ever replaced, since a graph may hold its address.
@@ -28,7 +29,7 @@ where
     if let Some((_, value)) = kept.iter().find(|(known, _)| *known == view) {
         return Ok(value.clone());
     }
-    let value = Arc::new(derive()?);
+    let value = Arc::new(for_all_threads(derive)?);
     // What is recorded has not been computed, and a replay computes it again from that call's weight.
     if kept.len() < MOST_KEPT && !replay::is_recording() {
         kept.push((view, value.clone()));

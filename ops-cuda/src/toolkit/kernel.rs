@@ -10,6 +10,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNA
 use sinew_ops_core::{Error, Result};
 use smallvec::SmallVec;
 
+use super::memory::Buffer;
 use super::{Argument, Grid};
 use crate::Cuda;
 use crate::compiler::{self, Function, Target, nvrtc};
@@ -99,6 +100,15 @@ impl Kernel {
             starts.push(words.len());
             if !argument.encode(self.gpu, size, &mut words)? {
                 return Err(Error::argument(name, position, format_args!("a value of {size} bytes"), argument));
+            }
+        }
+        if arguments.iter().any(|argument| matches!(argument, Argument::Faults(_))) {
+            for argument in arguments {
+                if let Argument::Tensor(Some(x)) = argument
+                    && let Some(origin) = &Buffer::of(self.gpu, &x.stored()?.storage)?.origin
+                {
+                    origin.renew();
+                }
             }
         }
         if grid.blocks.contains(&0) {

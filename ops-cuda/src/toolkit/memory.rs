@@ -1,17 +1,16 @@
-//! Memory on a card. It is taken from the driver's pool and given back in the order of the stream, so memory that
-//! a queued kernel still reads may be dropped.
+//! Memory on a card. It is used again in the order of the stream, so memory that a queued kernel still reads may be
+//! dropped.
 
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cudarc::driver::sys::{self, CUresult};
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::internal::{Layout, Memory, Storage, Stored};
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
-use super::faults::{self, Record};
-use crate::driver::Status;
+use super::faults::Origin;
+use crate::open::lasting;
 use crate::{Cuda, replay};
 
 pub(crate) struct Allocation {
@@ -22,14 +21,7 @@ pub(crate) struct Allocation {
 
 impl Allocation {
     pub(crate) fn new(gpu: &'static Cuda, bytes: usize) -> Result<Self> {
-        let mut address = 0;
-        if bytes > 0 {
-            // SAFETY: the pointer is valid, and the stream lives as long as the process.
-            match unsafe { sys::cuMemAllocAsync(&mut address, bytes, gpu.enter()?) } {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::out_of_memory(&gpu.name, bytes))?,
-                status => status.check("allocating")?,
-            }
-        }
+        let address = if bytes == 0 { 0 } else { gpu.allocator.allocate(gpu, bytes)? };
         gpu.counters.live_bytes.fetch_add(bytes, Relaxed);
         Ok(Self { gpu, address, bytes })
     }
@@ -38,11 +30,9 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         self.gpu.counters.live_bytes.fetch_sub(self.bytes, Relaxed);
-        if self.bytes > 0
-            && let Ok(stream) = self.gpu.enter()
-        {
-            // SAFETY: the memory is ours, and all work on it is queued on this stream already.
-            unsafe { sys::cuMemFreeAsync(self.address, stream) };
+        if self.bytes > 0 {
+            // SAFETY: the memory is ours, and all work on it is queued already.
+            _ = unsafe { self.gpu.allocator.free(self.gpu, self.address, self.bytes) };
         }
     }
 }
@@ -55,8 +45,8 @@ pub(crate) struct Buffer {
     count: usize,
     /// The greatest of the integers that the host uploaded, for as long as they are unchanged.
     pub(crate) highest: Option<u64>,
-    /// Where the thread that computed the elements hears of bad values.
-    pub(crate) maker: Option<Arc<Record>>,
+    /// `None` if no bad value can have gone into the elements.
+    pub(crate) origin: Option<Origin>,
 }
 
 impl Buffer {
@@ -66,7 +56,8 @@ impl Buffer {
             Some(allocation) => allocation,
             None => Arc::new(Allocation::new(gpu, bytes)?),
         };
-        Ok(Self { allocation, dtype, count, highest: None, maker: faults::own_record(gpu).filter(|_| !upload) })
+        let origin = if upload { None } else { Origin::here(gpu) };
+        Ok(Self { allocation, dtype, count, highest: None, origin })
     }
 
     pub(crate) fn for_upload(gpu: &'static Cuda, dtype: DType, count: usize) -> Result<Self> {
@@ -110,13 +101,24 @@ impl Cuda {
     /// The address of a tensor's first element on this card. New memory is aligned to 256 bytes, but views aren't.
     pub fn address(&self, x: &Tensor) -> Result<u64> {
         let Stored { storage, layout } = x.stored()?;
-        Ok(Buffer::of(self, storage)?.address() + (layout.offset * x.dtype().size()) as u64)
+        let buffer = Buffer::of(self, storage)?;
+        // Every kernel and library call gets its addresses here.
+        if let Some(origin) = &buffer.origin {
+            origin.inherit(lasting(self))?;
+        }
+        Ok(buffer.address() + (layout.offset * x.dtype().size()) as u64)
     }
 
     /// Whether a kernel may write over `x`, which is so if nothing shares its memory. Ask before each such write.
     pub fn claim(&self, x: &mut Tensor) -> bool {
         let buffer = x.memory_mut().and_then(|memory| (memory as &mut dyn Any).downcast_mut::<Buffer>());
         // A graph shares its memory too: it doesn't repeat an upload, so a replay would find that changed.
-        buffer.filter(|buffer| Arc::strong_count(&buffer.allocation) == 1).map(|buffer| buffer.highest = None).is_some()
+        let Some(buffer) = buffer.filter(|buffer| Arc::strong_count(&buffer.allocation) == 1) else { return false };
+        if buffer.origin.as_ref().is_some_and(|origin| origin.inherit(lasting(self)).is_err()) {
+            return false;
+        }
+        buffer.highest = None;
+        buffer.origin = Origin::here(self);
+        true
     }
 }

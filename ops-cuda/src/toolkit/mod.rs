@@ -48,3 +48,5 @@ pub use derived::derived;
 pub use faults::{Describe, Fault, Faults};
 pub use grid::{Grid, Teams};
 pub use kernel::{Kernel, Source};
+
+pub use crate::compiler::nvrtc::architectures;

@@ -72,6 +72,43 @@ fn an_error_stays_with_the_thread_that_caused_it() {
     assert!(culprit.join().unwrap().contains("got 2 at position 1"));
 }
 
+fn on_another_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
+fn doubled(x: &Tensor) -> Result<Vec<f32>> {
+    (x * 2)?.to_vec()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_thread_that_computes_on_a_bad_result_hears_of_it() {
+    let bad = bad_lookup();
+    assert!(message(on_another_thread(|| doubled(&bad))).contains("got 2 at position 1"));
+    let passed_on = on_another_thread(|| (&bad + 1).unwrap());
+    assert!(message(on_another_thread(|| doubled(&passed_on))).contains("got 2 at position 1"));
+    // The same holds after the thread that caused it has heard.
+    assert!(message(gpu().synchronize()).contains("got 2 at position 1"));
+    assert!(message(on_another_thread(|| doubled(&bad))).contains("got 2 at position 1"));
+    let in_place = on_another_thread(move || {
+        let mut bad = bad;
+        bad.softmax_in_place(0).and_then(|()| bad.to_vec::<f32>())
+    });
+    assert!(message(in_place).contains("got 2 at position 1"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tensors_from_before_and_after_a_mistake_serve_other_threads() {
+    let before = (on_gpu([1.0f32]) + 1).unwrap();
+    bad_lookup();
+    assert_eq!(on_another_thread(|| doubled(&before)).unwrap(), [4.0]);
+    assert_eq!(on_another_thread(|| before.to_vec::<f32>()).unwrap(), [2.0]);
+    gpu().synchronize().unwrap_err();
+    let after = (&before + 1).unwrap();
+    assert_eq!(on_another_thread(|| doubled(&after)).unwrap(), [6.0]);
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn the_card_outlives_a_failed_allocation() {

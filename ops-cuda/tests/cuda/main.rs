@@ -1,7 +1,9 @@
 //! What is particular to CUDA. The other crates' tests run on it too, with `SINEW_TEST_DEVICE=cuda`.
 
 mod errors;
+mod fallbacks;
 mod graphs;
+mod machines;
 mod memory;
 mod sequences;
 mod sizes;

@@ -1,10 +1,11 @@
 use std::{env, fs, process};
 
 use sinew_autodiff::grad;
+use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{DType, Tensor};
 use sinew_ops_cpu::cpu;
-use sinew_ops_cuda::Cuda;
-use sinew_ops_cuda::toolkit::Source;
+use sinew_ops_cuda::toolkit::{Grid, Source};
+use sinew_ops_cuda::{Cuda, launch};
 use sinew_testkit::in_own_process;
 
 use crate::{gpu, on_gpu, usage};
@@ -67,4 +68,75 @@ fn kernels_are_cached_on_disk_and_a_damaged_file_is_replaced() {
     load();
     assert_eq!(fs::read(&file).unwrap(), whole);
     fs::remove_dir_all(folder).unwrap();
+}
+
+const FREE_LIST: (&str, &str) = ("SINEW_CUDA_FREE_LIST", "1");
+
+fn bytes(count: usize) -> Tensor {
+    Cuda::of(gpu()).unwrap().empty(&Meta::new([count], DType::U8, gpu())).unwrap()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_repeated_step_asks_the_driver_for_no_memory() {
+    in_own_process(&[FREE_LIST], || {
+        let weight = on_gpu([[1.0f32, 2.0], [3.0, 4.0]]);
+        let gradient = grad(|weight: &Tensor| weight.matmul(weight)?.sum(..));
+        let step = || assert_eq!(gradient(&weight).unwrap().to_vec::<f32>().unwrap(), [7.0, 11.0, 9.0, 13.0]);
+        step();
+        let warm = usage().allocations;
+        (0..10).for_each(|_| step());
+        assert!(warm > 0 && usage().allocations == warm);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn sizes_that_are_not_used_again_leave_the_free_list() {
+    in_own_process(&[FREE_LIST], || {
+        (1..=10_000).for_each(|count| drop(bytes(count)));
+        bytes(10_000);
+        assert_eq!(usage().allocations, 10_000);
+        bytes(1);
+        assert_eq!(usage().allocations, 10_001);
+    });
+}
+
+#[test]
+#[ignore = "needs the simulator"]
+fn simulated_full_gpu_empties_the_free_list() {
+    in_own_process(&[FREE_LIST, ("SINEW_SIMULATOR_MEMORY", "1000")], || {
+        bytes(600);
+        assert_eq!(bytes(700).len(), 700);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn uploads_of_more_than_the_pinned_memory_arrive_whole() {
+    const LENGTH: usize = 9 << 20;
+    let upload = |mark: u8| {
+        let mut elements = vec![mark; LENGTH];
+        elements[LENGTH - 1] += 100;
+        Tensor::from_vec(elements, [LENGTH], gpu()).unwrap()
+    };
+    let uploaded: Vec<_> = (0..8).map(upload).collect();
+    for (mark, x) in (0..).zip(uploaded) {
+        let read = |at| x.narrow(0, at, 1).unwrap().to_vec::<u8>().unwrap()[0];
+        assert_eq!([0, LENGTH / 2, LENGTH - 1].map(read), [mark, mark, mark + 100]);
+    }
+}
+
+/// The simulator runs a kernel only when something waits for it.
+#[test]
+#[ignore = "needs the simulator"]
+fn simulated_upload_does_not_wait_for_the_stream() {
+    static SOURCE: Source = Source::new("fail.cu", "__global__ void fail() { __trap(); }");
+    in_own_process(&[], || {
+        let kernel = Cuda::of(gpu()).unwrap().kernel(&SOURCE, "fail").unwrap();
+        // SAFETY: the kernel touches no memory.
+        unsafe { launch!(kernel, Grid::for_each(1)) }.unwrap();
+        assert!(Tensor::new([1.0f32], gpu()).is_ok());
+        assert!(gpu().synchronize().is_err());
+    });
 }

@@ -1,6 +1,7 @@
 //! Values as they cross the C interface.
 
 use std::collections::BTreeMap;
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -19,6 +20,20 @@ pub(crate) fn put<T>(out: Out<T>, value: T) -> Result {
 
 pub(crate) fn put_or<T>(out: Out<T>, value: T, if_null: Code) -> Result {
     out.ok_or(if_null)?.write(value);
+    Ok(())
+}
+
+/// Stores as much of `text` as fits, as a C string.
+///
+/// # Safety
+/// `out` is null, or has room for `room` bytes.
+pub(crate) unsafe fn put_text(out: *mut c_char, room: usize, text: &str) -> Result {
+    let len = room.checked_sub(1).filter(|_| !out.is_null()).ok_or(INVALID_VALUE)?.min(text.len());
+    // SAFETY: the text and its zero fit the room.
+    unsafe {
+        out.copy_from_nonoverlapping(text.as_ptr().cast(), len);
+        out.add(len).write(0);
+    }
     Ok(())
 }
 

@@ -33,6 +33,7 @@ codes! {
     INVALID_HANDLE = 400, c"invalid resource handle";
     ILLEGAL_STATE = 401, c"the operation cannot be performed in the present state";
     NOT_FOUND = 500, c"named symbol not found";
+    NOT_READY = 600, c"device not ready";
     ILLEGAL_ADDRESS = 700, c"an illegal memory access was encountered";
     LAUNCH_TIMEOUT = 702, c"the launch timed out and was terminated";
     ILLEGAL_INSTRUCTION = 715, c"an illegal instruction was encountered";

@@ -83,6 +83,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         }
     }
     let peaks = options.limits.then(|| Limits::measure().map(|limits| (limits, int8_peak::measure()))).transpose()?;
+    let mut failures = Vec::new();
     for workload in chosen {
         let on_device = if workload.batch == Batch::Grows && !device.is::<Cpu>() { CUDA_SCALE } else { 1 };
         let (name, scale) = (workload.name, on_device * usize::from(options.scale.get()));
@@ -90,7 +91,13 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             scaling::report(workload, device, scale)?;
             continue;
         }
-        let seconds = workload.seconds(device, scale)?;
+        let seconds = match workload.seconds(device, scale) {
+            Ok(seconds) => seconds,
+            Err(error) => {
+                failures.push(error.to_string());
+                continue;
+            }
+        };
         let least = peaks.as_ref().and_then(|peaks| least_seconds(workload.cost, peaks));
         if options.json {
             let line = |by, seconds| println!("{}", serde_json::json!({"name": name, "by": by, "seconds": seconds}));
@@ -101,7 +108,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             println!("{name:18}{:12.6} ms{}{share}", seconds * 1e3, rate(workload.cost, seconds / scale as f64));
         }
     }
-    Ok(())
+    if failures.is_empty() { Ok(()) } else { Err(Error::invalid(failures.join("\n"))) }
 }
 
 fn models(options: &Options) -> Result<()> {

@@ -58,7 +58,7 @@ fn read_family(dir: &Path, family: &str, device: Device) -> Result<(Vec<Json>, B
     Ok((cases, sinew_files::load_safetensors(path.with_extension("safetensors"), device)?))
 }
 
-fn families(dir: &Path) -> Result<BTreeSet<String>> {
+pub(crate) fn families(dir: &Path) -> Result<BTreeSet<String>> {
     let entries = fs::read_dir(dir)
         .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
         .map_err(|source| Error::io(dir, source))?;

@@ -9,6 +9,18 @@ use sinew_ops_cuda::toolkit::Source;
 use super::workspace::{Package, cargo, conformance, test_everything, xtask};
 use super::{Leg, Obstacle};
 
+/// The files that the simulator stands in for.
+const SIMULATED: [&str; 8] = [
+    "libcuda.so",
+    "libcublasLt.so.12",
+    "libcublasLt.so.13",
+    "libcudnn.so.9",
+    "libcudnn_graph.so.9",
+    "libcudnn_ops.so.9",
+    "libcudnn_cnn.so.9",
+    "libnccl.so.2",
+];
+
 pub(super) fn legs(packages: &[Package]) -> Result<Vec<Leg>> {
     let has_nvrtc = Source::new("probe.cu", "__global__ void probe() {}").check("probe", 80).is_ok();
     let nvrtc = || (!has_nvrtc).then_some(Obstacle::Library("NVRTC on the library path (PyPI: nvidia-cuda-nvrtc)"));
@@ -29,7 +41,8 @@ pub(super) fn legs(packages: &[Package]) -> Result<Vec<Leg>> {
 /// Tests that are only for CUDA are marked as ignored, so that they never pass by doing nothing.
 fn on_cuda(packages: &[Package], filter: &[&str]) -> Result<Vec<Command>> {
     let mut tests = test_everything(packages, &[&["--include-ignored", "--skip", "compiles"], filter].concat());
-    tests.env("SINEW_TEST_DEVICE", "cuda");
+    // Memory that is used again would hide a read of what nothing wrote. The conformance cases run with the free list.
+    tests.env("SINEW_TEST_DEVICE", "cuda").env("SINEW_CUDA_FREE_LIST", "0");
     Ok(vec![tests, conformance("cuda")?])
 }
 
@@ -39,7 +52,7 @@ fn on_simulator(packages: &[Package]) -> Result<Vec<Command>> {
     let folder = program.ancestors().nth(2).unwrap_or(&program).join("simulator");
     fs::create_dir_all(&folder).map_err(|source| Error::io(&folder, source))?;
     let mut commands = vec![cargo(&["build", "--quiet", "--locked", "--package", "sinew-simulator"])];
-    for library in ["libcuda.so", "libcublasLt.so", "libcudnn.so", "libnccl.so", "libnccl.so.2"] {
+    for library in SIMULATED {
         let mut link = Command::new("ln");
         link.args(["-sf", "../debug/libsinew_simulator.so"]).arg(folder.join(library));
         commands.push(link);

@@ -1,9 +1,11 @@
-//! Matrix products, through cuBLASLt.
+//! Matrix products, through cuBLASLt where it has a kernel.
 
+mod api;
+mod plain;
 mod plan;
 
-pub(crate) use plan::Products;
 use plan::{Matrices, Problem};
+pub(crate) use plan::{Products, version as cublas_version};
 use sinew_ops_core::elementwise::Formula;
 use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Activation;
@@ -56,7 +58,12 @@ pub(super) fn matmul(op: &MatMul, gpu: Gpu, inputs: &[&Tensor], outputs: &[Meta]
     let mut y = gpu.empty(output)?;
     // SAFETY: `stack` described `a` and `b`, the other two are aligned and have their shapes, and `y` is new.
     if !unsafe { gpu.products.run(gpu, &problem, [&a, &b], bias.as_ref(), residual.as_ref(), &y)? } {
-        return Ok(None);
+        // The library may still take the product alone, which the decomposition asks for.
+        if inputs.len() > 2 {
+            return Ok(None);
+        }
+        // SAFETY: `stack` gave `a` and `b` three axes, and `y` is new.
+        unsafe { plain::matmul(gpu, &a, &b, &y)? };
     }
     if epilogue.activation == Activation::Relu {
         RELU.update([&mut y], &[])?;

@@ -9,15 +9,17 @@ use cudarc::cublaslt::sys::cublasLtMatmulDescAttributes_t::*;
 use cudarc::cublaslt::sys::cublasLtMatmulPreferenceAttributes_t::*;
 use cudarc::cublaslt::sys::cublasLtMatrixLayoutAttribute_t::*;
 use cudarc::cublaslt::sys::{self, cublasComputeType_t as Compute, cublasStatus_t, cudaDataType_t as Data};
-use sinew_ops_core::extend::Meta;
 use sinew_ops_core::{DType, Error, Result, Tensor};
 
-use crate::driver::{Handle, Owned, Status, Version, expect_library, written};
+use super::api;
+use crate::driver::{Handle, Owned, Status, Version, written};
 use crate::kernels::Gpu;
-use crate::kernels::plans::Plans;
+use crate::kernels::plans::{Plans, workspace};
 
 /// What NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: u64 = 32 << 20;
+/// How many of its algorithms are tried in turn.
+const ALGORITHMS: usize = 4;
 
 /// How a stack of matrices lies in memory, in elements.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,7 +54,8 @@ struct Plan {
     operation: Owned<sys::cublasLtMatmulDescOpaque_t, cublasStatus_t>,
     /// Of `b`, `a` and `y`.
     layouts: [Owned<sys::cublasLtMatrixLayoutOpaque_t, cublasStatus_t>; 3],
-    choice: sys::cublasLtMatmulHeuristicResult_t,
+    /// The best first.
+    choices: Vec<sys::cublasLtMatmulHeuristicResult_t>,
 }
 
 impl<T> Owned<T, cublasStatus_t> {
@@ -76,6 +79,14 @@ impl Status for cublasStatus_t {
     }
 }
 
+/// Whether a call succeeded, or else refused work that it cannot do on this GPU.
+fn supported(status: cublasStatus_t, doing: &str) -> Result<bool> {
+    match status {
+        cublasStatus_t::CUBLAS_STATUS_NOT_SUPPORTED | cublasStatus_t::CUBLAS_STATUS_ARCH_MISMATCH => Ok(false),
+        status => status.check(doing).map(|()| true),
+    }
+}
+
 impl Products {
     /// Computes `y = a·b + bias + residual`, or returns `false` if the library has no kernel for that.
     ///
@@ -92,10 +103,8 @@ impl Products {
     ) -> Result<bool> {
         let bias = bias.map(|bias| gpu.address(bias)).transpose()?;
         let plan = |handle| Plan::new(handle, problem, bias);
-        self.0.with(gpu, problem, open, plan, |handle, Plan { operation, layouts, choice }| {
-            // Each call has its own, since the kernels of two threads' calls may take turns on the stream.
-            let workspace = gpu.empty(&Meta::new([choice.workspaceSize], DType::U8, gpu.device()))?;
-            let pointer = |x| gpu.address(x).map(|address| address as *mut c_void);
+        self.0.with(gpu, problem, open, plan, |handle, Plan { operation, layouts, choices }| {
+            let pointer = |x: &Tensor| gpu.address(x).map(|address| address as *mut c_void);
             let beta = f64::from(u8::from(residual.is_some()));
             let (doubles, singles) = ([1.0, beta], [1.0, beta as f32]);
             let [alpha, beta]: [*const c_void; 2] = match problem.dtype {
@@ -103,44 +112,53 @@ impl Products {
                 _ => singles.each_ref().map(|scale| ptr::from_ref(scale).cast()),
             };
             let [b_layout, a_layout, y_layout] = layouts.each_ref().map(Owned::get);
-            // SAFETY: the plan was made for this problem, the scales have its type, and the caller vouches for the tensors.
-            unsafe {
-                if let Some(bias) = bias {
-                    operation.set(sys::cublasLtMatmulDescSetAttribute, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
-                }
-                sys::cublasLtMatmul(
-                    handle,
-                    operation.get(),
-                    alpha,
-                    pointer(b)?,
-                    b_layout,
-                    pointer(a)?,
-                    a_layout,
-                    beta,
-                    pointer(residual.unwrap_or(y))?,
-                    y_layout,
-                    pointer(y)?,
-                    y_layout,
-                    &choice.algo,
-                    pointer(&workspace)?,
-                    choice.workspaceSize,
-                    gpu.launch_stream()?.cast(),
-                )
+            if let Some(bias) = bias {
+                // SAFETY: the attribute is an address.
+                unsafe { operation.set(api::cublasLtMatmulDescSetAttribute, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)? };
             }
-            .check("multiplying")
-            .map(|()| true)
+            for choice in choices {
+                let Some(workspace) = workspace(gpu, choice.workspaceSize)? else { continue };
+                // SAFETY: the plan is for this problem, the scales have its type, and the caller vouches for the tensors.
+                let status = unsafe {
+                    api::cublasLtMatmul(
+                        handle,
+                        operation.get(),
+                        alpha,
+                        pointer(b)?,
+                        b_layout,
+                        pointer(a)?,
+                        a_layout,
+                        beta,
+                        pointer(residual.unwrap_or(y))?,
+                        y_layout,
+                        pointer(y)?,
+                        y_layout,
+                        &choice.algo,
+                        pointer(&workspace)?,
+                        choice.workspaceSize,
+                        gpu.launch_stream()?.cast(),
+                    )
+                };
+                if supported(status, "multiplying")? {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
         })
     }
 }
 
+pub(crate) fn version() -> Result<Version> {
+    api::load()?;
+    // SAFETY: the call takes nothing.
+    let number = unsafe { api::cublasLtGetVersion() } as u32;
+    Version(number / 10_000, number % 10_000 / 100).at_least(Version::OLDEST_CUDA, "cuBLASLt")
+}
+
 fn open() -> Result<sys::cublasLtHandle_t> {
-    // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
-    unsafe {
-        expect_library(sys::is_culib_present(), "cuBLASLt", "libcublasLt")?;
-        let number = sys::cublasLtGetVersion() as u32;
-        Version(number / 10_000, number % 10_000 / 100).at_least(Version::OLDEST_CUDA, "cuBLASLt")?;
-        written("starting", |to| sys::cublasLtCreate(to))
-    }
+    version()?;
+    // SAFETY: the call writes the handle.
+    unsafe { written("starting", |to| api::cublasLtCreate(to)) }
 }
 
 impl Plan {
@@ -162,9 +180,9 @@ impl Plan {
             let (length, lines, pitch) = (length as u64, lines as u64, matrices.pitch as i64);
             // SAFETY: the call writes the descriptor, and each attribute has the type that `cublasLt.h` gives it.
             unsafe {
-                let made = written(PLANNING, |to| sys::cublasLtMatrixLayoutCreate(to, data, length, lines, pitch))?;
+                let made = written(PLANNING, |to| api::cublasLtMatrixLayoutCreate(to, data, length, lines, pitch))?;
                 let (layout, set) =
-                    (Owned(Handle(made), sys::cublasLtMatrixLayoutDestroy), sys::cublasLtMatrixLayoutSetAttribute);
+                    (Owned(Handle(made), api::cublasLtMatrixLayoutDestroy), api::cublasLtMatrixLayoutSetAttribute);
                 if batch > 1 {
                     layout.set(set, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch as i32)?;
                     layout.set(set, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrices.spacing as i64)?;
@@ -175,18 +193,18 @@ impl Plan {
         let layouts = [layout(b, inner, columns)?, layout(a, rows, inner)?, layout(y, rows, columns)?];
         // SAFETY: as above. The result is plain numbers, for which zeros are valid.
         unsafe {
-            let made = written(PLANNING, |to| sys::cublasLtMatmulDescCreate(to, compute, scale))?;
+            let made = written(PLANNING, |to| api::cublasLtMatmulDescCreate(to, compute, scale))?;
             let (operation, set) =
-                (Owned(Handle(made), sys::cublasLtMatmulDescDestroy), sys::cublasLtMatmulDescSetAttribute);
+                (Owned(Handle(made), api::cublasLtMatmulDescDestroy), api::cublasLtMatmulDescSetAttribute);
             operation.set(set, CUBLASLT_MATMUL_DESC_TRANSA, i32::from(!b.by_rows))?;
             operation.set(set, CUBLASLT_MATMUL_DESC_TRANSB, i32::from(!a.by_rows))?;
             if let Some(bias) = bias {
                 operation.set(set, CUBLASLT_MATMUL_DESC_EPILOGUE, sys::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_BIAS)?;
                 operation.set(set, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
             }
-            let made = written(PLANNING, |to| sys::cublasLtMatmulPreferenceCreate(to))?;
-            let wishes = Owned(Handle(made), sys::cublasLtMatmulPreferenceDestroy);
-            let set = sys::cublasLtMatmulPreferenceSetAttribute;
+            let made = written(PLANNING, |to| api::cublasLtMatmulPreferenceCreate(to))?;
+            let wishes = Owned(Handle(made), api::cublasLtMatmulPreferenceDestroy);
+            let set = api::cublasLtMatmulPreferenceSetAttribute;
             wishes.set(set, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES)?;
             wishes.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b.alignment)?;
             wishes.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a.alignment)?;
@@ -195,8 +213,10 @@ impl Plan {
                 let in_f32 = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
                 wishes.set(set, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, in_f32)?;
             }
-            let ([b, a, y], mut choice, mut found) = (layouts.each_ref().map(Owned::get), std::mem::zeroed(), 0);
-            match sys::cublasLtMatmulAlgoGetHeuristic(
+            let [b, a, y] = layouts.each_ref().map(Owned::get);
+            let mut choices: Vec<sys::cublasLtMatmulHeuristicResult_t> = vec![std::mem::zeroed(); ALGORITHMS];
+            let mut found = 0;
+            let status = api::cublasLtMatmulAlgoGetHeuristic(
                 handle,
                 operation.get(),
                 b,
@@ -204,13 +224,16 @@ impl Plan {
                 y,
                 y,
                 wishes.get(),
-                1,
-                &mut choice,
+                ALGORITHMS as i32,
+                choices.as_mut_ptr(),
                 &mut found,
-            ) {
-                cublasStatus_t::CUBLAS_STATUS_NOT_SUPPORTED => Ok(None),
-                status => status.check(PLANNING).map(|()| (found > 0).then_some(Self { operation, layouts, choice })),
+            );
+            if !supported(status, PLANNING)? {
+                return Ok(None);
             }
+            choices.truncate(found as usize);
+            choices.retain(|choice| choice.state == cublasStatus_t::CUBLAS_STATUS_SUCCESS);
+            Ok(Some(Self { operation, layouts, choices }))
         }
     }
 }

@@ -100,6 +100,8 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn every_step_compiles_for_every_dtype() {
+        let known = crate::toolkit::architectures().unwrap();
+        assert!(known.contains(&80));
         for &dtype in DType::ALL {
             let builder = Builder::new("all");
             let (x, y) = (builder.input(dtype), builder.input(dtype));
@@ -126,10 +128,13 @@ mod tests {
                 values.extend([!x, x & y, x | y, x ^ y]);
             }
             let code = Code::new(&builder.finish(&values).unwrap());
-            for (architecture, map, reduce) in
-                [(80, "map<u64, 4, 1>", "reduce<Max, u64, 2, 2>"), (90, "map<u32, 1, 4>", "reduce<Sum, u32, 1, 1>")]
-            {
-                code.map.check(map, architecture).and_then(|()| code.reduce.check(reduce, architecture)).unwrap();
+            let wide = ("map<u64, 4, 1>", "reduce<Max, u64, 2, 2>");
+            let narrow = ("map<u32, 1, 4>", "reduce<Sum, u32, 1, 1>");
+            for (architecture, (map, reduce)) in [(80, wide), (90, narrow), (100, wide), (120, narrow)] {
+                if known.contains(&architecture) {
+                    code.map.check(map, architecture).unwrap();
+                    code.reduce.check(reduce, architecture).unwrap();
+                }
             }
         }
     }

@@ -6,4 +6,4 @@ mod cudnn;
 mod format;
 pub(super) mod pool;
 
-pub(crate) use cudnn::Convolutions;
+pub(crate) use cudnn::{Convolutions, version as cudnn_version};

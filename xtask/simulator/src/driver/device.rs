@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use super::{CURRENT, Device, Driver, initialised, lock};
-use crate::ffi::{Handle, Out, put, status};
+use crate::ffi::{Handle, Out, put, put_text, status};
 use crate::settings::SETTINGS;
 use crate::status::{
     Code, INVALID_CONTEXT, INVALID_DEVICE, INVALID_VALUE, NO_DEVICE, Result, describe, refuse, require,
@@ -49,10 +49,20 @@ extern "C" fn cuDeviceGet(device: Out<i32>, ordinal: i32) -> Code {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn cuDeviceGetName(name: *mut c_char, room: i32, device: i32) -> Code {
+    initialised(|driver| {
+        driver.device(device)?;
+        // SAFETY: the caller has that much room.
+        unsafe { put_text(name, usize::try_from(room).or(Err(INVALID_VALUE))?, "sinew's simulator") }
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuDeviceGetAttribute(value: Out<u32>, attribute: u32, device: i32) -> Code {
     const MULTIPROCESSORS: u32 = 16;
     const CAPABILITY_MAJOR: u32 = 75;
     const CAPABILITY_MINOR: u32 = 76;
+    const MEMORY_POOLS_SUPPORTED: u32 = 115;
     initialised(|driver| {
         driver.device(device)?;
         let answer = match attribute {
@@ -61,6 +71,7 @@ extern "C" fn cuDeviceGetAttribute(value: Out<u32>, attribute: u32, device: i32)
             // One that NVRTC does not know, so that we are given PTX.
             CAPABILITY_MAJOR => 99,
             CAPABILITY_MINOR => 0,
+            MEMORY_POOLS_SUPPORTED => SETTINGS.pools.into(),
             _ => return Err(refuse(INVALID_VALUE, format_args!("device attribute {attribute} is not simulated"))),
         };
         put(value, answer)

@@ -3,6 +3,7 @@
 mod allocation;
 mod copy;
 mod device;
+mod event;
 mod graph;
 mod module;
 mod queue;
@@ -10,6 +11,7 @@ mod stream;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use queue::{Work, wait};
@@ -35,6 +37,10 @@ pub(crate) struct Driver {
     scratch: Scratch,
     /// The device and length at each address that the caller has not freed.
     allocations: BTreeMap<u64, (usize, usize)>,
+    /// The addresses of pinned host memory.
+    pinned: Vec<Range<usize>>,
+    /// Where each was last recorded.
+    events: Table<Option<queue::Mark>, INVALID_HANDLE>,
     streams: Table<queue::Stream, INVALID_HANDLE>,
     /// The functions of each module, by name.
     modules: Table<HashMap<String, Handle>, INVALID_HANDLE>,

@@ -1,12 +1,13 @@
-//! The heuristic and the product. The one algorithm on offer demands all that its preferences allow.
+//! The heuristic and the product. Each algorithm on offer demands all that its preferences allow.
 
 use super::problem::Problem;
 use super::{EXECUTION_FAILED, INVALID_VALUE, NOT_SUPPORTED, call};
 use crate::driver::with_context;
-use crate::ffi::{Handle, Out, put_or};
+use crate::ffi::{Handle, Out};
 use crate::libraries::array::Array;
 use crate::libraries::launch;
 use crate::libraries::product::{Matrix, multiply};
+use crate::settings::SETTINGS;
 use crate::status::{Code, refuse, require};
 
 const WIDEST_LOAD: u64 = 16;
@@ -20,7 +21,8 @@ struct Algorithm {
     /// Of A, B, C, D and the bias.
     alignments: [u64; 5],
     workspace: u64,
-    unused: u64,
+    /// Its place among those on offer.
+    place: u64,
 }
 
 /// `cublasLtMatmulHeuristicResult_t`.
@@ -40,7 +42,7 @@ impl Problem {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cublasLtMatmulAlgoGetHeuristic(
+unsafe extern "C" fn cublasLtMatmulAlgoGetHeuristic(
     handle: Handle,
     operation: Handle,
     a: Handle,
@@ -49,7 +51,7 @@ extern "C" fn cublasLtMatmulAlgoGetHeuristic(
     d: Handle,
     preference: Handle,
     requested: i32,
-    first: Out<Heuristic>,
+    results: *mut Heuristic,
     returned: Out<i32>,
 ) -> Code {
     call(|library| {
@@ -61,13 +63,16 @@ extern "C" fn cublasLtMatmulAlgoGetHeuristic(
         let bias = problem.bias.as_ref().map_or(0, |bias| bias.address);
         let alignments = [a, b, c, d, bias].map(|value| 1 << (value | WIDEST_LOAD).trailing_zeros());
         let workspace = MOST_WORKSPACE.min(preference.max_workspace);
-        let algorithm = Algorithm { signature: problem.signature(), alignments, workspace, unused: 0 };
-        *returned = 1;
-        put_or(
-            first,
-            Heuristic { algorithm, workspace: workspace as usize, state: 0, waves: 1.0, reserved: [0; 4] },
-            INVALID_VALUE,
-        )
+        require!(!results.is_null(), INVALID_VALUE, "cuBLASLt: no room for algorithms");
+        let count = SETTINGS.cublas_algorithms.min(requested as usize);
+        for place in 0..count {
+            let algorithm = Algorithm { signature: problem.signature(), alignments, workspace, place: place as u64 };
+            let result = Heuristic { algorithm, workspace: workspace as usize, state: 0, waves: 1.0, reserved: [0; 4] };
+            // SAFETY: the caller's array has `requested` entries.
+            unsafe { results.add(place).write(result) };
+        }
+        *returned = count as i32;
+        Ok(())
     })
 }
 
@@ -97,11 +102,12 @@ unsafe extern "C" fn cublasLtMatmul(
         let problem = library.problem(operation, [a_layout, b_layout, c_layout, d_layout])?;
         // SAFETY: the caller's scales have the descriptor's scale type.
         let [alpha, beta] = [alpha, beta].map(|scale| unsafe { problem.scale.scalar(scale) }.ok_or(INVALID_VALUE));
-        let (alpha, beta) = (alpha?, beta?);
+        let (alpha, beta) = (alpha? * (1.0 + SETTINGS.cublas_error as f64 / 100.0), beta?);
 
         let addresses = [a, b, c, d, problem.bias.as_ref().map_or(0, |bias| bias.address)];
-        let &Algorithm { signature, alignments, workspace: needed, .. } = algorithm
+        let &Algorithm { signature, alignments, workspace: needed, place } = algorithm
             .ok_or_else(|| refuse(NOT_SUPPORTED, "cuBLASLt: a product without an algorithm is not simulated"))?;
+        require!(place >= SETTINGS.cublas_refusals as u64, NOT_SUPPORTED, "cuBLASLt: refused, as was asked");
         require!(signature == problem.signature(), NOT_SUPPORTED, "cuBLASLt: the algorithm is for other types");
         let aligned = addresses.iter().zip(alignments).all(|(address, alignment)| address.is_multiple_of(alignment));
         require!(

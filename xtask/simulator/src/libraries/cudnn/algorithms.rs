@@ -1,9 +1,10 @@
 //! The algorithms on offer. They all compute alike, but number 1 needs a workspace.
 
 use super::problem::{Pass, Problem};
-use super::{BAD_PARAM, NOT_SUPPORTED, call};
+use super::{BAD_PARAM, NOT_SUPPORTED, as_asked, call};
 use crate::ffi::{Handle, Out, put_or};
 use crate::libraries::array::Element;
+use crate::settings::SETTINGS;
 use crate::status::{Code, Result, refuse, require};
 
 /// `cudnnConvolutionFwdAlgoPerf_t`.
@@ -25,8 +26,8 @@ impl Problem {
     /// The bytes of workspace that an algorithm needs.
     pub(super) fn workspace(&self, algorithm: u32) -> Result<usize> {
         match (self.pass, algorithm) {
-            (Pass::Forward, 0) => Ok(0),
-            (_, 1) => Ok(1024 + self.w.bytes()),
+            (Pass::Forward, 0) => Ok(SETTINGS.cudnn_workspace),
+            (_, 1) => Ok(SETTINGS.cudnn_workspace + 1024 + self.w.bytes()),
             (pass, _) => {
                 Err(refuse(NOT_SUPPORTED, format_args!("cuDNN: {pass:?} algorithm {algorithm} is not simulated")))
             }
@@ -74,6 +75,7 @@ macro_rules! workspace_sizes {
             call(|library| {
                 library.handles.get(handle)?;
                 let problem = library.problem(Pass::$pass, [a, b, result], convolution)?;
+                as_asked(SETTINGS.cudnn_planning)?;
                 put_or(size, problem.workspace(algorithm)?, BAD_PARAM)
             })
         }

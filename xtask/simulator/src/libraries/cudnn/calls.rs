@@ -1,10 +1,11 @@
 //! The calls that run a convolution.
 
 use super::problem::{Pass, Problem};
-use super::{BAD_PARAM, EXECUTION_FAILED, call};
+use super::{BAD_PARAM, EXECUTION_FAILED, as_asked, call};
 use crate::ffi::Handle;
 use crate::libraries::array::{Array, Element};
 use crate::libraries::launch;
+use crate::settings::SETTINGS;
 use crate::status::{Code, Result, require};
 
 impl Problem {
@@ -36,6 +37,7 @@ impl Problem {
 
     fn run(self, stream: Handle, algorithm: u32, (workspace, room): (u64, usize), addresses: [u64; 3]) -> Result {
         let [a, b, result] = self.arrays(addresses)?;
+        as_asked(SETTINGS.cudnn_running)?;
         let needed = self.workspace(algorithm)?;
         let suffices = needed == 0 || room >= needed && workspace != 0 && workspace.is_multiple_of(16);
         require!(

@@ -6,10 +6,12 @@ mod convolve;
 mod descriptors;
 mod problem;
 
+use std::cell::Cell;
+use std::ffi::c_char;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use crate::driver::with_context;
-use crate::ffi::{Handle, Out, Table, put_or, status};
+use crate::ffi::{Handle, Out, Table, put_or, put_text, status};
 use crate::settings::SETTINGS;
 use crate::status::{Code, Result, require};
 
@@ -36,6 +38,19 @@ struct Library {
 fn call(body: impl FnOnce(&mut Library) -> Result) -> Code {
     static LIBRARY: LazyLock<Mutex<Library>> = LazyLock::new(Mutex::default);
     status(|| body(&mut LIBRARY.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+thread_local! {
+    static LAST_ERROR: Cell<&'static str> = const { Cell::new("") };
+}
+
+/// Fails with a status from the settings, unless that is success.
+fn as_asked(code: Code) -> Result {
+    if code == 0 {
+        return Ok(());
+    }
+    LAST_ERROR.set("the simulator was asked to refuse");
+    Err(code)
 }
 
 impl Library {
@@ -74,4 +89,22 @@ extern "C" fn cudnnSetStream(handle: Handle, stream: Handle) -> Code {
 #[unsafe(no_mangle)]
 extern "C" fn cudnnGetVersion() -> usize {
     SETTINGS.cudnn_version
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudnnGetErrorString(code: Code) -> *const c_char {
+    let category = match code / 1000 {
+        2 => c"CUDNN_STATUS_BAD_PARAM",
+        3 => c"CUDNN_STATUS_NOT_SUPPORTED",
+        4 => c"CUDNN_STATUS_INTERNAL_ERROR",
+        5 => c"CUDNN_STATUS_EXECUTION_FAILED",
+        _ => c"CUDNN_UNKNOWN_STATUS",
+    };
+    category.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cudnnGetLastErrorString(message: *mut c_char, room: usize) {
+    // SAFETY: the caller has that much room.
+    _ = unsafe { put_text(message, room, LAST_ERROR.take()) };
 }

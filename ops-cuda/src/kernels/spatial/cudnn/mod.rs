@@ -3,22 +3,26 @@
 //! Nothing is timed and no algorithm adds atomically, so the bits are the same in every run. Winograd's and Fourier's
 //! transforms are left out too, since they spread a NaN to results that never met it.
 
+mod api;
+mod status;
+
 use std::ffi::c_void;
 use std::ptr;
 
 use cudarc::cudnn::sys::cudnnConvolutionFwdAlgo_t::{self as Forward, *};
-use cudarc::cudnn::sys::{self, cudnnDataType_t as Data, cudnnHandle_t, cudnnMathType_t as Math, cudnnStatus_t};
-use sinew_ops_core::extend::Meta;
+use cudarc::cudnn::sys::{self, cudnnDataType_t as Data, cudnnHandle_t, cudnnMathType_t as Math};
 use sinew_ops_core::internal::primitives::{Conv, ConvRole};
-use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_core::{DType, Result, Tensor};
 
+use self::status::Code;
 use super::format::Format;
-use crate::driver::{Handle, Owned, Status, Version, expect_library, written};
+use crate::driver::{Handle, Owned, Status, Version, written};
 use crate::kernels::Gpu;
-use crate::kernels::plans::Plans;
+use crate::kernels::plans::{Plans, workspace};
+use crate::library::Component;
 
 const OLDEST: Version = Version(9, 0);
-/// Above this, the forward algorithm that needs no workspace runs instead.
+/// An algorithm that needs more is not used.
 const MOST_WORKSPACE_BYTES: usize = 1 << 30;
 const PLANNING: &str = "planning a convolution";
 
@@ -56,26 +60,12 @@ impl Problem {
 pub(crate) struct Convolutions(Plans<cudnnHandle_t, Problem, Plan>);
 
 struct Plan {
-    image: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
-    weight: Owned<sys::cudnnFilterStruct, cudnnStatus_t>,
-    output: Owned<sys::cudnnTensorStruct, cudnnStatus_t>,
-    steps: Owned<sys::cudnnConvolutionStruct, cudnnStatus_t>,
+    image: Owned<sys::cudnnTensorStruct, Code>,
+    weight: Owned<sys::cudnnFilterStruct, Code>,
+    output: Owned<sys::cudnnTensorStruct, Code>,
+    steps: Owned<sys::cudnnConvolutionStruct, Code>,
     forward: Forward,
     workspace_bytes: usize,
-}
-
-impl Status for cudnnStatus_t {
-    fn check(self, doing: &str) -> Result<()> {
-        if self == Self::CUDNN_STATUS_SUCCESS {
-            return Ok(());
-        }
-        Err(Error::invalid(format_args!("cuDNN failed while {doing}: {self:?}")))
-    }
-}
-
-/// Whether a call succeeded, or else was of a kind that the library doesn't support. Those codes are the 3000s.
-fn supported(status: cudnnStatus_t, doing: &str) -> Result<bool> {
-    if status as u32 / 1000 == 3 { Ok(false) } else { status.check(doing).map(|()| true) }
 }
 
 impl Convolutions {
@@ -91,7 +81,7 @@ impl Convolutions {
     pub(super) unsafe fn run(&self, gpu: Gpu, problem: &Problem, parts: [&Tensor; 3]) -> Result<bool> {
         self.with_plan(gpu, problem, |handle, plan| {
             let (bytes, steps) = (plan.workspace_bytes, plan.steps.get());
-            let workspace = gpu.empty(&Meta::new([bytes], DType::U8, gpu.device()))?;
+            let Some(workspace) = workspace(gpu, bytes)? else { return Ok(false) };
             let pointer = |x| gpu.address(x).map(|address| address as *mut c_void);
             let (x, w, y, room) = (pointer(parts[0])?, pointer(parts[1])?, pointer(parts[2])?, pointer(&workspace)?);
             let (image, weight, output) = (plan.image.get(), plan.weight.get(), plan.output.get());
@@ -101,9 +91,9 @@ impl Convolutions {
             };
             // SAFETY: the plan is for this problem, the scales have its type, and the caller vouches for the tensors.
             let status = unsafe {
-                sys::cudnnSetStream(handle, gpu.launch_stream()?.cast()).check("convolving")?;
+                api::cudnnSetStream(handle, gpu.launch_stream()?.cast()).check("convolving")?;
                 match problem.role {
-                    ConvRole::Output => sys::cudnnConvolutionForward(
+                    ConvRole::Output => api::cudnnConvolutionForward(
                         handle,
                         one,
                         image,
@@ -118,18 +108,20 @@ impl Convolutions {
                         output,
                         y,
                     ),
-                    ConvRole::Image => sys::cudnnConvolutionBackwardData(
+                    ConvRole::Image => api::cudnnConvolutionBackwardData(
                         handle, one, weight, w, output, y, steps, OF_IMAGE, room, bytes, zero, image, x,
                     ),
-                    ConvRole::Weight => sys::cudnnConvolutionBackwardFilter(
+                    ConvRole::Weight => api::cudnnConvolutionBackwardFilter(
                         handle, one, image, x, output, y, steps, OF_WEIGHT, room, bytes, zero, weight, w,
                     ),
                 }
             };
+            // Before the next call, which may replace the library's last error.
+            let supported = status.supported("convolving");
             // A stream that records a graph doesn't last, so the handle must not keep it.
             // SAFETY: the main stream lives as long as the process.
-            unsafe { sys::cudnnSetStream(handle, gpu.enter()?.cast()) }.check("convolving")?;
-            supported(status, "convolving")
+            unsafe { api::cudnnSetStream(handle, gpu.enter()?.cast()) }.check("convolving")?;
+            supported
         })
     }
 
@@ -143,16 +135,23 @@ impl Convolutions {
     }
 }
 
-fn open() -> Result<cudnnHandle_t> {
-    // SAFETY: loading runs only the library's own initializers, and the other calls come after it was found.
-    unsafe {
-        expect_library(sys::is_culib_present(), "cuDNN", "libcudnn")?;
-        // Before version 9, the major version counted in thousands.
-        let number = sys::cudnnGetVersion() as u32;
-        let major = if number < 10_000 { 1000 } else { 10_000 };
-        Version(number / major, number % major / 100).at_least(OLDEST, "cuDNN")?;
-        written("starting", |to| sys::cudnnCreate(to))
+pub(crate) fn version() -> Result<Version> {
+    api::load()?;
+    // The library ends the process at the first call that needs a part which it cannot load.
+    for part in ["graph", "ops", "cnn"] {
+        Component::CudnnPart(part).load()?;
     }
+    // SAFETY: the call takes nothing.
+    let number = unsafe { api::cudnnGetVersion() } as u32;
+    // Before version 9, the major version counted in thousands.
+    let major = if number < 10_000 { 1000 } else { 10_000 };
+    Version(number / major, number % major / 100).at_least(OLDEST, "cuDNN")
+}
+
+fn open() -> Result<cudnnHandle_t> {
+    version()?;
+    // SAFETY: the call writes the handle.
+    unsafe { written("starting", |to| api::cudnnCreate(to)) }
 }
 
 impl Plan {
@@ -173,20 +172,20 @@ impl Plan {
         // SAFETY: each descriptor is written by the call that makes it, and is paired with the one that destroys it.
         unsafe {
             let tensor = |[n, c, h, w]: [i32; 4]| {
-                let made = written(PLANNING, |to| sys::cudnnCreateTensorDescriptor(to))?;
-                let tensor = Owned(Handle(made), sys::cudnnDestroyTensorDescriptor);
-                sys::cudnnSetTensor4dDescriptor(made, format, data, n, c, h, w).check(PLANNING).map(|()| tensor)
+                let made = written(PLANNING, |to| api::cudnnCreateTensorDescriptor(to))?;
+                let tensor = Owned(Handle(made), api::cudnnDestroyTensorDescriptor);
+                api::cudnnSetTensor4dDescriptor(made, format, data, n, c, h, w).check(PLANNING).map(|()| tensor)
             };
-            let made = written(PLANNING, |to| sys::cudnnCreateFilterDescriptor(to))?;
-            let weight = Owned(Handle(made), sys::cudnnDestroyFilterDescriptor);
-            sys::cudnnSetFilter4dDescriptor(made, data, format, k, c, r, s).check(PLANNING)?;
-            let made = written(PLANNING, |to| sys::cudnnCreateConvolutionDescriptor(to))?;
-            let steps = Owned(Handle(made), sys::cudnnDestroyConvolutionDescriptor);
+            let made = written(PLANNING, |to| api::cudnnCreateFilterDescriptor(to))?;
+            let weight = Owned(Handle(made), api::cudnnDestroyFilterDescriptor);
+            api::cudnnSetFilter4dDescriptor(made, data, format, k, c, r, s).check(PLANNING)?;
+            let made = written(PLANNING, |to| api::cudnnCreateConvolutionDescriptor(to))?;
+            let steps = Owned(Handle(made), api::cudnnDestroyConvolutionDescriptor);
             let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
-            sys::cudnnSetConvolution2dDescriptor(made, pad_y, pad_x, u, v, gap_y, gap_x, mode, compute)
+            api::cudnnSetConvolution2dDescriptor(made, pad_y, pad_x, u, v, gap_y, gap_x, mode, compute)
                 .check(PLANNING)?;
-            sys::cudnnSetConvolutionGroupCount(made, problem.groups).check(PLANNING)?;
-            sys::cudnnSetConvolutionMathType(made, math).check(PLANNING)?;
+            api::cudnnSetConvolutionGroupCount(made, problem.groups).check(PLANNING)?;
+            api::cudnnSetConvolutionMathType(made, math).check(PLANNING)?;
             let (image, output) = (tensor(image)?, tensor(output)?);
             Ok(Self { image, weight, output, steps, forward: OF_OUTPUT[0], workspace_bytes: 0 })
         }
@@ -200,20 +199,20 @@ impl Plan {
         let status = unsafe {
             match role {
                 ConvRole::Image => {
-                    sys::cudnnGetConvolutionBackwardDataWorkspaceSize(handle, w, y, steps, x, OF_IMAGE, bytes)
+                    api::cudnnGetConvolutionBackwardDataWorkspaceSize(handle, w, y, steps, x, OF_IMAGE, bytes)
                 }
                 ConvRole::Weight => {
-                    sys::cudnnGetConvolutionBackwardFilterWorkspaceSize(handle, x, y, steps, w, OF_WEIGHT, bytes)
+                    api::cudnnGetConvolutionBackwardFilterWorkspaceSize(handle, x, y, steps, w, OF_WEIGHT, bytes)
                 }
                 ConvRole::Output => {
                     let (mut ranked, mut found) = ([std::mem::zeroed(); 8], 0);
-                    let rank = sys::cudnnGetConvolutionForwardAlgorithm_v7;
-                    supported(rank(handle, x, w, steps, y, 8, &mut found, ranked.as_mut_ptr()), PLANNING)?;
-                    let usable = ranked.iter().take(found as usize).filter(|it| it.status.check(PLANNING).is_ok());
-                    for forward in usable.map(|it| it.algo).filter(|it| OF_OUTPUT.contains(it)).chain(OF_OUTPUT) {
+                    let rank = api::cudnnGetConvolutionForwardAlgorithm_v7;
+                    rank(handle, x, w, steps, y, 8, &mut found, ranked.as_mut_ptr()).supported(PLANNING)?;
+                    let usable = ranked.iter().take(found as usize).filter(|it| it.status == Code::SUCCESS);
+                    for forward in usable.map(|it| it.algorithm).filter(|it| OF_OUTPUT.contains(it)).chain(OF_OUTPUT) {
                         let status =
-                            sys::cudnnGetConvolutionForwardWorkspaceSize(handle, x, w, steps, y, forward, bytes);
-                        if supported(status, PLANNING)? && *bytes <= MOST_WORKSPACE_BYTES {
+                            api::cudnnGetConvolutionForwardWorkspaceSize(handle, x, w, steps, y, forward, bytes);
+                        if status.supported(PLANNING)? && *bytes <= MOST_WORKSPACE_BYTES {
                             return Ok(Some(Self { forward, ..self }));
                         }
                     }
@@ -221,6 +220,7 @@ impl Plan {
                 }
             }
         };
-        Ok(supported(status, PLANNING)?.then_some(self))
+        let is_usable = status.supported(PLANNING)? && *bytes <= MOST_WORKSPACE_BYTES;
+        Ok(is_usable.then_some(self))
     }
 }

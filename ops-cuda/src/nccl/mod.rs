@@ -1,15 +1,18 @@
 //! Sums and copies tensors between the GPUs of several processes, through NVIDIA's NCCL.
 
+mod watchdog;
+
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{fmt, ptr};
 
 use cudarc::driver::sys::CUstream;
 use cudarc::nccl::sys::{ncclComm_t, ncclDataType_t, ncclRedOp_t, ncclUniqueId};
-use libloading::Library;
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
-use crate::driver::{Handle, Status, Version, expect_library, written};
+use self::watchdog::Watchdog;
+use crate::driver::{Handle, Status, Version, written};
+use crate::library::Component;
 use crate::{Cuda, replay, transfer};
 
 /// The first that says what went wrong.
@@ -18,11 +21,13 @@ const OLDEST: Version = Version(2, 13);
 /// One process's place in a group that has a GPU each. Every rank makes the same calls in the same order.
 ///
 /// A call is queued on the GPU's stream like a kernel, and doesn't wait for the card or for the other ranks.
+/// One that has not ended after `SINEW_NCCL_TIMEOUT` seconds, by default 1800, ends the process.
 pub struct Nccl {
     gpu: &'static Cuda,
     functions: &'static Functions,
     /// NCCL lets one thread at a time use it.
     communicator: Mutex<Handle<ncclComm_t>>,
+    watchdog: Watchdog,
 }
 
 impl Nccl {
@@ -46,10 +51,11 @@ impl Nccl {
             return Err(Error::argument("Nccl::join", "rank", format_args!("a rank in 0..{size}"), rank));
         };
         let (functions, id) = (functions()?, ncclUniqueId { internal: id.map(|byte| byte as c_char) });
-        gpu.enter()?;
+        let watchdog = Watchdog::start(gpu, rank)?;
         // SAFETY: the GPU's context is current, and the call writes the communicator.
-        let joined = unsafe { written("joining the ranks", |new| (functions.join)(new, count, id, rank as c_int)) }?;
-        Ok(Self { gpu, functions, communicator: Mutex::new(Handle(joined)) })
+        let join = || unsafe { written("joining the ranks", |new| (functions.join)(new, count, id, rank as c_int)) };
+        let communicator = Mutex::new(Handle(watchdog.watch("join", join)?));
+        Ok(Self { gpu, functions, communicator, watchdog })
     }
 
     /// This rank's GPU.
@@ -87,7 +93,7 @@ impl Nccl {
     /// Gives `call` the elements of `x` in a row, and as many new ones to write.
     fn queue(
         &self,
-        op: &str,
+        op: &'static str,
         x: &Tensor,
         call: impl FnOnce(*const c_void, *mut c_void, ncclComm_t, CUstream) -> Code,
     ) -> Result<Tensor> {
@@ -98,7 +104,8 @@ impl Nccl {
         let (x, result) = (x.contiguous()?, self.gpu.empty(x.meta())?);
         let (from, to) = (self.gpu.address(&x)? as *const c_void, self.gpu.address(&result)? as *mut c_void);
         let communicator = self.communicator.lock().unwrap_or_else(PoisonError::into_inner);
-        call(from, to, communicator.0, self.gpu.launch_stream()?).check(&format!("queuing {op}"))?;
+        let stream = self.gpu.launch_stream()?;
+        self.watchdog.watch(op, || call(from, to, communicator.0, stream).check(&format!("queuing {op}")))?;
         Ok(result)
     }
 }
@@ -107,7 +114,8 @@ impl Drop for Nccl {
     fn drop(&mut self) {
         let communicator = self.communicator.get_mut().unwrap_or_else(PoisonError::into_inner).0;
         // SAFETY: nothing else has the communicator, and NCCL finishes what is queued on it first.
-        let _ = self.gpu.enter().map(|_| unsafe { (self.functions.destroy)(communicator) });
+        let destroy = || unsafe { (self.functions.destroy)(communicator) }.check("leaving the group");
+        _ = self.watchdog.watch("destroy", destroy);
     }
 }
 
@@ -141,6 +149,7 @@ type Transfer<T> =
     unsafe extern "C" fn(*const c_void, *mut c_void, usize, ncclDataType_t, T, ncclComm_t, CUstream) -> Code;
 
 struct Functions {
+    version: Version,
     unique_id: unsafe extern "C" fn(*mut ncclUniqueId) -> Code,
     join: unsafe extern "C" fn(*mut ncclComm_t, c_int, ncclUniqueId, c_int) -> Code,
     destroy: unsafe extern "C" fn(ncclComm_t) -> Code,
@@ -155,35 +164,27 @@ fn functions() -> Result<&'static Functions> {
     LOADED.get_or_init(load).as_ref().map_err(Error::invalid)
 }
 
-/// cudarc never looks for `libnccl.so.2`, which is the only name that NCCL's run-time packages install.
+pub(crate) fn library_version() -> Result<Version> {
+    functions().map(|functions| functions.version)
+}
+
 fn load() -> Result<Functions> {
-    // SAFETY: loading NCCL runs only its own initializers.
-    let found = ["libnccl.so.2", "libnccl.so"].into_iter().find_map(|name| unsafe { Library::new(name) }.ok());
-    expect_library(found.is_some(), "NCCL", "libnccl.so.2")?;
-    let library = &*Box::leak(Box::new(found.expect("it was found")));
+    let library = Component::Nccl.load()?;
     // SAFETY: each type is that of the function in `nccl.h`, and the library is never unloaded.
     unsafe {
         let mut number = 0;
-        symbol::<unsafe extern "C" fn(*mut c_int) -> Code>(library, "ncclGetVersion")?(&mut number);
-        version(number as u32).at_least(OLDEST, "NCCL")?;
+        library.function::<unsafe extern "C" fn(*mut c_int) -> Code>("ncclGetVersion")?(&mut number);
         Ok(Functions {
-            unique_id: symbol(library, "ncclGetUniqueId")?,
-            join: symbol(library, "ncclCommInitRank")?,
-            destroy: symbol(library, "ncclCommDestroy")?,
-            all_reduce: symbol(library, "ncclAllReduce")?,
-            broadcast: symbol(library, "ncclBroadcast")?,
-            describe: symbol(library, "ncclGetErrorString")?,
-            last_error: symbol(library, "ncclGetLastError")?,
+            version: version(number as u32).at_least(OLDEST, "NCCL")?,
+            unique_id: library.function("ncclGetUniqueId")?,
+            join: library.function("ncclCommInitRank")?,
+            destroy: library.function("ncclCommDestroy")?,
+            all_reduce: library.function("ncclAllReduce")?,
+            broadcast: library.function("ncclBroadcast")?,
+            describe: library.function("ncclGetErrorString")?,
+            last_error: library.function("ncclGetLastError")?,
         })
     }
-}
-
-/// # Safety
-/// `F` is the type of the function.
-unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F> {
-    // SAFETY: as the caller says.
-    let found = unsafe { library.get::<F>(name.as_bytes()) };
-    found.map(|function| *function).map_err(|_| Error::invalid(format_args!("this NCCL has no function {name}")))
 }
 
 /// Up to 2.8, the number had one digit for the minor version.

@@ -1,15 +1,17 @@
 //! NVIDIA's run-time compiler, which needs no GPU.
 
+mod api;
+
 use std::ffi::{CStr, CString, c_char};
 use std::sync::OnceLock;
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
+use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 use sinew_ops_core::{Error, Result};
 
 use super::Target;
-use crate::driver::{Status, Version, expect_library, written};
+use crate::driver::{Status, Version, written};
 
-pub(super) const HEADER: &str = include_str!("../toolkit/sinew.cuh");
+pub(super) const HEADER: &str = include_str!("../../toolkit/sinew.cuh");
 pub(super) const OPTIONS: [&CStr; 2] = [c"--std=c++17", c"--device-as-default-execution-space"];
 
 pub(crate) struct Compiled {
@@ -35,21 +37,21 @@ pub(crate) fn version() -> Result<Version> {
     if let Some(&version) = FOUND.get() {
         return Ok(version);
     }
-    // SAFETY: loading NVRTC runs only its own initializers.
-    expect_library(unsafe { sys::is_culib_present() }, "NVRTC", "libnvrtc")?;
+    api::load()?;
     let (mut major, mut minor) = (0, 0);
     // SAFETY: the library is present, and the pointers are valid.
-    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.check("reading its version")?;
+    unsafe { api::nvrtcVersion(&mut major, &mut minor) }.check("reading its version")?;
     let version = Version(major as u32, minor as u32).at_least(Version::OLDEST_CUDA, "NVRTC")?;
     Ok(*FOUND.get_or_init(|| version))
 }
 
-pub(super) fn architectures() -> Result<Vec<u32>> {
+/// The architectures that NVRTC can compile for, such as 90. This needs no GPU.
+pub fn architectures() -> Result<Vec<u32>> {
     version()?;
     // SAFETY: the library is present, and the vector has the room that it asked for.
     unsafe {
-        let mut known = vec![0u32; written("listing targets", |to| sys::nvrtcGetNumSupportedArchs(to))? as usize];
-        sys::nvrtcGetSupportedArchs(known.as_mut_ptr().cast()).check("listing targets")?;
+        let mut known = vec![0u32; written("listing targets", |to| api::nvrtcGetNumSupportedArchs(to))? as usize];
+        api::nvrtcGetSupportedArchs(known.as_mut_ptr().cast()).check("listing targets")?;
         Ok(known)
     }
 }
@@ -75,7 +77,7 @@ impl Program {
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the program is ours, and nothing borrows from it any more.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        unsafe { api::nvrtcDestroyProgram(&mut self.0) };
     }
 }
 
@@ -90,21 +92,21 @@ pub(crate) fn compile(file: &str, text: &str, name: &str, target: Target) -> Res
     unsafe {
         let (headers, names) = ([header.as_ptr()], [c"sinew.cuh".as_ptr()]);
         let create =
-            |to| sys::nvrtcCreateProgram(to, text.as_ptr(), c_file.as_ptr(), 1, headers.as_ptr(), names.as_ptr());
+            |to| api::nvrtcCreateProgram(to, text.as_ptr(), c_file.as_ptr(), 1, headers.as_ptr(), names.as_ptr());
         let program = Program(written("reading a kernel", create)?);
-        sys::nvrtcAddNameExpression(program.0, c_name.as_ptr()).check("naming a kernel")?;
-        if let Err(error) = sys::nvrtcCompileProgram(program.0, 3, options.as_ptr()).check(&format!("compiling {name}"))
+        api::nvrtcAddNameExpression(program.0, c_name.as_ptr()).check("naming a kernel")?;
+        if let Err(error) = api::nvrtcCompileProgram(program.0, 3, options.as_ptr()).check(&format!("compiling {name}"))
         {
-            let log = program.result(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?;
+            let log = program.result(api::nvrtcGetProgramLogSize, api::nvrtcGetProgramLog)?;
             let log = String::from_utf8_lossy(&log);
             return Err(Error::invalid(format_args!("{error}\n{}", log.trim_end_matches(['\0', '\n']))));
         }
-        let symbol = written("naming a kernel", |to| sys::nvrtcGetLoweredName(program.0, c_name.as_ptr(), to))?;
-        let (symbol, ptx) = (CStr::from_ptr(symbol), program.result(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)?);
+        let symbol = written("naming a kernel", |to| api::nvrtcGetLoweredName(program.0, c_name.as_ptr(), to))?;
+        let (symbol, ptx) = (CStr::from_ptr(symbol), program.result(api::nvrtcGetPTXSize, api::nvrtcGetPTX)?);
         let parameter_count = count_parameters(&ptx, symbol)
             .ok_or_else(|| Error::invalid(format_args!("{name} is not a kernel of {file}")))?;
         let image = match target {
-            Target::Machine(_) => program.result(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?,
+            Target::Machine(_) => program.result(api::nvrtcGetCUBINSize, api::nvrtcGetCUBIN)?,
             Target::Portable => ptx,
         };
         Ok(Compiled { symbol: symbol.to_owned(), parameter_count, image })
