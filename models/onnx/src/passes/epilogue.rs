@@ -16,9 +16,11 @@ pub(super) fn absorb(block: &mut Block, values: &mut Values) -> Result<()> {
     for extend in [extend_linear, extend_layer_norm, extend_product] {
         let readers = liveness::sole_readers(block);
         for position in 0..block.nodes.len() {
-            let mut chain = Chain { nodes: &block.nodes, readers: &readers, last: position };
+            let mut chain = Chain { nodes: &block.nodes, readers: &readers, last: position, absorbed: Vec::new() };
             if let Some(fused) = extend(&mut chain, values)? {
-                let last = chain.last;
+                let Chain { last, absorbed, .. } = chain;
+                // A sum of two chains belongs to the first, and the second ends before it.
+                absorbed.into_iter().for_each(|position| block.nodes[position].meaning = Meaning::Other);
                 block.nodes[last] = fused;
             }
         }
@@ -32,6 +34,8 @@ struct Chain<'a> {
     nodes: &'a [Node],
     readers: &'a HashMap<Id, usize>,
     last: usize,
+    /// The positions of those before the last.
+    absorbed: Vec<usize>,
 }
 
 /// A node that could join a chain.
@@ -47,6 +51,10 @@ struct Link<'a> {
 impl<'a> Chain<'a> {
     fn node(&self) -> &'a Node {
         &self.nodes[self.last]
+    }
+
+    fn extend_to(&mut self, position: usize) {
+        self.absorbed.push(std::mem::replace(&mut self.last, position));
     }
 
     fn next(&self) -> Option<Link<'a>> {
@@ -66,7 +74,7 @@ impl<'a> Chain<'a> {
     fn take(&mut self, meaning: fn(&Meaning) -> bool, suits: &dyn Fn(Id) -> bool) -> Option<Id> {
         let link = self.next().filter(|link| meaning(&link.node.meaning))?;
         let term = link.term.filter(|&term| suits(term))?;
-        self.last = link.position;
+        self.extend_to(link.position);
         Some(term)
     }
 }
@@ -225,7 +233,7 @@ fn extend_linear(chain: &mut Chain, values: &mut Values) -> Result<Option<Node>>
         if !affine.fold(&link, values)? {
             break;
         }
-        chain.last = link.position;
+        chain.extend_to(link.position);
     }
     let residual = chain.take(is_add, &|_| true);
     let role = if residual.is_some() { Role::Summed } else { Role::Biased };
@@ -247,7 +255,7 @@ fn take_activation(chain: &mut Chain, role: Role, number_in: &dyn Fn(Id) -> Opti
     if role.fuse(Role::Activation(activation)).is_none() {
         return Activation::Identity;
     }
-    chain.last = position;
+    chain.extend_to(position);
     if activation != Activation::HardSwishMobilenet {
         return activation;
     }
