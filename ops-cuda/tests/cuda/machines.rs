@@ -39,7 +39,6 @@ fn convolve() -> Result<Tensor> {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[ignore = "needs the simulator"]
 fn simulated_toolkit_without_versions_hides_no_library() {
     // It loads, but has none of the functions.

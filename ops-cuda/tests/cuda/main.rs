@@ -3,6 +3,7 @@
 mod errors;
 mod fallbacks;
 mod graphs;
+#[cfg(target_os = "linux")]
 mod machines;
 mod memory;
 mod sequences;
