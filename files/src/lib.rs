@@ -32,7 +32,7 @@ mod stream;
 
 pub use archive::Archive;
 pub use atomic::{remove_drafts, replace_file, replace_file_unbuffered, save};
-pub use npy::{from_npy, load_npy, save_npy, to_npy};
+pub use npy::{from_npy, load_npy, map_npy, save_npy, to_npy};
 pub use read::{expect_regular, load, load_json, load_regular, utf8};
 #[doc(no_inline)]
 pub use sinew_ops_core::{Device, Error, ErrorKind, Result, Tensor};

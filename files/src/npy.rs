@@ -5,6 +5,8 @@ use std::path::Path;
 
 use sinew_ops_core::{DType, Device, Error, Result, Tensor};
 
+#[cfg(target_os = "linux")]
+use crate::archive::{lent, mapping::Mapping};
 use crate::buffer::room_for;
 use crate::stream::Content;
 
@@ -22,40 +24,84 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     lay_out(tensor)?.save(path.as_ref())
 }
 
+/// As [`load_npy`], but a large file is mapped into memory as an [`Archive`](crate::Archive)'s is, so that only the
+/// elements in use are read.
+pub fn map_npy(path: impl AsRef<Path>, device: Device) -> Result<Tensor> {
+    let path = path.as_ref();
+    crate::expect_regular(path)?;
+    #[cfg(target_os = "linux")]
+    if let Some(mapping) = Mapping::new(&std::fs::File::open(path).map_err(|source| Error::io(path, source))?) {
+        return from_mapping(&mapping, device).map_err(|error| error.within(path.display()));
+    }
+    load_npy(path, device)
+}
+
+#[cfg(target_os = "linux")]
+fn from_mapping(mapping: &std::sync::Arc<Mapping>, device: Device) -> Result<Tensor> {
+    let file = mapping.bytes();
+    let (header, data) = split(file)?;
+    let Layout { dtype, shape, is_big_endian, is_column_major } = Layout::parse(header)?;
+    let length = shape.iter().try_fold(dtype.size(), |length, &size| length.checked_mul(size));
+    if is_big_endian || is_column_major || length != Some(data.len()) {
+        return from_npy(file, device);
+    }
+    let entry = crate::safetensors::Entry { dtype, shape: &shape, bytes: file.len() - data.len()..file.len() };
+    lent::tensor(mapping, &entry, device)
+}
+
 /// Reads the content of a `.npy` file.
 pub fn from_npy(bytes: &[u8], device: Device) -> Result<Tensor> {
     let (header, data) = split(bytes)?;
-    let field = |name: &str| {
-        value_of(header, name).ok_or_else(|| Error::invalid(format_args!("the .npy header has no valid `{name}`")))
-    };
-    let description = field("descr")?;
-    let code = description.strip_prefix(['<', '>', '|', '=']).unwrap_or(description);
-    let known: Vec<DType> = DType::ALL.iter().copied().filter(|&dtype| dtype != DType::BF16).collect();
-    let Some(&dtype) = known.iter().find(|&&dtype| type_code(dtype) == code) else {
-        let message =
-            format_args!("the .npy dtype {description:?} is not supported; convert the array to one of {known:?}");
-        return Err(Error::invalid(message));
-    };
-    let sizes = field("shape")?.split(',').map(str::trim).filter(|size| !size.is_empty());
-    // Python 2 wrote long integers with a suffix.
-    let shape: Option<Vec<usize>> =
-        sizes.take(MAX_RANK + 1).map(|size| size.trim_end_matches('L').parse().ok()).collect();
-    let Some(mut shape) = shape.filter(|shape| shape.len() <= MAX_RANK) else {
-        return Err(Error::invalid(format_args!("the .npy shape is not a list of at most {MAX_RANK} sizes")));
-    };
+    let Layout { dtype, mut shape, is_big_endian, is_column_major } = Layout::parse(header)?;
     let mut data = Cow::from(data);
-    if description.starts_with('>') {
+    if is_big_endian {
         let mut swapped = room_for(data.len())?;
         swapped.extend(data.chunks(dtype.size()).flat_map(|element| element.iter().rev()));
         data = swapped.into();
     }
-    match field("fortran_order")? {
-        "False" => Tensor::from_le_bytes(&data, shape, dtype, device),
-        "True" => {
-            shape.reverse();
-            Tensor::from_le_bytes(&data, &shape, dtype, device)?.permute((0..shape.len()).rev().collect::<Vec<_>>())
-        }
-        other => Err(Error::invalid(format_args!("the .npy `fortran_order` is {other:?}, not True or False"))),
+    if !is_column_major {
+        return Tensor::from_le_bytes(&data, shape, dtype, device);
+    }
+    shape.reverse();
+    Tensor::from_le_bytes(&data, &shape, dtype, device)?.permute((0..shape.len()).rev().collect::<Vec<_>>())
+}
+
+/// What a header says about the elements after it.
+struct Layout {
+    dtype: DType,
+    shape: Vec<usize>,
+    is_big_endian: bool,
+    is_column_major: bool,
+}
+
+impl Layout {
+    fn parse(header: &str) -> Result<Self> {
+        let field = |name: &str| {
+            value_of(header, name).ok_or_else(|| Error::invalid(format_args!("the .npy header has no valid `{name}`")))
+        };
+        let description = field("descr")?;
+        let code = description.strip_prefix(['<', '>', '|', '=']).unwrap_or(description);
+        let known: Vec<DType> = DType::ALL.iter().copied().filter(|&dtype| dtype != DType::BF16).collect();
+        let Some(&dtype) = known.iter().find(|&&dtype| type_code(dtype) == code) else {
+            let message =
+                format_args!("the .npy dtype {description:?} is not supported; convert the array to one of {known:?}");
+            return Err(Error::invalid(message));
+        };
+        let sizes = field("shape")?.split(',').map(str::trim).filter(|size| !size.is_empty());
+        // Python 2 wrote long integers with a suffix.
+        let shape: Option<Vec<usize>> =
+            sizes.take(MAX_RANK + 1).map(|size| size.trim_end_matches('L').parse().ok()).collect();
+        let Some(shape) = shape.filter(|shape| shape.len() <= MAX_RANK) else {
+            return Err(Error::invalid(format_args!("the .npy shape is not a list of at most {MAX_RANK} sizes")));
+        };
+        let is_column_major = match field("fortran_order")? {
+            "False" => false,
+            "True" => true,
+            other => {
+                return Err(Error::invalid(format_args!("the .npy `fortran_order` is {other:?}, not True or False")));
+            }
+        };
+        Ok(Self { dtype, shape, is_big_endian: description.starts_with('>'), is_column_major })
     }
 }
 

@@ -45,6 +45,22 @@ fn npy_reads_both_byte_orders_and_axis_orders() -> Result<()> {
 }
 
 #[test]
+fn a_mapped_npy_outlives_its_file_and_a_cut_one_is_refused() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("x.npy");
+    for count in [3, 300_000] {
+        let elements: Vec<i32> = (0..count).collect();
+        let bytes = to_npy(&Tensor::from_vec(elements.clone(), [elements.len() / 3, 3], device())?)?;
+        std::fs::write(&path, &bytes).unwrap();
+        let mapped = map_npy(&path, device())?;
+        std::fs::write(&path, &bytes[..bytes.len() - 4]).unwrap();
+        assert!(mapped.to_vec::<i32>()? == elements);
+        assert_error(map_npy(&path, device()), "bytes, but there are");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_bad_npy_is_refused_with_its_cause() -> Result<()> {
     let header =
         |descr: &str, shape: &str| format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({shape}), }}");

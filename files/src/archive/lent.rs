@@ -13,7 +13,7 @@ use crate::safetensors::Entry;
 /// A smaller tensor is copied, since reading it in place would bring in the pages around it too.
 const MIN_LENT_BYTES: usize = 64 << 10;
 
-pub(super) fn tensor(mapping: &Arc<Mapping>, entry: &Entry<'_>, device: Device) -> Result<Tensor> {
+pub(crate) fn tensor(mapping: &Arc<Mapping>, entry: &Entry<'_>, device: Device) -> Result<Tensor> {
     let bytes = &mapping.bytes()[entry.bytes.clone()];
     if bytes.len() < MIN_LENT_BYTES || elements(bytes, entry.dtype).is_none() {
         return entry.read(device, |copy| mapping.read_at(entry.bytes.start, copy).map_err(Error::invalid));

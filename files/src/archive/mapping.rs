@@ -26,7 +26,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// The watching thread runs for as long as this is not empty.
 static WATCHED: Mutex<Vec<Weak<Mapping>>> = Mutex::new(Vec::new());
 
-pub(super) struct Mapping {
+pub(crate) struct Mapping {
     map: Mmap,
     /// `None` once the bytes are a private copy.
     lease: Mutex<Option<Lease>>,
@@ -34,7 +34,7 @@ pub(super) struct Mapping {
 
 impl Mapping {
     /// `None` if the file is better read, or cannot be mapped safely.
-    pub(super) fn new(file: &File) -> Option<Arc<Self>> {
+    pub(crate) fn new(file: &File) -> Option<Arc<Self>> {
         if file.metadata().ok()?.len() < MIN_MAPPED_BYTES {
             return None;
         }
@@ -53,7 +53,7 @@ impl Mapping {
         Some(mapping)
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.map
     }
 

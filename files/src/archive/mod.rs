@@ -4,9 +4,9 @@ mod index;
 #[cfg(target_os = "linux")]
 mod lease;
 #[cfg(target_os = "linux")]
-mod lent;
+pub(crate) mod lent;
 #[cfg(target_os = "linux")]
-mod mapping;
+pub(crate) mod mapping;
 mod shard;
 
 use std::collections::BTreeMap;
