@@ -105,7 +105,7 @@ impl Display for Answer {
             Self::Tagged(tagged) => tagged.fmt(f),
             Self::Ranking(ranking) => ranking.fmt(f),
             #[cfg(feature = "spacy")]
-            Self::Document(document) => f.write_str(&printable(&document.to_string())),
+            Self::Document(document) => crate::pipeline::spacy::write_document(document, f),
             #[cfg(feature = "transformers")]
             Self::Embedding(embedding) => embedding.fmt(f),
             #[cfg(feature = "transformers")]
@@ -150,7 +150,7 @@ impl Serialize for Answer {
         let mut map = match self {
             Self::Tagged(tagged) => return tagged.serialize(serializer),
             #[cfg(feature = "spacy")]
-            Self::Document(document) => return SpacyRecord::of(document).serialize(serializer),
+            Self::Document(document) => return crate::DocumentRecord::new(document).serialize(serializer),
             #[cfg(feature = "transformers")]
             Self::Embedding(embedding) => return embedding.serialize(serializer),
             #[cfg(feature = "transformers")]
@@ -178,31 +178,6 @@ impl Serialize for Answer {
             map.serialize_entry("value", number)?;
         }
         map.end()
-    }
-}
-
-#[cfg(feature = "spacy")]
-#[derive(Serialize)]
-struct SpacyRecord<'a> {
-    tokens: Vec<&'a str>,
-    starts: Vec<usize>,
-    norms: Vec<&'a str>,
-    tags: Vec<&'a str>,
-    ents: Vec<(usize, usize, &'a str)>,
-}
-
-#[cfg(feature = "spacy")]
-impl<'a> SpacyRecord<'a> {
-    fn of(document: &'a sinew_spacy::Document) -> Self {
-        let tokens = || document.tokens.iter();
-        let entities = document.entities.iter();
-        Self {
-            tokens: document.words().collect(),
-            starts: tokens().map(|token| token.chars.start).collect(),
-            norms: tokens().map(|token| &*token.norm).collect(),
-            tags: tokens().map(|token| token.tag.as_deref().unwrap_or_default()).collect(),
-            ents: entities.map(|entity| (entity.tokens.start, entity.tokens.end, &*entity.label)).collect(),
-        }
     }
 }
 

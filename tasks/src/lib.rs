@@ -63,6 +63,8 @@ pub use environment::Environment;
 pub use output::Output;
 #[cfg(feature = "transformers")]
 pub use pipeline::ExportFormat;
+#[cfg(feature = "spacy")]
+pub use pipeline::spacy::DocumentRecord;
 pub use pipeline::{Answers, Comparison, Pipeline};
 pub use score::{ClassScore, Outcomes, Score};
 pub use settings::Settings;

@@ -1,11 +1,10 @@
-"""Compares `sinew predict` with spaCy's stored answers: check.py SINEW FOLDER ANSWERS.jsonl.gz…"""
+"""Compares the tagger and recognizer alone with spaCy's stored answers: check.py SINEW FOLDER ANSWERS.jsonl.gz…"""
 
 import gzip
 import json
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+
+from common import predict
 
 # Sums in another order can flip a tag whose two best scores are almost equal.
 ALLOWED = {"tokens": 0, "starts": 0, "norms": 0, "tags": 2, "ents": 2}
@@ -19,18 +18,10 @@ def read_answers(paths):
     return answers
 
 
-def write_texts(answers, folder):
-    path = Path(folder) / "texts.jsonl"
-    path.write_text("".join(json.dumps({"text": answer["text"]}) + "\n" for answer in answers))
-    return path
-
-
 def main():
     sinew, model, *paths = sys.argv[1:]
     answers = read_answers(paths)
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sinew, "predict", model, write_texts(answers, folder), "--json"]
-        results = list(map(json.loads, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()))
+    results = predict(sinew, model, [answer["text"] for answer in answers], "--enable", "tagger,ner")
     wrong = dict.fromkeys(ALLOWED, 0)
     for answer, result in zip(answers, results, strict=True):
         for field in (field for field in ALLOWED if answer[field] != result[field]):

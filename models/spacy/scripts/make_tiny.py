@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import spacy
+from common import architecture
 from spacy.tokenizer import Tokenizer
 from spacy.util import compile_infix_regex, compile_prefix_regex, compile_suffix_regex
 
@@ -34,10 +35,6 @@ def tokenizer(nlp):
         infix_finditer=compile_infix_regex([r"(?<=\w)-(?=\w)", "(?<=[a-z]):", r"(?<=:)-"]).finditer,
         url_match=spacy.util.re.compile(r"^(?:\S+(?::\S*)?@)?(?:\w+\.)+[a-z]{2,5}(?:/\S*)?$").match,
     )
-
-
-def architecture(name, **arguments):
-    return {"@architectures": f"spacy.{name}", **arguments}
 
 
 def pipeline():
@@ -79,7 +76,7 @@ def main():
             case["ents"] = " ".join(f"{ent.start}{ent.label_[0]}{len(ent)}" for ent in doc.ents)
             case["tokens"] = [[token.text, token.idx, token.norm_] for token in doc[:40]]
             print(json.dumps(case, ensure_ascii=False), file=out)
-    used = {"config.cfg", "tokenizer", "lookups.bin", "model", "cfg", "moves"}
+    used = {"config.cfg", "tokenizer", "lookups.bin", "model", "cfg", "moves", "sentencizer.json"}
     for path in folder.rglob("*"):
         if path.is_file() and path.name not in used:
             path.unlink()

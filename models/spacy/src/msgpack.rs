@@ -22,3 +22,14 @@ pub(crate) fn entries<'a>(value: &'a Value, what: &str) -> Result<&'a [(Value, V
 pub(crate) fn text<'a>(value: &'a Value, what: &str) -> Result<&'a str> {
     value.as_str().ok_or_else(|| Error::invalid(format_args!("{what} is missing or is not a string")))
 }
+
+pub(crate) fn items<'a>(value: &'a Value, what: &str) -> Result<&'a [Value]> {
+    value
+        .as_array()
+        .map(Vec::as_slice)
+        .ok_or_else(|| Error::invalid(format_args!("{what} is missing or is not a list")))
+}
+
+pub(crate) fn number(value: &Value, what: &str) -> Result<u64> {
+    value.as_u64().ok_or_else(|| Error::invalid(format_args!("{what} is missing or is not a whole number")))
+}

@@ -9,9 +9,6 @@ use sinew_registry::ops_cpu::threads;
 
 use crate::{Answer, Pipeline};
 
-/// The most text in a batch for each thread, which bounds the memory that long texts and their answers take.
-const TEXT_BYTES: usize = 256 << 10;
-
 /// The answers to a file or folder, in order and in level memory.
 ///
 /// A file ends at its first error. A folder has an error in the place of each file that cannot be read.
@@ -20,17 +17,19 @@ pub struct Answers<'a> {
     /// There are none once the model has failed.
     examples: Option<Examples>,
     batch_size: usize,
+    is_first_batch: bool,
     ready: VecDeque<Result<(Example, Answer)>>,
 }
 
 impl<'a> Answers<'a> {
     pub(super) fn new(pipeline: &'a Pipeline, examples: Examples, batch_size: usize) -> Self {
-        Self { pipeline, examples: Some(examples), batch_size, ready: VecDeque::new() }
+        Self { pipeline, examples: Some(examples), batch_size, is_first_batch: true, ready: VecDeque::new() }
     }
 
     #[cfg(feature = "speech")]
     pub(super) fn of_one(pipeline: &'a Pipeline, answer: Answer) -> Self {
-        Self { pipeline, examples: None, batch_size: 1, ready: [Ok((Example::new("", None), answer))].into() }
+        let ready = [Ok((Example::new("", None), answer))].into();
+        Self { pipeline, examples: None, batch_size: 1, is_first_batch: true, ready }
     }
 
     /// Whether the next answer needs more input. Flush the earlier ones now: on a pipe, the sender may be waiting.
@@ -47,7 +46,8 @@ impl<'a> Answers<'a> {
 
     fn answer_batch(&mut self) {
         let Some(examples) = &mut self.examples else { return };
-        let (batch, unreadable) = read_batch(examples, self.batch_size);
+        let room = self.pipeline.text_bytes(std::mem::take(&mut self.is_first_batch)) * threads();
+        let (batch, unreadable) = read_batch(examples, self.batch_size, room);
         if !batch.is_empty() {
             let answers = self.pipeline.answer(&Vec::from_iter(&batch));
             self.ready.extend(batch.into_iter().zip(answers).map(|(example, answer)| Ok((example, answer?))));
@@ -62,10 +62,9 @@ impl<'a> Answers<'a> {
     }
 }
 
-/// The next examples, and the error that came after them, if one did.
-fn read_batch(examples: &mut Examples, most: usize) -> (Vec<Example>, Option<sinew_registry::Error>) {
+/// The next examples, with about `room` bytes of text at most, and the error that came after them, if one did.
+fn read_batch(examples: &mut Examples, most: usize, mut room: usize) -> (Vec<Example>, Option<sinew_registry::Error>) {
     let mut batch = Vec::new();
-    let mut room = TEXT_BYTES * threads();
     while batch.len() < most && room > 0 && (batch.is_empty() || !examples.would_wait()) {
         match examples.next() {
             Some(Ok(example)) => {

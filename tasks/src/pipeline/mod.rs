@@ -8,6 +8,8 @@ mod encoders;
 mod export;
 mod network;
 mod quantize;
+#[cfg(feature = "spacy")]
+pub(crate) mod spacy;
 #[cfg(feature = "speech")]
 pub(crate) mod speech;
 
@@ -90,18 +92,6 @@ impl Pipeline {
         Self::from_saved(network::of_timm(pretrained, environment)?, environment)
     }
 
-    #[cfg(feature = "spacy")]
-    fn open_spacy(folder: &Path, device: Device) -> Result<Self> {
-        if device != cpu() {
-            return Err(Error::invalid(format!("spaCy pipelines run on the CPU, not on {device}")));
-        }
-        let pipeline = sinew_spacy::Pipeline::load(folder)?;
-        if !pipeline.skipped().is_empty() {
-            log::info!("note: these components are not run: {}", pipeline.skipped().join(", "));
-        }
-        Ok(Self(Engine::Spacy(pipeline.into())))
-    }
-
     /// Saves a folder that [`open`](Self::open) and the command take. It replaces a model that is there.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let network = self.network()?;
@@ -172,12 +162,6 @@ impl Pipeline {
         if let Answer::Entities(entities) = self.predict(text)? { Ok(entities) } else { Err(is_no("token classifier")) }
     }
 
-    /// A spaCy pipeline's tokens, tags and entities.
-    #[cfg(feature = "spacy")]
-    pub fn analyze(&self, text: &str) -> Result<sinew_spacy::Document> {
-        if let Answer::Document(document) = self.predict(text)? { Ok(document) } else { Err(is_no("spaCy pipeline")) }
-    }
-
     /// Scores the model on labelled data. If any example cannot be read or answered, that is an error.
     pub fn evaluate(&self, source: Source) -> Result<Score> {
         let network = self.network()?;
@@ -231,12 +215,22 @@ impl Pipeline {
         }
     }
 
+    /// The most text in a batch for each thread, which bounds the memory that long texts and their answers take.
+    #[cfg_attr(not(feature = "spacy"), expect(unused_variables))]
+    fn text_bytes(&self, is_first_batch: bool) -> usize {
+        #[cfg(feature = "spacy")]
+        if self.gives_documents() {
+            return spacy::text_bytes(is_first_batch);
+        }
+        256 << 10
+    }
+
     /// A result for each example. An error names the example's place.
     fn answer(&self, examples: &[&Example]) -> Vec<Result<Answer>> {
         let answers = match &self.0 {
             Engine::Network(network) => answer_each(examples, &|batch| network.answer(batch)),
             #[cfg(feature = "spacy")]
-            Engine::Spacy(pipeline) => analyze_each(pipeline, examples),
+            Engine::Spacy(pipeline) => spacy::analyze_each(pipeline, examples),
             #[cfg(feature = "speech")]
             Engine::Speech(_) => examples.iter().map(|_| Err(speech::only_transcribes())).collect(),
         };
@@ -252,16 +246,6 @@ fn answer_each(examples: &[&Example], answer: &dyn Fn(&[&Example]) -> Result<Vec
         Err(error) if examples.len() == 1 => vec![Err(error)],
         Err(_) => examples.chunks(1).flat_map(|example| answer_each(example, answer)).collect(),
     }
-}
-
-#[cfg(feature = "spacy")]
-fn analyze_each(pipeline: &sinew_spacy::Pipeline, examples: &[&Example]) -> Vec<Result<Answer>> {
-    let texts = examples.iter().map(|example| if let Input::Text(text) = &example.input { text.as_str() } else { "" });
-    let answer = |(document, example): (Result<_>, &&Example)| match &example.input {
-        Input::Text(_) => document.map(Answer::Document),
-        other => Err(other.mismatch("a text")),
-    };
-    pipeline.pipe(texts).zip(examples).map(answer).collect()
 }
 
 fn is_no(kind: &str) -> Error {

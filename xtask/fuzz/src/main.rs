@@ -8,6 +8,7 @@ mod targets;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../models/timm/src/card.rs"]
 mod card;
+#[allow(dead_code)]
 #[path = "../../../models/spacy/src/msgpack.rs"]
 mod msgpack;
 #[path = "../../../models/spacy/src/pattern/mod.rs"]

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use sinew_tasks::{Answer, Environment, Error, Pipeline, Result, Source, Weights};
+use sinew_tasks::{Answer, DocumentRecord, Environment, Error, Pipeline, Result, Source, Weights};
 
 use super::transcribe::Speech;
 use crate::options::Reading;
@@ -30,12 +30,50 @@ pub(crate) struct Arguments {
     reading: Reading,
     #[command(flatten)]
     speech: Speech,
+    #[command(flatten)]
+    spacy: Spacy,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For spaCy pipelines")]
+struct Spacy {
+    /// Run only these components, such as tagger,ner [default: those that the config enables]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    enable: Option<Vec<String>>,
+    /// Print CoNLL-U
+    #[arg(long, conflicts_with = "json")]
+    conllu: bool,
+    /// Add each text's vector to its JSON
+    #[arg(long, requires = "json")]
+    vector: bool,
+}
+
+impl Arguments {
+    fn open(&self, environment: &Environment) -> Result<Pipeline> {
+        let Some(names) = &self.spacy.enable else { return Pipeline::open_in(&self.model, environment) };
+        let names: Vec<&str> = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
+        Pipeline::open_only(&self.model, &names, environment)
+    }
+
+    fn form(&self, pipeline: &Pipeline) -> Result<Form> {
+        let Spacy { conllu, vector, .. } = self.spacy;
+        if (conllu || vector) && !pipeline.gives_documents() {
+            return Err(Error::invalid("--conllu and --vector are for spaCy pipelines, and this model is none"));
+        }
+        Ok(match self.json {
+            true if vector => Form::JsonWithVector,
+            true => Form::Json,
+            false if conllu => Form::Conllu,
+            false => Form::Text,
+        })
+    }
 }
 
 /// Goes on after a bad input, but not once the results cannot be written.
 pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()> {
     let options = arguments.reading.options()?;
-    let mut pipeline = Pipeline::open_in(&arguments.model, environment)?;
+    let mut pipeline = arguments.open(environment)?;
+    let form = arguments.form(&pipeline)?;
     if let Some(name) = &arguments.prompt_name {
         pipeline = pipeline.with_prompt_name(name)?;
     }
@@ -45,8 +83,7 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     if pipeline.takes_audio() || arguments.speech.is_given() {
         return arguments.speech.run(&pipeline, &arguments.inputs, arguments.json);
     }
-    let mut printer =
-        Printer { output: BufWriter::with_capacity(1 << 16, io::stdout().lock()), as_json: arguments.json };
+    let mut printer = Printer { output: BufWriter::with_capacity(1 << 16, io::stdout().lock()), form, printed: 0 };
     let mut count = 0;
     let mut failures = 0;
     let is_alone = matches!(&arguments.inputs[..], [path] if !path.is_dir());
@@ -81,19 +118,36 @@ pub(crate) fn run(arguments: &Arguments, environment: &Environment) -> Result<()
     if failures == 0 { Ok(()) } else { Err(Error::invalid(format!("{failures} of {count} inputs failed"))) }
 }
 
+#[derive(Clone, Copy)]
+enum Form {
+    Text,
+    Json,
+    JsonWithVector,
+    Conllu,
+}
+
 struct Printer<W> {
     output: W,
-    as_json: bool,
+    form: Form,
+    printed: usize,
 }
 
 impl<W: Write> Printer<W> {
     fn print(&mut self, answer: &Answer, and_flush: bool) -> Result<()> {
-        let written = if self.as_json {
-            serde_json::to_writer(&mut self.output, answer).map_err(io::Error::from)
-        } else {
-            write!(self.output, "{answer}")
+        self.printed += 1;
+        let output = &mut self.output;
+        let written = match (self.form, answer) {
+            (Form::Conllu, Answer::Document(document)) => output.write_all(document.to_conllu(self.printed).as_bytes()),
+            (Form::JsonWithVector, Answer::Document(document)) => {
+                let record = DocumentRecord::with_vector(document)?;
+                serde_json::to_writer(&mut *output, &record).map_err(io::Error::from).and_then(|()| writeln!(output))
+            }
+            (Form::Json, _) => {
+                serde_json::to_writer(&mut *output, answer).map_err(io::Error::from).and_then(|()| writeln!(output))
+            }
+            _ => writeln!(output, "{answer}"),
         };
-        written.and_then(|()| writeln!(self.output)).map_err(report::output_error)?;
+        written.map_err(report::output_error)?;
         if and_flush { self.flush() } else { Ok(()) }
     }
 

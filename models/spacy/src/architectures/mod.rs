@@ -2,16 +2,18 @@
 
 mod embed;
 mod parser;
+mod textcat;
 
 use sinew_layers::{
-    Model, chain, clone, expand_window, maxout, noop, residual, softmax, with_array, with_array_padded,
+    Model, chain, clone, expand_window, maxout, noop, reduce_first, reduce_last, reduce_max, reduce_mean, residual,
+    softmax, sparse_linear, sparse_linear_v1, with_array, with_array_padded,
 };
 use sinew_ops_core::{Error, Result};
 use sinew_registry::{Registered, Registry, register};
 
-pub(crate) use parser::{Hidden, SLOTS};
-
+pub(crate) use self::embed::STATIC_VECTORS;
 use self::embed::multi_hash_embed;
+pub(crate) use self::textcat::WORDS;
 
 /// A deeper encoder is a mistake in the config, and building it could exhaust memory.
 const MAX_DEPTH: usize = 1000;
@@ -25,13 +27,15 @@ pub struct Architecture {
     pub(crate) input: Input,
 }
 
-/// What a model reads: a list with one matrix for each document.
+/// What a model reads: a list with one array for each document.
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
     /// Its tokens' features. A token's result depends on `reach` tokens on each side.
     Features { reach: usize },
     /// The vectors of the `tok2vec` component with this name, or of any for `*`.
     Upstream(String),
+    /// The ids of its words, and no vectors.
+    Words,
 }
 
 impl Architecture {
@@ -83,23 +87,64 @@ pub fn register(registry: &mut Registry) {
             let model = with_refs(model, &[("tok2vec", "0"), ("softmax", "1.0"), ("output_layer", "1.0")])?;
             Ok(Architecture { model, ..tok2vec })
         }
-        /// Scores the actions of an entity recognizer.
+        /// Scores the actions of a parser or an entity recognizer.
         "spacy.TransitionBasedParser.v2"(
             tok2vec: Architecture, state_type: String, extra_state_tokens: bool, hidden_width: usize,
             maxout_pieces: usize, use_upper: bool, nO: Option<usize> = null,
         ) -> Architecture {
-            if state_type != "ner" || extra_state_tokens || !use_upper {
-                let settings = "state_type = \"ner\", extra_state_tokens = false and use_upper = true";
-                return Err(Error::invalid(format_args!("spacy.TransitionBasedParser.v2 runs only with {settings}")));
-            }
-            Ok(Architecture { model: parser::model(tok2vec.model, hidden_width, maxout_pieces, nO)?, ..tok2vec })
+            let slots = parser::count_slots(&state_type, extra_state_tokens)?;
+            let sizes = parser::Sizes { slots, width: hidden_width, pieces: maxout_pieces, actions: nO };
+            Ok(Architecture { model: parser::model(tok2vec.model, sizes, use_upper)?, ..tok2vec })
+        }
+    }
+    register_text_classifiers(registry);
+}
+
+fn register_text_classifiers(registry: &mut Registry) {
+    register! { registry,
+        /// Classifies a text by its n-grams, whose weights the labels partly share.
+        "spacy.TextCatBOW.v2"(exclusive_classes: bool, ngram_size: usize, no_output_layer: bool, nO: Option<usize> = null) -> Architecture {
+            textcat::bag_of_words(sparse_linear_v1(nO, 1 << 18), ngram_size, exclusive_classes, !no_output_layer)
+        }
+        /// Classifies a text by its n-grams.
+        "spacy.TextCatBOW.v3"(
+            exclusive_classes: bool, ngram_size: usize, no_output_layer: bool, length: usize = 262144,
+            nO: Option<usize> = null,
+        ) -> Architecture {
+            let weights = sparse_linear(nO, length.checked_next_power_of_two().unwrap_or(length));
+            textcat::bag_of_words(weights, ngram_size, exclusive_classes, !no_output_layer)
+        }
+        /// Classifies a text by its n-grams and its tokens' vectors together.
+        "spacy.TextCatEnsemble.v2"(tok2vec: Architecture, linear_model: Architecture, nO: Option<usize> = null) -> Architecture {
+            textcat::ensemble(tok2vec, linear_model, nO)
+        }
+        /// Classifies a text by attending to its tokens' vectors.
+        "spacy.TextCatParametricAttention.v1"(tok2vec: Architecture, exclusive_classes: bool, nO: Option<usize> = null) -> Architecture {
+            textcat::attention(tok2vec, exclusive_classes, nO)
+        }
+        /// Classifies a text by the mean of its tokens' vectors.
+        "spacy.TextCatCNN.v2"(tok2vec: Architecture, exclusive_classes: bool, nO: Option<usize> = null) -> Architecture {
+            textcat::reduce(tok2vec, vec![reduce_mean()], exclusive_classes, nO)
+        }
+        /// Classifies a text by the first, last, largest or mean of its tokens' vectors.
+        "spacy.TextCatReduce.v1"(
+            tok2vec: Architecture, exclusive_classes: bool, use_reduce_first: bool, use_reduce_last: bool,
+            use_reduce_max: bool, use_reduce_mean: bool, nO: Option<usize> = null,
+        ) -> Architecture {
+            let poolings = [
+                use_reduce_first.then(reduce_first),
+                use_reduce_last.then(reduce_last),
+                use_reduce_max.then(reduce_max),
+                use_reduce_mean.then(reduce_mean),
+            ];
+            textcat::reduce(tok2vec, poolings.into_iter().flatten().collect(), exclusive_classes, nO)
         }
     }
 }
 
 fn tok2vec(embed: Architecture, encode: Architecture) -> Result<Architecture> {
     let (Input::Features { reach: first }, Input::Features { reach: second }) = (embed.input, encode.input) else {
-        return Err(Error::invalid("a listener cannot be part of spacy.Tok2Vec.v2"));
+        return Err(Error::invalid("a listener or a bag of words cannot be part of spacy.Tok2Vec.v2"));
     };
     let model = with_refs(chain((embed.model, encode.model)), &[("embed", "0"), ("encode", "1")])?;
     if model.walk().nth(MAX_LAYERS).is_some() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{self, HirKind};
 use sinew_ops_core::{Error, Result};
 
@@ -18,8 +19,9 @@ impl Class {
     }
 
     /// Reads a bracketed class, or an escape such as `\w`.
-    pub(crate) fn parse(source: &str) -> Result<Self> {
-        let parsed = regex_syntax::parse(&with_python_escapes(source)).map_err(Error::invalid)?;
+    pub(crate) fn parse(source: &str, ignores_case: bool) -> Result<Self> {
+        let mut parser = ParserBuilder::new().case_insensitive(ignores_case).build();
+        let parsed = parser.parse(&with_python_escapes(source)).map_err(Error::invalid)?;
         match parsed.kind() {
             HirKind::Class(hir::Class::Unicode(class)) => {
                 Ok(Self::of(class.iter().map(|range| (range.start(), range.end())).collect()))

@@ -1,13 +1,15 @@
 //! From a regular expression's text to a graph of states.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::hash_map::{Entry, HashMap};
 
 use fancy_regex::{Assertion, Expr, LookAround};
 use sinew_ops_core::{Error, Result};
 
 use super::{Class, Direction, Pattern, State};
 
-const MAX_BYTES: usize = 256 << 10;
+/// French has one of 1.5 MB.
+const MAX_BYTES: usize = 16 << 20;
 /// Counted repeats are written out, so a short pattern could ask for any number of parts.
 const MAX_PARTS: usize = 200_000;
 /// Each level of lookaround can multiply the time of a search by the length of the word.
@@ -18,8 +20,8 @@ const MATCHED: usize = 0;
 
 struct Compiler<'a> {
     pattern: Pattern,
-    /// By their text, so that a repeated class is parsed and stored once.
-    classes: HashMap<&'a str, Class>,
+    /// By their text and whether they ignore case, so that a repeated class is parsed and stored once.
+    classes: HashMap<(Cow<'a, str>, bool), Class>,
     parts: usize,
     /// The lookarounds around the part at hand.
     looks: usize,
@@ -28,16 +30,23 @@ struct Compiler<'a> {
 impl Pattern {
     /// Reads a pattern in Python's syntax, to be matched in `direction`.
     pub(crate) fn new(source: &str, direction: Direction) -> Result<Self> {
-        if source.len() > MAX_BYTES {
-            return Err(past_the_limit(MAX_BYTES, "bytes"));
-        }
-        let tree = Expr::parse_tree(source).map_err(Error::invalid)?;
-        if direction == Direction::Backward && !ends_with_anchor(&tree.expr) {
+        let expr = parse(source)?;
+        if direction == Direction::Backward && !is_anchored(&expr, direction) {
             return Err(Error::invalid("each alternative must end in `$`"));
         }
+        Self::compile(&expr, direction)
+    }
+
+    /// As [`new`](Self::new), or `None` unless every match starts at the edge of the text where `direction` sets out.
+    pub(crate) fn anchored(source: &str, direction: Direction) -> Result<Option<Self>> {
+        let expr = parse(source)?;
+        is_anchored(&expr, direction).then(|| Self::compile(&expr, direction)).transpose()
+    }
+
+    fn compile(expr: &Expr, direction: Direction) -> Result<Self> {
         let pattern = Self { states: vec![State::Matched], openers: vec![u128::MAX], forks: 0, start: 0, direction };
         let mut compiler = Compiler { pattern, classes: HashMap::new(), parts: 0, looks: 0 };
-        Ok(Self { start: compiler.compile(&tree.expr, direction, MATCHED)?, ..compiler.pattern })
+        Ok(Self { start: compiler.compile(expr, direction, MATCHED)?, ..compiler.pattern })
     }
 }
 
@@ -51,8 +60,11 @@ impl<'a> Compiler<'a> {
         match expr {
             Expr::Empty => Ok(next),
             Expr::Group(inner) => self.compile(inner, direction, next),
-            Expr::Any { newline, .. } => self.take(if *newline { "(?s)." } else { "." }, next),
-            Expr::Delegate { inner, casei: false } => self.take(inner, next),
+            Expr::Any { newline, .. } => self.take(if *newline { "(?s)." } else { "." }.into(), false, next),
+            Expr::Delegate { inner, casei } => self.take(inner.into(), *casei, next),
+            Expr::Literal { val, casei: true } => direction
+                .last_first(val.chars())
+                .try_fold(next, |next, c| self.take(regex_syntax::escape(&c.to_string()).into(), true, next)),
             Expr::Literal { val, casei: false } => Ok(direction
                 .last_first(val.chars())
                 .fold(next, |next, c| self.push(State::Take(Class::single(c), next)))),
@@ -83,6 +95,8 @@ impl<'a> Compiler<'a> {
             }
             Expr::Assertion(Assertion::StartText) => Ok(self.push(State::Edge(Direction::Backward, next))),
             Expr::Assertion(Assertion::EndText) => Ok(self.push(State::Edge(Direction::Forward, next))),
+            Expr::Assertion(Assertion::WordBoundary) => Ok(self.push(State::Boundary { expected: true, next })),
+            Expr::Assertion(Assertion::NotWordBoundary) => Ok(self.push(State::Boundary { expected: false, next })),
             Expr::LookAround(..) if self.looks == MAX_LOOKS => Err(past_the_limit(MAX_LOOKS, "levels of lookaround")),
             Expr::LookAround(inner, kind) => {
                 let ahead = matches!(kind, LookAround::LookAhead | LookAround::LookAheadNeg);
@@ -97,9 +111,14 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn take(&mut self, class: &'a str, next: usize) -> Result<usize> {
-        let parsed = self.classes.get(class).cloned().map_or_else(|| Class::parse(class), Ok)?;
-        self.classes.insert(class, parsed.clone());
+    fn take(&mut self, class: Cow<'a, str>, ignores_case: bool, next: usize) -> Result<usize> {
+        let parsed = match self.classes.entry((class, ignores_case)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let parsed = Class::parse(&new.key().0, ignores_case)?;
+                new.insert(parsed).clone()
+            }
+        };
         Ok(self.push(State::Take(parsed, next)))
     }
 
@@ -114,11 +133,18 @@ impl<'a> Compiler<'a> {
             State::Matched => u128::MAX,
             State::Take(class, _) => class.ascii,
             State::Fork { options, .. } => options.iter().fold(0, |bits, &option| bits | openers[option]),
-            State::Edge(_, next) | State::Look { next, .. } => openers[*next],
+            State::Edge(_, next) | State::Look { next, .. } | State::Boundary { next, .. } => openers[*next],
         });
         states.push(state);
         states.len() - 1
     }
+}
+
+fn parse(source: &str) -> Result<Expr> {
+    if source.len() > MAX_BYTES {
+        return Err(past_the_limit(MAX_BYTES, "bytes"));
+    }
+    Ok(Expr::parse_tree(source).map_err(Error::invalid)?.expr)
 }
 
 fn past_the_limit(limit: usize, of: &str) -> Error {
@@ -132,11 +158,16 @@ impl Direction {
     }
 }
 
-fn ends_with_anchor(expr: &Expr) -> bool {
+/// Whether each alternative starts with `^`, or for a backward pattern, ends with `$`.
+fn is_anchored(expr: &Expr, direction: Direction) -> bool {
     match expr {
-        Expr::Alt(options) => options.iter().all(ends_with_anchor),
-        Expr::Concat(parts) => parts.last().is_some_and(ends_with_anchor),
-        Expr::Group(inner) => ends_with_anchor(inner),
-        other => matches!(other, Expr::Assertion(Assertion::EndText)),
+        Expr::Alt(options) => options.iter().all(|option| is_anchored(option, direction)),
+        Expr::Concat(parts) => {
+            direction.last_first(parts.iter()).last().is_some_and(|first| is_anchored(first, direction))
+        }
+        Expr::Group(inner) => is_anchored(inner, direction),
+        Expr::Assertion(Assertion::StartText) => direction == Direction::Forward,
+        Expr::Assertion(Assertion::EndText) => direction == Direction::Backward,
+        _ => false,
     }
 }

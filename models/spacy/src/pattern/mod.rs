@@ -8,8 +8,11 @@ mod class;
 mod compile;
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 pub(crate) use class::Class;
+
+static WORD: LazyLock<Class> = LazyLock::new(|| Class::parse(r"\w", false).expect("the class is valid"));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Direction {
@@ -37,6 +40,11 @@ enum State {
     },
     /// The text must end in this direction.
     Edge(Direction, usize),
+    /// There must be the edge of a word here, or must not.
+    Boundary {
+        expected: bool,
+        next: usize,
+    },
     Look {
         start: usize,
         direction: Direction,
@@ -115,6 +123,11 @@ impl<'a> Search<'a> {
                     next
                 }
                 State::Edge(direction, next) => self.peek(at, direction).is_none().then_some(next)?,
+                State::Boundary { expected, next } => {
+                    let is_word = |direction| self.peek(at, direction).is_some_and(|c| WORD.contains(c));
+                    let found = is_word(Direction::Backward) != is_word(Direction::Forward);
+                    (found == expected).then_some(next)?
+                }
                 State::Look { start, direction, expected, next } => {
                     let found = Search::new(pattern, self.text, at, direction).first(start, at).is_some();
                     (found == expected).then_some(next)?
@@ -170,6 +183,8 @@ mod tests {
             ("(a*)*b", "aaac", None),
             (r"\w+", "\u{301}½_", Some(2..5)),
             (r"\S", "\x1c", None),
+            ("(?iu)é[a-c]+", "xÉbC", Some(1..5)),
+            (r"\bat\B", "cats at atom", Some(8..10)),
         ];
         for (source, text, expected) in cases {
             assert_eq!(Pattern::new(source, Direction::Forward).unwrap().find(text, 0), expected, "{source}");
@@ -193,7 +208,7 @@ mod tests {
             (r"\w{999999}$", "limit of 200000 parts"),
             ("(((){9999}){9999}){9999}$", "limit of 200000 parts"),
             ("(?=a*(?=a*(?=a*b)))$", "limit of 2 levels of lookaround"),
-            (&"$".repeat(300_000), "limit of 262144 bytes"),
+            (&"$".repeat(17 << 20), "limit of 16777216 bytes"),
         ];
         for (source, expected) in cases {
             let message = Pattern::new(source, Direction::Backward).err().unwrap().to_string();

@@ -6,6 +6,7 @@ use rmpv::Value;
 use sinew_ops_core::{Error, Result};
 
 use super::Tokenizer;
+use super::affix::Affix;
 use super::exceptions::{Exceptions, Part, Phrases};
 use crate::msgpack::{self, entries, text};
 use crate::pattern::{Direction, Pattern};
@@ -13,16 +14,13 @@ use crate::pattern::{Direction, Pattern};
 impl Tokenizer {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         msgpack::read(path, |file| {
-            let pattern = |name: &str, direction| {
-                let compile = || Pattern::new(text(&file[name], "the pattern")?, direction);
-                (!file[name].is_nil()).then(compile).transpose().map_err(|error| error.within(name))
-            };
+            let forward = |source: &str| Pattern::new(source, Direction::Forward);
             let mut tokenizer = Self {
-                prefix: pattern("prefix_search", Direction::Forward)?,
-                suffix: pattern("suffix_search", Direction::Backward)?,
-                infix: pattern("infix_finditer", Direction::Forward)?,
-                token: pattern("token_match", Direction::Forward)?,
-                url: pattern("url_match", Direction::Forward)?,
+                prefix: read_pattern(file, "prefix_search", |source| Affix::new(source, Direction::Forward))?,
+                suffix: read_pattern(file, "suffix_search", |source| Affix::new(source, Direction::Backward))?,
+                infix: read_pattern(file, "infix_finditer", forward)?,
+                token: read_pattern(file, "token_match", forward)?,
+                url: read_pattern(file, "url_match", forward)?,
                 exceptions: read_exceptions(&file["exceptions"])?,
                 phrases: Phrases::default(),
             };
@@ -43,6 +41,13 @@ impl Tokenizer {
         }
         phrases
     }
+}
+
+fn read_pattern<T>(file: &Value, name: &str, compile: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+    if file[name].is_nil() {
+        return Ok(None);
+    }
+    text(&file[name], "the pattern").and_then(compile).map(Some).map_err(|error| error.within(name))
 }
 
 fn read_exceptions(table: &Value) -> Result<Exceptions> {

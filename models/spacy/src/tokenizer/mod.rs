@@ -1,16 +1,18 @@
 //! spaCy's rule-based tokenizer.
 
+mod affix;
 mod exceptions;
 mod load;
 
 use std::ops::Range;
 
+use self::affix::Affix;
 use self::exceptions::{Exceptions, Phrases};
 use crate::pattern::Pattern;
 
 pub(crate) struct Tokenizer {
-    prefix: Option<Pattern>,
-    suffix: Option<Pattern>,
+    prefix: Option<Affix>,
+    suffix: Option<Affix>,
     infix: Option<Pattern>,
     /// What matches this keeps its affixes.
     token: Option<Pattern>,
@@ -102,11 +104,11 @@ impl Tokenizer {
     }
 
     fn prefix_len(&self, word: &str) -> usize {
-        self.prefix.as_ref().and_then(|prefix| prefix.match_start(word)).unwrap_or(0)
+        self.prefix.as_ref().map_or(0, |prefix| prefix.len_in(word))
     }
 
     fn suffix_len(&self, word: &str) -> usize {
-        self.suffix.as_ref().and_then(|suffix| suffix.match_end(word)).map_or(0, |start| word.len() - start)
+        self.suffix.as_ref().map_or(0, |suffix| suffix.len_in(word))
     }
 
     fn infixes(&self, word: &str) -> impl Iterator<Item = Range<usize>> {

@@ -23,11 +23,11 @@ fn cases() -> Vec<Case> {
     include_str!("tiny.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// The last text is long enough to go through the models in three parts.
+/// The last text is long enough to go through the models in five parts.
 #[test]
 fn tokens_tags_and_entities_are_spacys() -> Result<()> {
     let pipeline = Pipeline::load(tiny())?;
-    assert_eq!(pipeline.skipped(), ["sentencizer"]);
+    assert!(pipeline.components().eq(["tok2vec", "tagger", "ner", "sentencizer"]));
     for case in cases() {
         let document = pipeline.process(case.text.repeat(case.times))?;
         let tokens = document.words().zip(&document.tokens);
@@ -52,7 +52,10 @@ fn a_texts_result_does_not_depend_on_its_batch() -> Result<()> {
     let texts: Vec<String> = cases().iter().map(|case| case.text.repeat(case.times)).collect();
     let alone = texts.iter().map(|text| pipeline.process(text)).collect::<Result<Vec<_>>>()?;
     let together = pipeline.pipe(texts.iter().cycle().take(3 * texts.len())).collect::<Result<Vec<Document>>>()?;
-    assert!(together == alone.iter().cycle().take(3 * texts.len()).cloned().collect::<Vec<_>>());
+    assert_eq!(together.len(), 3 * texts.len());
+    for (together, alone) in together.iter().zip(alone.iter().cycle()) {
+        assert!(together.tokens == alone.tokens && together.entities == alone.entities, "{:.40}", alone.text);
+    }
     Ok(())
 }
 

@@ -16,7 +16,7 @@ pub(super) const FILES: Target = Target { name: "spacy", seeds: originals, run: 
 
 const TEXT: &str = "(Ada) doesn't  go 5km, e.g. to Zürich-Ost... ad hoc:-) a@b.ch/é";
 
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 10] = [
     "tokenizer",
     "vocab/lookups.bin",
     "ner/moves",
@@ -25,6 +25,8 @@ const NAMES: [&str; 8] = [
     "tagger/model",
     "ner/model",
     "tok2vec/model",
+    "ner/cfg",
+    "sentencizer.json",
 ];
 
 /// The input is a pattern and, after a zero byte, a text.
