@@ -88,7 +88,9 @@ def is_refused(sinew, code, folder):
 
 def main():
     sinew, *codes = sys.argv[1:]
-    tables = {tables["code"]: tables for tables in map(json.loads, (DATA / "languages.jsonl").read_bytes().splitlines())}
+    tables = {
+        tables["code"]: tables for tables in map(json.loads, (DATA / "languages.jsonl").read_bytes().splitlines())
+    }
     equal, refused, failed, tokens = [], [], [], 0
     for code in codes or language_codes():
         with tempfile.TemporaryDirectory() as folder:

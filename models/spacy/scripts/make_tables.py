@@ -61,7 +61,11 @@ def own_lemmatizers(code):
         module = importlib.import_module(f"spacy.lang.{code}.lemmatizer")
     except ModuleNotFoundError:
         return []
-    (own,) = (item for item in vars(module).values() if getattr(item, "__module__", None) == module.__name__ and isinstance(item, type))
+    (own,) = (
+        item
+        for item in vars(module).values()
+        if getattr(item, "__module__", None) == module.__name__ and isinstance(item, type)
+    )
     methods = {"rule": ["rule_lemmatize", "is_base_form"], "lookup": ["lookup_lemmatize"]}
     is_own = lambda method: getattr(own, method) is not getattr(Lemmatizer, method)  # noqa: E731
     return [mode for mode, names in methods.items() if any(map(is_own, names))]
@@ -91,8 +95,9 @@ def language(code):
 
 
 def main():
+    credit = "MIT licence, ExplosionAI GmbH, spaCy GmbH, Matthew Honnibal"
     tables = {
-        "source": f"values exported from spaCy {spacy.__version__} (MIT licence, ExplosionAI GmbH, spaCy GmbH, Matthew Honnibal)",
+        "source": f"values exported from spaCy {spacy.__version__} ({credit})",
         "symbols": {name: int(number) for name, number in IDS.items()},
         "base_norms": BASE_NORMS,
         "top_level_domains": sorted(lex_attrs._tlds),

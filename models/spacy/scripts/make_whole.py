@@ -16,7 +16,16 @@ from spacy.training import Example
 from spacy.vectors import Vectors
 
 LISTENER = architecture("Tok2VecListener.v1", width=6)
-CNN = architecture("HashEmbedCNN.v2", width=4, depth=1, embed_size=8, window_size=1, maxout_pieces=2, subword_features=True, pretrained_vectors=None)
+CNN = architecture(
+    "HashEmbedCNN.v2",
+    width=4,
+    depth=1,
+    embed_size=8,
+    window_size=1,
+    maxout_pieces=2,
+    subword_features=True,
+    pretrained_vectors=None,
+)
 STORY = (
     "Ada met Bob in New York. The geese didn't like 2 or 3 boxes! They were walking, and dogs were flying to new "
     "york for €5 or 1,000 twice? Write to ada@example.org definately, said Zurich. Men gemacht gesagt Häuser 5s lies"
@@ -29,7 +38,11 @@ ATTRIBUTE_RULES = [
     ([{"TAG": "A"}], {"POS": "NOUN", "MORPH": "Number=Plur"}, 0),
     ([{"TAG": "B"}], {POS: VERB, "MORPH": "VerbForm=Fin|Tense=Past"}, 0),
     ([{"TAG": {"NOT_IN": ["A", "B"]}}], {"POS": "PROPN", "MORPH": "_"}, 0),
-    ([{"LOWER": {"IN": ["geese", "boxes", "dogs", "5s", "men", "twice"]}}], {"POS": "NOUN", "MORPH": "Case=Nom,Acc"}, 0),
+    (
+        [{"LOWER": {"IN": ["geese", "boxes", "dogs", "5s", "men", "twice"]}}],
+        {"POS": "NOUN", "MORPH": "Case=Nom,Acc"},
+        0,
+    ),
     ([{"SUFFIX": {"REGEX": "ing|ere|ies"}}], {"POS": "VERB", "MORPH": "Tense=Past"}, 0),
     ([{"TEXT": "Write"}], {"POS": "VERB", "MORPH": "VerbForm=Inf"}, 0),
     ([{"TEXT": "They"}], {"POS": "PRON"}, 0),
@@ -64,7 +77,9 @@ def start(language, vectors):
     nlp = spacy.blank(language)
     nlp.tokenizer = tokenizer(nlp)
     nlp.vocab.vectors = vectors
-    embed = architecture("MultiHashEmbed.v2", width=6, attrs=["NORM", "SHAPE"], rows=[11, 7], include_static_vectors=True)
+    embed = architecture(
+        "MultiHashEmbed.v2", width=6, attrs=["NORM", "SHAPE"], rows=[11, 7], include_static_vectors=True
+    )
     encode = architecture("MaxoutWindowEncoder.v2", width=6, depth=2, window_size=1, maxout_pieces=2)
     nlp.add_pipe("tok2vec", config={"model": architecture("Tok2Vec.v2", embed=embed, encode=encode)})
     return nlp
@@ -110,7 +125,7 @@ def english(rng):
     randomize(nlp, rng)
     # Otherwise nearly every token would be a sentence.
     parser = nlp.get_pipe("parser")
-    parser.model.get_ref("upper").get_param("b")[:] -= [3.0 * (name in ("D", "B-ROOT")) for name in parser.move_names]
+    parser.model.get_ref("upper").get_param("b")[:] -= [3.0 * name.startswith(("D", "B")) for name in parser.move_names]
 
     # The rules come later, since `initialize` would clear them.
     rules = [{"patterns": [pattern], "attrs": attrs, "index": index} for pattern, attrs, index in ATTRIBUTE_RULES]

@@ -30,6 +30,7 @@ mod document;
 mod encoder;
 mod load;
 mod matcher;
+mod maxout;
 mod msgpack;
 mod pattern;
 mod pipeline;

@@ -51,7 +51,7 @@ fn expect_cpu(device: Device) -> Result<()> {
 
 /// The most text for each thread in a file's next batch. The first is small, so that answers start at once.
 pub(super) fn text_bytes(is_first: bool) -> usize {
-    if is_first { 4 << 10 } else { 64 << 10 }
+    if is_first { 1 << 10 } else { 64 << 10 }
 }
 
 pub(super) fn analyze_each(pipeline: &sinew_spacy::Pipeline, examples: &[&Example]) -> Vec<Result<Answer>> {

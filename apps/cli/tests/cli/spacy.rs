@@ -86,8 +86,10 @@ fn a_whole_pipeline_has_spacys_answer_under_every_key() {
 #[test]
 fn only_the_enabled_components_run() {
     let desk = Desk::new();
-    desk.write("a.txt", "Ada doesn't");
-    for (names, expected) in [("tagger", "Ada/D does/A n't/B\n"), ("", "Ada does n't\n")] {
+    desk.write("a.txt", "Ada doesn't live in Zürich.");
+    for (names, expected) in
+        [("tagger", "Ada/D does/A n't/B live/B in/B Zürich/D ./A\n"), ("", "Ada does n't live in Zürich .\n")]
+    {
         assert_eq!(desk.run(&format!("{PREDICT} a.txt --enable={names}")), expected);
     }
     let cases = [

@@ -153,7 +153,7 @@ fn tok2vec(embed: Architecture, encode: Architecture) -> Result<Architecture> {
     Ok(Architecture { model, input: Input::Features { reach: first.saturating_add(second) } })
 }
 
-fn window_encoder(width: usize, window: usize, pieces: usize, depth: usize) -> Result<Architecture> {
+pub(crate) fn window_encoder(width: usize, window: usize, pieces: usize, depth: usize) -> Result<Architecture> {
     if depth > MAX_DEPTH {
         return Err(Error::argument(
             "spacy.MaxoutWindowEncoder.v2",

@@ -6,6 +6,7 @@ use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::vectorize;
 
 use super::{Action, Hidden, Output, Transitions};
+use crate::maxout::keep_largest_piece;
 
 /// Terms are computed for this many tokens at a time. Those of a whole book would take a gigabyte.
 const BLOCK_ROWS: usize = 48;
@@ -69,17 +70,6 @@ impl<'a, Kind> Scorer<'a, Kind> {
         output.apply(units, &mut self.scores);
         Ok(&self.scores)
     }
-}
-
-#[inline(always)]
-fn keep_largest_piece(pieces: &mut [f32], width: usize) -> &[f32] {
-    let (largest, others) = pieces.split_at_mut(width);
-    for other in others.chunks_exact(width) {
-        for (largest, &other) in largest.iter_mut().zip(other) {
-            *largest = largest.max(other);
-        }
-    }
-    largest
 }
 
 impl Output {

@@ -1,5 +1,7 @@
 //! A vector for each token of a batch, from a component's own model or from one that it listens to.
 
+mod winograd;
+
 use std::ops::Range;
 
 use sinew_layers::{Context, Mode, Model};
@@ -37,7 +39,7 @@ struct Part<'a> {
 }
 
 impl Encoder {
-    pub(crate) fn own(model: Model, reach: usize, vocabulary: &Vocabulary) -> Result<Self> {
+    pub(crate) fn own(mut model: Model, reach: usize, vocabulary: &Vocabulary) -> Result<Self> {
         let width = model.dim("nO")?;
         if width == 0 {
             return Err(Error::invalid("the width of the tokens' vectors is 0"));
@@ -51,6 +53,11 @@ impl Encoder {
                 return Err(Error::invalid(problem));
             }
             reads_word_vectors = true;
+        }
+        if let Ok(encode) = model.at("encode")
+            && let Some(faster) = winograd::equivalent(encode)?
+        {
+            model.replace("encode", faster)?;
         }
         Ok(Self::Own(Network { model, width, reach, reads_word_vectors }))
     }
