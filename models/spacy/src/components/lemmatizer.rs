@@ -145,7 +145,8 @@ impl Part {
         let exceptions = self.exceptions.get(word).map_or(&[][..], Vec::as_slice);
         let is_new = |&index: &usize| {
             let exception = &exceptions[index];
-            !exceptions[..index].contains(exception) && !(forms.contains(exception) && is_likely(exception))
+            let is_regular = forms.contains(exception) && is_likely(exception);
+            !is_regular && !exceptions[..index].contains(exception)
         };
         let exception = (0..exceptions.len()).rfind(is_new).map(|index| &exceptions[index]);
         let known = || forms.iter().find(|form| self.knows(form));

@@ -106,10 +106,14 @@ impl<'a> Sentence<'a> {
     }
 }
 
-/// The text on one line, or `_` if there is none.
+/// The text on one line, or `_` if there is none. Control characters are spelt out, since a terminal would act on them.
 fn cell(text: Option<&str>) -> String {
     let parts: Vec<&str> = text.unwrap_or_default().split(is_space).filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { "_".to_owned() } else { parts.join(" ") }
+    let line = if parts.is_empty() { "_".to_owned() } else { parts.join(" ") };
+    if !line.contains(char::is_control) {
+        return line;
+    }
+    line.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 fn escape_space(space: char) -> String {

@@ -18,7 +18,7 @@ use crate::vocabulary::{FEATURES, Vectors, Vocabulary};
 const PART_TOKENS: usize = 1024;
 
 pub(crate) enum Encoder {
-    Own(Network),
+    Own(Box<Network>),
     /// Stands for the `tok2vec` component with this name.
     Listener(String),
 }
@@ -59,7 +59,7 @@ impl Encoder {
         {
             model.replace("encode", faster)?;
         }
-        Ok(Self::Own(Network { model, width, reach, reads_word_vectors }))
+        Ok(Self::Own(Network { model, width, reach, reads_word_vectors }.into()))
     }
 
     /// A matrix with a row for each token of the batch.
