@@ -11,8 +11,8 @@ use sinew_layers::{
 use sinew_ops_core::{Error, Result};
 use sinew_registry::{Registered, Registry, register};
 
-pub(crate) use self::embed::STATIC_VECTORS;
 use self::embed::multi_hash_embed;
+pub(crate) use self::embed::{STATIC_VECTORS, vector_rows, word_vectors};
 pub(crate) use self::textcat::WORDS;
 
 /// A deeper encoder is a mistake in the config, and building it could exhaust memory.

@@ -1,5 +1,6 @@
 //! A vector for each token of a batch, from a component's own model or from one that it listens to.
 
+mod embedding;
 mod winograd;
 
 use std::ops::Range;
@@ -46,7 +47,7 @@ impl Encoder {
         }
         let found = vocabulary.vectors.as_ref().map_or(0, Vectors::width);
         let mut reads_word_vectors = false;
-        for (_, layer) in model.walk().filter(|(_, layer)| layer.name() == STATIC_VECTORS) {
+        for layer in layers_named(&model, STATIC_VECTORS) {
             let expected = layer.dim("nM")?;
             if expected != found {
                 let problem = format!("it needs word vectors of width {expected}, but vocab/vectors has width {found}");
@@ -54,11 +55,8 @@ impl Encoder {
             }
             reads_word_vectors = true;
         }
-        if let Ok(encode) = model.at("encode")
-            && let Some(faster) = winograd::equivalent(encode)?
-        {
-            model.replace("encode", faster)?;
-        }
+        speed_up(&mut model, "embed", embedding::equivalent)?;
+        speed_up(&mut model, "encode", winograd::equivalent)?;
         Ok(Self::Own(Network { model, width, reach, reads_word_vectors }.into()))
     }
 
@@ -163,6 +161,20 @@ impl Part<'_> {
         let ids = self.draft.features[self.context.clone()].as_flattened().to_vec();
         Tensor::from_vec(ids, [self.context.len(), FEATURES.len()], cpu())
     }
+}
+
+/// Replaces a part of a loaded model with a faster `equivalent`, if it has that part and there is one.
+fn speed_up(model: &mut Model, part: &str, equivalent: fn(&Model) -> Result<Option<Model>>) -> Result<()> {
+    if let Ok(layers) = model.at(part)
+        && let Some(faster) = equivalent(layers)?
+    {
+        model.replace(part, faster)?;
+    }
+    Ok(())
+}
+
+fn layers_named<'a>(model: &'a Model, name: &'a str) -> impl Iterator<Item = &'a Model> {
+    model.walk().map(|(_, layer)| layer).filter(move |layer| layer.name() == name)
 }
 
 fn count_tokens(parts: &[Part]) -> usize {

@@ -13,6 +13,7 @@ use sinew_ops_cpu::toolkit::Buffer;
 use sinew_ops_cpu::toolkit::gemm::{Matrix, Packed, Product};
 use sinew_ops_cpu::vectorize;
 
+use super::layers_named;
 use crate::maxout::keep_largest_piece;
 
 const OUTPUTS: usize = 4;
@@ -55,7 +56,7 @@ const OUTPUT_BLENDS: [[f32; BLENDS]; OUTPUTS] = [
 
 /// A model that gives what `encoder` does, if that is a `spacy.MaxoutWindowEncoder` with a `window_size` of 1.
 pub(super) fn equivalent(encoder: &Model) -> Result<Option<Model>> {
-    let named = |name| encoder.walk().map(|(_, layer)| layer).filter(move |layer| layer.name() == name);
+    let named = |name| layers_named(encoder, name);
     let depth = named("maxout").count();
     // The padding is the depth times the window's size.
     if encoder.name() != "with_array" || depth == 0 || encoder.attr::<usize>("pad")? != depth {

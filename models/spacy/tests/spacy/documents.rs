@@ -64,6 +64,6 @@ fn conllu_leaves_whitespace_out_of_its_trees() -> Result<()> {
 ";
     assert_eq!(document.to_conllu(7), expected.replace('|', "\t").replace('&', "|"));
     assert_eq!(pipeline.process(" \n")?.to_conllu(8), "");
-    assert!(pipeline.process("\x1b[0m")?.to_conllu(9).contains("1\t\\u{1b}[0m\t"));
+    assert!(pipeline.process("\x1b[H")?.to_conllu(9).contains("1\t\\u{1b}[H\t"));
     Ok(())
 }
