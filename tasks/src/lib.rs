@@ -66,6 +66,8 @@ pub use environment::Environment;
 pub use output::Output;
 #[cfg(any(feature = "onnx", feature = "transformers"))]
 pub use pipeline::ExportFormat;
+#[cfg(feature = "spacy")]
+pub use pipeline::spacy::DocumentRecord;
 pub use pipeline::{Answers, Comparison, Pipeline};
 pub use score::{ClassScore, Outcomes, Score};
 pub use settings::Settings;

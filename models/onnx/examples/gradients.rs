@@ -22,7 +22,7 @@ fn main() -> Result<()> {
     let (x, y) = data.get("x").zip(data.get("y")).ok_or_else(|| Error::invalid("the data must have `x` and `y`"))?;
 
     let loss = |parameters: &Vec<Tensor>| {
-        let logits: Tensor = model.apply(parameters, x, &Mode::default())?;
+        let logits: Tensor = model.apply(parameters, x, &Mode::predict())?;
         logits.log_softmax(1)?.gather(&y.unsqueeze(1)?, 1)?.mean(..)?.neg()
     };
     let gradients = grad(loss)(&model.parameters())?;
