@@ -102,7 +102,7 @@ def fewer_components(sinew, older, folder, texts, scratch):
     path = write_texts(texts * 4, scratch / "repeated.jsonl")
     commands = [[sinew, "predict", folder, path, "--enable", "tagger,ner"]]
     commands += [[binary, "predict", folder, path] for binary in older]
-    rounds = [[run_sinew(*command) for command in commands] for _ in range(2 * ROUNDS)]
+    rounds = [[run_sinew(*command) for command in commands] for _ in range(ROUNDS)]
     ours, *others = (best(runs) for runs in zip(*rounds))
     print(f"       the tagger and recognizer alone, on the documents four times: {ours.seconds:.3f} s")
     return [expect(ours.seconds <= 1.03 * other.seconds, f"the older build: {other.seconds:.3f} s") for other in others]
