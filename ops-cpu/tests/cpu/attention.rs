@@ -63,10 +63,13 @@ fn long_sequences_cross_blocks_and_tasks() -> Result<()> {
 #[test]
 fn attention_of_few_queries_after_a_prefix() -> Result<()> {
     for (options, queries) in masks().iter().zip([1, 2, 5, 1]) {
-        let mut inputs = inputs(queries, 131, [16, 48]);
-        check(inputs.clone(), options)?;
-        inputs.push(noise(&[4, queries, 131], 4));
-        check(inputs, options)?;
+        // Threads share out the keys of the longer one.
+        for keys in [131, 389] {
+            let mut inputs = inputs(queries, keys, [16, 48]);
+            check(inputs.clone(), options)?;
+            inputs.push(noise(&[4, queries, keys], 4));
+            check(inputs, options)?;
+        }
     }
     Ok(())
 }

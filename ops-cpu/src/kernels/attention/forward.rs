@@ -42,12 +42,15 @@ pub(in crate::kernels) fn forward(op: &Attention, inputs: &[&Tensor], outputs: &
         true => vectorize!(simd => decode::run(simd, &problem, &task, &output)),
         false => vectorize!(simd => run(simd, &problem, &task, &output)),
     })?;
+    for &sequence in problem.sequences.iter().filter(|&&sequence| decode::is_long(&problem, sequence)) {
+        decode::run_long(&problem, sequence, &output)?;
+    }
     one(y.into_tensor(&outputs[0].shape)?)
 }
 
 fn tasks(problem: &Problem) -> Vec<Task> {
     let mut tasks = Vec::new();
-    for &sequence in &problem.sequences {
+    for &sequence in problem.sequences.iter().filter(|&&sequence| !decode::is_long(problem, sequence)) {
         let together = if decode::suits(problem, sequence) { problem.group } else { 1 };
         let count = problem.heads_per_task(sequence.queries, sequence.keys).next_multiple_of(together);
         for heads in blocks(0..problem.heads, count) {
