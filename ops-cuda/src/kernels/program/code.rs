@@ -131,7 +131,9 @@ mod tests {
             let wide = ("map<u64, 4, 1>", "reduce<Max, u64, 2, 2>");
             let narrow = ("map<u32, 1, 4>", "reduce<Sum, u32, 1, 1>");
             for (architecture, (map, reduce)) in [(80, wide), (90, narrow), (100, wide), (120, narrow)] {
-                if known.contains(&architecture) {
+                // The newer architectures take much longer to compile for, so they get one dtype of each kind.
+                let is_wanted = architecture < 100 || matches!(dtype, DType::F32 | DType::BF16 | DType::I64);
+                if is_wanted && known.contains(&architecture) {
                     code.map.check(map, architecture).unwrap();
                     code.reduce.check(reduce, architecture).unwrap();
                 }
