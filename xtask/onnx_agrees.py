@@ -191,7 +191,7 @@ def gradients():
     save_tensors(WORK / "batch.safetensors", {"x": x, "y": y})
     example("gradients", "net.onnx", "batch.safetensors", "gradients.safetensors")
     got = load_tensors(WORK / "gradients.safetensors")
-    torch.nn.functional.cross_entropy(model.double()(torch.tensor(x).double()), torch.tensor(y)).backward()
+    torch.nn.functional.cross_entropy(model(torch.tensor(x)), torch.tensor(y)).backward()
     expected = {name.replace(".", "/"): parameter.grad.numpy() for name, parameter in model.named_parameters()}
     assert got.keys() == expected.keys(), got.keys() ^ expected.keys()
     worst = max(np.linalg.norm(got[name] - value) / np.linalg.norm(value) for name, value in expected.items())

@@ -10,7 +10,7 @@
 use sinew_registry::files::load_safetensors;
 use sinew_registry::layers::{chain, softmax};
 use sinew_registry::prelude::*;
-use sinew_registry::train::Event;
+use sinew_registry::train::{Event, ParamGroup};
 
 fn main() -> Result<()> {
     let [_, backbone, data] = &Vec::from_iter(std::env::args())[..] else {
@@ -27,8 +27,9 @@ fn main() -> Result<()> {
     let mut model = chain((sinew_onnx::load(backbone, cpu())?.named("backbone"), softmax(classes).named("head")));
     model.initialize(Init::new().input(&x.slice(0, ..2)?))?;
 
-    let mut trainer =
-        Trainer::new(CategoricalCrossentropy::new(), Optimizer::adamw(2e-4)).with_epochs(3).with_batch_size(16);
+    // The new head has further to go than the trained weights.
+    let optimizer = Optimizer::adamw(1e-4).with_group(ParamGroup::new(["head"]).with_rate_scale(100.0));
+    let mut trainer = Trainer::new(CategoricalCrossentropy::new(), optimizer).with_epochs(3).with_batch_size(16);
     let best = trainer.fit_with(&mut model, &train, Some(&dev), |event| {
         if let Event::Epoch { epoch, .. } = event {
             println!("epoch {}: loss {:.3}", epoch.number, epoch.loss);

@@ -38,6 +38,18 @@ fn weights_are_parameters_and_statistics_are_not() -> Result<()> {
 }
 
 #[test]
+fn trained_parameters_load_into_the_same_files_model() -> Result<()> {
+    let (mut trained, x) = (network()?, noise(&[2, 1, 3, 2]));
+    let mut fresh = trained.clone();
+    let before: Tensor = fresh.predict(&x)?;
+    trained.set_param("gain", trained.param("gain")?.add(1.0)?)?;
+    fresh.load_bytes(&trained.to_bytes()?)?;
+    assert_close(&fresh.predict(&x)?, &trained.predict(&x)?, 0.0);
+    assert!(fresh.predict::<Tensor>(&x)?.sub(&before)?.norm()?.item::<f32>()? > 0.0);
+    Ok(())
+}
+
+#[test]
 fn jit_vmap_and_grad_apply() -> Result<()> {
     let model = network()?;
     let run = |x: &Tensor| model.predict::<Tensor>(x);
