@@ -88,11 +88,12 @@ fn multiply<H: Half>(x: &[f32], weight: &[H], inputs: usize, epilogue: Epilogue<
     })
 }
 
-/// The width, in whole tiles, at which the threads finish soonest.
+/// The width, in whole tiles, at which four threads would finish soonest. It must not follow their true number, since a
+/// narrow last part is summed in another order.
 fn part_width(outputs: usize, inputs: usize) -> usize {
     let tiles = outputs.div_ceil(panel_width());
     // Each part reads all its rows once more, which costs about an eighth of a column of tiles.
-    let time = |width: &usize| tiles.div_ceil(*width).div_ceil(sinew_ops_cpu::threads()) * (8 * width + 1);
+    let time = |width: &usize| tiles.div_ceil(*width).div_ceil(4) * (8 * width + 1);
     (1..=WIDENED / inputs / panel_width()).min_by_key(time).unwrap_or(1) * panel_width()
 }
 
