@@ -14,8 +14,8 @@ const FEW_NUMBERS: usize = 12;
 const STRAY: usize = 20;
 /// With more different texts than this, in less than twice as many cells, a column names its rows.
 const MANY_TEXTS: usize = 20;
-/// What may stand before a quantity.
-const SIGNS: [char; 11] = ['$', '€', '£', '¥', '₹', '<', '>', '~', '≤', '≥', ' '];
+/// What may stand before a quantity. Accountants put a negative one in brackets.
+const SIGNS: [char; 12] = ['(', '$', '€', '£', '¥', '₹', '<', '>', '~', '≤', '≥', ' '];
 
 pub(super) enum Verdict {
     Input(Feature),

@@ -93,7 +93,7 @@ fn rare_and_unseen_categories_share_an_input() -> Result<()> {
 #[test]
 fn a_word_among_numbers_is_an_error_that_names_its_row() {
     type Make = fn(usize) -> String;
-    let cases: [(Make, &str); 7] = [
+    let cases: [(Make, &str); 8] = [
         (
             |i| if i == 9 { "heavy".into() } else { format!("{i}.5") },
             "t:11: column \"c\": expected a number, got \"heavy\"",
@@ -106,6 +106,7 @@ fn a_word_among_numbers_is_an_error_that_names_its_row() {
         (|i| if i % 5 == 1 { format!("error {i}") } else { format!("{i}.5") }, "t:3: column \"c\": expected a number"),
         (|i| format!("${i}.50"), "if these are quantities, remove their unit"),
         (|i| format!("{i} kg"), "if these are quantities, remove their unit"),
+        (|i| if i % 3 == 0 { format!("{i}.5") } else { format!("({i}.5)") }, "expected a number, got \"(1.5)\""),
         (
             |i| if i == 5 { "soon".into() } else { format!("2024-01-{}", 1 + i % 30) },
             "t:7: column \"c\": expected a date",
