@@ -129,7 +129,7 @@ fn by_dots<S: Simd, H: Half>(simd: S, x: &[f32], weight: &[H], panels: [usize; S
         let start = |panel: usize| ((panel * PANEL + output) * inputs).min(weight.len() - inputs);
         let weights = panels.map(|panel| &weight[start(panel)..][..inputs]);
         let mut put = |row: usize, dots: [f32; STREAMS]| {
-            (0..STREAMS).for_each(|stream| sums[stream * rows + row][output] = dots[stream]);
+            sums[row..].iter_mut().step_by(rows).zip(dots).for_each(|(sums, dot)| sums[output] = dot);
         };
         for (x, row) in x.chunks(2 * inputs).zip((0..).step_by(2)) {
             match x.split_at(inputs) {
