@@ -99,6 +99,10 @@ impl Primitive for Attach {
         Ok(Some(self.results(inputs).iter().copied().cloned().collect()))
     }
 
+    fn may_widen(&self) -> bool {
+        false
+    }
+
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
         let gradients = self.pull(call, &or_zeros(cotangents.iter().cloned(), call.outputs)?)?;
         Ok(gradients.into_iter().map(Some).chain(std::iter::repeat(None)).take(call.inputs.len()).collect())

@@ -11,6 +11,7 @@ pub struct Mode {
     pub(crate) key: Option<Key>,
     pub(crate) logits: bool,
     pub(crate) input_gradient: bool,
+    pub(crate) loss_is_scaled: bool,
     pub(crate) context: Context,
     /// The dtype of the products, if that is not the model's.
     pub(crate) compute_dtype: Option<DType>,
@@ -19,7 +20,14 @@ pub struct Mode {
 impl Mode {
     /// Nothing is dropped out, and running statistics are used as they are.
     pub fn predict() -> Self {
-        Self { key: None, logits: false, input_gradient: true, context: Context::new(), compute_dtype: None }
+        Self {
+            key: None,
+            logits: false,
+            input_gradient: true,
+            loss_is_scaled: false,
+            context: Context::new(),
+            compute_dtype: None,
+        }
     }
 
     /// Dropout draws from `key`, so give each step a new one. Running statistics are updated.
@@ -53,5 +61,11 @@ impl Mode {
     #[must_use]
     pub fn without_input_gradient(self) -> Self {
         Self { input_gradient: false, ..self }
+    }
+
+    /// Says whether the output's gradient will be scaled to suit `f16`. The backward pass can then stay in that dtype,
+    /// which is faster on a GPU.
+    pub fn with_scaled_loss(self, loss_is_scaled: bool) -> Self {
+        Self { loss_is_scaled, ..self }
     }
 }

@@ -14,6 +14,7 @@ pub use crate::storage::{Memory, Storage, Stored};
 pub use crate::tape::{Recorder, Tape};
 pub use crate::trace::{Scope, Trace, Tracer};
 pub use crate::validated::{Validated, ValidatedInPlace, ValidatedVjp};
+pub use crate::wide_vjp::wide_vjp_by_replay;
 pub use crate::widen::decompose;
 
 /// The standard primitives, for backends to give kernels to and for compilers to rewrite.

@@ -41,6 +41,7 @@ mod tape;
 mod tensor;
 mod trace;
 mod validated;
+mod wide_vjp;
 mod widen;
 
 pub use attention::AttentionOptions;

@@ -148,6 +148,12 @@ pub trait Primitive: DynPrimitive + Debug + Send + Sync {
         crate::backward::fused_vjp(self.to_shared(), call, cotangents, wanted)
     }
 
+    /// [`vjp`](Self::vjp) for a call with `f16` values, whose cotangents and gradients are `f32`.
+    #[doc(hidden)]
+    fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
+        crate::wide_vjp::by_casting(self.as_dyn(), call, cotangents, wanted)
+    }
+
     /// Whether an op's own [`vjp`](Self::vjp) reads the elements of `tensor` to give the `wanted` gradients.
     ///
     /// The tape keeps only what is read. In place of the others the rule gets tensors that have just a shape, a dtype

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use crate::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply};
 use crate::internal::{Scope, Trace, Tracer};
+use crate::wide_vjp::{cotangent_meta, widen_f16};
 use crate::{DType, Error, Result, Tensor};
 
 /// A tensor with no more elements is kept without asking, which would cost more than it frees. Debug builds ask about
@@ -16,10 +17,12 @@ const SMALL: usize = if cfg!(debug_assertions) { 1 } else { 4096 };
 /// Records the ops on the tensors that it watches, until it is finished or dropped.
 pub struct Recorder {
     trace: Arc<Reverse>,
-    inputs: Vec<Option<usize>>,
+    inputs: Vec<Option<(usize, DType)>>,
 }
 
 /// Recorded ops, ready to pull cotangents back through. It is flat, so neither use nor drop recurses.
+///
+/// The cotangents of `f16` values travel as `f32`. Those of a mean over many elements would round to zero.
 pub struct Tape {
     nodes: Vec<Node>,
     ends: Ends,
@@ -28,8 +31,10 @@ pub struct Tape {
 /// Values are numbered in the order made. `None` is a value that no derivative passes through.
 struct Ends {
     values: usize,
-    inputs: Vec<Option<usize>>,
+    inputs: Vec<Option<(usize, DType)>>,
     outputs: Vec<(Option<usize>, Meta)>,
+    /// Whether the caller keeps the cotangents within the range of `f16`, so that they can stay in it.
+    is_scaled: bool,
 }
 
 struct Node {
@@ -86,7 +91,7 @@ impl Trace for Reverse {
         let wanted: SmallVec<[bool; 8]> = input_ids.iter().map(Option::is_some).collect();
         let record = |tensor: &Tensor, which: Recorded| {
             let is_spare = tensor.len() > SMALL && !op.vjp_reads(which, &wanted);
-            if is_spare { without_elements(tensor) } else { tensor.clone() }
+            if is_spare { without_elements(tensor.meta().clone()) } else { tensor.clone() }
         };
         let mut tensors = SmallVec::new();
         tensors.extend(values.iter().enumerate().map(|(position, value)| record(value, Recorded::Input(position))));
@@ -100,10 +105,19 @@ impl Trace for Reverse {
 }
 
 /// Stands in for a tensor that a vjp said it doesn't read. It is a tracer, so that any op on it comes to [`Unread`].
-fn without_elements(tensor: &Tensor) -> Tensor {
-    static UNREAD: LazyLock<Arc<Unread>> = LazyLock::new(|| Arc::new(Unread(Scope::innermost("vjp"))));
-    Tensor::traced(tensor.meta().clone(), Tracer { trace: UNREAD.clone(), id: 0, value: None, tangent: None })
+fn without_elements(meta: Meta) -> Tensor {
+    Tensor::traced(meta, Tracer { trace: UNREAD.clone(), id: 0, value: None, tangent: None })
 }
+
+/// A recorded tensor in the dtype of its cotangent.
+pub(crate) fn like_cotangent(recorded: &Tensor) -> Result<Tensor> {
+    match recorded.dtype() {
+        DType::F16 if UNREAD.0.tracer(recorded).is_some() => Ok(without_elements(cotangent_meta(recorded.meta()))),
+        _ => widen_f16(recorded),
+    }
+}
+
+static UNREAD: LazyLock<Arc<Unread>> = LazyLock::new(|| Arc::new(Unread(Scope::innermost("vjp"))));
 
 struct Unread(Scope);
 
@@ -130,7 +144,7 @@ impl Recorder {
         let mut recording = self.trace.recording();
         let watched = self.trace.wrap(recording.values, input.clone());
         recording.values += 1;
-        self.inputs.push(self.trace.id(&watched));
+        self.inputs.push(self.trace.id(&watched).map(|id| (id, input.dtype())));
         watched
     }
 
@@ -143,7 +157,7 @@ impl Recorder {
     pub fn finish(mut self, outputs: &[Tensor]) -> (Vec<Tensor>, Tape) {
         let Recording { nodes, values } = std::mem::take(&mut *self.trace.recording());
         let ids = outputs.iter().map(|output| (self.trace.id(output), output.meta().clone())).collect();
-        let ends = Ends { values, inputs: std::mem::take(&mut self.inputs), outputs: ids };
+        let ends = Ends { values, inputs: std::mem::take(&mut self.inputs), outputs: ids, is_scaled: false };
         (outputs.iter().map(|output| self.release(output)).collect(), Tape { nodes, ends })
     }
 }
@@ -158,40 +172,70 @@ impl Drop for Recorder {
 impl Tape {
     /// The gradient of each watched input, given a cotangent for each output. `None` is zero, in both.
     pub fn pull(&self, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
-        self.ends.sweep(self.nodes.iter().rev(), cotangents)
+        self.check(cotangents)?;
+        self.ends.round(self.ends.sweep(self.nodes.iter().rev(), cotangents)?)
     }
 
     /// Like [`pull`](Self::pull), but frees each recorded value as soon as it has served.
     pub fn pull_once(self, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        self.check(cotangents)?;
+        self.ends.round(self.ends.sweep(self.nodes.into_iter().rev(), cotangents)?)
+    }
+
+    /// Like [`pull_once`](Self::pull_once), for cotangents that are known to fit. Those of `f16` values may be `f32`,
+    /// and their gradients are.
+    pub fn pull_wide(self, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
         self.ends.sweep(self.nodes.into_iter().rev(), cotangents)
+    }
+
+    /// Like [`pull_once`](Self::pull_once), but computes in `f16`, for cotangents that are scaled to suit it.
+    pub fn pull_scaled(mut self, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
+        self.ends.is_scaled = true;
+        self.pull_once(cotangents)
+    }
+
+    /// Fails unless each output has a cotangent like it, or none.
+    pub fn check(&self, cotangents: &[Option<Tensor>]) -> Result<()> {
+        let outputs = &self.ends.outputs;
+        if cotangents.len() != outputs.len() {
+            let expected = format!("{} tensors, one for each result", outputs.len());
+            return Err(Error::argument("vjp", "cotangents", expected, cotangents.len()));
+        }
+        for (position, ((_, meta), cotangent)) in outputs.iter().zip(cotangents).enumerate() {
+            if let Some(cotangent) = cotangent.as_ref().filter(|given| meta.dtype.is_float() && given.meta() != meta) {
+                cotangent.meta().expect_like("vjp", &format!("cotangents[{position}]"), meta)?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Ends {
     fn sweep(&self, nodes: impl Iterator<Item: Borrow<Node>>, cotangents: &[Option<Tensor>]) -> Result<Derivatives> {
-        if cotangents.len() != self.outputs.len() {
-            let expected = format!("{} tensors, one for each result", self.outputs.len());
-            return Err(Error::argument("vjp", "cotangents", expected, cotangents.len()));
-        }
         let mut totals = vec![None; self.values];
-        for (position, ((id, meta), cotangent)) in self.outputs.iter().zip(cotangents).enumerate() {
-            let Some(cotangent) = cotangent.as_ref().filter(|_| meta.dtype.is_float()) else { continue };
-            if cotangent.meta() != meta {
-                cotangent.meta().expect_like("vjp", &format!("cotangents[{position}]"), meta)?;
-            }
-            if let Some(id) = *id {
-                accumulate(&mut totals[id], cotangent.clone())?;
+        for ((id, _), cotangent) in self.outputs.iter().zip(cotangents) {
+            if let (Some(id), Some(cotangent)) = (*id, cotangent) {
+                accumulate(&mut totals[id], if self.is_scaled { cotangent.clone() } else { widen_f16(cotangent)? })?;
             }
         }
         for node in nodes {
-            node.borrow().pull(&mut totals)?;
+            node.borrow().pull(&mut totals, self.is_scaled)?;
         }
-        self.inputs.iter().map(|id| id.map_or(Ok(None), |id| take(&mut totals[id]))).collect()
+        self.inputs.iter().map(|input| input.map_or(Ok(None), |(id, _)| take(&mut totals[id]))).collect()
+    }
+
+    fn round(&self, mut gradients: Derivatives) -> Result<Derivatives> {
+        for (gradient, input) in gradients.iter_mut().zip(&self.inputs) {
+            if let (Some(gradient), Some((_, DType::F16))) = (gradient, input) {
+                *gradient = gradient.cast(DType::F16)?;
+            }
+        }
+        Ok(gradients)
     }
 }
 
 impl Node {
-    fn pull(&self, totals: &mut [Option<Total>]) -> Result<()> {
+    fn pull(&self, totals: &mut [Option<Total>], is_scaled: bool) -> Result<()> {
         let (inputs, outputs) = self.tensors.split_at(self.input_ids.len());
         let cotangents: SmallVec<[_; 2]> =
             totals[self.first_output_id..][..outputs.len()].iter_mut().map(take).collect::<Result<_>>()?;
@@ -199,7 +243,13 @@ impl Node {
             return Ok(());
         }
         let wanted: SmallVec<[bool; 8]> = self.input_ids.iter().map(Option::is_some).collect();
-        let gradients = self.op.vjp(&Call { inputs, outputs }, &cotangents, &wanted)?;
+        let wanted_inputs = inputs.iter().zip(&wanted).filter_map(|(input, &wanted)| wanted.then_some(input));
+        let is_wide = !is_scaled && wanted_inputs.chain(outputs).any(|x| x.dtype() == DType::F16);
+        let call = Call { inputs, outputs };
+        let gradients = match is_wide {
+            true => self.op.wide_vjp(&call, &cotangents, &wanted)?,
+            false => self.op.vjp(&call, &cotangents, &wanted)?,
+        };
         // A rule may pass a cotangent on, which can then be added to in place.
         drop(cotangents);
         if gradients.len() != inputs.len() {
@@ -208,7 +258,8 @@ impl Node {
         }
         for ((gradient, id), input) in gradients.into_iter().zip(&self.input_ids).zip(inputs) {
             if let (Some(gradient), Some(id)) = (gradient, *id) {
-                gradient.meta().expect_like(self.op.name(), "gradient", input.meta())?;
+                let wide = is_wide.then(|| cotangent_meta(input.meta()));
+                gradient.meta().expect_like(self.op.name(), "gradient", wide.as_ref().unwrap_or(input.meta()))?;
                 accumulate(&mut totals[id], gradient)?;
             }
         }

@@ -3,6 +3,7 @@
 mod check_primitive;
 mod derivatives;
 mod generated;
+mod half;
 mod jit;
 mod memory;
 mod misuse;

@@ -44,6 +44,7 @@ pub struct Backprop<'m> {
     watched: Vec<usize>,
     input: Option<Value>,
     output: Value,
+    is_scaled: bool,
 }
 
 /// # Training
@@ -78,7 +79,7 @@ impl Model {
         let (_, tape) = recorder.finish(&y.tensors().into_iter().cloned().collect::<Vec<_>>());
         let watched = (0..substitutes.len()).filter(|&id| substitutes[id].is_some()).collect();
         let input = mode.input_gradient.then_some(x);
-        Ok((output.clone(), Backprop { model: self, tape, watched, input, output }))
+        Ok((output.clone(), Backprop { model: self, tape, watched, input, output, is_scaled: mode.loss_is_scaled }))
     }
 
     /// Hands each trained parameter that has a gradient to `rule`, and clears the gradient.
@@ -125,21 +126,24 @@ impl Backprop<'_> {
         let skipped = || Error::invalid("the mode left out the input's gradient; use `accumulate` in place of `call`");
         let input = self.input.take().ok_or_else(skipped)?;
         let mut gradients = self.pull(&d_output.into())?.into_iter();
-        let d_input = input.map(|x| gradients.next().flatten().map_or_else(|| x.zeros_like(), Ok))?;
+        let d_input =
+            input.map(|x| gradients.next().flatten().map_or_else(|| x.zeros_like(), |dx| dx.cast(x.dtype())))?;
         X::from_value(d_input).map_err(|error| error.within("the input's gradient"))
     }
 
-    /// Adds to the gradients of the model's parameters.
+    /// Adds to the gradients of the model's parameters. Those of `f16` parameters are `f32`.
     pub fn accumulate(self, d_output: impl Into<Value>) -> Result<()> {
         self.pull(&d_output.into()).map(drop)
     }
 
     fn pull(self, d_output: &Value) -> Result<Vec<Option<Tensor>>> {
-        let Self { model, tape, watched, output, .. } = self;
+        let Self { model, tape, watched, output, is_scaled, .. } = self;
         output.expect_form(d_output).map_err(|error| error.within("the output's gradient"))?;
         drop(output);
         let cotangents: Vec<_> = d_output.tensors().into_iter().cloned().map(Some).collect();
-        let mut gradients = tape.pull_once(&cotangents)?.into_iter();
+        tape.check(&cotangents)?;
+        let gradients = if is_scaled { tape.pull_scaled(&cotangents) } else { tape.pull_wide(&cotangents) };
+        let mut gradients = gradients?.into_iter();
         let mut slots = model.slots_mut();
         for (id, gradient) in watched.into_iter().zip(&mut gradients) {
             match (&mut slots[id].0.grad, gradient) {

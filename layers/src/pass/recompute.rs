@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply};
-use sinew_ops_core::internal::Recorder;
+use sinew_ops_core::internal::{Recorder, wide_vjp_by_replay};
 use sinew_ops_core::{Key, Tensor};
 
 use super::{Pass, Run};
@@ -99,6 +99,10 @@ impl Primitive for Recompute {
 
     fn may_widen(&self) -> bool {
         false
+    }
+
+    fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
+        wide_vjp_by_replay(self, call, cotangents, wanted)
     }
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {

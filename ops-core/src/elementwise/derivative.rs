@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::rules::chain;
 use super::{Builder, Expr, Program, Step};
+use crate::wide_vjp::cotangent_dtype;
 use crate::{DType, Result};
 
 /// Which derivative of a program is asked for.
@@ -11,8 +12,9 @@ use crate::{DType, Result};
 pub(super) enum Request {
     /// The tangents of the outputs, given those of the `seeded` inputs.
     Forward { seeded: Vec<bool> },
-    /// The gradients of the `wanted` inputs, given the cotangents of the `seeded` outputs.
-    Reverse { seeded: Vec<bool>, wanted: Vec<bool> },
+    /// The gradients of the `wanted` inputs, given the cotangents of the `seeded` outputs. If it `is_wide`, those of
+    /// `f16` values are `f32`.
+    Reverse { seeded: Vec<bool>, wanted: Vec<bool>, is_wide: bool },
 }
 
 /// Where one derivative comes from.
@@ -54,9 +56,11 @@ impl Program {
                 let tangents = self.push_forward(&values, |input| seeded[input].then_some(seeds[input]));
                 (seeds, self.outputs.iter().map(|&output| tangents[output]).collect())
             }
-            Request::Reverse { seeded, wanted } => {
-                let seeds = declare(&output_dtypes);
-                let gradients = self.pull_back(&values, |output| seeded[output].then_some(seeds[output]), wanted);
+            Request::Reverse { seeded, wanted, is_wide } => {
+                let carried_as = |dtype| if *is_wide { cotangent_dtype(dtype) } else { dtype };
+                let seeds = declare(&Vec::from_iter(output_dtypes.iter().copied().map(carried_as)));
+                let seed = |output: usize| seeded[output].then_some(seeds[output]);
+                let gradients = self.pull_back(&values, seed, wanted, carried_as);
                 (seeds, gradients)
             }
         };
@@ -99,6 +103,7 @@ impl Program {
         values: &[Expr<'a>],
         seed: impl Fn(usize) -> Option<Expr<'a>>,
         wanted: &[bool],
+        carried_as: impl Fn(DType) -> DType,
     ) -> Vec<Option<Expr<'a>>> {
         let mut totals = vec![None; self.steps.len()];
         let add = |total: &mut Option<Expr<'a>>, term| *total = Some(total.map_or(term, |total| total + term));
@@ -116,7 +121,7 @@ impl Program {
             for (number, operand) in step.operands().enumerate() {
                 let dtype = self.steps[operand].1;
                 if let Some(term) = dtype.is_float().then(|| chain(step, position, number, values, total)).flatten() {
-                    add(&mut totals[operand], term.cast(dtype));
+                    add(&mut totals[operand], term.cast(carried_as(dtype)));
                 }
             }
         }

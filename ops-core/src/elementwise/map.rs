@@ -72,6 +72,24 @@ impl Map {
         };
         Ok(derivative.sources.iter().map(fetch).collect())
     }
+
+    fn reverse(&self, seeded: Vec<bool>, wanted: &[bool], is_wide: bool) -> Request {
+        Request::Reverse { seeded, wanted: self.per_input(wanted.iter().copied(), |_| false), is_wide }
+    }
+
+    fn pull(
+        &self,
+        call: &Call<'_>,
+        cotangents: &[Option<Tensor>],
+        wanted: &[bool],
+        is_wide: bool,
+    ) -> Result<Derivatives> {
+        let seeds: Vec<_> = cotangents.iter().map(Option::as_ref).collect();
+        let request = self.reverse(seeds.iter().map(Option::is_some).collect(), wanted, is_wide);
+        let mut gradients = self.run_derivative(request, call, &seeds)?;
+        let gradients = self.tensor_positions().map(|position| gradients[position].take()).zip(call.inputs);
+        gradients.map(|(gradient, input)| gradient.map(|g| g.sum_to(input.shape())).transpose()).collect()
+    }
 }
 
 impl Primitive for Map {
@@ -111,12 +129,11 @@ impl Primitive for Map {
     }
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
-        let seeds: Vec<_> = cotangents.iter().map(Option::as_ref).collect();
-        let seeded = seeds.iter().map(Option::is_some).collect();
-        let request = Request::Reverse { seeded, wanted: self.per_input(wanted.iter().copied(), |_| false) };
-        let mut gradients = self.run_derivative(request, call, &seeds)?;
-        let gradients = self.tensor_positions().map(|position| gradients[position].take()).zip(call.inputs);
-        gradients.map(|(gradient, input)| gradient.map(|g| g.sum_to(input.shape())).transpose()).collect()
+        self.pull(call, cotangents, wanted, false)
+    }
+
+    fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
+        self.pull(call, cotangents, wanted, true)
     }
 
     fn vjp_reads(&self, tensor: Recorded, wanted: &[bool]) -> bool {
@@ -124,8 +141,7 @@ impl Primitive for Map {
             Recorded::Input(input) => self.tensor_positions().nth(input),
             Recorded::Output(output) => Some(self.program.inputs.len() + output),
         };
-        let seeded = vec![true; self.program.outputs.len()];
-        let request = Request::Reverse { seeded, wanted: self.per_input(wanted.iter().copied(), |_| false) };
+        let request = self.reverse(vec![true; self.program.outputs.len()], wanted, false);
         // An error is left for the backward pass to report.
         let Ok(derivative) = self.program.derivative(request) else { return true };
         position.is_some_and(|position| derivative.operands.contains(&position))

@@ -163,6 +163,10 @@ impl Primitive for SequenceSum {
         Ok(vec![cotangents[0].as_ref().map(|dy| apply_one(&transpose, &[dy])).transpose()?])
     }
 
+    fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
+        self.vjp(call, cotangents, wanted)
+    }
+
     fn vjp_reads(&self, _: Recorded, _: &[bool]) -> bool {
         false
     }

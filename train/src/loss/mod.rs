@@ -172,7 +172,8 @@ impl Loss {
     }
 
     pub(crate) fn for_training(&self, model: &Model, key: Key) -> (Self, Mode) {
-        self.for_model(model, Mode::train(key).without_input_gradient().with_compute_dtype(self.compute_dtype))
+        let mode = Mode::train(key).without_input_gradient().with_compute_dtype(self.compute_dtype);
+        self.for_model(model, mode.with_scaled_loss(self.gradient_scale != 1.0))
     }
 
     /// The form of the loss that suits `model`, and the mode that gives its guesses.

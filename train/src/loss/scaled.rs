@@ -16,6 +16,7 @@ impl Loss {
     /// [`backward`](Self::backward), with gradients that are scaled on their way through `model` and end in `f32`.
     pub(super) fn backward_scaled(&self, model: &mut Model, x: &Value, truths: &Value, key: Key) -> Result<Tensor> {
         let (loss, mode) = self.for_training(model, key);
+        let mode = mode.with_scaled_loss(true);
         let mut exponents = NORM_EXPONENTS.iter();
         loop {
             // A try that overflows must leave no gradient and no state behind.

@@ -175,3 +175,27 @@ fn a_rule_of_ones_own_gets_gradients_like_its_weights() -> Result<()> {
     assert_eq!(dtypes, [DType::F16; 4]);
     Ok(())
 }
+
+#[test]
+fn the_callback_of_begin_update_keeps_gradients_below_the_range_of_f16() -> Result<()> {
+    for recomputes in [false, true] {
+        let gradient = |dtype| -> Result<Tensor> {
+            let x = noise(&[8, 3]).cast(DType::F16)?.cast(dtype)?;
+            let mut model = chain((linear(3).inputs(3), linear(3).inputs(3)));
+            model.initialize(Init::new().device(device()))?;
+            model.at_mut("1")?.set_param("W", noise(&[3, 3]).mul(1e-3)?)?;
+            if recomputes {
+                model.recompute_layers("1")?;
+            }
+            model.cast(DType::F16)?;
+            model.cast(dtype)?;
+            let (y, backprop) = model.begin_update::<Tensor>(&x)?;
+            backprop.accumulate(y.full_like(2f64.powi(-20))?)?;
+            model.at("0")?.grad("W")?.unwrap().mul(1e9)
+        };
+        let want = gradient(DType::F32)?;
+        assert!(values(&want).iter().any(|value| value.abs() > 0.1));
+        assert_close(&gradient(DType::F16)?, &want, 1e-4);
+    }
+    Ok(())
+}
