@@ -16,54 +16,81 @@ pub const STREAMS: usize = 4;
 /// The most weights that a thread remembers. A model of a hundred blocks has fewer.
 const MAX_WEIGHTS: usize = 2048;
 /// How many weights ahead a worker may be.
-const DEPTH: usize = 3;
+const DEPTH: usize = 5;
 /// The most bytes that it fetches of each, which is about what its cache holds.
 const MAX_FETCHED: usize = 512 << 10;
 const LINE: usize = 64;
+
+/// A weight that a job reads. Threads share out the job's weights as if they were laid end to end.
+#[derive(Clone, Copy, PartialEq)]
+struct Weight {
+    address: usize,
+    len: usize,
+    /// The bytes of the job's weights before this one, and of them all.
+    offset: usize,
+    total: usize,
+}
+
+impl Weight {
+    /// The bytes of each stream that the thread in this `seat` starts on.
+    fn share(self, seat: usize, threads: usize) -> Range<usize> {
+        let edge = |seat: usize| (self.total / threads * seat).saturating_sub(self.offset).min(self.len) / STREAMS;
+        edge(seat)..edge(seat + 1)
+    }
+}
 
 /// The weights that are expected. Reading it while it changes is only a wrong guess.
 #[repr(align(128))]
 struct Upcoming {
     /// How many weights have been started.
     started: AtomicUsize,
-    /// The address and the size of each of the next ones, the nearest first.
-    weights: [[AtomicUsize; 2]; DEPTH],
+    /// The fields of each of the next ones, the nearest first.
+    weights: [[AtomicUsize; 4]; DEPTH],
 }
 
 static UPCOMING: Upcoming =
-    Upcoming { started: AtomicUsize::new(0), weights: [const { [const { AtomicUsize::new(0) }; 2] }; DEPTH] };
+    Upcoming { started: AtomicUsize::new(0), weights: [const { [const { AtomicUsize::new(0) }; 4] }; DEPTH] };
 
-/// Says that this thread's next job reads all of `weight` once, in [`STREAMS`] parts that its tasks go through in order.
-pub fn start_streaming<T>(weight: &[T]) {
+/// Says that this thread's next job reads all of each of `weights` once and in turn, in [`STREAMS`] parts that its tasks go
+/// through in order.
+pub fn start_streaming<T>(weights: &[&[T]]) {
     thread_local!(static ORDER: RefCell<Order> = RefCell::default());
-    let Range { start, end } = weight.as_ptr_range();
+    let total = weights.iter().map(|&weight| size_of_val(weight)).sum();
     ORDER.with_borrow_mut(|order| {
-        for (next, [start, len]) in order.after(start.addr()..end.addr()).zip(&UPCOMING.weights) {
-            start.store(next.start, Relaxed);
-            len.store(next.len(), Relaxed);
+        let mut offset = 0;
+        for &weight in weights {
+            order.note(Weight { address: weight.as_ptr().addr(), len: size_of_val(weight), offset, total });
+            offset += size_of_val(weight);
+        }
+        for (next, fields) in order.upcoming().zip(&UPCOMING.weights) {
+            let values = [next.address, next.len, next.offset, next.total];
+            fields.iter().zip(values).for_each(|(field, value)| field.store(value, Relaxed));
         }
     });
-    UPCOMING.started.store(UPCOMING.started.load(Relaxed).wrapping_add(1), Relaxed);
+    UPCOMING.started.store(UPCOMING.started.load(Relaxed).wrapping_add(weights.len()), Relaxed);
 }
 
-/// The addresses of weights, in the order in which they were read.
+/// Weights, in the order in which they were read.
 #[derive(Default)]
 struct Order {
-    weights: Vec<Range<usize>>,
+    weights: Vec<Weight>,
     expected: usize,
 }
 
 impl Order {
-    /// What is expected after `weight`. The first follows the last.
-    fn after(&mut self, weight: Range<usize>) -> impl Iterator<Item = &Range<usize>> {
+    fn note(&mut self, weight: Weight) {
         if self.weights.get(self.expected) != Some(&weight) {
             self.expected = self.weights.iter().position(|known| *known == weight).unwrap_or_else(|| self.add(weight));
         }
         self.expected = (self.expected + 1) % self.weights.len();
+    }
+
+    /// What is expected after the weight that was noted last. The first follows the last.
+    fn upcoming(&self) -> impl Iterator<Item = &Weight> {
         self.weights[self.expected..].iter().chain(&self.weights[..self.expected]).cycle()
     }
 
-    fn add(&mut self, weight: Range<usize>) -> usize {
+    fn add(&mut self, weight: Weight) -> usize {
         if self.weights.len() == MAX_WEIGHTS {
             self.weights.clear();
         }
@@ -91,16 +118,16 @@ impl Lookahead {
             Some(weight) => Self { started, weight, ..*self },
             None => Self { started, ..Self::default() },
         };
-        let Some([start, len]) = UPCOMING.weights.get(self.weight) else { return false };
-        let stream = len.load(Relaxed) / STREAMS;
-        let share = stream / threads;
-        let first = start.load(Relaxed).wrapping_add(seat * share);
-        for _ in 0..LINES {
-            let line = |nth: usize| first.wrapping_add(nth * stream + self.fetched);
+        let Some(fields) = UPCOMING.weights.get(self.weight) else { return false };
+        let [address, len, offset, total] = fields.each_ref().map(|field| field.load(Relaxed));
+        let share = Weight { address, len, offset, total }.share(seat, threads);
+        let end = share.len().min(MAX_FETCHED / STREAMS);
+        for at in (self.fetched..end).step_by(LINE).take(LINES) {
+            let line = |nth: usize| address.wrapping_add(nth * (len / STREAMS) + share.start + at);
             (0..STREAMS).for_each(|nth| prefetch(std::ptr::without_provenance(line(nth))));
-            self.fetched += LINE;
         }
-        if self.fetched >= share.min(MAX_FETCHED / STREAMS) {
+        self.fetched += LINES * LINE;
+        if self.fetched >= end {
             *self = Self { started, weight: self.weight + 1, fetched: 0 };
         }
         true
@@ -111,11 +138,27 @@ impl Lookahead {
 mod tests {
     use super::*;
 
+    fn byte_at(address: usize) -> Weight {
+        Weight { address, len: 1, offset: 0, total: 1 }
+    }
+
+    #[test]
+    fn threads_share_the_weights_of_a_job_end_to_end() {
+        let shares = |offset, len| [0, 1].map(|seat| Weight { address: 0, len, offset, total: 80 }.share(seat, 2));
+        assert_eq!(shares(0, 48), [0..10, 10..12]);
+        assert_eq!(shares(48, 32), [0..0, 0..8]);
+    }
+
     #[test]
     fn the_second_round_of_each_model_is_foreseen() {
         let mut order = Order::default();
         for model in [[3, 1, 2], [7, 8, 5], [3, 1, 2]] {
-            let mut round = || model.map(|start| order.after(start..start + 1).next().unwrap().start);
+            let mut round = || {
+                model.map(|address| {
+                    order.note(byte_at(address));
+                    order.upcoming().next().unwrap().address
+                })
+            };
             round();
             assert_eq!(round()[..2], model[1..]);
         }
@@ -124,7 +167,7 @@ mod tests {
     #[test]
     fn weights_that_never_come_again_are_forgotten() {
         let mut order = Order::default();
-        (0..3 * MAX_WEIGHTS).for_each(|start| drop(order.after(start..start + 1)));
+        (0..3 * MAX_WEIGHTS).for_each(|address| order.note(byte_at(address)));
         assert!(order.weights.len() <= MAX_WEIGHTS);
     }
 }

@@ -57,7 +57,7 @@ pub(crate) fn try_for_each<T: Send>(
 /// Calls `task` with the position and the elements of each chunk of `data`, in parallel.
 pub fn for_each_chunk<T: Send>(data: &mut [T], chunk: usize, task: impl Fn(usize, &mut [T]) + Sync) {
     let (len, chunk, data) = (data.len(), chunk.max(1), Shared(data.as_mut_ptr()));
-    for_each_index(len.div_ceil(chunk), |index| {
+    for_each_index(len.div_ceil(chunk), move |index| {
         let start = index * chunk;
         // SAFETY: the chunks lie inside the borrowed slice and don't overlap, and each index comes once.
         task(start, unsafe { std::slice::from_raw_parts_mut(data.get().add(start), chunk.min(len - start)) });

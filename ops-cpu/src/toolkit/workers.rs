@@ -25,9 +25,12 @@ const JOINED: u64 = (1 << 15) - 1;
 const OPEN: u64 = 1 << 15;
 const NEXT_JOB: u64 = 1 << 16;
 
+/// Whether a caller owns the pool. Others, and nested calls, run their tasks themselves.
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Idle workers keep reading it, so each write costs the caller a cache miss. Nothing else shares its line.
+#[repr(align(128))]
 struct Pool {
-    /// Whether a caller owns the pool. Others, and nested calls, run their tasks themselves.
-    taken: AtomicBool,
     state: AtomicU64,
     job: AtomicPtr<Job<'static>>,
     sleepers: AtomicUsize,
@@ -36,7 +39,6 @@ struct Pool {
 }
 
 static POOL: Pool = Pool {
-    taken: AtomicBool::new(false),
     state: AtomicU64::new(0),
     job: AtomicPtr::new(std::ptr::null_mut()),
     sleepers: AtomicUsize::new(0),
@@ -62,16 +64,21 @@ struct Share {
     end: usize,
 }
 
+impl Share {
+    fn take(&self) -> Option<usize> {
+        Some(self.next.fetch_add(1, Relaxed)).filter(|&index| index < self.end)
+    }
+}
+
 impl Job<'_> {
     fn work(&self, seat: usize, mut after_task: impl FnMut()) {
         let drain = || {
-            for share in self.shares[seat..].iter().chain(&self.shares[..seat]) {
-                while share.next.load(Relaxed) < share.end {
-                    let index = share.next.fetch_add(1, Relaxed);
-                    if index < share.end {
-                        (self.task)(index);
-                        after_task();
-                    }
+            // Looking at its own share before taking from it would move that line between cores twice.
+            let others = self.shares[seat + 1..].iter().chain(&self.shares[..seat]);
+            for share in [&self.shares[seat]].into_iter().chain(others.filter(|it| it.next.load(Relaxed) < it.end)) {
+                while let Some(index) = share.take() {
+                    (self.task)(index);
+                    after_task();
                 }
             }
         };
@@ -83,7 +90,7 @@ impl Job<'_> {
 
 /// Calls `task` exactly once with each of `0..count`, on up to `threads` threads.
 pub(super) fn run(count: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
-    if POOL.taken.swap(true, Acquire) {
+    if TAKEN.swap(true, Acquire) {
         return (0..count).for_each(task);
     }
     thread_local!(static PACE: Cell<Option<Pace>> = const { Cell::new(None) });
@@ -108,7 +115,7 @@ pub(super) fn run(count: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
     while POOL.state.load(Acquire) & JOINED != 0 {
         patience.wait();
     }
-    POOL.taken.store(false, Release);
+    TAKEN.store(false, Release);
 
     pace.end_job(start.elapsed());
     PACE.set(Some(pace));

@@ -7,15 +7,14 @@ use std::mem::transmute_copy as same_bits;
 
 #[cfg(target_arch = "x86_64")]
 use fearless_simd::Level;
-use sinew_ops_core::extend::Meta;
-use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Element, Result, Tensor, bf16, f16};
 use sinew_ops_cpu::internal::prefetch;
 use sinew_ops_cpu::toolkit::gemm::{Matrix, Product, panel_width};
 use sinew_ops_cpu::toolkit::{Buffer, STREAMS, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
 use sinew_ops_cpu::vectorize;
+use smallvec::SmallVec;
 
-use super::parts::{Part, in_parts};
+use super::parts::{Part, Projection, in_parts};
 use super::streams::in_streams;
 use crate::block_weight::PANEL;
 
@@ -64,23 +63,29 @@ impl Half for f16 {
     }
 }
 
-pub(crate) fn half_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, output: &Meta) -> Result<Tensor> {
-    let inputs = weight.shape()[1];
-    let (x, weight) = (x.contiguous()?, weight.contiguous()?);
-    match weight.dtype() {
-        DType::BF16 => multiply(x.as_slice()?, weight.as_slice::<bf16>()?, inputs, epilogue, output),
-        _ => multiply(x.as_slice()?, weight.as_slice::<f16>()?, inputs, epilogue, output),
+pub(crate) fn half_linears(x: &Tensor, dtype: DType, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
+    let (dense, inputs) = (x.contiguous()?, x.size(-1)?);
+    match dtype {
+        DType::BF16 => multiply::<bf16>(dense.as_slice()?, inputs, projections),
+        _ => multiply::<f16>(dense.as_slice()?, inputs, projections),
     }
 }
 
-fn multiply<H: Half>(x: &[f32], weight: &[H], inputs: usize, epilogue: Epilogue<'_>, output: &Meta) -> Result<Tensor> {
-    let rows = x.len() / inputs;
-    if rows <= FEW_ROWS {
-        let add_step = |panels, sums: &mut _| vectorize!(simd => by_dots(simd, x, weight, panels, sums));
-        return in_streams(output, weight, epilogue, add_step);
+fn multiply<H: Half>(x: &[f32], inputs: usize, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
+    if x.len() / inputs > FEW_ROWS {
+        return projections.iter().map(|projection| in_bands::<H>(x, inputs, projection)).collect();
     }
-    let size = [rows.div_ceil(rows.div_ceil(BAND)), part_width(weight.len() / inputs, inputs)];
-    in_parts(output, size, epilogue, |mut part| {
+    let weights = projections.iter().map(|projection| projection.weight(0)).collect::<Result<SmallVec<[&[H]; 3]>>>()?;
+    in_streams::<H>(
+        projections,
+        move |nth, panels, sums| vectorize!(simd => by_dots(simd, x, weights[nth], panels, sums)),
+    )
+}
+
+fn in_bands<H: Half>(x: &[f32], inputs: usize, projection: &Projection<'_>) -> Result<Tensor> {
+    let (rows, weight) = (x.len() / inputs, projection.weight::<H>(0)?);
+    let size = [rows.div_ceil(rows.div_ceil(BAND)), part_width(projection.outputs(), inputs)];
+    in_parts(projection, size, |mut part| {
         let x = &x[part.first_row * inputs..][..part.rows.len() * inputs];
         by_tiles(x, &weight[part.columns.start * inputs..part.columns.end * inputs], &mut part)?;
         part.finisher.apply(part.first_row, &mut part.rows);

@@ -12,9 +12,10 @@ mod pool;
 mod product;
 mod streams;
 
-pub(crate) use blocks::{block_linear, round_weight};
+pub(crate) use blocks::{block_linears, round_weight};
 pub(crate) use dynamic::dynamic_linear;
 pub(crate) use elementwise::{quantize, rescale};
-pub(crate) use half::half_linear;
+pub(crate) use half::half_linears;
+pub(crate) use parts::Projection;
 pub(crate) use pool::pool;
 pub(crate) use product::product;

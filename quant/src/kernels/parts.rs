@@ -1,11 +1,12 @@
 //! Dividing a product of floats and a narrow weight among tasks, and finishing each task's part.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::fusion::Epilogue;
-use sinew_ops_core::{Result, Tensor};
+use sinew_ops_core::{Element, Result, Tensor};
 use sinew_ops_cpu::toolkit::activation::activate;
 use sinew_ops_cpu::toolkit::{Buffer, for_each};
 use sinew_ops_cpu::vectorize;
@@ -20,21 +21,38 @@ pub(super) struct Part<'a> {
     pub(super) finisher: Finisher<'a>,
 }
 
-/// An epilogue whose terms are contiguous.
-pub(super) struct Terms {
+/// A weight and what becomes of its product, with all their tensors contiguous.
+pub(crate) struct Projection<'a> {
+    /// Those of the weight, and then the terms of the epilogue.
+    tensors: SmallVec<[Cow<'a, Tensor>; 4]>,
     steps: Epilogue<'static, ()>,
-    tensors: SmallVec<[Tensor; 3]>,
+    pub(super) output: &'a Meta,
 }
 
-impl Terms {
-    pub(super) fn new(epilogue: Epilogue<'_>) -> Result<Self> {
-        Ok(Self { steps: epilogue.steps(), tensors: epilogue.terms().map(Tensor::contiguous).collect::<Result<_>>()? })
+impl<'a> Projection<'a> {
+    pub(crate) fn new(weight: &[&'a Tensor], epilogue: Epilogue<'a>, output: &'a Meta) -> Result<Self> {
+        let mut tensors = SmallVec::new();
+        for tensor in weight.iter().copied().chain(epilogue.terms()) {
+            let is_ready = tensor.stored()?.layout.is_row_major(tensor.shape());
+            tensors.push(if is_ready { Cow::Borrowed(tensor) } else { Cow::Owned(tensor.contiguous()?) });
+        }
+        Ok(Self { tensors, steps: epilogue.steps(), output })
     }
 
-    /// For whole rows of so many `outputs`.
-    pub(super) fn finisher(&self, outputs: usize) -> Result<Finisher<'_>> {
-        let slices = self.tensors.iter().map(Tensor::as_slice).collect::<Result<SmallVec<[_; 3]>>>()?;
-        Ok(Finisher { epilogue: self.steps.with_terms(slices), first_column: 0, outputs })
+    /// The elements of one of the weight's tensors.
+    pub(super) fn weight<T: Element>(&self, nth: usize) -> Result<&[T]> {
+        self.tensors[nth].as_slice()
+    }
+
+    pub(super) fn outputs(&self) -> usize {
+        self.output.shape[self.output.rank() - 1]
+    }
+
+    /// For whole rows.
+    pub(super) fn finisher(&self) -> Result<Finisher<'_>> {
+        let terms = &self.tensors[self.tensors.len() - self.steps.terms().count()..];
+        let slices = terms.iter().map(|term| term.as_slice()).collect::<Result<SmallVec<[_; 3]>>>()?;
+        Ok(Finisher { epilogue: self.steps.with_terms(slices), first_column: 0, outputs: self.outputs() })
     }
 }
 
@@ -69,14 +87,12 @@ impl Finisher<'_> {
 
 /// The result whose parts, of up to `height` rows and `width` columns, `task` writes.
 pub(super) fn in_parts(
-    output: &Meta,
+    projection: &Projection<'_>,
     [height, width]: [usize; 2],
-    epilogue: Epilogue<'_>,
     task: impl Fn(Part<'_>) -> Result<()> + Sync,
 ) -> Result<Tensor> {
-    let outputs = output.shape[output.rank() - 1];
-    let terms = Terms::new(epilogue)?;
-    let finisher = terms.finisher(outputs)?;
+    let (output, outputs) = (projection.output, projection.outputs());
+    let finisher = projection.finisher()?;
     let mut y = Buffer::new(output.len())?;
     let mut parts = Vec::new();
     for (band, lines) in y.chunks_mut(height * outputs).enumerate() {

@@ -6,47 +6,65 @@
 
 use std::array;
 
-use sinew_ops_core::extend::Meta;
-use sinew_ops_core::fusion::Epilogue;
-use sinew_ops_core::{Result, Tensor};
+use sinew_ops_core::{Element, Result, Tensor};
 use sinew_ops_cpu::toolkit::{Buffer, STREAMS, for_each_chunk, rows_per_task, start_streaming};
+use smallvec::SmallVec;
 
-use super::parts::Terms;
+use super::parts::Projection;
 use crate::block_weight::PANEL;
 
-/// The result whose sums `add_step` computes from `weight`, which lies panel by panel.
+/// The results whose sums `add_step` computes, in one job. The first tensor of each weight has `T`s, panel by panel.
 ///
-/// It is given the number of a panel of each stream, and adds to the sums of each of those for each row.
-pub(super) fn in_streams<T>(
-    output: &Meta,
-    weight: &[T],
-    epilogue: Epilogue<'_>,
-    add_step: impl Fn([usize; STREAMS], &mut [[f32; PANEL]]) + Sync,
-) -> Result<Tensor> {
-    let outputs = output.shape[output.rank() - 1];
-    let rows = output.len() / outputs;
-    let panels = outputs.div_ceil(PANEL);
-    let steps = panels.div_ceil(STREAMS);
-    let step_len = STREAMS * rows;
+/// It is given the number of a projection and of a panel in each of its streams, and adds to the sums of each of those
+/// panels for each row.
+pub(super) fn in_streams<T: Element>(
+    projections: &[Projection<'_>],
+    add_step: impl Fn(usize, [usize; STREAMS], &mut [[f32; PANEL]]) + Sync,
+) -> Result<Vec<Tensor>> {
+    let weights = projections.iter().map(|projection| projection.weight(0)).collect::<Result<SmallVec<[&[T]; 3]>>>()?;
+    let panels: SmallVec<[usize; 3]> = projections.iter().map(|it| it.outputs().div_ceil(PANEL)).collect();
+    let all_steps: usize = panels.iter().map(|panels| panels.div_ceil(STREAMS)).sum();
+    let step_bytes = size_of_val(weights[0]) / panels[0].div_ceil(STREAMS);
+    let step_len = STREAMS * (projections[0].output.len() / projections[0].outputs());
 
-    let mut buffer = Buffer::new(steps * step_len * PANEL)?;
+    let mut buffer = Buffer::new(all_steps * step_len * PANEL)?;
     let sums = buffer.as_chunks_mut().0;
-    start_streaming(weight);
-    for_each_chunk(sums, rows_per_task(size_of_val(weight) / steps) * step_len, |start, sums| {
+    start_streaming(&weights);
+    // What a worker reaches through a reference, it must wait for once more. So the task owns what it needs.
+    for_each_chunk(sums, rows_per_task(step_bytes) * step_len, move |start, sums| {
         sums.fill([0.0; PANEL]);
-        for (step, sums) in (start / step_len..).zip(sums.chunks_exact_mut(step_len)) {
+        for (mut step, sums) in (start / step_len..).zip(sums.chunks_exact_mut(step_len)) {
+            let mut nth = 0;
+            while step >= panels[nth].div_ceil(STREAMS) {
+                step -= panels[nth].div_ceil(STREAMS);
+                nth += 1;
+            }
             // A stream that has ended repeats the last panel.
-            add_step(array::from_fn(|stream| (stream * steps + step).min(panels - 1)), sums);
+            let panel = |stream: usize| (stream * panels[nth].div_ceil(STREAMS) + step).min(panels[nth] - 1);
+            add_step(nth, array::from_fn(panel), sums);
         }
     });
 
-    let terms = Terms::new(epilogue)?;
-    let finisher = terms.finisher(outputs)?;
+    let mut rest = &*sums;
+    let finish_next = |projection: &Projection<'_>| {
+        let (own, later) = rest.split_at(projection.outputs().div_ceil(STREAMS * PANEL) * step_len);
+        rest = later;
+        finish(projection, own)
+    };
+    projections.iter().map(finish_next).collect()
+}
+
+/// Puts the sums of all steps in the order of the outputs, and applies the epilogue.
+fn finish(projection: &Projection<'_>, sums: &[[f32; PANEL]]) -> Result<Tensor> {
+    let (output, outputs) = (projection.output, projection.outputs());
+    let rows = output.len() / outputs;
+    let steps = outputs.div_ceil(STREAMS * PANEL);
+    let finisher = projection.finisher()?;
     let mut y = Buffer::new(output.len())?;
     for_each_chunk(&mut y, rows_per_task(outputs) * outputs, |start, y| {
         for (row, y) in (start / outputs..).zip(y.chunks_exact_mut(outputs)) {
             for (stream, y) in y.chunks_mut(steps * PANEL).enumerate() {
-                let sums = sums[stream * rows + row..].iter().step_by(step_len);
+                let sums = sums[stream * rows + row..].iter().step_by(STREAMS * rows);
                 y.chunks_mut(PANEL).zip(sums).for_each(|(y, sums)| put_panel(sums, y));
             }
             finisher.apply(row, &mut [y]);

@@ -112,14 +112,17 @@ impl Primitive for DynamicLinear {
             [outputs, inputs] if inputs == width && weight.dtype == DType::I8 => outputs,
             _ => return Err(Error::argument(name, "weight", format_args!("i8[outputs, {width}]"), weight)),
         };
-        narrow::infer(name, x, outputs, self.0.with_terms(inputs[2..].iter().copied()))
+        Ok(vec![narrow::infer(name, x, outputs, self.0.with_terms(inputs[2..].iter().copied()))?])
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let epilogue = self.0.with_terms(inputs[2..].iter().copied());
-        narrow::run(inputs[0], epilogue, |epilogue| {
-            kernels::dynamic_linear(inputs[0], inputs[1], epilogue, &outputs[0])
-        })
+        if !narrow::has_kernel(inputs[0]) {
+            return Ok(None);
+        }
+        let projection = narrow::projection(&[], self.0.with_terms(inputs[2..].iter().copied()), &outputs[0])?;
+        let mut y = kernels::dynamic_linear(inputs[0], inputs[1], &projection)?;
+        narrow::finish(&mut y, self.0.activation)?;
+        Ok(Some(vec![y]))
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
@@ -135,6 +138,6 @@ impl Primitive for DynamicLinear {
     }
 
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
-        narrow::batch(self, self.0, inputs, mapped)
+        narrow::batch(self, self.0.residual.is_some(), inputs, mapped)
     }
 }

@@ -1,12 +1,9 @@
 //! Wide activations times a half-precision weight.
 
-use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Epilogue;
-use sinew_ops_core::{Error, Result, Tensor};
-use smallvec::SmallVec;
+use sinew_ops_core::{Result, Tensor};
 
-use super::narrow;
-use crate::kernels;
+use super::linears::{NarrowWeight, narrow_linears};
 
 /// `x · weightᵀ` and its epilogue, for float `x` of `[…, inputs]` and a `bf16` or `f16` weight of `[outputs, inputs]`.
 ///
@@ -23,45 +20,5 @@ use crate::kernels;
 /// # Ok::<(), sinew_quant::Error>(())
 /// ```
 pub fn half_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
-    let inputs: SmallVec<[_; 5]> = [x, weight].into_iter().chain(epilogue.terms()).collect();
-    apply_one(&HalfLinear(epilogue.steps()), &inputs)
-}
-
-/// Takes `x`, the weight and the terms of its epilogue.
-#[derive(Clone, Debug, PartialEq)]
-struct HalfLinear(Epilogue<'static, ()>);
-
-impl Primitive for HalfLinear {
-    fn name(&self) -> &'static str {
-        "half_linear"
-    }
-
-    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
-        let name = self.name();
-        let (x, weight) = (inputs[0], inputs[1]);
-        x.expect_float(name, "x")?;
-        let Some(&width @ 1..) = x.shape.last() else {
-            return Err(Error::argument(name, "x", "rows of at least one number", x));
-        };
-        match weight.shape[..] {
-            [outputs, count] if count == width && weight.dtype.is_half() => {
-                narrow::infer(name, x, outputs, self.0.with_terms(inputs[2..].iter().copied()))
-            }
-            _ => Err(Error::argument(name, "weight", format_args!("bf16 or f16 of [outputs, {width}]"), weight)),
-        }
-    }
-
-    fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        let epilogue = self.0.with_terms(inputs[2..].iter().copied());
-        narrow::run(inputs[0], epilogue, |epilogue| kernels::half_linear(inputs[0], inputs[1], epilogue, &outputs[0]))
-    }
-
-    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let x = inputs[0];
-        Ok(vec![x.linear_with(&inputs[1].cast(x.dtype())?, self.0.with_terms(inputs[2..].iter().copied()))?])
-    }
-
-    fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
-        narrow::batch(self, self.0, inputs, mapped)
-    }
+    Ok(narrow_linears(x, &[(NarrowWeight::Half(weight), epilogue)])?.remove(0))
 }

@@ -7,6 +7,7 @@ pub(crate) mod fake_quant;
 pub(crate) mod finish;
 pub(crate) mod half;
 pub(crate) mod linear;
+pub(crate) mod linears;
 mod narrow;
 pub(crate) mod pool;
 pub(crate) mod product;

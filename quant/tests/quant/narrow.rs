@@ -4,7 +4,7 @@ use sinew_autodiff::{grad, jit, vjp, vmap};
 use sinew_ops_core::fusion::{Activation, Epilogue};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::with_threads;
-use sinew_quant::{Bits, BlockWeight, block_linear, half_linear};
+use sinew_quant::{Bits, BlockWeight, NarrowWeight, block_linear, half_linear, narrow_linears};
 use sinew_testkit::{Dice, assert_close, assert_error, device, noise, tensor, values};
 
 use crate::reference::relative_error;
@@ -149,5 +149,30 @@ fn bad_narrow_weights_are_named() -> Result<()> {
     assert_error(weight.rows(&[2]), "rows below 2");
     assert_error(block_linear(&noise(&[2, 4]), &weight, Epilogue::new()), "rows of 3 numbers");
     assert_error(half_linear(&noise(&[2, 3]), &noise(&[1, 3]), Epilogue::new()), "bf16 or f16 of [outputs, 3]");
+    Ok(())
+}
+
+#[test]
+fn several_weights_together_give_the_bits_of_each_alone() -> Result<()> {
+    let floats = [150, 7, 64].map(|outputs| noise(&[outputs, 70]));
+    let halves = floats.each_ref().map(|weight| weight.cast(DType::BF16).unwrap());
+    let blocks = floats.each_ref().map(|weight| BlockWeight::new(weight, Bits::Four).unwrap());
+    let mixed = [NarrowWeight::Half(&halves[0]), NarrowWeight::Blocks(&blocks[1]), NarrowWeight::Half(&halves[2])];
+    for weights in [halves.each_ref().map(NarrowWeight::Half), blocks.each_ref().map(NarrowWeight::Blocks), mixed] {
+        for rows in [1, 3, 40] {
+            let (x, bias, residual) = (noise(&[rows, 70]), noise(&[150]), noise(&[rows, 64]));
+            let epilogues = [
+                Epilogue::new().bias(&bias).activation(Activation::Swish),
+                Epilogue::new().activation(Activation::Mish),
+                Epilogue::new().residual(&residual),
+            ];
+            let maps = Vec::from_iter(weights.into_iter().zip(epilogues));
+            for (y, map) in narrow_linears(&x, &maps)?.iter().zip(&maps) {
+                assert_eq!(values(y), values(&narrow_linears(&x, &[*map])?[0]));
+            }
+            let slope = |maps| grad(|x: &Tensor| Tensor::concat(&narrow_linears(x, maps)?, 1)?.sum(..))(&x);
+            assert_close(&slope(&maps[..])?, &slope(&maps[..1])?.add(&slope(&maps[1..])?)?, 1e-4);
+        }
+    }
     Ok(())
 }

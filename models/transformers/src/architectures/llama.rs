@@ -97,9 +97,9 @@ impl Variant {
             let sequences = x.ragged()?;
             let x = sequences.data();
             let normed = pass.call("input_layernorm", x)?;
-            let project = |name| attention.split_heads(&pass.call(name, &normed)?);
-            let mut queries = project("self_attn.q_proj")?;
-            let mut keys = project("self_attn.k_proj")?;
+            let projections = pass.call_each(["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"], &normed)?;
+            let [queries, keys, values] = projections.map(|rows| attention.split_heads(&rows));
+            let (mut queries, mut keys) = (queries?, keys?);
             if normalizes_heads {
                 queries = pass.call("self_attn.q_norm", &queries)?;
                 keys = pass.call("self_attn.k_norm", &keys)?;
@@ -107,12 +107,12 @@ impl Variant {
             let positions = pass.positions(sequences.lengths())?;
             let queries = queries.rotary(&positions, &frequencies)?;
             let keys = keys.rotary(&positions, &frequencies)?;
-            let mixed = attention.apply([&queries, &keys, &project("self_attn.v_proj")?], sequences.lengths(), pass)?;
+            let mixed = attention.apply([&queries, &keys, &values?], sequences.lengths(), pass)?;
             let x = pass.call_adding("self_attn.o_proj", &mixed, x)?;
 
             let normed = pass.call("post_attention_layernorm", &x)?;
-            let gated = (pass.call("mlp.gate_proj", &normed)? * pass.call("mlp.up_proj", &normed)?)?;
-            sequences.with_data(pass.call_adding("mlp.down_proj", &gated, &x)?).map(Value::from)
+            let [gate, up] = pass.call_each(["mlp.gate_proj", "mlp.up_proj"], &normed)?;
+            sequences.with_data(pass.call_adding("mlp.down_proj", &gate.mul(&up)?, &x)?).map(Value::from)
         }))
     }
 

@@ -127,21 +127,22 @@ impl Whisper {
         assemble("attention", ["q_proj", "k_proj", "v_proj", "out_proj"].map(projection), move |x, pass| {
             let [x, residual] = x.tuple()?;
             let x = x.array()?;
-            let project = |name, x: &Tensor| pass.call(name, x)?.reshape([x.size(0)?, heads, head_width]);
-            let queries = project("q_proj", x)?;
+            let split = |rows: Tensor| rows.reshape([rows.size(0)?, heads, head_width]);
+            let project = |name, x: &Tensor| split(pass.call(name, x)?);
             let options = AttentionOptions::new().causal(keys == Keys::Past);
             let mixed = if keys == Keys::Memory {
                 let absent = || Error::invalid("Whisper's decoder needs the encoder's output as the context's memory");
                 let memory = pass.context().memory.as_ref().ok_or_else(absent)?.array()?;
                 // Every token reads these whole, so each head's lie together.
                 let by_head = |name| pass.cached(name, memory, |x| project(name, x)?.transpose(0, 1)?.contiguous());
-                queries.attention(
+                project("q_proj", x)?.attention(
                     &by_head("k_proj")?.transpose(0, 1)?,
                     &by_head("v_proj")?.transpose(0, 1)?,
                     &options,
                 )?
             } else {
-                pass.attend([&queries, &project("k_proj", x)?, &project("v_proj", x)?], None, options)?
+                let [queries, keys, values] = pass.call_each(["q_proj", "k_proj", "v_proj"], x)?.map(split);
+                pass.attend([&queries?, &keys?, &values?], None, options)?
             };
             pass.call_adding("out_proj", &mixed.flatten(1, 2)?, residual.array()?).map(Value::from)
         })

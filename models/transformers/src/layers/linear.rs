@@ -2,7 +2,9 @@
 
 use sinew_registry::layers::{Activation, Epilogue};
 use sinew_registry::prelude::*;
-use sinew_registry::quant::{Bits, block_linear, dynamic_linear, dynamic_weight, half_linear};
+use sinew_registry::quant::{
+    Bits, NarrowWeight, block_linear, dynamic_linear, dynamic_weight, half_linear, narrow_linears,
+};
 
 use super::{blocks, small_weights};
 
@@ -109,6 +111,37 @@ impl Linear {
             Some(residual) => y.add(residual),
             None => Ok(y),
         }
+    }
+
+    /// The outputs of several layers for one `x`, from one op. `None` unless all are plain maps with narrow weights.
+    pub(super) fn together(parts: &[Pass], x: &Tensor) -> Result<Option<Vec<Tensor>>> {
+        // A transform is shown each layer, since one may be marked for recomputing.
+        if x.dtype().is_half() || x.tracer().is_some() {
+            return Ok(None);
+        }
+        let mut owned = Vec::with_capacity(parts.len());
+        for pass in parts {
+            let Some(layer) = pass.model().downcast::<Self>().filter(|it| it.dropout == 0.0) else { return Ok(None) };
+            let blocks = match layer.form {
+                Form::Blocks(_) => Some(blocks::weight(pass.model())?),
+                Form::Float if pass.param("W")?.dtype().is_half() => None,
+                _ => return Ok(None),
+            };
+            owned.push((blocks, layer.activation));
+        }
+        let residuals = parts.iter().map(|pass| pass.adapter_output(x, None)).collect::<Result<Vec<_>>>()?;
+        let mut maps = Vec::with_capacity(parts.len());
+        for ((pass, (blocks, activation)), residual) in parts.iter().zip(&owned).zip(&residuals) {
+            let weight = match blocks {
+                Some(blocks) => NarrowWeight::Blocks(blocks),
+                None => NarrowWeight::Half(pass.param("W")?),
+            };
+            maps.push((
+                weight,
+                Epilogue::new().bias(pass.maybe_param("b")?).residual(residual).activation(*activation),
+            ));
+        }
+        narrow_linears(x, &maps).map(Some)
     }
 
     /// `activation(x · Wᵀ + b + residual)`, in one kernel.

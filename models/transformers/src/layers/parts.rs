@@ -2,6 +2,8 @@
 
 use sinew_registry::prelude::*;
 
+use super::Linear;
+
 /// A layer that computes `forward` from its `parts`, which know their own sizes.
 pub(crate) fn assemble<'a>(
     name: &'static str,
@@ -51,12 +53,22 @@ pub(crate) trait Parts<'a> {
         self.part(path)?.forward(&x.into())?.array().cloned()
     }
 
+    /// What each of several parts gives for the same `x`.
+    fn call_each<const N: usize>(&self, paths: [&str; N], x: &Tensor) -> Result<[Tensor; N]> {
+        let parts = paths.iter().map(|path| self.part(path)).collect::<Result<Vec<_>>>()?;
+        let outputs = match Linear::together(&parts, x)? {
+            Some(outputs) => outputs,
+            None => parts.iter().map(|part| part.forward(&x.into())?.array().cloned()).collect::<Result<_>>()?,
+        };
+        Ok(outputs.try_into().expect("each part has an output"))
+    }
+
     /// The rows of a `table`, which may be stored in fewer bits, in the dtype of the layer `norm`.
     fn embed(&self, table: &str, ids: &Tensor, norm: &str) -> Result<Tensor> {
         self.call(table, ids)?.cast(self.part(norm)?.param("G")?.dtype())
     }
 
-    /// `residual` plus the output of a [`Linear`](super::Linear).
+    /// `residual` plus the output of a [`Linear`].
     fn call_adding(&self, path: &str, x: &Tensor, residual: &Tensor) -> Result<Tensor> {
         self.part(path)?.forward(&Value::Tuple(vec![x.into(), residual.into()]))?.array().cloned()
     }

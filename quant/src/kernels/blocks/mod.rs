@@ -7,14 +7,13 @@ mod groups;
 mod panel;
 mod weight;
 
-use sinew_ops_core::extend::Meta;
-use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Result, Tensor};
+use smallvec::SmallVec;
 
 use self::groups::{BAND, Groups};
 use self::panel::Panels;
 pub(crate) use self::weight::round_weight;
-use super::parts::in_parts;
+use super::parts::{Projection, in_parts};
 use super::streams::{in_streams, put_panel};
 use crate::block_weight::{BLOCK, Bits, PANEL};
 
@@ -25,26 +24,26 @@ const MIN_TASK_WORK: usize = 400_000;
 /// Enough tasks for each thread that none waits long for the last.
 const TASKS_PER_THREAD: usize = 8;
 
-pub(crate) fn block_linear(
-    x: &Tensor,
-    [values, scales]: [&Tensor; 2],
-    bits: Bits,
-    epilogue: Epilogue<'_>,
-    output: &Meta,
-) -> Result<Tensor> {
-    let blocks = scales.shape()[1];
-    let (values, scales) = (values.contiguous()?, scales.contiguous()?);
-    let weight = Panels { values: values.as_slice()?, scales: scales.as_slice()?, blocks, bits };
+pub(crate) fn block_linears(x: &Tensor, bits: Bits, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
+    let inputs = x.size(-1)?;
+    let rows = x.len() / inputs;
+    let mut weights = SmallVec::<[_; 3]>::new();
+    for projection in projections {
+        let (values, scales) = (projection.weight(0)?, projection.weight(1)?);
+        weights.push(Panels { values, scales, blocks: inputs.div_ceil(BLOCK), bits });
+    }
     let groups = Groups::new(x, bits)?;
-
-    let outputs = output.shape[output.rank() - 1];
-    let rows = output.len() / outputs;
     if rows <= FEW_ROWS {
         let band = groups.band(0, rows);
-        return in_streams(output, weight.values, epilogue, |panels, sums| weight.multiply(&panels, band, sums));
+        return in_streams::<u8>(projections, move |nth, panels, sums| weights[nth].multiply(&panels, band, sums));
     }
-    let height = rows.min(BAND);
-    in_parts(output, [height, part_width(outputs, height * blocks * BLOCK)], epilogue, |mut part| {
+    projections.iter().zip(&weights).map(|(projection, weight)| in_bands(&groups, weight, projection)).collect()
+}
+
+fn in_bands(groups: &Groups, weight: &Panels<'_>, projection: &Projection<'_>) -> Result<Tensor> {
+    let outputs = projection.outputs();
+    let height = (projection.output.len() / outputs).min(BAND);
+    in_parts(projection, [height, part_width(outputs, height * weight.blocks * BLOCK)], |mut part| {
         let band = groups.band(part.first_row, part.rows.len());
         let mut sums = [[0.0; PANEL]; BAND];
         let sums = &mut sums[..part.rows.len()];

@@ -6,15 +6,13 @@ mod tile;
 
 use std::sync::Arc;
 
-use sinew_ops_core::extend::Meta;
-use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::derived_on_reuse;
 
 use self::packed::Packed;
 use self::rows::Rows;
 use self::tile::{Block, MAX_ROWS};
-use super::parts::in_parts;
+use super::parts::{Projection, in_parts};
 
 /// A task's weights stay in the second-level cache if they have at most this many bytes.
 const CACHED_WEIGHTS: usize = 160 << 10;
@@ -23,12 +21,12 @@ const MIN_TASK_WORK: usize = 400_000;
 /// Enough tasks for each thread that none waits long for the last.
 const TASKS_PER_THREAD: usize = 8;
 
-pub(crate) fn dynamic_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, output: &Meta) -> Result<Tensor> {
+pub(crate) fn dynamic_linear(x: &Tensor, weight: &Tensor, projection: &Projection<'_>) -> Result<Tensor> {
     let pack = || Packed::new(weight);
     let packed = derived_on_reuse(weight, (), pack)?.map_or_else(|| pack().map(Arc::new), Ok)?;
     let rows = Rows::new(x)?;
     let outputs = weight.shape()[0];
-    in_parts(output, block_size(output.len() / outputs, outputs, &packed), epilogue, |mut part| {
+    in_parts(projection, block_size(projection.output.len() / outputs, outputs, &packed), |mut part| {
         let block = Block { rows: &rows, packed: &packed, columns: part.columns };
         for (out, first_row) in part.rows.chunks_mut(MAX_ROWS).zip((part.first_row..).step_by(MAX_ROWS)) {
             block.run(first_row, out);
