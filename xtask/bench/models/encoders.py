@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 import torch
+from engines import compiled, session
 from tokenizers import Tokenizer
 from transformers import AutoModel, AutoModelForImageClassification, AutoModelForSequenceClassification
-from work import ENCODER, THREADS, VISION, cached, folder, sentences, texts
+from work import ENCODER, VISION, cached, folder, sentences, texts
 
 BATCH = 16  # Sorted by length, small batches waste the least on padding.
 
@@ -94,21 +95,6 @@ def with_torch():
         optimizer.zero_grad()
 
     yield "finetune", step, {"tokens": int(mask.sum()), "padded": mask.numel()}
-
-
-def session(path):
-    import onnxruntime as ort
-
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = THREADS, 3
-    return ort.InferenceSession(str(path), options)
-
-
-def compiled(path):
-    import openvino as ov
-
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
-    return ov.Core().compile_model(str(path), "CPU", settings).create_infer_request().infer
 
 
 def with_onnxruntime():
