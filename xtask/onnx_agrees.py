@@ -204,14 +204,13 @@ def fine_tuning():
 
     backbone = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
     torch_export(backbone, WORK / "backbone.onnx", False, [0, 2, 3])
-    rows = digits()[:500]
+    rows = digits()
     images = (rows[:, :64].reshape(-1, 1, 8, 8) / 8 - 1).repeat(3, 1).repeat(8, 2).repeat(8, 3)
     save_tensors(WORK / "digits.safetensors", {"x": images, "y": rows[:, 64].astype(np.int64)})
     report = example("fine_tune", "backbone.onnx", "digits.safetensors")
     print(report, end="")
     *losses, accuracy = (float(line.split()[-1]) for line in report.splitlines())
-    # Three short epochs fit the training digits, and are far above chance on the others.
-    assert losses[-1] < losses[0] / 4 and accuracy >= 0.5
+    assert losses[-1] < losses[0] / 4 and accuracy >= 0.85
 
 
 def digits():

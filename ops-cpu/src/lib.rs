@@ -15,7 +15,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `SINEW_THREADS=N` | at most `N` threads compute, the caller's included; the default is one per core |
-//! | `SINEW_ISA=avx512\|avx2-vnni\|avx2\|baseline` | the widest instruction set to use |
+//! | `SINEW_ISA=avx512\|avx2-vnni\|avx2\|baseline` | the widest instruction set to use; on Arm, `baseline` is NEON without `sdot` |
 //!
 //! Unoptimised vector code is several hundred times slower, so put this in your `Cargo.toml`:
 //!

@@ -1,4 +1,4 @@
-//! The instruction set and thread count, read once from the environment.
+//! The instruction set, the cache and the thread count, read once from the processor and the environment.
 
 use std::cell::Cell;
 use std::env::{self, VarError};
@@ -13,7 +13,9 @@ const MAX_THREADS: usize = 1024;
 
 pub(crate) struct Settings {
     pub(crate) isa: Isa,
-    pub(crate) vnni: bool,
+    pub(crate) byte_dot: bool,
+    /// The bytes of a core's second-level cache.
+    pub(crate) cache: usize,
     pub(crate) threads: usize,
     /// What is wrong with the environment. Every op reports it, since making a device cannot fail.
     problem: Option<String>,
@@ -25,9 +27,26 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let threads = read("SINEW_THREADS", "a number from 1 to 1024", count);
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
     let problem = isa.as_ref().err().or(threads.as_ref().err()).cloned();
-    let (isa, vnni) = isa.ok().flatten().unwrap_or_else(Isa::best);
-    Settings { isa, vnni, threads: threads.ok().flatten().unwrap_or_else(cores), problem }
+    let (isa, byte_dot) = isa.ok().flatten().unwrap_or_else(Isa::best);
+    Settings {
+        isa,
+        byte_dot,
+        cache: second_level_cache(),
+        threads: threads.ok().flatten().unwrap_or_else(cores),
+        problem,
+    }
 });
+
+/// Elsewhere than on x86-64 only the system knows. Arm's recent cores have at least 1 MiB each.
+fn second_level_cache() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unused_unsafe, reason = "the minimum Rust needs it")]
+    // SAFETY: every x86-64 processor has the instruction, and this leaf of it.
+    let kibibytes = unsafe { std::arch::x86_64::__cpuid(0x8000_0006) }.ecx as usize >> 16;
+    #[cfg(not(target_arch = "x86_64"))]
+    let kibibytes = 1024usize;
+    kibibytes.clamp(256, 2048) << 10
+}
 
 fn read<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
     let text = match env::var(name) {
@@ -48,7 +67,7 @@ thread_local! {
     static THREAD_LIMIT: Cell<usize> = const { Cell::new(MAX_THREADS) };
 }
 
-/// The instruction set in use: `avx512`, `avx2-vnni`, `avx2` or `baseline`.
+/// The instruction set in use: `avx512`, `avx2-vnni`, `avx2`, `neon-dot` or `baseline`.
 pub fn instruction_set() -> &'static str {
     SETTINGS.isa.name()
 }

@@ -28,10 +28,10 @@ impl Isa {
         crate::settings::SETTINGS.isa
     }
 
-    /// Whether the [current](Self::current) set comes with VNNI's dot products of bytes. AVX2 may have them as AVX-VNNI.
+    /// Whether the [current](Self::current) set comes with dot products of four bytes: VNNI, AVX-VNNI, or Arm's `sdot`.
     #[inline]
-    pub fn has_vnni() -> bool {
-        crate::settings::SETTINGS.vnni
+    pub fn has_byte_dot() -> bool {
+        crate::settings::SETTINGS.byte_dot
     }
 
     /// How many `f32` a vector holds.
@@ -50,7 +50,7 @@ impl Isa {
         Self::best_up_to("avx512").unwrap_or_else(|| (Self::baseline(), false))
     }
 
-    /// The widest set within a name, and whether it comes with VNNI.
+    /// The widest set within a name, and whether it comes with dot products of bytes.
     pub(crate) fn best_up_to(name: &str) -> Option<(Self, bool)> {
         #[cfg(target_arch = "x86_64")]
         let (avx512, avx2) = (Level::new().as_avx512().map(Self::Avx512), Level::new().as_avx2().map(Self::Avx2));
@@ -63,14 +63,17 @@ impl Isa {
             _ => return None,
         };
         let isa = widest.unwrap_or_else(Self::baseline);
-        let vnni = match isa {
+        let byte_dot = match isa {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => true,
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => name != "avx2" && is_x86_feature_detected!("avxvnni"),
+            #[cfg(target_arch = "aarch64")]
+            Self::Baseline(_) => name != "baseline" && std::arch::is_aarch64_feature_detected!("dotprod"),
+            #[cfg(not(target_arch = "aarch64"))]
             Self::Baseline(_) => false,
         };
-        Some((isa, vnni))
+        Some((isa, byte_dot))
     }
 
     fn baseline() -> Self {
@@ -88,9 +91,10 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(_) if Self::has_vnni() => "avx2-vnni",
+            Self::Avx2(_) if Self::has_byte_dot() => "avx2-vnni",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
+            Self::Baseline(_) if Self::has_byte_dot() => "neon-dot",
             Self::Baseline(_) => "baseline",
         }
     }

@@ -90,7 +90,7 @@ pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 
 /// `eˣ`, where `x` is at most 89.
 #[inline(always)]
-pub(super) fn exp_of_bounded<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+fn exp_of_bounded<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let x = at_least::<S>(x, splat(simd, -104.0));
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
@@ -111,6 +111,47 @@ pub(super) fn exp_of_bounded<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let biased = rounded.to_bits() - (ROUNDER.to_bits() - 254);
     let half = biased >> 1;
     power * S::f32s::from_bits(half << 23) * S::f32s::from_bits((biased - half) << 23)
+}
+
+/// `eˣ`, where `x` is at most 40.
+#[inline(always)]
+pub(crate) fn exp_of_small<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    exp_of_each(simd, [x])[0]
+}
+
+/// [`exp_of_small`] of several vectors, step by step. One alone is a chain of steps that each wait for the last.
+#[inline(always)]
+pub(super) fn exp_of_each<S: Simd, const N: usize>(simd: S, mut x: [S::f32s; N]) -> [S::f32s; N] {
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx512().is_some() {
+        for x in &mut x {
+            *x = exp_of_bounded(simd, *x);
+        }
+        return x;
+    }
+    // The power of two is 2⁶⁴ times too large and the polynomial as much too small, so their product can be subnormal.
+    const BIASED: f32 = ROUNDER + 127.0 + 64.0;
+    const SHRINK: f32 = 1.0 / (1u128 << 64) as f32;
+    let mut rounded = x;
+    for (x, rounded) in x.iter_mut().zip(&mut rounded) {
+        *x = at_least::<S>(*x, splat(simd, -104.0));
+        *rounded = x.mul_add(LOG2_E, BIASED);
+    }
+    for part in LN_2 {
+        for (x, &rounded) in x.iter_mut().zip(&rounded) {
+            *x = (rounded - BIASED).mul_add(-part, *x);
+        }
+    }
+    let mut powers = [splat(simd, EXP[EXP.len() - 1] * SHRINK); N];
+    for &coefficient in EXP[..EXP.len() - 1].iter().rev() {
+        for (power, &x) in powers.iter_mut().zip(&x) {
+            *power = power.mul_add(x, coefficient * SHRINK);
+        }
+    }
+    for (power, rounded) in powers.iter_mut().zip(rounded) {
+        *power *= S::f32s::from_bits(rounded.to_bits() << 23);
+    }
+    powers
 }
 
 /// The natural logarithm.
@@ -185,7 +226,7 @@ pub fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// [`tanh`] and its derivative, which stays accurate where the value has rounded to 1.
 #[inline(always)]
 pub(crate) fn tanh_with_slope<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
-    let decay = exp_of_bounded(simd, x.abs() * -2.0);
+    let decay = exp_of_small(simd, x.abs() * -2.0);
     let share = splat(simd, 2.0) / (decay + 1.0);
     let tail = decay * share;
     (tanh_from_tail(simd, x, tail), tail * share)
@@ -202,14 +243,14 @@ fn tanh_from_tail<S: Simd>(simd: S, x: S::f32s, tail: S::f32s) -> S::f32s {
 /// `1 / (1 + e⁻ˣ)`
 #[inline(always)]
 pub fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let decay = exp_of_bounded(simd, -x.abs());
+    let decay = exp_of_small(simd, -x.abs());
     x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
 }
 
 /// The distance of [`sigmoid`] from the nearer of 0 and 1.
 #[inline(always)]
 pub(crate) fn sigmoid_tail<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let decay = exp_of_bounded(simd, -x.abs());
+    let decay = exp_of_small(simd, -x.abs());
     decay / (decay + 1.0)
 }
 
@@ -233,6 +274,6 @@ pub fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 pub(crate) fn erfc<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let size = at_most::<S>(x.abs(), splat(simd, 10.5));
     let share = splat(simd, 2.0) / (size + 2.0);
-    let tail = share * polynomial(simd, size * share * 0.5, SCALED_ERFC) * exp_of_bounded(simd, -(size * size));
+    let tail = share * polynomial(simd, size * share * 0.5, SCALED_ERFC) * exp_of_small(simd, -(size * size));
     x.simd_lt(0.0).select(splat(simd, 2.0) - tail, tail)
 }

@@ -101,14 +101,15 @@ pub fn map_vectors<S: Simd>(simd: S, x: &[f32], y: &mut [f32], function: impl Fn
     );
 }
 
+/// Closing a sum after so many elements keeps a long row as accurate as a short one.
+pub(super) const SUMMED: usize = 2048;
+
 /// The sum of the vectors that `term` gives for the ranges of [`for_vectors`]. Lanes past a range must be zero.
 #[inline(always)]
 pub fn sum_vectors<S: Simd>(simd: S, len: usize, mut term: impl FnMut(std::ops::Range<usize>) -> S::f32s) -> f32 {
-    // Closing the sum after each block keeps a long row as accurate as a short one.
-    const BLOCK: usize = 2048;
     let (mut total, mut start) = (0.0f64, 0);
     while start < len {
-        let (mut sum, end) = (splat(simd, 0.0), len.min(start + BLOCK));
+        let (mut sum, end) = (splat(simd, 0.0), len.min(start + SUMMED));
         while end - start >= lanes::<S>() {
             sum += term(start..start + lanes::<S>());
             start += lanes::<S>();

@@ -1,16 +1,19 @@
 //! Dot products of the values in 32-bit words. They wrap, and never saturate.
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::{aarch64::int32x4_t, asm};
 #[cfg(target_arch = "x86_64")]
 use std::arch::{asm, x86_64::*};
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use std::mem::transmute_copy as same_bits;
 use std::slice;
 
 #[cfg(target_arch = "x86_64")]
 use fearless_simd::Level;
+use sinew_ops_cpu::internal::Isa;
 use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdIntWiden, lanes};
 
-/// An instruction set, and whether it has VNNI, which multiplies and adds in one step.
+/// An instruction set, and whether it has VNNI or Arm's `sdot`, which multiply and add in one step.
 #[derive(Clone, Copy)]
 pub(super) struct Dot<S, const VNNI: bool> {
     pub(super) simd: S,
@@ -24,9 +27,11 @@ macro_rules! with_dot {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512(simd) => with_dot!(@with simd, true, $dot, $body),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2(simd) if Isa::has_vnni() => with_dot!(@with simd, true, $dot, $body),
+            Isa::Avx2(simd) if Isa::has_byte_dot() => with_dot!(@with simd, true, $dot, $body),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2(simd) => with_dot!(@with simd, false, $dot, $body),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Baseline(simd) if Isa::has_byte_dot() => with_dot!(@with simd, true, $dot, $body),
             Isa::Baseline(simd) => with_dot!(@with simd, false, $dot, $body),
         }
     }};
@@ -37,9 +42,14 @@ macro_rules! with_dot {
 }
 pub(super) use with_dot;
 
-/// How many vectors of output channels a tile has at most. AVX-512 has registers for 24 sums, and AVX2 for 12.
+/// How many vectors of output channels a tile has at most. AVX-512 and NEON have registers for 24 sums, and AVX2 for 12.
 pub(super) const fn tile_vectors<S: Simd>() -> usize {
-    if lanes::<S>() == 16 { 4 } else { 2 }
+    if lanes::<S>() == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}
+
+/// What [`Dot::densest`] takes from each unsigned byte before it multiplies. `sdot` knows only signed ones.
+pub(super) fn centre() -> i32 {
+    if cfg!(target_arch = "aarch64") && Isa::has_byte_dot() { 128 } else { 0 }
 }
 
 /// A register tile: `R` rows of `V` vectors.
@@ -57,6 +67,15 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
             }
             // SAFETY: `with_dot` saw the first feature, and the token of AVX2 proves the others.
             return unsafe { with_avx_vnni(work) };
+        }
+        #[cfg(target_arch = "aarch64")]
+        if VNNI {
+            #[target_feature(enable = "dotprod")]
+            fn with_sdot(work: impl FnOnce()) {
+                work();
+            }
+            // SAFETY: `with_dot` saw the feature.
+            return unsafe { with_sdot(work) };
         }
         self.simd.vectorize(work);
     }
@@ -77,9 +96,13 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
         }
     }
 
-    /// The same of four `u8` and four `i8` with VNNI, and of [pairs](Self::pairs) without.
+    /// The same of four `u8` less the [`centre`] and four `i8` with VNNI, and of [pairs](Self::pairs) without.
     #[inline(always)]
     pub(super) fn densest(self, sum: S::i32s, x: S::i32s, weight: S::i32s) -> S::i32s {
+        #[cfg(target_arch = "aarch64")]
+        if VNNI {
+            return self.signed_quads(sum, x ^ 0x8080_8080_u32.cast_signed(), weight);
+        }
         match self.simd.level() {
             // SAFETY: as in `pairs`.
             #[cfg(target_arch = "x86_64")]
@@ -93,6 +116,14 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
             },
             _ => self.pairs(sum, x, weight),
         }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[inline(always)]
+    fn signed_quads(self, sum: S::i32s, a: S::i32s, b: S::i32s) -> S::i32s {
+        assert!(VNNI);
+        // SAFETY: `with_dot` saw the feature, and the vectors of NEON are the 128 bits that are copied.
+        unsafe { same_bits(&sdot(same_bits(&sum), same_bits(&a), same_bits(&b))) }
     }
 
     /// Adds to each lane of `sum` the dot product of eight `u8` and eight `i8`, in two words each.
@@ -114,17 +145,28 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
         self.quads(self.quads(sum, x[0], weight[0]), x[1], weight[1])
     }
 
-    /// Adds to each lane of `sum` the dot product of 32 `u8` and 32 `i8`, in eight words each.
+    /// The dot product of 32 `u8` less their zero point and 32 `i8`, in eight words each. `offset` is that of the zero
+    /// point alone, negated.
     ///
     /// The `u8` are at most 15 if `NIBBLES`. Otherwise the `i8` must have [headroom](Self::octets), where each word is
     /// paired with the fourth after it.
     #[inline(always)]
     pub(super) fn block<const NIBBLES: bool>(
         self,
-        mut sum: S::i32s,
+        offset: S::i32s,
         unsigned: &[S::i32s; 8],
         signed: &[S::i32s; 8],
     ) -> S::i32s {
+        // The zero point of whole bytes is the centre, which `sdot` takes away.
+        let is_centred = cfg!(target_arch = "aarch64") && VNNI && !NIBBLES;
+        let mut sum = if is_centred { S::i32s::splat(self.simd, 0) } else { offset };
+        #[cfg(target_arch = "aarch64")]
+        if VNNI && NIBBLES {
+            for word in 0..8 {
+                sum = self.signed_quads(sum, unsigned[word], signed[word]);
+            }
+            return sum;
+        }
         if VNNI {
             for word in 0..8 {
                 sum = self.densest(sum, unsigned[word], signed[word]);
@@ -202,6 +244,18 @@ fn dpwssd_256(mut sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
     // SAFETY: as above.
     unsafe {
         asm!("{{vex}} vpdpwssd {}, {}, {}", inout(ymm_reg) sum, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack))
+    };
+    sum
+}
+
+// Its intrinsic is not stable in the minimum Rust.
+#[cfg(target_arch = "aarch64")]
+#[target_feature(enable = "dotprod")]
+#[inline]
+fn sdot(mut sum: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!("sdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sum, in(vreg) a, in(vreg) b, options(pure, nomem, nostack))
     };
     sum
 }

@@ -17,10 +17,11 @@ mod product;
 mod reference;
 mod winograd;
 
-/// Only the products use it, so it has no leg of its own in the test matrix.
+/// Only the products differ with AVX-VNNI, or on Arm without `sdot`. So those have no leg in the test matrix.
 #[test]
-fn products_are_exact_with_avx_vnni() {
-    sinew_testkit::in_own_process(&[("SINEW_ISA", "avx2-vnni")], || {
+fn products_are_exact_on_the_other_dot_product() {
+    let isa = if cfg!(target_arch = "aarch64") { "baseline" } else { "avx2-vnni" };
+    sinew_testkit::in_own_process(&[("SINEW_ISA", isa)], || {
         product::pair_sums_never_saturate().unwrap();
         product::the_longest_sum_is_exact().unwrap();
         product::random_convolutions_match_loops().unwrap();

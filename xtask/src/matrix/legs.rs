@@ -23,7 +23,7 @@ pub(super) fn all() -> Result<Vec<Leg>> {
     for (isa, threads) in SETTINGS {
         let mut commands = vec![test_everything(&packages, &[]), conformance("cpu")?];
         commands.iter_mut().for_each(|command| _ = command.env("SINEW_ISA", isa).env("SINEW_THREADS", threads));
-        let obstacle = (isa == "avx2" && instruction_set() == "baseline").then(lacking);
+        let obstacle = (isa == "avx2" && !instruction_set().starts_with("avx")).then(lacking);
         let isa = if isa == "avx512" { instruction_set() } else { isa };
         legs.push(Leg { name: format!("all on {isa}, threads: {threads}"), commands, obstacle });
     }

@@ -2,7 +2,7 @@
 //!
 //! With `n = eˣ(eˣ + 2)`, the gate `tanh(softplus(x))` is `n / (n + 2)`, and its derivative `4eˣ(eˣ + 1) / (n + 2)²`.
 
-use crate::toolkit::math::{at_least, at_most, exp};
+use crate::toolkit::math::{at_least, at_most, exp_of_small};
 use crate::toolkit::{Simd, SimdFloat, splat};
 
 /// Here the gate has rounded to 1, and `n` is still finite.
@@ -10,7 +10,7 @@ const SATURATED: f32 = 20.0;
 
 #[inline(always)]
 pub(super) fn value<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let power = exp(simd, at_most::<S>(x, splat(simd, SATURATED)));
+    let power = exp_of_small(simd, at_most::<S>(x, splat(simd, SATURATED)));
     let n = power * (power + 2.0);
     x * (n / (n + 2.0))
 }
@@ -18,7 +18,7 @@ pub(super) fn value<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 #[inline(always)]
 pub(super) fn slope<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let x = at_most::<S>(at_least::<S>(x, splat(simd, f32::MIN)), splat(simd, SATURATED));
-    let power = exp(simd, x);
+    let power = exp_of_small(simd, x);
     let n = power * (power + 2.0);
     let divisor = n + 2.0;
     n.mul_add(divisor, x * power * power.mul_add(4.0, 4.0)) / (divisor * divisor)

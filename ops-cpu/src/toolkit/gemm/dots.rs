@@ -1,7 +1,7 @@
 //! The tile for a result with too few columns to fill a vector: its vectors run along the inner axis instead.
 
 use super::TILE_ROWS;
-use super::tile::{Tile, read};
+use super::tile::{Tile, read, vectors_per_row};
 use crate::toolkit::{Simd, SimdBase, SimdFloat, for_vectors, lanes, splat};
 use crate::vectorize;
 
@@ -24,7 +24,7 @@ impl Tile<'_> {
 
     #[inline(always)]
     unsafe fn dots<S: Simd, const COLUMNS: usize>(&self, simd: S) {
-        assert!(COLUMNS <= lanes::<S>() / 4 || COLUMNS <= 2, "the sums fit in the registers");
+        assert!(COLUMNS <= vectors_per_row(lanes::<S>()), "the sums fit in the registers");
         let (mut sums, mut first_column) = ([[splat(simd, 0.0); COLUMNS]; TILE_ROWS], self.panel);
         for piece in self.left {
             // A short tile repeats its last row.

@@ -3,6 +3,7 @@
 use super::row::panels_at_once;
 use super::tile::padded;
 use super::{Left, Product, Right, TILE_ROWS, panel_width};
+use crate::settings::SETTINGS;
 use crate::toolkit::Isa;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,8 +55,8 @@ impl Product<'_> {
             return Some([1, 1]);
         }
         let (strips, panels, depth) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(width), self.depth());
-        // A block of panels stays in the second-level cache, which is smaller where vectors are narrower.
-        let cached = if width == 64 { 160 << 10 } else { 64 << 10 };
+        // A block of panels stays in the second-level cache, beside the rows that pass through.
+        let cached = (SETTINGS.cache * 3 / 4 - (128 << 10)) / size_of::<f32>();
         let across = panels.div_ceil((cached / (depth * width)).max(1));
         // With few rows, fetching a large right operand is much of the work. Then each panel is read once and in
         // order, while the next is on its way.

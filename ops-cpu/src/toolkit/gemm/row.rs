@@ -1,4 +1,4 @@
-//! The tile for a single row. Without AVX-512 a panel has too few sums to hide their latency, so it takes several.
+//! The tile for a single row. A panel of two vectors has too few sums to hide their latency, so it takes several.
 
 use super::tile::{Tile, read, vectors_per_row};
 use crate::toolkit::{Isa, Simd, SimdFloat, lanes, splat};

@@ -15,9 +15,9 @@ pub fn panel_width() -> usize {
     lanes * vectors_per_row(lanes)
 }
 
-/// AVX-512 has registers for 24 sums, and AVX2 for 12.
+/// AVX-512 and NEON have registers for 24 sums, and AVX2 for 12.
 pub(super) const fn vectors_per_row(lanes: usize) -> usize {
-    if lanes == 16 { 4 } else { 2 }
+    if lanes == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
 /// `columns`, rounded up to whole vectors.

@@ -152,6 +152,17 @@ fn every_method_agrees_with_f64() {
 }
 
 #[test]
+fn a_transposed_depthwise_convolution_agrees_with_the_definition() {
+    for (taps, stride) in [([3, 3], [2, 2]), ([5, 5], [2, 2]), ([2, 4], [2, 3]), ([3, 1], [1, 2])] {
+        let (x, weight) = (channels_last(&noise(&[2, 19, 5, 23])), noise(&[19, 1, taps[0], taps[1]]));
+        let options = PLAIN.stride(stride).padding(1).groups(19);
+        let y = x.conv_transpose2d(&weight, None, options).unwrap();
+        assert_close(&y, &naive(&x, &weight, options, Some([y.shape()[2], y.shape()[3]])).unwrap(), 1e-4);
+        assert_conv_agrees(&format!("{taps:?}, {stride:?}"), x, weight, options, true);
+    }
+}
+
+#[test]
 fn a_transposed_kernel_of_the_strides_size_agrees_with_the_definition() {
     for (weight, [down, across]) in [([2, 1, 2, 2], [2, 2]), ([2, 3, 3, 2], [3, 2])] {
         let (x, bias, weight) = (noise(&[2, 2, 19, 27]), noise(&weight[1..2]), noise(&weight));

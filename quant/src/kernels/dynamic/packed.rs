@@ -13,7 +13,7 @@ pub(super) struct Packed {
     /// For each panel, for each four inputs: a word for each of the panel's outputs. Zeros fill up both.
     pub(super) words: Buffer<i32>,
     /// The sum of each output's weights, for whole panels.
-    pub(super) sums: Vec<f32>,
+    pub(super) sums: Vec<i32>,
     /// The outputs in a panel.
     pub(super) panel: usize,
     /// The inputs, rounded up to eight.
@@ -29,7 +29,7 @@ impl Packed {
         let weight = weight.contiguous()?;
         let (outputs, inputs) = (weight.shape()[0], weight.shape()[1]);
         let (panel, depth) = (vectorize!(simd => panel_width(simd)), inputs.next_multiple_of(8));
-        let mut sums = vec![0.0; outputs.next_multiple_of(panel)];
+        let mut sums = vec![0; outputs.next_multiple_of(panel)];
         let mut words = Buffer::zeroed(sums.len() * depth / 4)?;
         let has_headroom = AtomicBool::new(true);
         let panels = weight.as_slice::<i8>()?.chunks(panel * inputs).zip(words.chunks_exact_mut(panel * depth / 4));
@@ -40,7 +40,7 @@ impl Packed {
                 for (line, quad) in words.chunks_exact_mut(panel).zip(quads.iter().chain([&last])) {
                     line[column] = i32::from_ne_bytes(quad.map(i8::cast_unsigned));
                 }
-                sums[column] = vectorize!(_ => row.iter().map(|&weight| i32::from(weight)).sum::<i32>()) as f32;
+                sums[column] = vectorize!(_ => row.iter().map(|&weight| i32::from(weight)).sum::<i32>());
                 if vectorize!(_ => headroom(row)) > MAX_GROUP_SUM {
                     has_headroom.store(false, Ordering::Relaxed);
                 }

@@ -8,9 +8,9 @@ use sinew_ops_cpu::vectorize;
 
 use super::packed::Packed;
 use super::rows::{Levels, Rows};
-use crate::kernels::dot::{Dot, Sums, line, tile_vectors, with_dot};
+use crate::kernels::dot::{Dot, Sums, centre, line, tile_vectors, with_dot};
 
-/// The rows of a tile with VNNI. Without, a product takes more registers, and a tile has half as many.
+/// The rows of a tile with VNNI. Without, a product takes more registers, and a tile has fewer.
 pub(super) const MAX_ROWS: usize = 6;
 
 pub(super) struct Block<'a> {
@@ -27,14 +27,16 @@ impl Block<'_> {
         // In a tile, the bookkeeping of this and of the epilogue would cost an eighth of the product.
         let weight_sums = &self.packed.sums[self.columns.start..];
         vectorize!(_ => for (out, &Levels { step, low }) in out.iter_mut().zip(&self.rows.levels[first_row..]) {
-            out.iter_mut().zip(weight_sums).for_each(|(y, sum)| *y = *y * step + sum * low);
+            out.iter_mut().zip(weight_sums).for_each(|(y, &sum)| *y = *y * step + sum as f32 * low);
         });
     }
 
     #[inline(always)]
     fn choose_tile<S: Simd, const VNNI: bool>(&self, dot: Dot<S, VNNI>, row: usize, out: &mut [&mut [f32]]) {
-        if const { tile_vectors::<S>() == 4 } {
+        if const { tile_vectors::<S>() == 4 && VNNI } {
             self.strip::<S, VNNI, false, MAX_ROWS, 4>(dot, row, out);
+        } else if const { tile_vectors::<S>() == 4 } {
+            self.strip::<S, VNNI, false, { MAX_ROWS / 3 }, 4>(dot, row, out);
         } else if VNNI {
             self.strip::<S, VNNI, false, MAX_ROWS, 2>(dot, row, out);
         } else if self.packed.has_headroom {
@@ -58,11 +60,15 @@ impl Block<'_> {
             || {
                 for column in self.columns.clone().step_by(panel) {
                     let weights = &self.packed.words[column * depth / 4..][..panel * depth / 4];
+                    let mut starts = [S::i32s::splat(dot.simd, 0); V];
+                    if cfg!(target_arch = "aarch64") {
+                        starts = line::<S, V>(dot.simd, &self.packed.sums[column..]).map(|sums| sums * centre());
+                    }
                     for (nth, out) in out.chunks_mut(R).enumerate() {
                         let row = first_row + nth * R;
                         let bytes = &self.rows.bytes[row * depth..][..R * depth];
                         // SAFETY: the slices have those lengths, and the depth is a multiple of eight.
-                        let sums = unsafe { multiply::<S, VNNI, HEADROOM, R, V>(dot, bytes, weights, depth) };
+                        let sums = unsafe { multiply::<S, VNNI, HEADROOM, R, V>(dot, starts, bytes, weights, depth) };
                         put(dot.simd, &sums, column - self.columns.start, out);
                     }
                 }
@@ -93,13 +99,14 @@ fn put<S: Simd, const R: usize, const V: usize>(simd: S, sums: &Sums<S, R, V>, c
 #[inline(always)]
 unsafe fn multiply<S: Simd, const VNNI: bool, const HEADROOM: bool, const R: usize, const V: usize>(
     dot: Dot<S, VNNI>,
+    starts: [S::i32s; V],
     bytes: &[u8],
     weights: &[i32],
     depth: usize,
 ) -> Sums<S, R, V> {
     let (simd, width) = (dot.simd, V * lanes::<S>());
     let rows: [*const u8; R] = std::array::from_fn(|row| bytes.as_ptr().wrapping_add(row * depth));
-    let mut sums = [[S::i32s::splat(simd, 0); V]; R];
+    let mut sums = [starts; R];
     if VNNI {
         for word in 0..depth / 4 {
             // SAFETY: the caller's promise.

@@ -30,7 +30,7 @@ pub(crate) fn product(op: &Product, inputs: &[&Tensor], output: &Meta) -> Result
     let pack = || Packed::new(inputs[1], op.format, plan.packing);
     let packed = derived_on_reuse(inputs[1], plan.packing, pack)?.map_or_else(|| pack().map(Arc::new), Ok)?;
     let images = Staged::new(inputs[0], Unsigned::of(&op.input), &plan)?;
-    ended(op, inputs, &plan, (&packed.totals, 0), &mut |ending, out| {
+    ended(op, inputs, &plan, (&packed.totals, super::dot::centre()), &mut |ending, out| {
         Sweep { plan: &plan, images: &images, weights: &packed.words, ending }.run(out);
     })
 }

@@ -1,7 +1,7 @@
 //! How a convolution is cut into dot products of 32-bit words.
 //!
 //! With channels last, the values under one row of the kernel follow each other in memory, so the images are read in
-//! place as a few runs per output pixel. A word holds four bytes where the processor has VNNI, and two 16-bit values
+//! place as a few runs per output pixel. A word holds four bytes where the processor has VNNI or `sdot`, and two 16-bit values
 //! elsewhere, whose products cannot saturate. A run is rounded up to whole words, and the surplus meets zero weights.
 
 use sinew_ops_core::extend::{Meta, Primitive};
@@ -72,7 +72,7 @@ impl Plan {
         let depthwise = options.groups > 1 && seen == 1 && outputs == options.groups;
         let joined = if options.groups == 1 && options.dilation[1] == 1 { kernel[1] } else { 1 };
         let (lanes, panel) = vectorize!(simd => sizes(simd));
-        let per_word = if Isa::has_vnni() { 4 } else { 2 };
+        let per_word = if Isa::has_byte_dot() { 4 } else { 2 };
         let columns = if depthwise { outputs } else { outputs / options.groups };
         Ok(Self {
             image,

@@ -1,8 +1,9 @@
-//! Products, convolutions and LSTMs over neighbouring and awkward sizes, each beside the processor's limits.
+//! Products, convolutions, LSTMs and attention over neighbouring and awkward sizes, each beside the processor's limits.
 
 mod convolutions;
 mod lstms;
 mod products;
+mod transformers;
 
 use std::cell::Cell;
 use std::time::Instant;
@@ -34,7 +35,7 @@ pub(super) fn run(device: Device, only: &str, json: bool) -> Result<()> {
     if !device.is::<Cpu>() {
         return Err(Error::invalid("the sweep knows only the limits of the CPU"));
     }
-    let all = [products::cases(), convolutions::cases()?, lstms::cases()];
+    let all = [products::cases(), convolutions::cases()?, lstms::cases(), transformers::cases()];
     let cases: Vec<_> = all.into_iter().flatten().filter(|case| case.name.contains(only)).collect();
     if cases.is_empty() {
         return Err(Error::invalid(format_args!("no case's name contains {only:?}")));

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::epilogue::{Epilogue, Finish, finish_rows};
 use super::filter::Filter;
-use super::sliding;
+use super::sliding::{Kernel, Outputs, Row};
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::{Images, for_each_row};
 use crate::toolkit::{Buffer, Bytes, Isa, Simd, SimdBase, SimdFloat, for_each_chunk, for_vectors, lanes, load};
@@ -110,13 +110,14 @@ impl<'a> Tap<'a> {
 pub(super) fn forward(sweep: &Sweep, x: Images<'_>, weights: &[f32], epilogue: Epilogue<'_>, y: &mut [f32]) {
     let [down, across] = sweep.axes;
     let row_len = across.outputs * x.channels;
-    let sliding = sliding::kernel(sweep);
+    let sliding = Kernel::of(sweep);
     for_each_row(y, down.outputs, row_len, sweep.tap_count() * sweep.channels[0] / 4, &|image, row, y| {
-        if let Some(write) = sliding {
-            write(&sliding::Row::new(sweep, x, weights, epilogue, [image, row]), y);
+        let start = (image * down.outputs + row) * row_len;
+        if let Some(Kernel { write, .. }) = sliding {
+            write(&Row::new(sweep, x, image, row), weights, epilogue, Outputs { cells: y, start, pitch: x.channels });
             return finish_rows(&epilogue, y);
         }
-        let (taps, start) = (Tap::list(sweep, x, image, row), (image * down.outputs + row) * row_len);
+        let taps = Tap::list(sweep, x, image, row);
         match pairs_turns(sweep) {
             false => vectorize!(simd => convolve::<_, 1>(simd, sweep, &taps, weights, epilogue, start, y)),
             true => vectorize!(simd => convolve::<_, 2>(simd, sweep, &taps, weights, epilogue, start, y)),
@@ -192,7 +193,12 @@ pub(super) fn weight_gradient(sweep: &Sweep, x: Images<'_>, dy: Images<'_>) -> R
         sums.fill(0.0);
         for index in start / len * band..rows.min((start / len + 1) * band) {
             let (image, row) = (index / dy.size[0], index % dy.size[0]);
-            let (taps, dy) = (Tap::list(sweep, x, image, row), dy.row(image, row));
+            let dy = dy.row(image, row);
+            if let Some(Kernel { pull, .. }) = Kernel::of(sweep) {
+                pull(&Row::new(sweep, x, image, row), dy, sums);
+                continue;
+            }
+            let taps = Tap::list(sweep, x, image, row);
             match pairs_turns(sweep) {
                 false => vectorize!(simd => pull::<_, 1>(simd, sweep, &taps, dy, sums)),
                 true => vectorize!(simd => pull::<_, 2>(simd, sweep, &taps, dy, sums)),

@@ -100,6 +100,9 @@ fn convolve(op: &Conv, x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, shap
         return into_images(run(0, x, epilogue)?, shape);
     }
     let x = channels_last(x)?;
+    if let Some(y) = phases::slide(geometry, &sweeps, &prepared, Images::of(&x)?, epilogue, shape)? {
+        return into_images(y, shape);
+    }
     let parts = (0..sweeps.len()).map(|nth| run(nth, &x, Epilogue::default())).collect::<Result<Vec<_>>>()?;
     into_images(phases::interleave(geometry, &parts, epilogue, shape)?, shape)
 }
