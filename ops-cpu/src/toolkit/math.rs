@@ -24,7 +24,7 @@ const ROUNDER: f32 = 12_582_912.0;
 const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 /// π/2 in parts. All but the last have 12 bits, so their multiples up to 4096 are exact without a fused multiply-add.
 const HALF_PI: [f32; 4] = [1.570_800_8, -4.453_584_6e-6, -8.706_138e-10, 6.223_372e-14];
-const MAX_REDUCIBLE_ANGLE: f32 = 6000.0;
+pub(crate) const MAX_REDUCIBLE_ANGLE: f32 = 6000.0;
 
 // Polynomials, lowest power first, fitted to minimise the largest relative error of each function.
 const EXP: [f32; 7] = [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_29, 0.008_368_704, 0.001_381_893_9];
@@ -180,12 +180,24 @@ pub fn log1p<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// The sine.
 #[inline(always)]
 pub fn sin<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    x.simd_eq(0.0).select(x, shifted_sine(simd, x, 0))
+    with_large_angles::<S>(x, sin_of_reducible(simd, x), 0)
 }
 
 /// The cosine.
 #[inline(always)]
 pub fn cos<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    with_large_angles::<S>(x, cos_of_reducible(simd, x), 1)
+}
+
+/// [`sin`] of angles up to [`MAX_REDUCIBLE_ANGLE`]. The call that mends larger ones costs a loop its registers.
+#[inline(always)]
+pub(crate) fn sin_of_reducible<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    x.simd_eq(0.0).select(x, shifted_sine(simd, x, 0))
+}
+
+/// The same for [`cos`].
+#[inline(always)]
+pub(crate) fn cos_of_reducible<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     shifted_sine(simd, x, 1)
 }
 
@@ -200,7 +212,11 @@ fn shifted_sine<S: Simd>(simd: S, x: S::f32s, quarters: u32) -> S::f32s {
     let square = rest * rest;
     let (sine, cosine) = ((rest * square).mul_add(polynomial(simd, square, SIN), rest), polynomial(simd, square, COS));
     let even = (quadrant & 1).simd_eq(0);
-    let mut y = S::f32s::from_bits(even.select(sine, cosine).to_bits() ^ ((quadrant & 2) << 30));
+    S::f32s::from_bits(even.select(sine, cosine).to_bits() ^ ((quadrant & 2) << 30))
+}
+
+#[inline(always)]
+fn with_large_angles<S: Simd>(x: S::f32s, mut y: S::f32s, quarters: u32) -> S::f32s {
     if x.abs().simd_gt(MAX_REDUCIBLE_ANGLE).any_true() {
         let (angles, mut mended) = (x, y);
         mend_large_angles(angles.as_slice(), mended.as_mut_slice(), quarters);

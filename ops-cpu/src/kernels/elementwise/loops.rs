@@ -89,6 +89,18 @@ impl Spans {
         }
     }
 
+    /// Whether no element of the operand is larger in size than `limit`, or NaN.
+    ///
+    /// # Safety
+    /// The operand is `f32`.
+    #[inline(always)]
+    pub(super) unsafe fn is_within(self, limit: f32) -> bool {
+        // SAFETY: the operand has `len` elements, and nothing writes them meanwhile.
+        let x = unsafe { slice::from_raw_parts(self.operands[0].cast::<f32>(), self.len) };
+        // The bits of sizes are ordered as they are, with NaN on top.
+        x.iter().map(|x| x.abs().to_bits()).fold(0, u32::max) <= limit.to_bits()
+    }
+
     /// # Safety
     /// The operand and the result are `f32`.
     #[inline(always)]

@@ -52,6 +52,20 @@ macro_rules! vector_kernel {
     };
 }
 
+/// The kernel of a periodic function, which has a faster form for the usual angles.
+macro_rules! angle_kernel {
+    ($reducible:path, $any:path) => {
+        |spans: &Spans| {
+            // SAFETY: as in `kernel`.
+            let kernel: fn(&Spans) = match vectorize!(_ => unsafe { spans.is_within(math::MAX_REDUCIBLE_ANGLE) }) {
+                true => vector_kernel!(|simd, x| $reducible(simd, x)),
+                false => vector_kernel!(|simd, x| $any(simd, x)),
+            };
+            kernel(spans)
+        }
+    };
+}
+
 /// The kernel of a step whose last operand has the given dtype.
 pub(super) fn choose(step: Step, dtype: DType) -> Option<Kernel> {
     match step {
@@ -106,8 +120,8 @@ fn single(step: Step) -> Option<Kernel> {
         Step::Unary(Unary::Exp, _) => vector_kernel!(|simd, x| math::exp(simd, x)),
         Step::Unary(Unary::Log, _) => vector_kernel!(|simd, x| math::log(simd, x)),
         Step::Unary(Unary::Log1p, _) => vector_kernel!(|simd, x| math::log1p(simd, x)),
-        Step::Unary(Unary::Sin, _) => vector_kernel!(|simd, x| math::sin(simd, x)),
-        Step::Unary(Unary::Cos, _) => vector_kernel!(|simd, x| math::cos(simd, x)),
+        Step::Unary(Unary::Sin, _) => angle_kernel!(math::sin_of_reducible, math::sin),
+        Step::Unary(Unary::Cos, _) => angle_kernel!(math::cos_of_reducible, math::cos),
         Step::Unary(Unary::Tanh, _) => vector_kernel!(|simd, x| math::tanh(simd, x)),
         Step::Unary(Unary::Sigmoid, _) => vector_kernel!(|simd, x| math::sigmoid(simd, x)),
         Step::Unary(Unary::SigmoidSlope, _) => vector_kernel!(|simd, x| {
