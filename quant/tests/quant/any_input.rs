@@ -386,6 +386,16 @@ fn narrow_weights() {
                     |[x]: &[Tensor; 1]| block_linear(x, &BlockWeight::new(&float, bits)?, Default::default());
                 d.check([&x], multiply, || linear(&x, &weight));
             }),
+            ("narrow_linears", |d| {
+                let [rows, inputs, outputs, others] = d.sizes(10);
+                let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| dice.below(9) as f64 - 4.0);
+                let [other, weight] = [others, outputs]
+                    .map(|outputs| d.array_of(&[outputs, inputs], DType::BF16, |dice, _| dice.below(256) as f64));
+                d.refused_if(inputs == 0);
+                let halves = [d.view(&other), d.view(&weight)];
+                let maps = halves.each_ref().map(|half| (NarrowWeight::Half(half), Default::default()));
+                d.check([&x], |[x]| Ok(narrow_linears(x, &maps)?.remove(1)), || linear(&x, &weight));
+            }),
             ("dynamic_weight", |d| {
                 let shape: [usize; 2] = d.sizes(10);
                 let weight = d.array_of(&shape, DType::F32, |dice, _| dice.below(201) as f64 / 100.0 - 1.0);

@@ -4,7 +4,7 @@
 use super::epilogue::{Epilogue, Finish, finish_rows};
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::Images;
-use crate::toolkit::gemm::{PanelStack, read};
+use crate::toolkit::gemm::{PanelStack, panel_width, read};
 use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, for_each_chunk, lanes, splat, store};
 use crate::toolkit::{prefetch_near, prefetch_to_write, rows_per_task};
 use crate::vectorize;
@@ -20,8 +20,13 @@ pub(super) fn suits(sweep: &Sweep) -> bool {
     // A few long sums are better made as dot products.
     let is_small = inner <= 1024 && inner * outputs <= most_weights && (outputs >= lanes || inner <= 64);
     let has_long_lines = is_pointwise(sweep) || across.outputs >= STRIP;
-    // AVX-512 has the registers for larger tiles.
-    is_small && lanes <= 8 && sweep.groups == 1 && across.dilation == 1 && has_long_lines && sweep.pixels() >= 4 * STRIP
+    // AVX-512 and NEON have the registers for larger tiles, and wider panels than these read.
+    is_small
+        && panel_width() == 2 * lanes
+        && sweep.groups == 1
+        && across.dilation == 1
+        && has_long_lines
+        && sweep.pixels() >= 4 * STRIP
 }
 
 /// Whether each output reads one pixel, and all are evenly spaced.
