@@ -18,7 +18,7 @@
 //!
 //! Three products take and give floats, and need no calibration. [`dynamic_linear`] rounds each row of its input as it
 //! comes, [`block_linear`] rounds it in blocks for a weight of 8 or 4 bits, and [`half_linear`] reads a weight of 16.
-//! [`narrow_linears`] does either for several weights at once.
+//! [`narrow_linears`] does any of them for several weights at once.
 //!
 //! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`. The feature `cuda`
 //! adds kernels for NVIDIA GPUs, which give the same bytes, and the function `cuda` that opens one.

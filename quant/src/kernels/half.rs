@@ -72,20 +72,15 @@ pub(crate) fn half_linears(x: &Tensor, dtype: DType, projections: &[Projection<'
 }
 
 fn multiply<H: Half>(x: &[f32], inputs: usize, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
-    if x.len() / inputs > FEW_ROWS {
-        return projections.iter().map(|projection| in_bands::<H>(x, inputs, projection)).collect();
-    }
+    let rows = x.len() / inputs;
     let weights = projections.iter().map(|projection| projection.weight(0)).collect::<Result<SmallVec<[&[H]; 3]>>>()?;
-    in_streams::<H>(
-        projections,
-        move |nth, panels, sums| vectorize!(simd => by_dots(simd, x, weights[nth], panels, sums)),
-    )
-}
-
-fn in_bands<H: Half>(x: &[f32], inputs: usize, projection: &Projection<'_>) -> Result<Tensor> {
-    let (rows, weight) = (x.len() / inputs, projection.weight::<H>(0)?);
-    let size = [rows.div_ceil(rows.div_ceil(BAND)), part_width(projection.outputs(), inputs)];
-    in_parts(projection, size, |mut part| {
+    if rows <= FEW_ROWS {
+        let add_step = move |nth: usize, panels, sums: &mut _| vectorize!(simd => by_dots::<_, H>(simd, x, weights[nth], panels, sums));
+        return in_streams::<H>(projections, add_step);
+    }
+    let size = |nth: usize| [rows.div_ceil(rows.div_ceil(BAND)), part_width(projections[nth].outputs(), inputs)];
+    in_parts(projections, size, |mut part| {
+        let weight = weights[part.projection];
         let x = &x[part.first_row * inputs..][..part.rows.len() * inputs];
         by_tiles(x, &weight[part.columns.start * inputs..part.columns.end * inputs], &mut part)?;
         part.finisher.apply(part.first_row, &mut part.rows);

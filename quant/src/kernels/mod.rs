@@ -13,7 +13,7 @@ mod product;
 mod streams;
 
 pub(crate) use blocks::{block_linears, round_weight};
-pub(crate) use dynamic::dynamic_linear;
+pub(crate) use dynamic::dynamic_linears;
 pub(crate) use elementwise::{quantize, rescale};
 pub(crate) use half::half_linears;
 pub(crate) use parts::Projection;

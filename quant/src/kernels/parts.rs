@@ -14,6 +14,8 @@ use smallvec::SmallVec;
 
 /// One task's rectangle of the result.
 pub(super) struct Part<'a> {
+    /// The number of its projection.
+    pub(super) projection: usize,
     pub(super) first_row: usize,
     pub(super) columns: Range<usize>,
     /// Its stretch of each of its rows.
@@ -85,29 +87,36 @@ impl Finisher<'_> {
     }
 }
 
-/// The result whose parts, of up to `height` rows and `width` columns, `task` writes.
+/// The results whose parts `task` writes, in one job. `size` gives the most rows and columns of a projection's parts.
 pub(super) fn in_parts(
-    projection: &Projection<'_>,
-    [height, width]: [usize; 2],
+    projections: &[Projection<'_>],
+    size: impl Fn(usize) -> [usize; 2],
     task: impl Fn(Part<'_>) -> Result<()> + Sync,
-) -> Result<Tensor> {
-    let (output, outputs) = (projection.output, projection.outputs());
-    let finisher = projection.finisher()?;
-    let mut y = Buffer::new(output.len())?;
+) -> Result<Vec<Tensor>> {
+    let mut results =
+        projections.iter().map(|it| Buffer::new(it.output.len())).collect::<Result<SmallVec<[_; 3]>>>()?;
     let mut parts = Vec::new();
-    for (band, lines) in y.chunks_mut(height * outputs).enumerate() {
-        let first = parts.len();
-        parts.extend((0..outputs).step_by(width).map(|start| Part {
-            first_row: band * height,
-            columns: start..outputs.min(start + width),
-            rows: Vec::with_capacity(height),
-            finisher: Finisher { first_column: start, ..finisher },
-        }));
-        for line in lines.chunks_exact_mut(outputs) {
-            line.chunks_mut(width).zip(&mut parts[first..]).for_each(|(stretch, part)| part.rows.push(stretch));
+    for (nth, (projection, y)) in projections.iter().zip(&mut results).enumerate() {
+        let [height, width] = size(nth);
+        let (outputs, finisher) = (projection.outputs(), projection.finisher()?);
+        for (band, lines) in y.chunks_mut(height * outputs).enumerate() {
+            let first = parts.len();
+            parts.extend((0..outputs).step_by(width).map(|start| Part {
+                projection: nth,
+                first_row: band * height,
+                columns: start..outputs.min(start + width),
+                rows: Vec::with_capacity(height),
+                finisher: Finisher { first_column: start, ..finisher },
+            }));
+            for line in lines.chunks_exact_mut(outputs) {
+                line.chunks_mut(width).zip(&mut parts[first..]).for_each(|(stretch, part)| part.rows.push(stretch));
+            }
         }
     }
+    // A thread keeps to the same rows of the input in every projection.
+    parts.sort_by_key(|part| part.first_row);
     let failure = OnceLock::new();
     for_each(parts, |part| task(part).unwrap_or_else(|error| drop(failure.set(error))));
-    failure.into_inner().map_or_else(|| y.into_tensor(&output.shape), Err)
+    failure.into_inner().map_or(Ok(()), Err)?;
+    results.into_iter().zip(projections).map(|(y, projection)| y.into_tensor(&projection.output.shape)).collect()
 }

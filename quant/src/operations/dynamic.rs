@@ -1,15 +1,12 @@
 //! Dynamic quantization: int8 weights, and inputs that are rounded as they come, so that nothing is calibrated.
 
 use sinew_ops_core::elementwise::Formula;
-use sinew_ops_core::extend::{Meta, Primitive, apply_one};
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Error, Keep, Result, Tensor};
 use sinew_ops_cpu::toolkit::{Buffer, for_each, release_pages};
 use sinew_ops_cpu::{cpu, vectorize};
 
-use super::narrow;
-use super::product::MAX_TERMS;
-use crate::kernels;
+use super::linears::{NarrowWeight, narrow_linears};
 
 /// The most that the positive or the negative weights of a [`headroom`] group may add up to: 255 times this fits `i16`.
 pub(crate) const MAX_GROUP_SUM: f32 = 128.0;
@@ -88,56 +85,17 @@ pub(crate) fn headroom<T: Copy + Default + Into<f32>>(row: &[T]) -> f32 {
 /// # Ok::<(), sinew_quant::Error>(())
 /// ```
 pub fn dynamic_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
-    let inputs: Vec<_> = [x, weight].into_iter().chain(epilogue.terms()).collect();
-    apply_one(&DynamicLinear(epilogue.steps()), &inputs)
+    Ok(narrow_linears(x, &[(NarrowWeight::Rows(weight), epilogue)])?.remove(0))
 }
 
-/// Takes `x`, the weight and the terms of its epilogue.
-#[derive(Clone, Debug, PartialEq)]
-struct DynamicLinear(Epilogue<'static, ()>);
-
-impl Primitive for DynamicLinear {
-    fn name(&self) -> &'static str {
-        "dynamic_linear"
-    }
-
-    fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
-        let name = self.name();
-        let (x, weight) = (inputs[0], inputs[1]);
-        x.expect_float(name, "x")?;
-        let Some(&width @ 1..=MAX_TERMS) = x.shape.last() else {
-            return Err(Error::argument(name, "x", format_args!("rows of 1 to {MAX_TERMS} numbers"), x));
-        };
-        let outputs = match weight.shape[..] {
-            [outputs, inputs] if inputs == width && weight.dtype == DType::I8 => outputs,
-            _ => return Err(Error::argument(name, "weight", format_args!("i8[outputs, {width}]"), weight)),
-        };
-        Ok(vec![narrow::infer(name, x, outputs, self.0.with_terms(inputs[2..].iter().copied()))?])
-    }
-
-    fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
-        if !narrow::has_kernel(inputs[0]) {
-            return Ok(None);
-        }
-        let projection = narrow::projection(&[], self.0.with_terms(inputs[2..].iter().copied()), &outputs[0])?;
-        let mut y = kernels::dynamic_linear(inputs[0], inputs[1], &projection)?;
-        narrow::finish(&mut y, self.0.activation)?;
-        Ok(Some(vec![y]))
-    }
-
-    fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        static ROUND: Formula<4> =
-            Formula::new("dynamic_linear", ["x", "still", "low", "high"], |[x, still, low, high]| {
-                let step = ((high - low) / 255.0).max(f64::from(f32::MIN_POSITIVE));
-                [((still - low) * (1.0 / step)).round() * step + low + (x - still)]
-            });
-        let (x, still) = (inputs[0], inputs[0].stop_gradient()?);
-        let (low, high) = (still.min(Keep(-1))?, still.max(Keep(-1))?);
-        let rounded = ROUND.apply([x, &still, &low, &high].map(Into::into))?;
-        Ok(vec![rounded.linear_with(&inputs[1].cast(x.dtype())?, self.0.with_terms(inputs[2..].iter().copied()))?])
-    }
-
-    fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
-        narrow::batch(self, self.0.residual.is_some(), inputs, mapped)
-    }
+/// `x` as the kernel rounds it, with the derivatives of `x`.
+pub(super) fn rounded(x: &Tensor) -> Result<Tensor> {
+    static ROUND: Formula<4> =
+        Formula::new("dynamic_linear", ["x", "still", "low", "high"], |[x, still, low, high]| {
+            let step = ((high - low) / 255.0).max(f64::from(f32::MIN_POSITIVE));
+            [((still - low) * (1.0 / step)).round() * step + low + (x - still)]
+        });
+    let still = x.stop_gradient()?;
+    let (low, high) = (still.min(Keep(-1))?, still.max(Keep(-1))?);
+    ROUND.apply([x, &still, &low, &high].map(Into::into))
 }

@@ -1,13 +1,18 @@
 //! One input times several narrow weights, as one op.
 
+use std::fmt::Arguments;
+
 use sinew_ops_core::extend::{Meta, Primitive, apply};
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Error, Result, Tensor};
+use sinew_ops_cpu::Cpu;
+use sinew_ops_cpu::toolkit::activation::is_fused;
 use smallvec::SmallVec;
 
-use super::blocks::rounded;
-use super::narrow;
-use crate::{Bits, BlockWeight, kernels};
+use super::product::MAX_TERMS;
+use super::{blocks, dynamic};
+use crate::kernels::{self, Projection};
+use crate::{Bits, BlockWeight};
 
 /// A weight of `[outputs, inputs]` that stays in fewer bits than its input has.
 #[derive(Clone, Copy, Debug)]
@@ -15,24 +20,32 @@ use crate::{Bits, BlockWeight, kernels};
 pub enum NarrowWeight<'a> {
     /// As [`half_linear`](crate::half_linear) takes it.
     Half(&'a Tensor),
+    /// As [`dynamic_linear`](crate::dynamic_linear) takes it.
+    Rows(&'a Tensor),
     /// As [`block_linear`](crate::block_linear) takes it.
     Blocks(&'a BlockWeight),
 }
 
-/// [`half_linear`](crate::half_linear) or [`block_linear`](crate::block_linear) of `x` with each weight and its epilogue.
+/// `x · weightᵀ` and its epilogue, for each of several weights.
 ///
-/// The results have the same bits as one at a time. But `x` is rounded once, and for a few rows the threads meet once,
-/// which counts when a language model projects one token to its queries, keys and values.
+/// The results have the same bits as one at a time. But for neighbours of one format `x` is rounded once, and with a few
+/// rows the threads meet once. That counts when a language model projects a token to queries, keys and values.
 pub fn narrow_linears(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> Result<Vec<Tensor>> {
-    let Some((first, _)) = maps.first() else { return Ok(Vec::new()) };
-    if maps.iter().any(|(weight, _)| weight.format() != first.format()) {
-        return maps.iter().map(|&map| Ok(narrow_linears(x, &[map])?.remove(0))).collect();
+    let mut runs = maps.chunk_by(|(a, _), (b, _)| a.format() == b.format());
+    let mut results = runs.next().map_or(Ok(Vec::new()), |run| apply_alike(x, run))?;
+    for run in runs {
+        results.extend(apply_alike(x, run)?);
     }
-    let mut op = NarrowLinears { format: first.format(), maps: SmallVec::new() };
+    Ok(results)
+}
+
+/// The `maps` have one format, and there is at least one.
+fn apply_alike(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> Result<Vec<Tensor>> {
+    let mut op = NarrowLinears { format: maps[0].0.format(), maps: SmallVec::new() };
     let mut inputs = SmallVec::<[&Tensor; 8]>::from_slice(&[x]);
     for (weight, epilogue) in maps {
         let shape = match weight {
-            NarrowWeight::Half(weight) => {
+            NarrowWeight::Half(weight) | NarrowWeight::Rows(weight) => {
                 inputs.push(weight);
                 None
             }
@@ -50,6 +63,7 @@ pub fn narrow_linears(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
     Half(DType),
+    Rows,
     Blocks(Bits),
 }
 
@@ -57,6 +71,7 @@ impl NarrowWeight<'_> {
     fn format(self) -> Format {
         match self {
             Self::Half(weight) => Format::Half(weight.dtype()),
+            Self::Rows(_) => Format::Rows,
             Self::Blocks(weight) => Format::Blocks(weight.bits()),
         }
     }
@@ -95,16 +110,39 @@ impl NarrowLinears {
 
     /// The outputs of a map, if it takes rows like those of `x`.
     fn outputs(&self, x: &Meta, map: &Operands<'_, Meta>) -> Result<usize> {
-        let (name, weight) = (self.name(), map.weight[0]);
-        match (map.shape, x.shape.last()) {
-            (Some([outputs, inputs]), Some(&width)) if inputs == width => Ok(outputs),
-            (Some([_, inputs]), _) => Err(Error::argument(name, "x", format_args!("rows of {inputs} numbers"), x)),
-            (None, None | Some(0)) => Err(Error::argument(name, "x", "rows of at least one number", x)),
-            (None, Some(&width)) => match weight.shape[..] {
-                [outputs, inputs] if inputs == width && weight.dtype.is_half() => Ok(outputs),
-                _ => Err(Error::argument(name, "weight", format_args!("bf16 or f16 of [outputs, {width}]"), weight)),
-            },
+        let (weight, width) = (map.weight[0], x.shape.last().copied().unwrap_or(0));
+        let wrong_x = |expected: Arguments<'_>| Err(Error::argument(self.name(), "x", expected, x));
+        let wrong_weight = |expected: Arguments<'_>| Err(Error::argument(self.name(), "weight", expected, weight));
+        let is_like = weight.rank() == 2 && weight.shape[1] == width;
+        match (self.format, map.shape) {
+            (_, Some([_, inputs])) if inputs != width => wrong_x(format_args!("rows of {inputs} numbers")),
+            (_, Some([outputs, _])) => Ok(outputs),
+            (Format::Rows, _) if !(1..=MAX_TERMS).contains(&width) => {
+                wrong_x(format_args!("rows of 1 to {MAX_TERMS} numbers"))
+            }
+            (Format::Rows, _) if !is_like || weight.dtype != DType::I8 => {
+                wrong_weight(format_args!("i8[outputs, {width}]"))
+            }
+            (Format::Half(_), _) if width == 0 => wrong_x(format_args!("rows of at least one number")),
+            (Format::Half(_), _) if !is_like || !weight.dtype.is_half() => {
+                wrong_weight(format_args!("bf16 or f16 of [outputs, {width}]"))
+            }
+            _ => Ok(weight.shape[0]),
         }
+    }
+
+    /// The result of a map, if its weight and the terms of its epilogue suit `x`.
+    fn result(&self, x: &Meta, map: &Operands<'_, Meta>) -> Result<Meta> {
+        let outputs = self.outputs(x, map)?;
+        let result = x.with_shape(x.shape.with(x.rank() - 1, outputs));
+        let vector = x.with_shape([outputs]);
+        let Epilogue { scale, bias, residual, .. } = map.epilogue;
+        for (argument, term, like) in
+            [("scale", scale, &vector), ("bias", bias, &vector), ("residual", residual, &result)]
+        {
+            term.map_or(Ok(()), |term| term.expect_like(self.name(), argument, like))?;
+        }
+        Ok(result)
     }
 }
 
@@ -112,6 +150,7 @@ impl Primitive for NarrowLinears {
     fn name(&self) -> &'static str {
         match self.format {
             Format::Half(_) => "half_linear",
+            Format::Rows => "dynamic_linear",
             Format::Blocks(_) => "block_linear",
         }
     }
@@ -119,29 +158,44 @@ impl Primitive for NarrowLinears {
     fn infer(&self, inputs: &[&Meta]) -> Result<Vec<Meta>> {
         let x = inputs[0];
         x.expect_float(self.name(), "x")?;
-        self.operands(inputs).map(|map| narrow::infer(self.name(), x, self.outputs(x, &map)?, map.epilogue)).collect()
+        self.operands(inputs).map(|map| self.result(x, &map)).collect()
     }
 
     fn kernel(&self, inputs: &[&Tensor], outputs: &[Meta]) -> Result<Option<Vec<Tensor>>> {
         let x = inputs[0];
-        if !narrow::has_kernel(x) || outputs.iter().any(Meta::is_empty) {
+        if !x.device().is::<Cpu>() || x.dtype() != DType::F32 || outputs.iter().any(Meta::is_empty) {
             return Ok(None);
         }
-        let maps = self.operands(inputs).zip(outputs);
-        let projections = maps.map(|(map, output)| narrow::projection(map.weight, map.epilogue, output));
-        let projections = projections.collect::<Result<SmallVec<[_; 3]>>>()?;
+        let mut projections = SmallVec::<[_; 3]>::new();
+        for (Operands { weight, epilogue, .. }, output) in self.operands(inputs).zip(outputs) {
+            // An activation that kernels don't compute follows them.
+            let epilogue = if is_fused(epilogue.activation) { epilogue } else { epilogue.relu(false) };
+            projections.push(Projection::new(
+                if self.format == Format::Rows { &[] } else { weight },
+                epilogue,
+                output,
+            )?);
+        }
         let mut results = match self.format {
             Format::Half(dtype) => kernels::half_linears(x, dtype, &projections)?,
             Format::Blocks(bits) => kernels::block_linears(x, bits, &projections)?,
+            Format::Rows => {
+                let weights: SmallVec<[_; 3]> = self.operands(inputs).map(|map| map.weight[0]).collect();
+                kernels::dynamic_linears(x, &weights, &projections)?
+            }
         };
-        for (y, map) in results.iter_mut().zip(&self.maps) {
-            narrow::finish(y, map.steps.activation)?;
+        for (y, map) in results.iter_mut().zip(&self.maps).filter(|(_, map)| !is_fused(map.steps.activation)) {
+            *y = map.steps.activation.apply(y)?;
         }
         Ok(Some(results))
     }
 
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let x = if matches!(self.format, Format::Blocks(_)) { rounded(inputs[0])? } else { inputs[0].clone() };
+        let x = match self.format {
+            Format::Half(_) => inputs[0].clone(),
+            Format::Rows => dynamic::rounded(inputs[0])?,
+            Format::Blocks(_) => blocks::rounded(inputs[0])?,
+        };
         let project = |map: Operands<'_, Tensor>| {
             let mut weight = map.weight[0].clone();
             if let Some(shape) = map.shape {
@@ -153,7 +207,11 @@ impl Primitive for NarrowLinears {
         self.operands(inputs).map(project).collect()
     }
 
+    /// A mapped `x` is only more rows. Anything else is left to the decomposition.
     fn batch(&self, inputs: &[&Tensor], mapped: &[bool]) -> Result<Vec<Tensor>> {
-        narrow::batch(self, self.maps.iter().any(|map| map.steps.residual.is_some()), inputs, mapped)
+        if mapped[1..].contains(&true) || self.maps.iter().any(|map| map.steps.residual.is_some()) {
+            return Err(Error::unsupported(self.name(), "batching rule"));
+        }
+        apply(self, inputs)
     }
 }

@@ -8,7 +8,6 @@ pub(crate) mod finish;
 pub(crate) mod half;
 pub(crate) mod linear;
 pub(crate) mod linears;
-mod narrow;
 pub(crate) mod pool;
 pub(crate) mod product;
 pub(crate) mod quantize;

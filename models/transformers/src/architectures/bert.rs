@@ -141,7 +141,7 @@ impl Bert {
         assemble("block", parts, move |x, pass| {
             let sequences = x.ragged()?;
             let x = sequences.data();
-            let heads = [pass.call(names.query, x)?, pass.call(names.key, x)?, pass.call(names.value, x)?];
+            let heads = pass.call_each([names.query, names.key, names.value], x)?;
             let mixed = sequences.with_data(attention.apply(heads, sequences.lengths(), pass)?)?;
             let [mixed, sequences] =
                 if keeps_first { [firsts(&mixed)?, firsts(sequences)?] } else { [mixed, sequences.clone()] };

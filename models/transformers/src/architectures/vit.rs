@@ -105,10 +105,7 @@ impl Vit {
         let output = ("output.dense", square.dropout(self.dropout).build());
         assemble("attention", parts.into_iter().chain([output]), move |x, pass| {
             let lengths = x.ragged()?.lengths();
-            x.map(|x| {
-                let [queries, keys, values] = inputs.map(|name| pass.call(name, x));
-                pass.call("output.dense", &attention.apply([queries?, keys?, values?], lengths, pass)?)
-            })
+            x.map(|x| pass.call("output.dense", &attention.apply(pass.call_each(inputs, x)?, lengths, pass)?))
         })
     }
 

@@ -2,9 +2,7 @@
 
 use sinew_registry::layers::{Activation, Epilogue};
 use sinew_registry::prelude::*;
-use sinew_registry::quant::{
-    Bits, NarrowWeight, block_linear, dynamic_linear, dynamic_weight, half_linear, narrow_linears,
-};
+use sinew_registry::quant::{Bits, BlockWeight, NarrowWeight, dynamic_weight, narrow_linears};
 
 use super::{blocks, small_weights};
 
@@ -115,46 +113,67 @@ impl Linear {
 
     /// The outputs of several layers for one `x`, from one op. `None` unless all are plain maps with narrow weights.
     pub(super) fn together(parts: &[Pass], x: &Tensor) -> Result<Option<Vec<Tensor>>> {
+        let plain = |pass: &Pass| {
+            pass.model().downcast::<Self>().copied().filter(|it| it.dropout == 0.0 && it.is_narrow(x, pass))
+        };
         // A transform is shown each layer, since one may be marked for recomputing.
-        if x.dtype().is_half() || x.tracer().is_some() {
-            return Ok(None);
-        }
-        let mut owned = Vec::with_capacity(parts.len());
-        for pass in parts {
-            let Some(layer) = pass.model().downcast::<Self>().filter(|it| it.dropout == 0.0) else { return Ok(None) };
-            let blocks = match layer.form {
-                Form::Blocks(_) => Some(blocks::weight(pass.model())?),
-                Form::Float if pass.param("W")?.dtype().is_half() => None,
-                _ => return Ok(None),
-            };
-            owned.push((blocks, layer.activation));
-        }
-        let residuals = parts.iter().map(|pass| pass.adapter_output(x, None)).collect::<Result<Vec<_>>>()?;
-        let mut maps = Vec::with_capacity(parts.len());
-        for ((pass, (blocks, activation)), residual) in parts.iter().zip(&owned).zip(&residuals) {
-            let weight = match blocks {
-                Some(blocks) => NarrowWeight::Blocks(blocks),
-                None => NarrowWeight::Half(pass.param("W")?),
-            };
-            maps.push((
-                weight,
-                Epilogue::new().bias(pass.maybe_param("b")?).residual(residual).activation(*activation),
-            ));
-        }
-        narrow_linears(x, &maps).map(Some)
+        let layers = parts.iter().map(plain).collect::<Option<Vec<_>>>().filter(|_| x.tracer().is_none());
+        let Some(layers) = layers else { return Ok(None) };
+        let operands = layers.iter().zip(parts).map(|(layer, pass)| layer.operands(x, None, pass));
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        narrow_linears(x, &Vec::from_iter(operands.iter().map(Operands::narrow))).map(Some)
+    }
+
+    fn is_narrow(&self, x: &Tensor, pass: &Pass) -> bool {
+        self.form != Form::Float
+            || (!x.dtype().is_half() && pass.param("W").is_ok_and(|weight| weight.dtype().is_half()))
     }
 
     /// `activation(x · Wᵀ + b + residual)`, in one kernel.
     fn multiply(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass) -> Result<Tensor> {
-        let residual = pass.adapter_output(x, residual)?;
-        let epilogue = Epilogue::new().bias(pass.maybe_param("b")?).residual(&residual).activation(self.activation);
-        let weight = pass.param("W")?;
-        match self.form {
-            Form::Float if weight.dtype().is_half() && !x.dtype().is_half() => half_linear(x, weight, epilogue),
-            Form::Float => x.linear_with(weight, epilogue),
-            Form::Rows => dynamic_linear(x, weight, epilogue.scale(&pass.param("scale")?.cast(x.dtype())?)),
-            Form::Blocks(_) => block_linear(x, &blocks::weight(pass.model())?, epilogue),
+        let operands = self.operands(x, residual, pass)?;
+        if self.is_narrow(x, pass) {
+            return Ok(narrow_linears(x, &[operands.narrow()])?.remove(0));
         }
+        x.linear_with(operands.weight, operands.epilogue())
+    }
+
+    fn operands<'a>(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass<'a>) -> Result<Operands<'a>> {
+        Ok(Operands {
+            weight: pass.param("W")?,
+            blocks: if matches!(self.form, Form::Blocks(_)) { Some(blocks::weight(pass.model())?) } else { None },
+            scale: if self.form == Form::Rows { Some(pass.param("scale")?.cast(x.dtype())?) } else { None },
+            bias: pass.maybe_param("b")?,
+            residual: pass.adapter_output(x, residual)?,
+            activation: self.activation,
+        })
+    }
+}
+
+/// What one call multiplies its input by, and does to the result.
+struct Operands<'a> {
+    weight: &'a Tensor,
+    /// The weight with its scales, if it is in blocks.
+    blocks: Option<BlockWeight>,
+    /// Present if the weight is in int8 by rows.
+    scale: Option<Tensor>,
+    bias: Option<&'a Tensor>,
+    residual: Option<Tensor>,
+    activation: Activation,
+}
+
+impl Operands<'_> {
+    fn epilogue(&self) -> Epilogue<'_> {
+        Epilogue::new().scale(&self.scale).bias(self.bias).residual(&self.residual).activation(self.activation)
+    }
+
+    fn narrow(&self) -> (NarrowWeight<'_>, Epilogue<'_>) {
+        let weight = match (&self.blocks, &self.scale) {
+            (Some(blocks), _) => NarrowWeight::Blocks(blocks),
+            (None, Some(_)) => NarrowWeight::Rows(self.weight),
+            (None, None) => NarrowWeight::Half(self.weight),
+        };
+        (weight, self.epilogue())
     }
 }
 

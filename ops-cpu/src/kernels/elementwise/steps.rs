@@ -57,11 +57,13 @@ macro_rules! angle_kernel {
     ($reducible:path, $any:path) => {
         |spans: &Spans| {
             // SAFETY: as in `kernel`.
-            let kernel: fn(&Spans) = match vectorize!(_ => unsafe { spans.is_within(math::MAX_REDUCIBLE_ANGLE) }) {
-                true => vector_kernel!(|simd, x| $reducible(simd, x)),
-                false => vector_kernel!(|simd, x| $any(simd, x)),
-            };
-            kernel(spans)
+            let is_reducible = || vectorize!(_ => unsafe { spans.is_within(math::MAX_REDUCIBLE_ANGLE) });
+            // For a few vectors, looking costs more than it saves.
+            if spans.len >= 64 && is_reducible() {
+                (vector_kernel!(|simd, x| $reducible(simd, x)))(spans)
+            } else {
+                (vector_kernel!(|simd, x| $any(simd, x)))(spans)
+            }
         }
     };
 }

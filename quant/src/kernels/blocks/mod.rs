@@ -37,18 +37,14 @@ pub(crate) fn block_linears(x: &Tensor, bits: Bits, projections: &[Projection<'_
         let band = groups.band(0, rows);
         return in_streams::<u8>(projections, move |nth, panels, sums| weights[nth].multiply(&panels, band, sums));
     }
-    projections.iter().zip(&weights).map(|(projection, weight)| in_bands(&groups, weight, projection)).collect()
-}
-
-fn in_bands(groups: &Groups, weight: &Panels<'_>, projection: &Projection<'_>) -> Result<Tensor> {
-    let outputs = projection.outputs();
-    let height = (projection.output.len() / outputs).min(BAND);
-    in_parts(projection, [height, part_width(outputs, height * weight.blocks * BLOCK)], |mut part| {
+    let height = rows.min(BAND);
+    let size = |nth: usize| [height, part_width(projections[nth].outputs(), height * weights[nth].blocks * BLOCK)];
+    in_parts(projections, size, |mut part| {
         let band = groups.band(part.first_row, part.rows.len());
         let mut sums = [[0.0; PANEL]; BAND];
         let sums = &mut sums[..part.rows.len()];
         for column in part.columns.clone().step_by(PANEL) {
-            weight.multiply(&[column / PANEL], band, sums);
+            weights[part.projection].multiply(&[column / PANEL], band, sums);
             for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
                 put_panel(&std::mem::take(sums), &mut row[column - part.columns.start..]);
             }

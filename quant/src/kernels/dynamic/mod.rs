@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use sinew_ops_core::{Result, Tensor};
 use sinew_ops_cpu::toolkit::derived_on_reuse;
+use smallvec::SmallVec;
 
 use self::packed::Packed;
 use self::rows::Rows;
@@ -21,13 +22,18 @@ const MIN_TASK_WORK: usize = 400_000;
 /// Enough tasks for each thread that none waits long for the last.
 const TASKS_PER_THREAD: usize = 8;
 
-pub(crate) fn dynamic_linear(x: &Tensor, weight: &Tensor, projection: &Projection<'_>) -> Result<Tensor> {
-    let pack = || Packed::new(weight);
-    let packed = derived_on_reuse(weight, (), pack)?.map_or_else(|| pack().map(Arc::new), Ok)?;
+/// There is a projection for each of the `weights`, which are packed once and for all.
+pub(crate) fn dynamic_linears(x: &Tensor, weights: &[&Tensor], projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
+    let mut packed = SmallVec::<[_; 3]>::new();
+    for weight in weights {
+        let pack = || Packed::new(weight);
+        packed.push(derived_on_reuse(weight, (), pack)?.map_or_else(|| pack().map(Arc::new), Ok)?);
+    }
     let rows = Rows::new(x)?;
-    let outputs = weight.shape()[0];
-    in_parts(projection, block_size(projection.output.len() / outputs, outputs, &packed), |mut part| {
-        let block = Block { rows: &rows, packed: &packed, columns: part.columns };
+    let count = x.len() / x.size(-1)?;
+    let size = |nth: usize| block_size(count, projections[nth].outputs(), &packed[nth], projections.len());
+    in_parts(projections, size, |mut part| {
+        let block = Block { rows: &rows, packed: &packed[part.projection], columns: part.columns };
         for (out, first_row) in part.rows.chunks_mut(MAX_ROWS).zip((part.first_row..).step_by(MAX_ROWS)) {
             block.run(first_row, out);
             part.finisher.apply(first_row, out);
@@ -37,9 +43,10 @@ pub(crate) fn dynamic_linear(x: &Tensor, weight: &Tensor, projection: &Projectio
 }
 
 /// The rows and the columns of one task, in whole tiles. With few rows, the tasks share out the weights.
-fn block_size(rows: usize, outputs: usize, packed: &Packed) -> [usize; 2] {
+/// The job has so many `projections`.
+fn block_size(rows: usize, outputs: usize, packed: &Packed, projections: usize) -> [usize; 2] {
     let work = rows.saturating_mul(outputs).saturating_mul(packed.depth);
-    let tasks = (work / MIN_TASK_WORK).clamp(1, TASKS_PER_THREAD * sinew_ops_cpu::threads());
+    let tasks = (work / MIN_TASK_WORK).clamp(1, (TASKS_PER_THREAD * sinew_ops_cpu::threads()).div_ceil(projections));
     let panels = outputs.div_ceil(packed.panel);
     let cached = (CACHED_WEIGHTS / (packed.panel * packed.depth)).max(1);
     let most_down = rows.div_ceil(4 * MAX_ROWS);
