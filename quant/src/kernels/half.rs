@@ -105,6 +105,7 @@ fn by_tiles<H: Half>(x: &[f32], weight: &[H], part: &mut Part<'_>) -> Result<()>
     vectorize!(simd => widen_all(simd, weight, &mut wide));
     let mut y = Buffer::new(rows * columns)?;
     let product = Product::new(Matrix::row_major(x, rows, inputs), Matrix::row_major(&wide, columns, inputs).t());
+    part.prefetch(part.columns.clone());
     product.run_serial(&mut y, columns)?;
     part.rows.iter_mut().zip(y.chunks_exact(columns)).for_each(|(row, y)| row.copy_from_slice(y));
     Ok(())

@@ -8,9 +8,11 @@ use sinew_ops_core::extend::Meta;
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Element, Result, Tensor};
 use sinew_ops_cpu::toolkit::activation::activate;
-use sinew_ops_cpu::toolkit::{Buffer, for_each};
+use sinew_ops_cpu::toolkit::{Buffer, for_each, prefetch_to_write};
 use sinew_ops_cpu::vectorize;
 use smallvec::SmallVec;
+
+use crate::block_weight::PANEL;
 
 /// One task's rectangle of the result.
 pub(super) struct Part<'a> {
@@ -21,6 +23,17 @@ pub(super) struct Part<'a> {
     /// Its stretch of each of its rows.
     pub(super) rows: Vec<&'a mut [f32]>,
     pub(super) finisher: Finisher<'a>,
+}
+
+impl Part<'_> {
+    /// Asks for some of its `columns` in each row. Rows lie far apart, and writing them would wait for each in turn.
+    pub(super) fn prefetch(&self, columns: Range<usize>) {
+        for row in &self.rows {
+            for column in columns.clone().step_by(PANEL) {
+                prefetch_to_write(row.as_ptr().wrapping_add(column - self.columns.start));
+            }
+        }
+    }
 }
 
 /// A weight and what becomes of its product, with all their tensors contiguous.

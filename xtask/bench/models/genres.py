@@ -1,4 +1,4 @@
-"""The run of examples/text.cfg on the genres, in PyTorch. It prints each epoch's accuracy, and the seconds of it all."""
+"""The run of examples/text.cfg on the genres, in PyTorch. It prints each epoch's accuracy, and the whole time."""
 
 import csv
 import gzip

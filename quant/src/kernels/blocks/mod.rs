@@ -44,6 +44,7 @@ pub(crate) fn block_linears(x: &Tensor, bits: Bits, projections: &[Projection<'_
         let mut sums = [[0.0; PANEL]; BAND];
         let sums = &mut sums[..part.rows.len()];
         for column in part.columns.clone().step_by(PANEL) {
+            part.prefetch(column..column + PANEL);
             weights[part.projection].multiply(&[column / PANEL], band, sums);
             for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
                 put_panel(&std::mem::take(sums), &mut row[column - part.columns.start..]);
