@@ -37,12 +37,14 @@ impl Model {
         Ok(self.slot_at(&self.place(path)?).frozen)
     }
 
-    /// For each [id](crate::UpdateRule::update), whether training leaves it as it is: it is a frozen parameter, or the
-    /// state of a frozen layer.
+    /// For each [id](crate::UpdateRule::update), whether training leaves it as it is: it is a frozen parameter, or
+    /// frozen state, such as an int8 weight under an adapter.
     pub fn frozen_mask(&self) -> Vec<bool> {
         let layers = self.walk().flat_map(|(_, layer)| layer.slots.iter().map(move |_| layer));
         let slots = layers.zip(self.all_slots());
-        slots.map(|(layer, (slot, trained))| if slot.trainable { !trained } else { layer.frozen }).collect()
+        slots
+            .map(|(layer, (slot, trained))| if slot.trainable { !trained } else { layer.frozen || slot.frozen })
+            .collect()
     }
 
     fn set_frozen(&mut self, frozen: bool) {

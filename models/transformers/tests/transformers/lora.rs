@@ -23,6 +23,8 @@ fn adapters_train_and_merge_over_floats_and_over_int8() -> Result<()> {
             Weights::Int8.convert(&mut model)?;
         }
         assert_eq!(model.parameters().len(), 2 * 6 * 2 + 2);
+        // Checkpoints hold what isn't frozen.
+        assert!(after || model.frozen_mask().iter().filter(|&&frozen| !frozen).count() == model.parameters().len());
         for (id, weights, _) in model.parameters_mut() {
             *weights = Key::new(id as u64, cpu())?.normal(weights.shape(), DType::F32)?.mul(0.2)?;
         }
