@@ -7,8 +7,9 @@ use std::sync::OnceLock;
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Element, Result, Tensor};
+use sinew_ops_cpu::internal::prefetch_to_write;
 use sinew_ops_cpu::toolkit::activation::activate;
-use sinew_ops_cpu::toolkit::{Buffer, for_each, prefetch_to_write};
+use sinew_ops_cpu::toolkit::{Buffer, for_each};
 use sinew_ops_cpu::vectorize;
 use smallvec::SmallVec;
 
