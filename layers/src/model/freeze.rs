@@ -37,14 +37,17 @@ impl Model {
         Ok(self.slot_at(&self.place(path)?).frozen)
     }
 
-    /// For each [id](crate::UpdateRule::update), whether training leaves it as it is: it is a frozen parameter, or
-    /// frozen state, such as an int8 weight under an adapter.
+    /// For each [id](crate::UpdateRule::update), whether training leaves it as it is: it is a frozen parameter, a
+    /// frozen int8 weight, or the state of a frozen layer.
     pub fn frozen_mask(&self) -> Vec<bool> {
         let layers = self.walk().flat_map(|(_, layer)| layer.slots.iter().map(move |_| layer));
         let slots = layers.zip(self.all_slots());
-        slots
-            .map(|(layer, (slot, trained))| if slot.trainable { !trained } else { layer.frozen || slot.frozen })
-            .collect()
+        slots.map(|(layer, (slot, trained))| if slot.trainable { !trained } else { layer.keeps(slot) }).collect()
+    }
+
+    /// Whether training leaves this state of the layer as it is. A linear map's state is its quantized weight.
+    pub(crate) fn keeps(&self, state: &Slot) -> bool {
+        self.frozen || (state.frozen && self.layer.takes_adapter())
     }
 
     fn set_frozen(&mut self, frozen: bool) {

@@ -86,11 +86,10 @@ impl Lora {
         for (_, place) in &parameters {
             adapted.slot_at_mut(place).set_frozen(!is_trained(place));
         }
-        // So does other state, such as int8 weights, which checkpoints can then leave out.
-        for (_, place) in model.named_places().iter().filter(|(_, place)| !model.slot_at(place).trainable) {
-            if !parameters.iter().any(|(_, other)| other.route == place.route && is_trained(other)) {
-                adapted.slot_at_mut(place).set_frozen(true);
-            }
+        // Quantized weights are state. Once they are frozen, checkpoints leave them out.
+        for (_, weight) in &maps {
+            let slots = &mut adapted.follow_mut(&weight.route).slots;
+            slots.iter_mut().filter(|slot| !slot.trainable).for_each(|slot| slot.set_frozen(true));
         }
         for weight in targets {
             adapted.follow_mut(&weight.route).add_adapter(self.rank, self.alpha, self.dropout);

@@ -18,7 +18,7 @@ pub(crate) struct Slot {
     pub(crate) trainable: bool,
     pub(crate) value: Option<Tensor>,
     pub(crate) grad: Option<Tensor>,
-    pub(crate) frozen: bool,
+    pub(super) frozen: bool,
     /// The token of the [tie](super::ties) through which it reads another's value.
     pub(crate) alias_of: Option<u64>,
     /// The tokens of the ties through which others read its value.

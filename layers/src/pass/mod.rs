@@ -173,7 +173,7 @@ impl<'a> Pass<'a> {
                  use `apply_with_state` or `begin_update`, or freeze the layer"
             )));
         }
-        if !self.run.substitutes.is_empty() && !self.model.is_frozen() && !self.model.slots[index].frozen {
+        if !self.run.substitutes.is_empty() && !self.model.keeps(&self.model.slots[index]) {
             self.run.new_state.borrow_mut().push((self.first_slot + index, value.stop_gradient()?));
         }
         Ok(())

@@ -50,6 +50,7 @@ pub(crate) fn block_table(float: &Model) -> Result<Model> {
     let model =
         Model::from_fn("block_table", forward).with_dim("nO", float.dim("nV")?).with_dim("nI", float.dim("nO")?);
     let mut model = declare(model, Bits::Eight);
+    model.freeze();
     model.to_device(float.device())?;
     if float.is_initialized() {
         set(&mut model, float.param("E")?, Bits::Eight)?;
