@@ -4,7 +4,7 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply};
-use sinew_ops_core::internal::wide_vjp_by_replay;
+use sinew_ops_core::internal::vjp_by_replay;
 use sinew_ops_core::{Result, Tensor};
 
 use crate::jit::{Graph, stage};
@@ -44,7 +44,7 @@ impl Primitive for Checkpoint {
     }
 
     fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
-        wide_vjp_by_replay(self, call, cotangents, wanted)
+        vjp_by_replay(self, call, wanted, |tape| tape.pull_wide(cotangents))
     }
 
     /// The batch is a checkpoint too. Batching the decomposition would show every inner value to an outer tape.

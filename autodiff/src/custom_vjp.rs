@@ -4,6 +4,7 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, apply, map_all};
+use sinew_ops_core::internal::widen_f16;
 use sinew_ops_core::{Error, Result, Tensor};
 
 use crate::jit::stage;
@@ -16,6 +17,9 @@ use crate::{vjp, vmap};
 /// `forward` gives the result and whatever `backward` needs of it. `backward` turns that and the result's cotangent
 /// into the argument's gradient. It must be linear in the cotangent: forward mode uses its transpose. Under a
 /// transform, `forward` is traced as under [`jit`](crate::jit), and it must get every traced value as an argument.
+///
+/// So that small gradients survive, `backward` may get `f32` in place of `f16`, in the cotangent and the saved values
+/// alike. Save any other tensor that it needs, or cast that to the cotangent's dtype.
 ///
 /// ```
 /// # use sinew_ops_core::Tensor;
@@ -81,9 +85,18 @@ impl Attach {
         &inputs[self.arguments..][..self.results]
     }
 
-    fn pull(&self, call: &Call<'_>, cotangents: &[Tensor]) -> Result<Vec<Tensor>> {
-        (self.rule)(&[cotangents, &call.inputs[self.arguments + self.results..]].concat())
+    fn saved<'a>(&self, call: &Call<'a>) -> &'a [Tensor] {
+        &call.inputs[self.arguments + self.results..]
     }
+
+    fn pull(&self, cotangents: &[Tensor], saved: &[Tensor]) -> Result<Vec<Tensor>> {
+        (self.rule)(&[cotangents, saved].concat())
+    }
+}
+
+/// The arguments' gradients, and none for the other inputs.
+fn of_every_input(gradients: Vec<Tensor>, call: &Call<'_>) -> Derivatives {
+    gradients.into_iter().map(Some).chain(std::iter::repeat(None)).take(call.inputs.len()).collect()
 }
 
 impl Primitive for Attach {
@@ -104,13 +117,19 @@ impl Primitive for Attach {
     }
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
-        let gradients = self.pull(call, &or_zeros(cotangents.iter().cloned(), call.outputs)?)?;
-        Ok(gradients.into_iter().map(Some).chain(std::iter::repeat(None)).take(call.inputs.len()).collect())
+        let cotangents = or_zeros(cotangents.iter().cloned(), call.outputs)?;
+        Ok(of_every_input(self.pull(&cotangents, self.saved(call))?, call))
+    }
+
+    fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], _: &[bool]) -> Result<Derivatives> {
+        let widen = |tensors: &[Tensor]| tensors.iter().map(widen_f16).collect::<Result<Vec<_>>>();
+        let cotangents = widen(&or_zeros(cotangents.iter().cloned(), call.outputs)?)?;
+        Ok(of_every_input(widen(&self.pull(&cotangents, &widen(self.saved(call))?)?)?, call))
     }
 
     fn jvp(&self, call: &Call<'_>, tangents: &[Option<Tensor>]) -> Result<Derivatives> {
         let origin = or_zeros(std::iter::repeat(None), call.outputs)?;
-        let (_, transpose) = vjp(|cotangents: &Vec<Tensor>| self.pull(call, cotangents), &origin)?;
+        let (_, transpose) = vjp(|cotangents: &Vec<Tensor>| self.pull(cotangents, self.saved(call)), &origin)?;
         let tangents = or_zeros(tangents.iter().cloned(), &call.inputs[..self.arguments])?;
         Ok(transpose.call_once(&tangents)?.into_iter().map(Some).collect())
     }

@@ -7,14 +7,16 @@ pub use crate::dtype::{Slice, SliceMut};
 pub use crate::elementwise::builder::Builder;
 pub use crate::elementwise::program::Program;
 pub use crate::elementwise::step::{Binary, Compare, Step, Unary};
+pub use crate::fusion::attention::SpeltAttention;
 pub use crate::fusion::rules::Bilinear;
+pub use crate::fusion::terms::Term;
 pub use crate::layout::Layout;
 pub use crate::memo::Attachments;
 pub use crate::storage::{Memory, Storage, Stored};
 pub use crate::tape::{Recorder, Tape};
 pub use crate::trace::{Scope, Trace, Tracer};
 pub use crate::validated::{Validated, ValidatedInPlace, ValidatedVjp};
-pub use crate::wide_vjp::wide_vjp_by_replay;
+pub use crate::wide_vjp::{vjp_by_replay, widen_f16};
 pub use crate::widen::decompose;
 
 /// The standard primitives, for backends to give kernels to and for compilers to rewrite.

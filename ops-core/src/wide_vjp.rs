@@ -1,7 +1,7 @@
 //! The vjp of an op on `f16` values, with cotangents in `f32`. `bf16` has the range of `f32`, and needs none of this.
 
 use crate::extend::{Call, Derivatives, Meta, Primitive};
-use crate::internal::Recorder;
+use crate::internal::{Recorder, Tape};
 use crate::tape::like_cotangent;
 use crate::{DType, Result, Tensor};
 
@@ -13,7 +13,8 @@ pub(crate) fn cotangent_meta(value: &Meta) -> Meta {
     value.with_dtype(cotangent_dtype(value.dtype))
 }
 
-pub(crate) fn widen_f16(x: &Tensor) -> Result<Tensor> {
+/// An `f16` tensor in `f32`, and any other as it is.
+pub fn widen_f16(x: &Tensor) -> Result<Tensor> {
     if x.dtype() == DType::F16 { x.cast(DType::F32) } else { Ok(x.clone()) }
 }
 
@@ -39,17 +40,17 @@ fn takes_f32(op: &dyn Primitive, call: &Call<'_>) -> bool {
     op.may_widen() && op.infer(&Vec::from_iter(&metas(call.inputs))).is_ok_and(|outputs| outputs == metas(call.outputs))
 }
 
-/// The [wide vjp](Primitive::wide_vjp) of an op that wraps a function, from a new recording of its decomposition.
-pub fn wide_vjp_by_replay(
+/// The vjp of an op that wraps a function: `pull` is applied to a new recording of its decomposition.
+pub fn vjp_by_replay(
     op: &dyn Primitive,
     call: &Call<'_>,
-    cotangents: &[Option<Tensor>],
     wanted: &[bool],
+    pull: impl FnOnce(Tape) -> Result<Derivatives>,
 ) -> Result<Derivatives> {
     let mut recorder = Recorder::new(op.name());
     let watch = |(input, &wanted): (&Tensor, _)| if wanted { recorder.watch(input) } else { input.clone() };
     let inputs: Vec<_> = call.inputs.iter().zip(wanted).map(watch).collect();
     let (_, tape) = recorder.finish(&op.decompose(&Vec::from_iter(&inputs))?);
-    let mut gradients = tape.pull_wide(cotangents)?.into_iter();
+    let mut gradients = pull(tape)?.into_iter();
     Ok(wanted.iter().map(|&wanted| if wanted { gradients.next().flatten() } else { None }).collect())
 }

@@ -7,6 +7,8 @@ use sinew_ops_core::internal::Bilinear;
 use sinew_ops_core::internal::primitives::{Conv, MapReduce, MatMul};
 use sinew_ops_core::{Result, Tensor};
 
+use super::idioms::Idiom;
+
 /// The position of a value in [`Graph::metas`].
 pub(super) type Value = usize;
 
@@ -110,9 +112,10 @@ impl Graph {
     }
 }
 
-/// Whether the two halves of a fused op have better rules than the whole. An outer `jit` joins them again.
+/// Whether the parts of a fused op have better rules than the whole. An outer `jit` joins them again.
 fn is_better_apart(op: &dyn Primitive) -> bool {
     op.downcast::<MapReduce>().is_some()
+        || op.downcast::<Idiom>().is_some()
         || op.downcast::<MatMul>().is_some_and(|op| !op.differentiates_fused())
         || op.downcast::<Conv>().is_some_and(|op| !op.differentiates_fused())
 }

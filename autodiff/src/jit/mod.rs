@@ -4,10 +4,12 @@ mod epilogue;
 mod fuse;
 mod graph;
 mod group;
+mod idioms;
 mod optimize;
 mod print;
 mod repeat;
 mod stage;
+mod terms;
 
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -1,4 +1,4 @@
-use sinew_autodiff::{checkpoint, grad, jit, vmap};
+use sinew_autodiff::{checkpoint, custom_vjp, grad, jit, vmap};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_testkit::{assert_close, noise};
 
@@ -6,6 +6,8 @@ use sinew_testkit::{assert_close, noise};
 fn small_loss(w: &Tensor) -> Result<Tensor> {
     let x = noise(&[2048, 4]).abs()?.cast(DType::F16)?.cast(w.dtype())?;
     let hidden = checkpoint(|w: &Tensor| x.matmul(w)?.tanh())(w)?;
+    let sine = custom_vjp(|x: &Tensor| Ok((x.sin()?, x.cos()?)), |slope: &Tensor, dy: &Tensor| dy * slope);
+    let hidden = sine(&hidden)?;
     hidden.softmax(1)?.mul(&x)?.transpose(0, 1)?.add(&hidden.transpose(0, 1)?)?.mean(..)?.mul(1e-4)
 }
 

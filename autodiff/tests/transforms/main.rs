@@ -4,6 +4,7 @@ mod check_primitive;
 mod derivatives;
 mod generated;
 mod half;
+mod idioms;
 mod jit;
 mod memory;
 mod misuse;

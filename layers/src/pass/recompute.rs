@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::{Call, Derivatives, Meta, Primitive, Recorded, apply};
-use sinew_ops_core::internal::{Recorder, wide_vjp_by_replay};
+use sinew_ops_core::internal::vjp_by_replay;
 use sinew_ops_core::{Key, Tensor};
 
 use super::{Pass, Run};
@@ -102,16 +102,11 @@ impl Primitive for Recompute {
     }
 
     fn wide_vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
-        wide_vjp_by_replay(self, call, cotangents, wanted)
+        vjp_by_replay(self, call, wanted, |tape| tape.pull_wide(cotangents))
     }
 
     fn vjp(&self, call: &Call<'_>, cotangents: &[Option<Tensor>], wanted: &[bool]) -> Result<Derivatives> {
-        let mut recorder = Recorder::new("recompute");
-        let watch = |(input, &wanted): (&Tensor, _)| if wanted { recorder.watch(input) } else { input.clone() };
-        let inputs: Vec<_> = call.inputs.iter().zip(wanted).map(watch).collect();
-        let (_, tape) = recorder.finish(&self.replay.run_on(&inputs)?);
-        let mut gradients = tape.pull_once(cotangents)?.into_iter();
-        Ok(wanted.iter().map(|&wanted| if wanted { gradients.next().flatten() } else { None }).collect())
+        vjp_by_replay(self, call, wanted, |tape| tape.pull_once(cotangents))
     }
 
     fn vjp_reads(&self, tensor: Recorded, _: &[bool]) -> bool {

@@ -16,9 +16,11 @@
 //!
 //! `jit` and chains of layers fill in epilogues by themselves, by the patterns of [`Role::fuse`].
 
+pub(crate) mod attention;
 mod epilogue;
 mod patterns;
 pub(crate) mod rules;
+pub(crate) mod terms;
 
 pub use self::epilogue::Epilogue;
 pub use self::patterns::Role;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use sinew_ops_core::Result;
 use sinew_ops_core::fusion::Activation;
+use sinew_ops_core::internal::Term;
 
-use super::terms::Term;
 use super::{Meaning, Values, liveness};
 use crate::ops::{self, normalize};
 use crate::plan::{Block, Id, Node};
@@ -99,6 +99,8 @@ impl View<'_> {
                 self.number_beside(x, y).map_or(Term::Quotient(x, y), |divisor| Term::Scaled(x, divisor.recip()))
             }
             (Meaning::Pow, &[Some(x), Some(y)]) => Term::Power(x, self.number_beside(x, y)?),
+            (Meaning::MatMul, &[Some(x), Some(y)]) => Term::MatMul(x, y),
+            (Meaning::Softmax { .. }, &[Some(x)]) => Term::Softmax(x),
             (Meaning::Sqrt, &[Some(x)]) => Term::Root(x),
             (Meaning::Erf, &[Some(x)]) => Term::Erf(x),
             (Meaning::Activation(function), &[Some(x)]) => Term::Activated(x, *function),

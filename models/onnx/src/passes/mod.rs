@@ -5,7 +5,6 @@ mod epilogue;
 mod idioms;
 mod liveness;
 mod meaning;
-mod terms;
 mod values;
 
 use sinew_ops_core::Result;

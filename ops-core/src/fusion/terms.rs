@@ -2,11 +2,11 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use sinew_ops_core::fusion::Activation;
+use super::Activation;
 
 /// How a value of a graph is computed from others, which go by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Term {
+pub enum Term {
     /// `x + y`
     Sum(usize, usize),
     /// `x - y`
@@ -31,6 +31,10 @@ pub(super) enum Term {
     RowMean(usize),
     /// A layer norm over the last axis, without weight or bias, and its epsilon.
     Normalized(usize, f64),
+    /// A softmax.
+    Softmax(usize),
+    /// The matmul of two stacks of matrices.
+    MatMul(usize, usize),
     /// Anything else.
     Other,
 }
@@ -40,7 +44,7 @@ type Terms<'a> = &'a dyn Fn(usize) -> Term;
 impl Term {
     /// One term that does the work of `value` and of those before it: a layer norm, either GELU, a swish or a hard
     /// swish. `terms` describes the graph.
-    pub(super) fn recognize(value: usize, terms: &dyn Fn(usize) -> Self) -> Option<Self> {
+    pub fn recognize(value: usize, terms: &dyn Fn(usize) -> Self) -> Option<Self> {
         layer_norm(value, terms).or_else(|| gated(value, terms))
     }
 }
