@@ -10,8 +10,9 @@ use sinew_ops_core::{DType, Element, Error, Result, Tensor};
 use smallvec::SmallVec;
 
 use super::{Outputs, one};
-use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
+use crate::toolkit::gemm::{Matrix, Packed, Product, Right, tiny};
 use crate::toolkit::{Buffer, Isa, activation, derived_on_reuse, for_each, for_each_chunk, rows_per_task};
+use crate::vectorize;
 
 /// A product adds up its passes over the inner axis in order, so a longer one is the sum of two halves.
 const LONGEST_SUM: usize = 1 << 16;
@@ -84,20 +85,10 @@ pub(super) fn packed_on_reuse(weight: &Tensor, transposed: bool, matrix: Matrix<
 
 fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     let (a, b) = (Stack::new(inputs[0], false)?, Stack::new(inputs[1], op.transpose_b)?);
-    let ([rows, inner], columns, mut y) = (a.shape, b.shape[1], Buffer::new(output.len())?);
+    let (rows, columns, mut y) = (a.shape[0], b.shape[1], Buffer::new(output.len())?);
     if output.len() > rows * columns {
-        // Products that run side by side each stay on one thread; a few large ones are each spread instead.
-        let (count, failure) = (output.len() / (rows * columns), OnceLock::new());
-        let per_task =
-            if count < 2 * crate::threads() { count } else { rows_per_task(rows * columns * inner / 16 + 64) };
-        for_each_chunk(&mut y, per_task * rows * columns, |start, y| {
-            for (y, nth) in y.chunks_exact_mut(rows * columns).zip(start / (rows * columns)..) {
-                let product = Product::new(a.matrix(nth), b.matrix(nth)).activation(op.epilogue.activation);
-                let done = if per_task == count { product.run(y, columns) } else { product.run_serial(y, columns) };
-                done.unwrap_or_else(|error| drop(failure.set(error)));
-            }
-        });
-        return failure.into_inner().map_or_else(|| y.into_tensor(&output.shape), Err);
+        stacked(op, &a, &b, &mut y)?;
+        return y.into_tensor(&output.shape);
     }
 
     // Few columns would leave most lanes idle, so the lanes run down the contiguous columns of `a` instead.
@@ -117,6 +108,29 @@ fn tiled(op: &MatMul, inputs: &[&Tensor], output: &Meta) -> Result<Tensor> {
     let terms = terms.iter().map(Tensor::as_slice).collect::<Result<SmallVec<[_; 3]>>>()?;
     Product::new(a.matrix(0), right).epilogue(op.epilogue.with_terms(terms), columns).run(&mut y, columns)?;
     y.into_tensor(&output.shape)
+}
+
+/// Products that run side by side each stay on one thread; a few large ones are each spread instead.
+fn stacked(op: &MatMul, a: &Stack<'_, f32>, b: &Stack<'_, f32>, y: &mut [f32]) -> Result<()> {
+    let ([rows, inner], columns) = (a.shape, b.shape[1]);
+    let len = rows * columns;
+    let (count, failure) = (y.len() / len, OnceLock::new());
+    let per_task = if count < 2 * crate::threads() { count } else { rows_per_task(len * inner / 16 + 64) };
+    let is_tiny = op.epilogue.is_empty() && tiny::suits(a.matrix(0), b.matrix(0));
+    for_each_chunk(y, per_task * len, |start, y| {
+        let results = y.chunks_exact_mut(len).zip(start / len..);
+        if is_tiny {
+            return vectorize!(simd => for (y, nth) in results {
+                tiny::multiply(simd, a.matrix(nth), b.matrix(nth), y);
+            });
+        }
+        for (y, nth) in results {
+            let product = Product::new(a.matrix(nth), b.matrix(nth)).activation(op.epilogue.activation);
+            let done = if per_task == count { product.run(y, columns) } else { product.run_serial(y, columns) };
+            done.unwrap_or_else(|error| drop(failure.set(error)));
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Bands of rows go to our own threads, so that the limit on threads holds and the bits don't depend on it.

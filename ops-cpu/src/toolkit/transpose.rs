@@ -56,6 +56,11 @@ unsafe fn square<S: Simd>(
     size: [usize; 2],
 ) {
     let ([rows, columns], side) = (size, lanes::<S>());
+    #[cfg(target_arch = "x86_64")]
+    if side == 8 && size == [8, 8] {
+        // SAFETY: the caller's promise; only AVX2 has eight lanes.
+        return unsafe { square_with_avx2(from.as_ptr(), from_stride, to.as_mut_ptr(), to_stride) };
+    }
     let mut vectors = [splat(simd, 0.0); 16];
     for (i, vector) in vectors[..rows].iter_mut().enumerate() {
         // SAFETY: the caller's promise.
@@ -82,4 +87,35 @@ fn shuffle<S: Simd>(vectors: [S::f32s; 16]) -> [S::f32s; 16] {
         (shuffled[2 * i], shuffled[2 * i + 1]) = vectors[i].interleave(vectors[i + half]);
     }
     shuffled
+}
+
+/// Shuffles across the halves of a vector are slow on AVX2, so the loads do that part.
+///
+/// # Safety
+/// The processor has AVX2, and each pointer is valid for 8 lines of 8 elements.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn square_with_avx2(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+    use std::arch::x86_64::*;
+    for j in [0, 4] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut lines = [_mm256_setzero_ps(); 4];
+            for (i, line) in lines.iter_mut().enumerate() {
+                *line = _mm256_loadu2_m128(from.add((i + 4) * from_stride + j), from.add(i * from_stride + j));
+            }
+            for _ in 0..2 {
+                let [a, b, c, d] = lines;
+                lines = [
+                    _mm256_unpacklo_ps(a, c),
+                    _mm256_unpackhi_ps(a, c),
+                    _mm256_unpacklo_ps(b, d),
+                    _mm256_unpackhi_ps(b, d),
+                ];
+            }
+            for (nth, line) in lines.into_iter().enumerate() {
+                _mm256_storeu_ps(to.add((j + nth) * to_stride), line);
+            }
+        }
+    }
 }

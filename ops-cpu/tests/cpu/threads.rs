@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use sinew_ops_core::Tensor;
+use sinew_ops_core::spatial::ConvOptions;
+use sinew_ops_core::{AttentionOptions, Result, Tensor};
 use sinew_ops_cpu::toolkit::for_each_index;
 use sinew_ops_cpu::{cpu, threads, with_threads};
 use sinew_testkit::{assert_close, assert_error, in_own_process, noise};
@@ -67,5 +68,23 @@ fn a_panic_reaches_the_caller_and_leaves_the_pool_usable() {
     in_own_process(&[("SINEW_THREADS", "2")], || {
         assert!(std::panic::catch_unwind(|| for_each_index(8, |index| assert_ne!(index, 7))).is_err());
         assert!((0..50).any(|_| helpers().len() == 2));
+    });
+}
+
+#[test]
+fn thirty_two_threads_give_the_bits_of_one() {
+    in_own_process(&[("SINEW_THREADS", "32")], || {
+        let input = |shape: &[usize]| noise(shape).to_device(cpu()).unwrap();
+        let (x, images) = (input(&[300, 3, 24]), input(&[1, 40, 30, 30]));
+        let attend = |options: AttentionOptions| x.attention(&x, &x, &options);
+        let ops: [&dyn Fn() -> Result<Tensor>; 4] = [
+            &|| attend(AttentionOptions::new()),
+            &|| attend(AttentionOptions::new().causal(true)),
+            &|| input(&[200, 300]).matmul(&input(&[300, 500])),
+            &|| images.conv2d(&input(&[40, 40, 3, 3]), None, ConvOptions::new()),
+        ];
+        for op in ops {
+            assert_close(&op().unwrap(), &with_threads(1, op).unwrap(), 0.0);
+        }
     });
 }

@@ -24,6 +24,8 @@ const FEW_ROWS: usize = 24;
 const WIDENED: usize = 40 << 10;
 /// The most rows that one task multiplies by them.
 const BAND: usize = 512;
+/// The fewest that it is given so that more threads have work.
+const LEAST_BAND: usize = 48;
 /// How many weights ahead they are asked for while they are widened.
 const AHEAD: usize = 2048;
 
@@ -78,14 +80,20 @@ fn multiply<H: Half>(x: &[f32], inputs: usize, projections: &[Projection<'_>]) -
         let add_step = move |nth: usize, panels, sums: &mut _| vectorize!(simd => by_dots::<_, H>(simd, x, weights[nth], panels, sums));
         return in_streams::<H>(projections, add_step);
     }
-    let size = |nth: usize| [rows.div_ceil(rows.div_ceil(BAND)), part_width(projections[nth].outputs(), inputs)];
-    in_parts(projections, size, |mut part| {
-        let weight = weights[part.projection];
-        let x = &x[part.first_row * inputs..][..part.rows.len() * inputs];
-        by_tiles(x, &weight[part.columns.start * inputs..part.columns.end * inputs], &mut part)?;
-        part.finisher.apply(part.first_row, &mut part.rows);
-        Ok(())
-    })
+    let width = |nth: usize| part_width(projections[nth].outputs(), inputs);
+    let across: usize = projections.iter().enumerate().map(|(nth, it)| it.outputs().div_ceil(width(nth))).sum();
+    let bands = sinew_ops_cpu::threads().div_ceil(across.max(1)).min(rows / LEAST_BAND).max(rows.div_ceil(BAND));
+    in_parts(
+        projections,
+        |nth| [rows.div_ceil(bands), width(nth)],
+        |mut part| {
+            let weight = weights[part.projection];
+            let x = &x[part.first_row * inputs..][..part.rows.len() * inputs];
+            by_tiles(x, &weight[part.columns.start * inputs..part.columns.end * inputs], &mut part)?;
+            part.finisher.apply(part.first_row, &mut part.rows);
+            Ok(())
+        },
+    )
 }
 
 /// The width, in whole tiles, at which four threads would finish soonest. It must not follow their true number, since a

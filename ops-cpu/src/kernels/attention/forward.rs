@@ -48,14 +48,27 @@ pub(in crate::kernels) fn forward(op: &Attention, inputs: &[&Tensor], outputs: &
     one(y.into_tensor(&outputs[0].shape)?)
 }
 
+/// Queries are cut finer until each thread has some. With a window that would move the blocks of keys, and so the bits.
 fn tasks(problem: &Problem) -> Vec<Task> {
+    let longest = problem.sequences.iter().map(|sequence| sequence.queries).max().unwrap_or(0);
+    let mut queries = longest.next_multiple_of(MAX_COLUMNS).clamp(MAX_COLUMNS, TASK_QUERIES);
+    loop {
+        let tasks = tasks_of(problem, queries);
+        if tasks.len() >= crate::threads() || queries == MAX_COLUMNS || problem.op.before.is_some() {
+            return tasks;
+        }
+        queries -= MAX_COLUMNS;
+    }
+}
+
+fn tasks_of(problem: &Problem, most_queries: usize) -> Vec<Task> {
     let mut tasks = Vec::new();
     for &sequence in problem.sequences.iter().filter(|&&sequence| !decode::is_long(problem, sequence)) {
         let together = if decode::suits(problem, sequence) { problem.group } else { 1 };
         let count = problem.heads_per_task(sequence.queries, sequence.keys).next_multiple_of(together);
         for heads in blocks(0..problem.heads, count) {
             let task = |queries| Task { sequence, queries, heads: heads.clone() };
-            tasks.extend(blocks(0..sequence.queries, TASK_QUERIES).map(task));
+            tasks.extend(blocks(0..sequence.queries, most_queries).map(task));
         }
     }
     tasks

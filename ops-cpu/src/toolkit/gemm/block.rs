@@ -74,8 +74,8 @@ impl Product<'_> {
                 }
             };
             let mut upcoming = self.upcoming(method, rows.len(), &pass, &columns);
-            for row in rows.clone().step_by(TILE_ROWS) {
-                let strip = row..rows.end.min(row + TILE_ROWS);
+            for strip in strips(rows.clone()) {
+                let row = strip.start;
                 let left_step = self.locate(strip.clone(), pass.clone(), &mut pieces);
                 let mut column = columns.start;
                 while column < columns.end {
@@ -197,6 +197,17 @@ impl Product<'_> {
             }
         }
     }
+}
+
+/// The rows of each tile. One of fewer than four has too few sums to hide their latency, so the last two share evenly.
+#[inline]
+fn strips(mut rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let left = rows.len();
+        let height = if left > TILE_ROWS && left < TILE_ROWS + 4 { left.div_ceil(2) } else { left.min(TILE_ROWS) };
+        rows.start += height;
+        (height > 0).then_some(rows.start - height..rows.start)
+    })
 }
 
 fn gather(left: &Gathered<'_>, rows: Range<usize>, pass: Range<usize>, pieces: &mut SmallVec<[Piece; 9]>) {

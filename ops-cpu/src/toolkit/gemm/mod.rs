@@ -25,6 +25,7 @@ mod patches;
 mod product;
 mod row;
 mod tile;
+pub(crate) mod tiny;
 
 pub use operands::{Gathered, Left, Matrix, Right};
 pub(crate) use packed::PanelStack;

@@ -153,9 +153,11 @@ fn every_method_agrees_with_f64() {
 
 #[test]
 fn a_transposed_depthwise_convolution_agrees_with_the_definition() {
-    for (taps, stride) in [([3, 3], [2, 2]), ([5, 5], [2, 2]), ([2, 4], [2, 3]), ([3, 1], [1, 2])] {
+    let doubling = [[3, 3], [5, 5], [1, 2], [2, 4]].map(|taps| (taps, [2, 2]));
+    let kernels = doubling.into_iter().chain([([2, 3], [3, 2]), ([2, 4], [2, 3]), ([3, 1], [1, 2])]);
+    for ((taps, stride), padding) in kernels.flat_map(|kernel| (0..4).map(move |padding| (kernel, padding))) {
         let (x, weight) = (channels_last(&noise(&[2, 19, 5, 23])), noise(&[19, 1, taps[0], taps[1]]));
-        let options = PLAIN.stride(stride).padding(1).groups(19);
+        let options = PLAIN.stride(stride).padding([padding.min(1), padding]).groups(19);
         let y = x.conv_transpose2d(&weight, None, options).unwrap();
         assert_close(&y, &naive(&x, &weight, options, Some([y.shape()[2], y.shape()[3]])).unwrap(), 1e-4);
         assert_conv_agrees(&format!("{taps:?}, {stride:?}"), x, weight, options, true);

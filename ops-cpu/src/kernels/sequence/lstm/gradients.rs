@@ -5,10 +5,10 @@ use sinew_ops_core::internal::primitives::Lstm;
 use sinew_ops_core::{Result, Tensor};
 
 use super::cell::{Cell, Saved};
-use super::{Direction, Group, cut, serves};
+use super::{Direction, Group, cut, serves, threads_per_task};
 use crate::toolkit::gemm::{Gathered, Matrix, Packed, Product};
 use crate::toolkit::{Buffer, try_for_each};
-use crate::vectorize;
+use crate::{vectorize, with_threads};
 
 pub(crate) fn backward(
     op: &Lstm,
@@ -49,7 +49,8 @@ pub(crate) fn backward(
             d_first: cut(&mut left[2], group.lengths.len() * 2 * units),
         }));
     }
-    try_for_each(tasks, |task| task.run(&history))?;
+    let threads = threads_per_task(tasks.len());
+    try_for_each(tasks, |task| with_threads(threads, || task.run(&history)))?;
 
     let (d_gates, hidden_before) = (d_gates.into_tensor(gates.shape())?, hidden_before.into_tensor(cells.shape())?);
     let d_first = d_first.into_tensor([count, op.lengths.len(), 2, units])?;
@@ -124,7 +125,7 @@ impl Rewind<'_> {
             let locate = |slot: usize, starts: &mut [usize]| starts[0] = rows[slot] * 4 * units;
             let d_gates =
                 Gathered { data: self.d_gates, rows: rows.len(), segments: 1, segment_len: 4 * units, locate: &locate };
-            Product::new(d_gates, &*direction.recurrent).run_serial(&mut d_hidden, units)?;
+            Product::new(d_gates, &*direction.recurrent).run(&mut d_hidden, units)?;
         }
         for (slot, sequence) in group.lengths.longest_first().into_iter().enumerate() {
             let (hidden, cell) = self.d_first[sequence * 2 * units..][..2 * units].split_at_mut(units);

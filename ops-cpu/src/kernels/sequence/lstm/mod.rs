@@ -1,7 +1,7 @@
 //! One level of an LSTM: one product for the inputs of all steps, then a product and one pass over the gates per step.
 //!
-//! Each direction of each group of sequences is a task, so threads never meet between steps. A row's result doesn't
-//! depend on its group.
+//! Each direction of each group of sequences is a task, so threads never meet between steps, unless there is only one
+//! task to share. A row's result doesn't depend on its group.
 
 mod cell;
 mod gradients;
@@ -21,7 +21,7 @@ use crate::kernels::Outputs;
 use crate::kernels::matmul::packed_on_reuse;
 use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
 use crate::toolkit::{Buffer, try_for_each};
-use crate::vectorize;
+use crate::{vectorize, with_threads};
 
 /// Consecutive sequences that one task runs.
 struct Group {
@@ -42,6 +42,11 @@ impl Group {
         }
         Ok(groups)
     }
+}
+
+/// The products of a single task have the other threads' help.
+fn threads_per_task(tasks: usize) -> usize {
+    if tasks == 1 { crate::threads() } else { 1 }
 }
 
 /// Takes the first `len` elements off `rest`.
@@ -95,7 +100,8 @@ pub(crate) fn forward(op: &Lstm, inputs: &[&Tensor], outputs: &[Meta]) -> Output
             tasks.push(Run { direction, lengths: &group.lengths, y: cut(&mut y_left, rows), cells, gates });
         }
     }
-    try_for_each(tasks, |run| run.unroll(&cell))?;
+    let threads = threads_per_task(tasks.len());
+    try_for_each(tasks, |run| with_threads(threads, || run.unroll(&cell)))?;
     let results = [y, cells, gates].into_iter().zip(outputs).map(|(buffer, meta)| buffer.into_tensor(&meta.shape));
     results.collect::<Result<_>>().map(Some)
 }
@@ -119,7 +125,7 @@ impl Run<'_, '_> {
         let mut recurrent = Buffer::new(slots * 4 * units)?;
         for rows in self.lengths.steps(self.direction.reversed) {
             let last_hidden = Matrix::row_major(&hidden, rows.len(), units);
-            Product::new(last_hidden, &*self.direction.recurrent).run_serial(&mut recurrent, 4 * units)?;
+            Product::new(last_hidden, &*self.direction.recurrent).run(&mut recurrent, 4 * units)?;
             let slots = hidden.chunks_exact_mut(units).zip(state.chunks_exact_mut(units));
             vectorize!(simd => for ((&row, recurrent), (hidden, state)) in rows.iter().zip(recurrent.chunks_exact(4 * units)).zip(slots) {
                 cell.step(simd, &mut self.gates[row * 4 * units..], recurrent, state, hidden);

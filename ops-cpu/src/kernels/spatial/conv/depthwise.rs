@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::epilogue::{Epilogue, Finish, finish_rows};
 use super::filter::Filter;
-use super::sliding::{Kernel, Outputs, Row};
+use super::sliding::{Kernel, Row};
 use super::sweep::Sweep;
 use crate::kernels::spatial::images::{Images, for_each_row};
 use crate::toolkit::{Buffer, Bytes, Isa, Simd, SimdBase, SimdFloat, for_each_chunk, for_vectors, lanes, load};
@@ -22,17 +22,6 @@ const PIXELS: usize = 7;
 pub(super) fn suits([inputs, outputs]: [usize; 2]) -> bool {
     let lanes = Isa::current().lanes();
     inputs == outputs && (inputs == 1 || (inputs.is_power_of_two() && inputs < lanes && lanes > 4))
-}
-
-/// Whether two turns share each load, for which only AVX-512 has the registers.
-fn pairs_turns(sweep: &Sweep) -> bool {
-    sweep.channels[0] > 1 && Isa::current().lanes() == 16
-}
-
-/// The channels of a group, as a constant where only one size takes single turns.
-#[inline(always)]
-fn group_size<S: Simd, const TURNS: usize>(sweep: &Sweep) -> usize {
-    if TURNS == 1 && lanes::<S>() != 8 { 1 } else { sweep.channels[0] }
 }
 
 /// A line of input channels for each tap and turn.
@@ -57,7 +46,7 @@ pub(super) fn prepare(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
 
 /// Moves each lane `c` to `c ^ turn`. Only AVX-512 has groups of more than 16 bytes.
 #[inline(always)]
-fn exchange<S: Simd>(simd: S, vector: S::f32s, turn: usize) -> S::f32s {
+pub(super) fn exchange<S: Simd>(simd: S, vector: S::f32s, turn: usize) -> S::f32s {
     let (bytes, reach) = (vector.bitcast::<S::u8s>(), if lanes::<S>() == 16 { 64 } else { 16 });
     let order = S::u8s::from_fn(simd, |byte| (byte % reach) as u8) ^ (4 * turn as u8);
     match turn {
@@ -114,21 +103,18 @@ pub(super) fn forward(sweep: &Sweep, x: Images<'_>, weights: &[f32], epilogue: E
     for_each_row(y, down.outputs, row_len, sweep.tap_count() * sweep.channels[0] / 4, &|image, row, y| {
         let start = (image * down.outputs + row) * row_len;
         if let Some(Kernel { write, .. }) = sliding {
-            write(&Row::new(sweep, x, image, row), weights, epilogue, Outputs { cells: y, start, pitch: x.channels });
+            write(Row::new(sweep, x, image, row), weights, epilogue, start, y);
             return finish_rows(&epilogue, y);
         }
         let taps = Tap::list(sweep, x, image, row);
-        match pairs_turns(sweep) {
-            false => vectorize!(simd => convolve::<_, 1>(simd, sweep, &taps, weights, epilogue, start, y)),
-            true => vectorize!(simd => convolve::<_, 2>(simd, sweep, &taps, weights, epilogue, start, y)),
-        }
+        vectorize!(simd => convolve(simd, sweep, &taps, weights, epilogue, start, y));
         finish_rows(&epilogue, y);
     });
 }
 
 /// Writes the row of outputs that lies at `start` in the result.
 #[inline(always)]
-fn convolve<S: Simd, const TURNS: usize>(
+fn convolve<S: Simd>(
     simd: S,
     sweep: &Sweep,
     taps: &[Tap<'_>],
@@ -137,7 +123,7 @@ fn convolve<S: Simd, const TURNS: usize>(
     start: usize,
     y: &mut [f32],
 ) {
-    let (across, size, zero) = (sweep.axes[1], group_size::<S, TURNS>(sweep), splat(simd, 0.0));
+    let (across, size, zero) = (sweep.axes[1], sweep.channels[0], splat(simd, 0.0));
     let (channels, step) = (sweep.groups * size, across.stride * sweep.groups * size);
     for first in (0..across.outputs).step_by(PIXELS) {
         for_vectors(
@@ -145,32 +131,21 @@ fn convolve<S: Simd, const TURNS: usize>(
             channels,
             #[inline(always)]
             |at| {
-                let (len, mut totals, mut turn) = (at.len(), [zero; PIXELS], 0);
-                while turn < size {
-                    let mut sums = [[zero; TURNS]; PIXELS];
+                let (len, mut totals) = (at.len(), [zero; PIXELS]);
+                for turn in 0..size {
+                    let mut sums = [zero; PIXELS];
                     for (nth, tap) in taps.iter().enumerate() {
-                        let mut factors = [zero; TURNS];
-                        for (next, factor) in factors.iter_mut().enumerate() {
-                            *factor =
-                                load(simd, &weights[(nth * size + turn + next) * channels + at.start..][..len], 0.0);
-                        }
+                        let factor = load(simd, &weights[(nth * size + turn) * channels + at.start..][..len], 0.0);
                         tap.meet(
                             simd,
                             [first * step + at.start, step, len, PIXELS],
                             #[inline(always)]
-                            |pixel, x| {
-                                for (sum, &factor) in sums[pixel].iter_mut().zip(&factors) {
-                                    *sum = x.mul_add(factor, *sum);
-                                }
-                            },
+                            |pixel, x| sums[pixel] = x.mul_add(factor, sums[pixel]),
                         );
                     }
-                    for (total, sums) in totals.iter_mut().zip(sums) {
-                        for (next, sum) in sums.into_iter().enumerate() {
-                            *total += exchange(simd, sum, turn + next);
-                        }
+                    for (total, sum) in totals.iter_mut().zip(sums) {
+                        *total += exchange(simd, sum, turn);
                     }
-                    turn += TURNS;
                 }
                 let finish = Finish::new(simd, &epilogue, at.clone());
                 for (pixel, &total) in totals.iter().enumerate() {
@@ -195,14 +170,11 @@ pub(super) fn weight_gradient(sweep: &Sweep, x: Images<'_>, dy: Images<'_>) -> R
             let (image, row) = (index / dy.size[0], index % dy.size[0]);
             let dy = dy.row(image, row);
             if let Some(Kernel { pull, .. }) = Kernel::of(sweep) {
-                pull(&Row::new(sweep, x, image, row), dy, sums);
+                pull(Row::new(sweep, x, image, row), dy, sums);
                 continue;
             }
             let taps = Tap::list(sweep, x, image, row);
-            match pairs_turns(sweep) {
-                false => vectorize!(simd => pull::<_, 1>(simd, sweep, &taps, dy, sums)),
-                true => vectorize!(simd => pull::<_, 2>(simd, sweep, &taps, dy, sums)),
-            }
+            vectorize!(simd => pull(simd, sweep, &taps, dy, sums));
         }
     });
     let by_turn = sums.into_tensor([rows.div_ceil(band), len])?.sum(0)?;
@@ -224,8 +196,8 @@ pub(super) fn weight_gradient(sweep: &Sweep, x: Images<'_>, dy: Images<'_>) -> R
 
 /// Adds what a row of `dy` gives to `sums`, which has a line of input channels for each tap and turn.
 #[inline(always)]
-fn pull<S: Simd, const TURNS: usize>(simd: S, sweep: &Sweep, taps: &[Tap<'_>], dy: &[f32], sums: &mut [f32]) {
-    let (across, size, zero) = (sweep.axes[1], group_size::<S, TURNS>(sweep), splat(simd, 0.0));
+fn pull<S: Simd>(simd: S, sweep: &Sweep, taps: &[Tap<'_>], dy: &[f32], sums: &mut [f32]) {
+    let (across, size, zero) = (sweep.axes[1], sweep.channels[0], splat(simd, 0.0));
     let (channels, step) = (sweep.groups * size, across.stride * sweep.groups * size);
     for first in (0..across.outputs).step_by(PIXELS) {
         let count = PIXELS.min(across.outputs - first);
@@ -234,33 +206,24 @@ fn pull<S: Simd, const TURNS: usize>(simd: S, sweep: &Sweep, taps: &[Tap<'_>], d
             channels,
             #[inline(always)]
             |at| {
-                let (len, mut turn) = (at.len(), 0);
-                while turn < size {
-                    let mut pulls = [[zero; TURNS]; PIXELS];
-                    for (pixel, pulls) in pulls.iter_mut().enumerate() {
+                let len = at.len();
+                for turn in 0..size {
+                    let mut pulls = [zero; PIXELS];
+                    for (pixel, pull) in pulls.iter_mut().enumerate() {
                         let from = (first + pixel.min(count - 1)) * channels + at.start;
-                        for (next, pull) in pulls.iter_mut().enumerate() {
-                            *pull = exchange(simd, load(simd, &dy[from..][..len], 0.0), turn + next);
-                        }
+                        *pull = exchange(simd, load(simd, &dy[from..][..len], 0.0), turn);
                     }
                     for (nth, tap) in taps.iter().enumerate() {
-                        let mut terms = [zero; TURNS];
+                        let mut term = zero;
                         tap.meet(
                             simd,
                             [first * step + at.start, step, len, count],
                             #[inline(always)]
-                            |pixel, x| {
-                                for (term, &pull) in terms.iter_mut().zip(&pulls[pixel]) {
-                                    *term = x.mul_add(pull, *term);
-                                }
-                            },
+                            |pixel, x| term = x.mul_add(pulls[pixel], term),
                         );
-                        for (next, term) in terms.into_iter().enumerate() {
-                            let sums = &mut sums[(nth * size + turn + next) * channels + at.start..][..len];
-                            store(simd, load(simd, sums, 0.0) + term, sums);
-                        }
+                        let sums = &mut sums[(nth * size + turn) * channels + at.start..][..len];
+                        store(simd, load(simd, sums, 0.0) + term, sums);
                     }
-                    turn += TURNS;
                 }
             },
         );

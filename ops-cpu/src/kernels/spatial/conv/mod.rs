@@ -8,6 +8,7 @@ mod filter;
 mod narrow;
 mod phases;
 mod sliding;
+mod spreading;
 mod sweep;
 mod winograd;
 
@@ -68,8 +69,11 @@ fn convolve(op: &Conv, x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, shap
     let (geometry, transposed) = (&op.geometry, op.role == ConvRole::Image);
     let channels = [x.shape()[1], shape[1]].map(|channels| channels / geometry.groups);
     let sweep = |axes| Sweep { axes, images: shape[0], groups: geometry.groups, channels };
-    let sweeps: Vec<Sweep> =
-        if transposed { phases::axes(geometry).map(sweep).collect() } else { vec![sweep(sweep::axes(geometry))] };
+    let spreading = spreading::Kernel::of(geometry, channels).filter(|_| transposed);
+    let sweeps: Vec<Sweep> = match transposed && spreading.is_none() {
+        true => phases::axes(geometry).map(sweep).collect(),
+        false => vec![sweep(sweep::axes(geometry))],
+    };
 
     let filter = || Filter::new(weight, geometry.groups, transposed);
     let prepare = || {
@@ -100,8 +104,8 @@ fn convolve(op: &Conv, x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>, shap
         return into_images(run(0, x, epilogue)?, shape);
     }
     let x = channels_last(x)?;
-    if let Some(y) = phases::slide(geometry, &sweeps, &prepared, Images::of(&x)?, epilogue, shape)? {
-        return into_images(y, shape);
+    if let Some(kernel) = spreading {
+        return into_images(kernel.run(geometry, Images::of(&x)?, &prepared[0], epilogue, shape)?, shape);
     }
     let parts = (0..sweeps.len()).map(|nth| run(nth, &x, Epilogue::default())).collect::<Result<Vec<_>>>()?;
     into_images(phases::interleave(geometry, &parts, epilogue, shape)?, shape)

@@ -5,9 +5,8 @@ use sinew_ops_core::Result;
 use sinew_ops_core::internal::primitives::ConvGeometry;
 
 use super::epilogue::{Epilogue, Finish, finish_rows};
-use super::sliding::{Kernel, Outputs, Row};
-use super::sweep::{Axis, Method, Sweep, Taps};
-use crate::kernels::spatial::images::{Images, for_each_row};
+use super::sweep::{Axis, Taps};
+use crate::kernels::spatial::images::for_each_row;
 use crate::toolkit::{Buffer, for_vectors, load, splat, store};
 use crate::vectorize;
 
@@ -29,33 +28,6 @@ fn along(geometry: &ConvGeometry, axis: usize) -> Vec<(usize, Axis)> {
 pub(super) fn axes(geometry: &ConvGeometry) -> impl Iterator<Item = [Axis; 2]> {
     let [rows, columns] = [0, 1].map(|axis| along(geometry, axis));
     (0..rows.len() * columns.len()).map(move |nth| [rows[nth / columns.len()].1, columns[nth % columns.len()].1])
-}
-
-/// The images of an NCHW `shape`, if every phase has a sliding kernel. Those write between each other's outputs.
-pub(super) fn slide(
-    geometry: &ConvGeometry,
-    phases: &[Sweep],
-    weights: &[Buffer<f32>],
-    x: Images<'_>,
-    epilogue: Epilogue<'_>,
-    shape: &[usize],
-) -> Result<Option<Buffer<f32>>> {
-    let [rows, columns] = [0, 1].map(|axis| along(geometry, axis));
-    let kernels = phases.iter().map(|sweep| Kernel::of(sweep).filter(|_| sweep.method() == Method::Depthwise));
-    let covers_all = [rows.len(), columns.len()] == geometry.stride;
-    let Some(kernels) = kernels.collect::<Option<Vec<_>>>().filter(|_| covers_all) else { return Ok(None) };
-    let (channels, height, row_len, [down, across]) = (shape[1], shape[2], shape[3] * shape[1], geometry.stride);
-    let mut result = Buffer::new(shape[0] * height * row_len)?;
-    for_each_row(&mut result, height, row_len, 1, &|image, y, row| {
-        let row_phase = rows.iter().position(|(first, _)| *first == y % down).expect("the phases cover all rows");
-        for (phase, (first, _)) in (row_phase * across..).zip(&columns) {
-            let start = (image * height + y) * row_len + first * channels;
-            let outputs = Outputs { cells: &mut row[first * channels..], start, pitch: across * channels };
-            (kernels[phase].write)(&Row::new(&phases[phase], x, image, y / down), &weights[phase], epilogue, outputs);
-        }
-        finish_rows(&epilogue, row);
-    });
-    Ok(Some(result))
 }
 
 /// Weaves the results of the phases, in the order of [`axes`], into images of an NCHW `shape`.

@@ -95,10 +95,9 @@ impl Winograd<'_> {
         // Whole pixels stay with the thread that wrote them in the layer before, unless there are too few to share.
         let blocks = (tiles / block).max(1);
         let band = if blocks >= 2 * threads { outputs } else { BAND };
-        let (bands, edge) = (outputs.div_ceil(band), |nth: usize| match nth == blocks {
-            true => tiles,
-            false => nth * (tiles / TILE_ROWS) / blocks * TILE_ROWS,
-        });
+        let bands = outputs.div_ceil(band);
+        let blocks = blocks.max((threads / bands).min(tiles / TILE_ROWS));
+        let edge = |nth: usize| if nth == blocks { tiles } else { nth * (tiles / TILE_ROWS) / blocks * TILE_ROWS };
         for_each_index(blocks * bands, |cell| {
             let (nth, first) = (cell % blocks, cell / blocks * band);
             let (tiles, mut scratch) = (edge(nth)..edge(nth + 1), SCRATCH.take());
