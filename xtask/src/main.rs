@@ -1,29 +1,28 @@
-//! `cargo xtask`: the test matrix, the conformance runner and the benchmarks.
+//! The tasks of `cargo xtask` that use sinew: the conformance runner, the benchmarks and the checks of kernels.
 
 mod bench;
 mod conformance;
 mod gpu_kit;
 mod kernels;
-mod matrix;
+mod lacks;
 mod valgrind;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 use sinew_registry::device;
+use xtask_matrix::{cargo, workspace};
 
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask")]
+#[command(bin_name = "cargo xtask", after_help = "`cargo xtask --help` lists the tasks that test.")]
 enum Command {
-    /// Tests each crate alone, with each feature, instruction set and thread count
-    Test(matrix::Options),
     /// Runs cases that other libraries computed through the public API
     Conformance(conformance::Options),
     /// Times the benchmark's workloads
     Bench(bench::Options),
-    /// Checks that the crates depend on each other as docs/architecture.md says
-    Dependencies,
+    /// Prints why something cannot be used here, if it cannot
+    #[command(hide = true)]
+    Lacks { thing: lacks::Thing },
     /// Makes the manual's table and chart from the results of xtask/bench/run
     Table(bench::table::Options),
     /// Compiles every CUDA kernel for those of sm_80, sm_90, sm_100 and sm_120 that NVRTC knows. It needs no GPU
@@ -44,10 +43,14 @@ enum Command {
 
 fn main() -> ExitCode {
     let passed = match Command::parse() {
-        Command::Test(options) => matrix::run(&options),
         Command::Conformance(options) => conformance::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| true),
-        Command::Dependencies => matrix::directions::check().map(|()| true),
+        Command::Lacks { thing } => {
+            if let Some(reason) = lacks::reason(thing) {
+                println!("{reason}");
+            }
+            Ok(true)
+        }
         Command::Table(options) => bench::table::run(&options).map(|()| true),
         Command::Kernels(options) => kernels::run(&options),
         Command::GpuKit(options) => gpu_kit::build::run(&options).map(|()| true),
@@ -64,14 +67,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
-}
-
-fn cargo(arguments: &[&str]) -> std::process::Command {
-    let mut command = std::process::Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(workspace()).args(arguments);
-    command
 }

@@ -5,8 +5,7 @@ use std::process::{Command, Output};
 use std::time::Instant;
 
 use sinew_ops_core::{Error, Result};
-
-use crate::matrix::workspace::{packages, with_everything};
+use xtask_matrix::{packages, with_everything};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -53,7 +52,7 @@ const FAULTS: [(&str, &str); 3] =
 
 pub(crate) fn run(options: &Options) -> Result<bool> {
     Command::new("valgrind").arg("--version").output().map_err(|source| Error::io("valgrind", source))?;
-    let packages = packages()?;
+    let packages = packages().map_err(Error::invalid)?;
     expect_faults_to_be_seen()?;
     let (mut rows, mut passed) = (Vec::new(), true);
     for (program, always, slow) in TESTS.iter().filter(|(program, ..)| program.contains(&options.only)) {

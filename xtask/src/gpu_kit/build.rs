@@ -6,9 +6,9 @@ use std::{env, fs};
 
 use serde_json::Value as Json;
 use sinew_ops_core::{Error, Result};
+use xtask_matrix::{packages, with_everything};
 
 use super::{TESTS, output_of, write};
-use crate::matrix::workspace::{packages, with_everything};
 use crate::workspace;
 
 const MOST_BYTES: u64 = 50 << 20;
@@ -65,7 +65,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 /// Builds the programs, and gives the name and path of each. The benchmark is in this one, as it was built.
 fn programs(profile: &str) -> Result<Vec<(String, PathBuf)>> {
     let options = ["--profile", profile, "--message-format", "json-render-diagnostics", "--bin", "sinew"];
-    let mut build = with_everything(&packages()?, "build", &options);
+    let mut build = with_everything(&packages().map_err(Error::invalid)?, "build", &options);
     for (name, _) in TESTS {
         build.args(["--test", name]);
     }

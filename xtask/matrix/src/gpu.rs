@@ -3,11 +3,11 @@
 use std::process::Command;
 use std::{env, fs};
 
-use sinew_ops_core::{Error, Result};
-use sinew_ops_cuda::toolkit::Source;
+use xtask_matrix::{Package, Result, cargo};
 
-use super::workspace::{Package, cargo, conformance, test_everything, xtask};
-use super::{Leg, Obstacle};
+use crate::matrix::Leg;
+use crate::needs::Need;
+use crate::programs::{conformance, debug_folder, test_everything, xtask};
 
 /// The files that the simulator stands in for.
 const SIMULATED: [&str; 8] = [
@@ -21,20 +21,20 @@ const SIMULATED: [&str; 8] = [
     "libnccl.so.2",
 ];
 
-pub(super) fn legs(packages: &[Package]) -> Result<Vec<Leg>> {
-    let has_nvrtc = Source::new("probe.cu", "__global__ void probe() {}").check("probe", 80).is_ok();
-    let nvrtc = || (!has_nvrtc).then_some(Obstacle::Library("NVRTC on the library path (PyPI: nvidia-cuda-nvrtc)"));
+pub(crate) fn legs(packages: &[Package]) -> Result<Vec<Leg>> {
     let compiling = vec![xtask("kernels")?, test_everything(packages, &["--ignored", "compiles"])];
-    let no_gpu = sinew_ops_cuda::cuda(0).err().map(|error| Obstacle::Hardware(error.to_string()));
-    let no_linux = (!cfg!(target_os = "linux")).then(|| Obstacle::Hardware("the simulator needs Linux".into()));
     Ok(vec![
-        Leg { name: "cuda kernels compile".into(), commands: compiling, obstacle: nvrtc() },
+        Leg { name: "cuda kernels compile".into(), commands: compiling, needs: vec![Need::Nvrtc] },
         Leg {
             name: "all on simulated cuda".into(),
             commands: on_simulator(packages)?,
-            obstacle: no_linux.or_else(nvrtc),
+            needs: vec![Need::Linux, Need::Nvrtc],
         },
-        Leg { name: "all on a GPU".into(), commands: on_cuda(packages, &["--skip", "simulated"])?, obstacle: no_gpu },
+        Leg {
+            name: "all on a GPU".into(),
+            commands: on_cuda(packages, &["--skip", "simulated"])?,
+            needs: vec![Need::Gpu],
+        },
     ])
 }
 
@@ -47,10 +47,8 @@ fn on_cuda(packages: &[Package], filter: &[&str]) -> Result<Vec<Command>> {
 }
 
 fn on_simulator(packages: &[Package]) -> Result<Vec<Command>> {
-    // This program is in `release`, and the simulator will be in `debug`.
-    let program = env::current_exe().map_err(|source| Error::io("xtask", source))?;
-    let folder = program.ancestors().nth(2).unwrap_or(&program).join("simulator");
-    fs::create_dir_all(&folder).map_err(|source| Error::io(&folder, source))?;
+    let folder = debug_folder()?.with_file_name("simulator");
+    fs::create_dir_all(&folder)?;
     let mut commands = vec![cargo(&["build", "--quiet", "--locked", "--package", "sinew-simulator"])];
     for library in SIMULATED {
         let mut link = Command::new("ln");
@@ -58,7 +56,7 @@ fn on_simulator(packages: &[Package]) -> Result<Vec<Command>> {
         commands.push(link);
     }
     let usual = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let path = env::join_paths([folder].into_iter().chain(env::split_paths(&usual))).map_err(Error::invalid)?;
+    let path = env::join_paths([folder].into_iter().chain(env::split_paths(&usual)))?;
     for mut command in on_cuda(packages, &[])? {
         command.env("LD_LIBRARY_PATH", &path);
         commands.push(command);
