@@ -1,8 +1,9 @@
 """Compares `sinew generate` and `sinew eval` with transformers, on published language models.
 
-    python xtask/decoders_agree.py target/release/sinew [--only TEXT]... [--prompts N] [--tokens N]
+    python xtask/decoders_agree.py target/release/sinew [--only TEXT]... [--prompts N] [--tokens N] [--logits PROGRAM]
 
 Greedy tokens and their text must be the same, and so must the number of tokens in the prompts and what they are given.
+With the program that `cargo build --release -p bench-models --example logits` makes, every logit is compared too.
 The script needs the packages of .ci/requirements.txt, and downloads the models into the Hugging Face cache.
 """
 
@@ -11,13 +12,16 @@ import json
 import math
 import subprocess
 import sys
+import tempfile
 
+import numpy as np
 import torch
 import transformers
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"]
 # Of the mean log-probability of a prompt and its continuation.
 TOLERANCE = 1e-4
+LOGIT_TOLERANCE = 1e-3
 PROMPTS = [
     "Explain why the sky is blue.",
     "Zoë and Jose\u0301 flew from São\u00a0Paulo to 東京 🙂 and paid  1234.50 euros, because",
@@ -49,8 +53,14 @@ def run(command: list[str], lines: str = "") -> dict:
     return json.loads(done.stdout)
 
 
+def logit_gap(program: str, name: str, model, ids) -> float:
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        subprocess.run([program, f"hf:{name}", file.name, *map(str, ids[0].tolist())], check=True)
+        return np.abs(np.load(file.name) - model(ids).logits[0].numpy()).max()
+
+
 @torch.no_grad()
-def agrees(sinew: str, name: str, prompts: list[str], tokens: int) -> bool:
+def agrees(sinew: str, name: str, prompts: list[str], tokens: int, logits: str | None) -> bool:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     differing, texts = [], []
@@ -77,6 +87,11 @@ def agrees(sinew: str, name: str, prompts: list[str], tokens: int) -> bool:
     print(f"{name}: {len(differing)} of {len(prompts)} prompts continued otherwise; the loss is within {gap:.1e}")
     for prompt in differing:
         print(f"  {prompt!r}")
+    if logits:
+        worst = np.max([logit_gap(logits, name, model, ids) for ids in encoded])
+        print(f"  the logits of every position are within {worst:.1e}")
+        if not worst < LOGIT_TOLERANCE:
+            return False
     return not differing and score["count"] == count and gap < TOLERANCE
 
 
@@ -86,11 +101,14 @@ if __name__ == "__main__":
     parser.add_argument("--only", action="append", metavar="TEXT", help="the models whose names have this")
     parser.add_argument("--prompts", type=int, default=len(PROMPTS), metavar="N")
     parser.add_argument("--tokens", type=int, default=64, metavar="N")
+    parser.add_argument("--logits", metavar="PROGRAM")
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     models = [model for model in MODELS if any(part in model for part in arguments.only or [""])]
     prompts = PROMPTS[: arguments.prompts]
-    failed = [model for model in models if not agrees(arguments.sinew, model, prompts, arguments.tokens)]
+    failed = [
+        model for model in models if not agrees(arguments.sinew, model, prompts, arguments.tokens, arguments.logits)
+    ]
     if failed or not models:
         sys.exit(f"error: these differ from Python: {', '.join(failed)}" if failed else "error: no model has that name")
