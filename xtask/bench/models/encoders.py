@@ -7,7 +7,7 @@ import torch
 from engines import compiled, session
 from tokenizers import Tokenizer
 from transformers import AutoModel, AutoModelForImageClassification, AutoModelForSequenceClassification
-from work import ENCODER, VISION, cached, folder, sentences, texts
+from work import ENCODER, VISION, cached, folder, leave_for_rust, sentences, texts
 
 BATCH = 16  # Sorted by length, small batches waste the least on padding.
 
@@ -82,6 +82,7 @@ IMAGE = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
 
 
 def with_torch():
+    leave_for_rust()
     yield from embeddings(torch_forward())
     yield "vit", partial(torch.inference_mode()(vit()), torch.from_numpy(IMAGE)), {}
 

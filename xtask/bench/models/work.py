@@ -1,6 +1,7 @@
 """The models and their inputs, and a folder for converted models."""
 
 import gzip
+import json
 import os
 import re
 from pathlib import Path
@@ -44,3 +45,9 @@ def texts():
         "embed_sentences": lines[:256],
         "embed_passages": [" ".join(words[i * 300 : (i + 1) * 300]) for i in range(16)],
     }
+
+
+def leave_for_rust():
+    """Puts the encoder and its texts where `rust-peers models` looks for them."""
+    cached("encoder", lambda path: path.symlink_to(folder(ENCODER)))
+    cached("texts.json", lambda path: path.write_text(json.dumps(texts())))

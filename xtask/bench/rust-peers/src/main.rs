@@ -1,8 +1,9 @@
-//! Times the workloads of docs/performance.md in candle or burn, and prints one JSON line for each.
+//! Times the workloads of docs/performance.md in other Rust libraries, and prints one JSON line for each.
 //!
-//! Neither library takes a cotangent, so `_grad` differentiates the sum of the value times the cotangent. Neither packs
+//! Neither candle nor burn takes a cotangent, so `_grad` differentiates the sum of the value times the cotangent. Neither packs
 //! sequences, so `bilstm_grad` runs on a padded batch, without a mask. The `jit_` workloads run eagerly.
 
+mod models;
 mod with_burn;
 mod with_candle;
 
@@ -39,15 +40,23 @@ fn main() -> ExitCode {
     let workloads = match peer {
         "candle" => with_candle::WORKLOADS,
         "burn" => with_burn::WORKLOADS,
+        "models" => {
+            models::run(only);
+            return ExitCode::SUCCESS;
+        }
         _ => {
-            eprintln!("usage: rust-peers candle|burn [--only TEXT]");
+            eprintln!("usage: rust-peers candle|burn|models [--only TEXT]");
             return ExitCode::from(2);
         }
     };
     for (name, prepare) in workloads.iter().filter(|(name, _)| name.contains(only)) {
-        println!(r#"{{"name": "{name}", "by": "{peer}", "seconds": {:e}}}"#, median_seconds(prepare()));
+        report(name, peer, prepare());
     }
     ExitCode::SUCCESS
+}
+
+fn report(name: &str, peer: &str, step: Step) {
+    println!(r#"{{"name": "{name}", "by": "{peer}", "seconds": {:e}}}"#, median_seconds(step));
 }
 
 fn median_seconds(mut step: Step) -> f64 {
