@@ -8,6 +8,7 @@ mod panel;
 mod weight;
 
 use sinew_ops_core::{Result, Tensor};
+use sinew_ops_cpu::vectorize;
 use smallvec::SmallVec;
 
 use self::groups::{BAND, Groups};
@@ -46,9 +47,10 @@ pub(crate) fn block_linears(x: &Tensor, bits: Bits, projections: &[Projection<'_
         for column in part.columns.clone().step_by(PANEL) {
             part.prefetch(column..column + PANEL);
             weights[part.projection].multiply(&[column / PANEL], band, sums);
-            for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
-                put_panel(&std::mem::take(sums), &mut row[column - part.columns.start..]);
-            }
+            vectorize!(_ => for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
+                put_panel(sums, &mut row[column - part.columns.start..]);
+                *sums = [0.0; PANEL];
+            });
         }
         part.finisher.apply(part.first_row, &mut part.rows);
         Ok(())
