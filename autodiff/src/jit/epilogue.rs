@@ -11,6 +11,9 @@ use super::graph::{Graph, Node, Value};
 
 /// Each step that is absorbed becomes the longer op. The shorter one is left without uses, and pruned.
 pub(super) fn absorb(graph: &mut Graph) {
+    if !graph.nodes.iter().any(|node| node.op.downcast::<MatMul>().is_some() || node.op.downcast::<Conv>().is_some()) {
+        return;
+    }
     let (uses, producers) = (graph.uses(), graph.producers());
     for position in 0..graph.nodes.len() {
         let next = &graph.nodes[position];

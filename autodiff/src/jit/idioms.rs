@@ -12,16 +12,23 @@ use super::graph::{Graph, Node, Value};
 use super::stage::stage;
 use super::terms::term;
 
-/// The last node of each idiom becomes the whole, and the others are pruned. Going backwards meets the longest first.
+/// Every idiom has one of these ops. Looking for them takes a fraction of the time that matching does.
+const TELLING_OPS: [&str; 5] = ["sqrt", "erf", "sigmoid", "tanh", "softmax"];
+
+/// The last node of each idiom becomes the whole, and the others are pruned.
 pub(super) fn replace(graph: &mut Graph) -> Result<()> {
-    let (uses, producers) = (graph.uses(), graph.producers());
-    for position in (0..graph.nodes.len()).rev() {
-        let view = View { graph, uses: &uses, producers: &producers };
-        let [output] = graph.nodes[position].outputs[..] else { continue };
-        if let Some(whole) = view.recognize(output)?.filter(|whole| view.leaves_nothing_in_use(whole)) {
-            graph.nodes[position] = whole;
-        }
+    if !graph.ops().any(|op| TELLING_OPS.contains(&op)) {
+        return Ok(());
     }
+    let terms = graph.nodes.iter().map(|node| term(graph, node).unwrap_or(Term::Other)).collect();
+    let view = View { graph, uses: graph.uses(), producers: graph.producers(), terms };
+    let mut wholes = Vec::new();
+    for (position, node) in graph.nodes.iter().enumerate() {
+        let [output] = node.outputs[..] else { continue };
+        let whole = view.recognize(output)?.filter(|whole| view.leaves_nothing_in_use(whole));
+        wholes.extend(whole.map(|whole| (position, whole)));
+    }
+    wholes.into_iter().for_each(|(position, whole)| graph.nodes[position] = whole);
     graph.prune();
     Ok(())
 }
@@ -29,8 +36,10 @@ pub(super) fn replace(graph: &mut Graph) -> Result<()> {
 /// A graph, seen from its values.
 struct View<'a> {
     graph: &'a Graph,
-    uses: &'a [usize],
-    producers: &'a [Option<usize>],
+    uses: Vec<usize>,
+    producers: Vec<Option<usize>>,
+    /// For each node.
+    terms: Vec<Term>,
 }
 
 impl View<'_> {
@@ -39,7 +48,7 @@ impl View<'_> {
     }
 
     fn term(&self, value: Value) -> Term {
-        self.producer(value).and_then(|node| term(self.graph, node)).unwrap_or(Term::Other)
+        self.producers[value].map_or(Term::Other, |position| self.terms[position])
     }
 
     /// One node that gives `value`.

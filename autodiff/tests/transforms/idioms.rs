@@ -1,6 +1,6 @@
 //! `jit` recognises ops that are spelt out.
 
-use std::f64::consts::SQRT_2;
+use std::f64::consts::{PI, SQRT_2};
 
 use sinew_autodiff::{Jit, grad, jit, vmap};
 use sinew_ops_core::{Keep, Result, Tensor};
@@ -18,6 +18,11 @@ fn gelu(x: &Tensor, divisor: f64) -> Result<Tensor> {
     x * 0.5 * ((x / divisor)?.erf()? + 1.0)?
 }
 
+fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
+    let cubic = (x.pow(3)? * 0.044715 + x)?;
+    x * 0.5 * ((cubic * (2.0 / PI).sqrt())?.tanh()? + 1.0)?
+}
+
 fn weights(x: &Tensor, bias: &Tensor) -> Result<Tensor> {
     (x.matmul(&x.t()?)? / 2.0 + bias)?.softmax(-1)
 }
@@ -27,7 +32,7 @@ fn arguments() -> Result<[Tensor; 3]> {
 }
 
 /// Each function, an op, and whether its graph has that op.
-const CASES: [(Function, &str, bool); 13] = [
+const CASES: [(Function, &str, bool); 14] = [
     (|[x, ..]| normalized(x, -1), "layer_norm", true),
     (|[x, _, b]| b * normalized(x, -1) + b.exp()?, "layer_norm", true),
     (|[x, w, b]| normalized(x, -1) * w + b, "layer_norm", true),
@@ -37,6 +42,7 @@ const CASES: [(Function, &str, bool); 13] = [
     (|[x, ..]| gelu(x, SQRT_2), "gelu", true),
     (|[x, ..]| gelu(x, 1.41), "gelu", false),
     (|[x, w, _]| gelu(&x.matmul(w)?, SQRT_2), "gelu", false),
+    (|[x, ..]| tanh_gelu(x), "gelu_approx", true),
     (|[x, ..]| x * x.sigmoid(), "swish", true),
     (|[x, w, _]| weights(x, w)?.matmul(x), "attention", true),
     (|[x, w, _]| weights(x, w)?.matmul(x) + weights(x, w)?, "attention", false),
