@@ -7,14 +7,20 @@ use crate::bench::Cost;
 /// A smaller speed-up than this is within the noise between runs.
 const TIE: f64 = 1.2;
 
-const HEAD: &str = "\
-| Workload | sinew, ms | Fastest in Python, ms | Speed-up | candle, ms | burn, ms | Share of peak | AVX2, ms | AVX2, share |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|";
+const HEAD: &str = "Workload | sinew, ms | Fastest in Python, ms | Speed-up | candle, ms | burn, ms | Share of peak";
 
+/// A processor with a wider set than AVX2 has two more columns.
 pub(super) fn table(rows: &[Row]) -> String {
-    let lines: Vec<_> = rows.iter().map(line).collect();
-    let (widest, avx2) = (peaks(rows, |row| Some(row.widest)), peaks(rows, |row| row.avx2));
-    format!("{}\n\n{HEAD}\n{}\n\nThe measured peaks: {widest}.\nWith AVX2: {avx2}.\n", summary(rows), lines.join("\n"))
+    let has_avx2 = rows.iter().any(|row| row.avx2.is_some());
+    let head = format!("| {HEAD} |{}", if has_avx2 { " AVX2, ms | AVX2, share |" } else { "" });
+    let rule = "--:|".repeat(head.matches('|').count() - 2);
+    let lines: Vec<_> = rows.iter().map(|row| line(row, has_avx2)).collect();
+    let mut text = format!("{}\n\n{head}\n|---|{rule}\n{}\n\n", summary(rows), lines.join("\n"));
+    text += &format!("The measured peaks: {}.\n", peaks(rows, |row| Some(row.widest)));
+    if has_avx2 {
+        text += &format!("With AVX2: {}.\n", peaks(rows, |row| row.avx2));
+    }
+    text
 }
 
 fn summary(rows: &[Row]) -> String {
@@ -38,7 +44,7 @@ fn summary(rows: &[Row]) -> String {
     lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-fn line(row: &Row) -> String {
+fn line(row: &Row, has_avx2: bool) -> String {
     let time = |seconds: Option<f64>| seconds.map_or("–".into(), |seconds| short(seconds * 1e3));
     let note = match row.workload.cost {
         Cost::NominalFlops(_) | Cost::Int8Ops(_) => " †",
@@ -49,7 +55,7 @@ fn line(row: &Row) -> String {
         Some(share) => format!("{:.0}%{note}", 100.0 * share),
         None => "–".into(),
     };
-    let cells = [
+    let mut cells = vec![
         format!("`{}`", row.workload.name),
         time(Some(row.widest.seconds)),
         format!("{} {}", escaped(&row.peer.0), time(Some(row.peer.1))),
@@ -57,9 +63,10 @@ fn line(row: &Row) -> String {
         time(row.candle),
         time(row.burn),
         share(Some(row.widest)),
-        time(row.avx2.map(|ours| ours.seconds)),
-        share(row.avx2),
     ];
+    if has_avx2 {
+        cells.extend([time(row.avx2.map(|ours| ours.seconds)), share(row.avx2)]);
+    }
     format!("| {} |", cells.join(" | "))
 }
 
