@@ -8,7 +8,7 @@ use super::moments::{Moments, are_reliable};
 use super::totals::SHORT;
 use super::{Outputs, one};
 use crate::toolkit::{Buffer, Simd, SimdBase, SimdFloat, for_each, for_each_chunk, for_vectors, load, rows_per_task};
-use crate::toolkit::{splat, store, sum_vectors};
+use crate::toolkit::{prefetch, prefetch_to_write, splat, store, sum_vectors};
 use crate::vectorize;
 
 pub(super) fn forward(op: &LayerNorm, inputs: &[&Tensor], _: &[Meta]) -> Outputs {
@@ -45,6 +45,9 @@ fn normalize_row<S: Simd>(simd: S, eps: f64, x: &[f32], weight: &[f32], bias: &[
         width,
         #[inline(always)]
         |at| {
+            // Sums wait for their last term anyway, so memory can work meanwhile.
+            prefetch(x.as_ptr().wrapping_add(width + at.start));
+            prefetch_to_write(y.as_ptr().wrapping_add(at.start));
             let centred = load(simd, &x[at], mean) - mean;
             centred * centred
         },
@@ -110,6 +113,8 @@ fn pull_row<S: Simd>(simd: S, eps: f64, x: &[f32], dy: &[f32], weight: &[f32], d
         width,
         #[inline(always)]
         |at| {
+            prefetch(x.as_ptr().wrapping_add(width + at.start));
+            prefetch_to_write(dx.as_ptr().wrapping_add(at.start));
             let centred = load(simd, &x[at.clone()], mean) - mean;
             let d_normal = load(simd, &dy[at.clone()], 0.0) * load(simd, &weight[at], 0.0);
             (pull, moment) = (pull + d_normal, d_normal.mul_add(centred, moment));
@@ -127,6 +132,7 @@ fn pull_row<S: Simd>(simd: S, eps: f64, x: &[f32], dy: &[f32], weight: &[f32], d
         width,
         #[inline(always)]
         |at| {
+            prefetch(dy.as_ptr().wrapping_add(width + at.start));
             let (normal, dy) = ((load(simd, &x[at.clone()], 0.0) - mean) * scale, load(simd, &dy[at.clone()], 0.0));
             let d_centred = normal.mul_add(-moment, dy.mul_add(load(simd, &weight[at.clone()], 0.0), -pull));
             store(simd, d_centred * scale, &mut dx[at.clone()]);
