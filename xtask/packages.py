@@ -46,7 +46,8 @@ def require(holds, problem):
 def unpack(outside):
     """Unpacks the packages in `outside`, where they then stand in for the published ones."""
     # Cargo would only check that each package compiles, which installing the command from them shows too.
-    run(ROOT, "cargo", "package", "--workspace", "--quiet", "--locked", "--allow-dirty", "--no-verify")
+    packages = [f"--package={name}" for name in published()]
+    run(ROOT, "cargo", "package", *packages, "--quiet", "--locked", "--allow-dirty", "--no-verify")
     patches = "[patch.crates-io]\n"
     for name in published():
         with tarfile.open(outside / f"target/package/{name}-{VERSION}.crate") as archive:
