@@ -6,7 +6,7 @@ use sinew_ops_core::fusion::Activation;
 
 use fearless_simd::prelude::*;
 
-use super::{for_vectors, load, math, splat, store};
+use super::{for_vectors, lanes, load, math, splat, store};
 use crate::vectorize;
 
 /// The least value that `activation` leaves, if raising to it is all that it does. A kernel does that in registers.
@@ -39,7 +39,7 @@ pub fn activate(activation: Activation, rows: &mut [&mut [f32]]) {
     match activation {
         Activation::Identity => {}
         Activation::Relu => each!(|simd, x| relu(simd, x)),
-        Activation::Gelu => each!(|simd, x| gelu(simd, x)),
+        Activation::Gelu => vectorize!(simd => replace_by_gelu(simd, rows)),
         Activation::GeluApprox => each!(|simd, x| gelu_approx(simd, x)),
         Activation::Sigmoid => each!(|simd, x| math::sigmoid(simd, x)),
         Activation::Swish => each!(|simd, x| x * math::sigmoid(simd, x)),
@@ -82,12 +82,51 @@ fn clip<S: Simd>(simd: S, x: S::f32s, min: f32, max: f32) -> S::f32s {
 #[inline(always)]
 fn hard_swish<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let raised = math::at_least::<S>(x, splat(simd, -3.0));
-    x.simd_gt(splat(simd, 3.0)).select(x, raised * (raised + 3.0) * (1.0 / 6.0))
+    // Choosing `x` itself would compile to a masked store, which is slow on AMD's processors.
+    x.simd_gt(splat(simd, 3.0)).select(raised, raised * (raised + 3.0) * (1.0 / 6.0))
+}
+
+/// One vector's GELU is a long chain of steps that each wait for the last, so several go side by side.
+#[inline(always)]
+fn replace_by_gelu<S: Simd>(simd: S, rows: &mut [&mut [f32]]) {
+    for row in rows {
+        let rest = gelu_in_groups::<S, 4>(simd, row);
+        let rest = gelu_in_groups::<S, 2>(simd, rest);
+        replace(
+            simd,
+            &mut [rest],
+            #[inline(always)]
+            |x| gelu(simd, [x])[0],
+        );
+    }
+}
+
+/// Returns what is left after the last whole group of `N` vectors.
+#[inline(always)]
+fn gelu_in_groups<S: Simd, const N: usize>(simd: S, row: &mut [f32]) -> &mut [f32] {
+    let mut groups = row.chunks_exact_mut(N * lanes::<S>());
+    for group in &mut groups {
+        let mut x = [splat(simd, 0.0); N];
+        for (x, cells) in x.iter_mut().zip(group.chunks_exact(lanes::<S>())) {
+            *x = load(simd, cells, 0.0);
+        }
+        for (y, cells) in gelu(simd, x).into_iter().zip(group.chunks_exact_mut(lanes::<S>())) {
+            store(simd, y, cells);
+        }
+    }
+    groups.into_remainder()
 }
 
 #[inline(always)]
-fn gelu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    x * (math::erfc(simd, x * -FRAC_1_SQRT_2 as f32) * 0.5)
+fn gelu<S: Simd, const N: usize>(simd: S, mut x: [S::f32s; N]) -> [S::f32s; N] {
+    let mut scaled = x;
+    for scaled in &mut scaled {
+        *scaled *= -FRAC_1_SQRT_2 as f32;
+    }
+    for (x, erfc) in x.iter_mut().zip(math::erfc_of_each(simd, scaled)) {
+        *x *= erfc * 0.5;
+    }
+    x
 }
 
 #[inline(always)]

@@ -13,6 +13,9 @@
 //! `pow` is computed in `f64` and errs by less than 1. In `f64`, the tensor ops call the platform's functions.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
+use std::hint::black_box;
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::*, mem::transmute_copy};
 
 use fearless_simd::prelude::*;
 
@@ -63,22 +66,45 @@ const SCALED_ERFC: [f32; 10] = [
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; N]) -> S::f32s {
-    let mut sum = splat(simd, coefficients[N - 1]);
-    for &coefficient in coefficients[..N - 1].iter().rev() {
-        sum = sum.mul_add(x, coefficient);
+    polynomial_of_each(simd, [x], &coefficients)[0]
+}
+
+#[inline(always)]
+fn polynomial_of_each<S: Simd, const N: usize, const TERMS: usize>(
+    simd: S,
+    x: [S::f32s; N],
+    coefficients: &[f32; TERMS],
+) -> [S::f32s; N] {
+    let mut sums = [splat(simd, coefficients[TERMS - 1]); N];
+    // Once it has unrolled this loop, the compiler finishes one vector before it starts the next.
+    let lower = if N > 1 { black_box(TERMS - 1) } else { TERMS - 1 };
+    for &coefficient in coefficients[..lower].iter().rev() {
+        for (sum, &x) in sums.iter_mut().zip(&x) {
+            *sum = sum.mul_add(x, coefficient);
+        }
     }
-    sum
+    sums
 }
 
 /// `x` raised to `floor`. NaN stays.
 #[inline(always)]
 pub fn at_least<S: Simd>(x: S::f32s, floor: S::f32s) -> S::f32s {
+    #[cfg(target_arch = "x86_64")]
+    if S::f32s::LEN == 8 {
+        // SAFETY: only AVX2 has eight lanes. Its maximum is the second operand unless the first is greater.
+        return unsafe { transmute_copy(&_mm256_max_ps(transmute_copy(&floor), transmute_copy(&x))) };
+    }
     floor.simd_gt(x).select(floor, x)
 }
 
 /// `x` lowered to `ceiling`. NaN stays.
 #[inline(always)]
 pub fn at_most<S: Simd>(x: S::f32s, ceiling: S::f32s) -> S::f32s {
+    #[cfg(target_arch = "x86_64")]
+    if S::f32s::LEN == 8 {
+        // SAFETY: as in `at_least`.
+        return unsafe { transmute_copy(&_mm256_min_ps(transmute_copy(&ceiling), transmute_copy(&x))) };
+    }
     ceiling.simd_lt(x).select(ceiling, x)
 }
 
@@ -97,7 +123,6 @@ fn exp_of_bounded<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let power = polynomial(simd, n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x)), EXP);
     #[cfg(target_arch = "x86_64")]
     if simd.level().as_avx512().is_some() {
-        use std::arch::x86_64::{_mm512_loadu_ps, _mm512_scalef_ps, _mm512_storeu_ps};
         let mut result = power;
         // SAFETY: the token proves AVX-512, where a vector is 16 floats.
         unsafe {
@@ -288,8 +313,24 @@ pub fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// `1 - erf x`. Its error grows with `x²`, to a hundred-thousandth of the result where that is about to underflow.
 #[inline(always)]
 pub(crate) fn erfc<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let size = at_most::<S>(x.abs(), splat(simd, 10.5));
-    let share = splat(simd, 2.0) / (size + 2.0);
-    let tail = share * polynomial(simd, size * share * 0.5, SCALED_ERFC) * exp_of_small(simd, -(size * size));
-    x.simd_lt(0.0).select(splat(simd, 2.0) - tail, tail)
+    erfc_of_each(simd, [x])[0]
+}
+
+/// [`erfc`] of several vectors, step by step.
+#[inline(always)]
+pub(super) fn erfc_of_each<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
+    let (mut shares, mut ratios, mut exponents) = (x, x, x);
+    for nth in 0..N {
+        let size = at_most::<S>(x[nth].abs(), splat(simd, 10.5));
+        shares[nth] = splat(simd, 2.0) / (size + 2.0);
+        ratios[nth] = size * shares[nth] * 0.5;
+        exponents[nth] = -(size * size);
+    }
+    let decays = exp_of_each(simd, exponents);
+    let mut results = polynomial_of_each(simd, ratios, &SCALED_ERFC);
+    for nth in 0..N {
+        let tail = shares[nth] * results[nth] * decays[nth];
+        results[nth] = x[nth].simd_lt(0.0).select(splat(simd, 2.0) - tail, tail);
+    }
+    results
 }

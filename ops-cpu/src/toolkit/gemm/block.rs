@@ -3,21 +3,43 @@
 use std::ops::Range;
 use std::slice;
 
-use sinew_ops_core::fusion::Epilogue;
-use smallvec::{SmallVec, smallvec};
+use sinew_ops_core::Result;
+use sinew_ops_core::fusion::{Activation, Epilogue};
+use smallvec::SmallVec;
 
+use super::band::{Band, Location, MAX_STRIPS, bands};
+use super::grid::Grid;
 use super::method::Method;
 use super::packed::pack;
 use super::row::panels_at_once;
-use super::tile::{Piece, Tile, padded, vectors_per_row};
-use super::{Gathered, Left, Patches, Product, Right, TILE_ROWS, panel_width};
+use super::tile::{Tile, padded, vectors_per_row};
+use super::upcoming::Upcoming;
+use super::{Left, Product, Right, TILE_ROWS, panel_width};
 use crate::toolkit::activation::{activate, floor};
-use crate::toolkit::{CACHE_LINE, Isa};
+use crate::toolkit::{Buffer, Isa};
 
 /// The longest stretch of the inner axis that is summed in registers.
 pub(super) const MAX_DEPTH: usize = 1152;
 
-static ZEROS: [f32; MAX_DEPTH] = [0.0; MAX_DEPTH];
+/// A rectangle of the result, and where the whole result lies.
+pub(super) struct Block {
+    pub(super) rows: Range<usize>,
+    pub(super) columns: Range<usize>,
+    pub(super) out: *mut f32,
+    pub(super) out_stride: usize,
+}
+
+/// The part of the right operand that one pass over a block reads.
+struct Slab<'a> {
+    /// From the block's first column on.
+    data: &'a [f32],
+    /// How far each column moves that.
+    column_step: usize,
+    /// The lines of a panel that earlier passes have read.
+    skipped: usize,
+    /// The distance between lines, unless they are packed.
+    line_step: Option<usize>,
+}
 
 impl Product<'_> {
     /// How much of the inner axis one pass covers. Passes are equally long.
@@ -32,197 +54,138 @@ impl Product<'_> {
         if inner <= most { inner } else { inner.div_ceil(inner.div_ceil(most)) }
     }
 
-    /// Computes a rectangle of the output. Packing needs `scratch` for one pass over `columns`.
-    ///
     /// # Safety
-    /// The shapes were checked, the ranges lie in the output, and `columns` starts at a panel and ends at one or at
-    /// the last column. Nothing else touches this rectangle of `out` meanwhile. The method is the product's own,
-    /// and for dots the right operand is a matrix with contiguous columns.
-    pub(super) unsafe fn block(
-        &self,
-        method: Method,
-        rows: Range<usize>,
-        columns: Range<usize>,
-        (out, out_stride): (*mut f32, usize),
-        scratch: &mut [f32],
-    ) {
+    /// The shapes were checked, and the block lies in the output. Its columns start at a panel and end at one or at
+    /// the last column. Nothing else touches it meanwhile. The method is the product's own, and for dots the right
+    /// operand is a matrix with contiguous columns.
+    pub(super) unsafe fn compute(&self, method: Method, block: &Block) -> Result<()> {
         let (inner, depth) = (self.left.shape()[1], self.depth());
-        let width = if method == Method::Dots { vectors_per_row(Isa::current().lanes()) } else { panel_width() };
-        let long_width = if method == Method::Dots { width } else { panels_at_once(rows.len()) * width };
-        let residual_stride = self.residual_stride;
-        let (mut pieces, mut start) = (SmallVec::new(), 0);
+        let most_strips = if matches!(self.left, Left::Matrix(_)) && method != Method::Dots { MAX_STRIPS } else { 1 };
+        let copied = self.copied_left(block.columns.len());
+        let mut strips = Buffer::new(if copied.is_some() { depth * MAX_STRIPS * TILE_ROWS } else { 0 })?;
+        let mut panels = Buffer::new(if method == Method::Packing { depth * padded(block.columns.len()) } else { 0 })?;
+        let mut left = Location::default();
+        let mut start = 0;
         while start < inner.max(1) {
             let pass = start..inner.min(start + depth);
             let epilogue = if pass.end == inner { self.epilogue } else { Epilogue::new() };
-            let floor = floor(epilogue.activation);
-            // This pass's part of the block's first column, how far each column moves that, the lines to skip from
-            // there, and the distance between lines unless they are packed.
-            let (first, column_step, skipped, line_step) = match (self.right, method) {
-                (Right::Packed(packed), _) => (&packed.data[columns.start * inner..], inner, start, None),
-                _ if pass.is_empty() => (&[][..], 0, 0, None),
-                (Right::Matrix(matrix), _) => {
-                    let part = matrix.rows(start, pass.len()).columns(columns.start, columns.len());
-                    match method {
-                        Method::InPlace => (part.data, 1, 0, Some(part.row_stride)),
-                        Method::Dots => (part.data, part.column_stride, 0, Some(part.column_stride)),
-                        Method::Packing | Method::Packed => {
-                            let scratch = &mut scratch[..pass.len() * padded(columns.len())];
-                            pack(part, scratch);
-                            (&*scratch, pass.len(), 0, None)
-                        }
-                    }
+            let slab = self.slab(method, &pass, &block.columns, &mut panels);
+            let mut upcoming = self.upcoming(method, block.rows.len(), &pass, &block.columns);
+            for band in bands(block.rows.clone(), most_strips) {
+                match copied {
+                    Some(matrix) => left.copy(matrix, band, pass.clone(), &mut strips),
+                    None => left.find(&self.left, band, pass.clone()),
                 }
-            };
-            let mut upcoming = self.upcoming(method, rows.len(), &pass, &columns);
-            for strip in strips(rows.clone()) {
-                let row = strip.start;
-                let left_step = self.locate(strip.clone(), pass.clone(), &mut pieces);
-                let mut column = columns.start;
-                while column < columns.end {
-                    let is_long = long_width > width && columns.end - column >= long_width;
-                    let count = width.min(columns.end - column);
-                    let panel_step = line_step.unwrap_or_else(|| padded(count));
-                    let panel = first[(column - columns.start) * column_step + skipped * panel_step..].as_ptr();
-                    let tile = Tile {
-                        rows: strip.len(),
-                        columns: count,
-                        left: &pieces,
-                        left_step,
-                        panel,
-                        panel_step,
-                        upcoming: upcoming.next().unwrap_or((panel, 0)),
-                        out: out.wrapping_add(row * out_stride + column),
-                        out_stride,
-                        accumulate: self.accumulate || start > 0,
-                        scale: epilogue.scale.map(|scale| scale[column..].as_ptr()),
-                        bias: epilogue.bias.map(|bias| bias[column..].as_ptr()),
-                        residual: epilogue
-                            .residual
-                            .map(|all| (all[row * residual_stride + column..].as_ptr(), residual_stride)),
-                        floor: floor.unwrap_or(f32::NEG_INFINITY),
-                    };
-                    // SAFETY: the tiles lie in the rectangle; the operands and terms have the product's checked shapes.
-                    unsafe {
-                        match method {
-                            Method::Dots => tile.run_as_dots(),
-                            _ if is_long => tile.run_along_row(width * column_step),
-                            _ => tile.run(),
-                        }
-                    };
-                    column += if is_long { long_width } else { width };
-                }
-                if floor.is_none() {
-                    // SAFETY: these are distinct rows of the rectangle, which the tiles have just written.
-                    let written = |row| unsafe {
-                        slice::from_raw_parts_mut(out.add(row * out_stride + columns.start), columns.len())
-                    };
-                    activate(epilogue.activation, &mut strip.map(written).collect::<SmallVec<[_; TILE_ROWS]>>());
+                let origin = Tile {
+                    rows: band.height,
+                    columns: 0,
+                    left: &left.pieces,
+                    left_step: left.step,
+                    panel: std::ptr::null(),
+                    panel_step: 0,
+                    out: block.out,
+                    out_stride: block.out_stride,
+                    accumulate: self.accumulate || start > 0,
+                    scale: epilogue.scale.map(<[_]>::as_ptr),
+                    bias: epilogue.bias.map(<[_]>::as_ptr),
+                    residual: epilogue.residual.map(|all| (all.as_ptr(), self.residual_stride)),
+                    floor: floor(epilogue.activation).unwrap_or(f32::NEG_INFINITY),
+                };
+                // SAFETY: the band lies in the block; the operands and terms have the product's checked shapes.
+                unsafe {
+                    block.multiply(method, band, &origin, left.strip_distance, &slab, &mut upcoming);
+                    block.activate(band, epilogue.activation);
                 }
             }
             start += depth;
         }
+        Ok(())
     }
 
-    /// What each tile of a pass asks for, so that the part of the right operand that comes next is in the cache by
-    /// then. Packed matrices that follow each other gain likewise.
+    /// Finds what a pass reads of some `columns`, or packs it in `scratch`.
     #[inline]
-    fn upcoming(
-        &self,
+    fn slab<'a>(
+        &'a self,
         method: Method,
-        rows: usize,
         pass: &Range<usize>,
         columns: &Range<usize>,
-    ) -> impl Iterator<Item = (*const f32, usize)> + use<> {
-        let ([inner, all_columns], pass_len) = (self.right.shape(), pass.len() * padded(columns.len()));
-        // The row and column at which the next pass starts.
-        let next = if pass.end < inner { [pass.end, columns.start] } else { [0, columns.end] };
-        let stretch = pass.len() * CACHE_LINE;
-        // Where it lies, how much of it the tiles divide among them, the share of each, and a tile's step.
-        let (first, len, share, step) = match self.right {
-            // A narrow panel is fetched in the time of one tile, faster than memory delivers. So up to four share it.
-            Right::Packed(packed) if panel_width() <= CACHE_LINE && columns.len() <= panel_width() => {
-                let first = columns.start * inner + pass.end * padded(columns.len());
-                let step = CACHE_LINE.div_ceil(rows.div_ceil(TILE_ROWS).min(4));
-                (packed.data.as_ptr().wrapping_add(first), pass_len, pass.len() * step, step)
+        scratch: &'a mut [f32],
+    ) -> Slab<'a> {
+        let packed = |data, column_step| Slab { data, column_step, skipped: 0, line_step: None };
+        let part = match self.right {
+            Right::Packed(panels) => {
+                let inner = panels.shape[0];
+                return Slab { skipped: pass.start, ..packed(&panels.data[columns.start * inner..], inner) };
             }
-            _ if panel_width() <= CACHE_LINE => (std::ptr::null(), 0, 0, 0),
-            Right::Packed(packed) if pass.len() == inner || columns.len() <= panel_width() => {
-                let first = columns.start * inner + pass.end * padded(columns.len());
-                (packed.data.as_ptr().wrapping_add(first), pass_len, stretch, CACHE_LINE)
-            }
-            Right::Matrix(matrix) if method == Method::Packing && next[1] < all_columns => {
-                let first = matrix.data[next[0] * matrix.row_stride + next[1] * matrix.column_stride..].as_ptr();
-                match [matrix.row_stride, matrix.column_stride] {
-                    [down, 1] => (first, columns.len(), CACHE_LINE, down),
-                    [1, across] if across == pass.len() => (first, pass_len, stretch, CACHE_LINE),
-                    _ => (first, 0, 0, 0),
-                }
-            }
-            _ => (std::ptr::null(), 0, 0, 0),
+            Right::Matrix(_) if pass.is_empty() => return packed(&[], 0),
+            Right::Matrix(matrix) => matrix.rows(pass.start, pass.len()).columns(columns.start, columns.len()),
         };
-        (0..)
-            .map(move |tile| tile * share)
-            .take_while(move |&at| at < len)
-            .map(move |at| (first.wrapping_add(at), step))
-    }
-
-    /// Finds the part of some rows of the left operand that a pass reads. Returns the step between its elements.
-    #[inline]
-    fn locate(&self, rows: Range<usize>, pass: Range<usize>, pieces: &mut SmallVec<[Piece; 9]>) -> usize {
-        pieces.clear();
-        match self.left {
-            _ if pass.is_empty() => 0,
-            Left::Matrix(matrix) => {
-                let first = matrix.data.as_ptr().wrapping_add(pass.start * matrix.column_stride);
-                let rows = std::array::from_fn(|row| first.wrapping_add((rows.start + row) * matrix.row_stride));
-                pieces.push(Piece { rows, len: pass.len() });
-                matrix.column_stride
-            }
-            Left::Gathered(gathered) => {
-                gather(&gathered, rows, pass, pieces);
-                1
-            }
-            Left::Patches(Patches { data, rows: down, columns: across }) => {
-                let (mut starts, mut count) = ([data.as_ptr(); TILE_ROWS], 0);
-                down.for_each_run(rows, |offset, len| {
-                    for (row, start) in starts[count..count + len].iter_mut().enumerate() {
-                        *start = start.wrapping_add(offset + row * down.step());
-                    }
-                    count += len;
-                });
-                across.for_each_run(pass, |offset, len| {
-                    pieces.push(Piece { rows: starts.map(|start| start.wrapping_add(offset)), len });
-                });
-                across.step()
+        match method {
+            Method::InPlace => Slab { line_step: Some(part.row_stride), ..packed(part.data, 1) },
+            Method::Dots => Slab { line_step: Some(part.column_stride), ..packed(part.data, part.column_stride) },
+            Method::Packing | Method::Packed => {
+                pack(part, &mut scratch[..pass.len() * padded(columns.len())]);
+                packed(scratch, pass.len())
             }
         }
     }
 }
 
-/// The rows of each tile. One of fewer than four has too few sums to hide their latency, so the last two share evenly.
-#[inline]
-fn strips(mut rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    std::iter::from_fn(move || {
-        let left = rows.len();
-        let height = if left > TILE_ROWS && left < TILE_ROWS + 4 { left.div_ceil(2) } else { left.min(TILE_ROWS) };
-        rows.start += height;
-        (height > 0).then_some(rows.start - height..rows.start)
-    })
-}
+impl Block {
+    /// Runs the tiles of a band. `origin` has its left operand, and the output and terms of the whole result.
+    ///
+    /// # Safety
+    /// As for [`Product::compute`], and the band, `origin` and the slab are those of one of its passes.
+    #[inline]
+    unsafe fn multiply(
+        &self,
+        method: Method,
+        band: Band,
+        origin: &Tile<'_>,
+        strip_distance: usize,
+        slab: &Slab<'_>,
+        upcoming: &mut Upcoming,
+    ) {
+        let width = if method == Method::Dots { vectors_per_row(Isa::current().lanes()) } else { panel_width() };
+        let along_row = panels_at_once(self.rows.len());
+        let panel_distance = width * slab.column_step;
+        let mut done = 0;
+        while done < self.columns.len() {
+            let left = self.columns.len() - done;
+            let columns = width.min(left);
+            let panel_step = slab.line_step.unwrap_or_else(|| padded(columns));
+            let panel = slab.data[done * slab.column_step + slab.skipped * panel_step..].as_ptr();
+            let first = Tile { columns, panel, panel_step, ..origin.moved(band.first_row, self.columns.start + done) };
+            // SAFETY: the caller's promise; the tiles end by the block's last column.
+            done += unsafe {
+                if method == Method::Dots {
+                    first.run_as_dots();
+                    columns
+                } else if along_row > 1 && left >= along_row * width {
+                    first.run_along_row(panel_distance);
+                    along_row * width
+                } else {
+                    // The width is a power of two, and a division would be a large part of a small product.
+                    let panels = (left >> width.trailing_zeros()).max(1);
+                    Grid { first, strips: band.strips, strip_distance, panels, panel_distance }.run(upcoming);
+                    panels * columns
+                }
+            };
+        }
+    }
 
-fn gather(left: &Gathered<'_>, rows: Range<usize>, pass: Range<usize>, pieces: &mut SmallVec<[Piece; 9]>) {
-    let len = left.segment_len;
-    let segments = pass.start / len..pass.end.div_ceil(len);
-    let part = |segment: usize| pass.start.saturating_sub(segment * len)..len.min(pass.end - segment * len);
-    pieces
-        .extend(segments.clone().map(|segment| Piece { rows: [ZEROS.as_ptr(); TILE_ROWS], len: part(segment).len() }));
-    let mut starts: SmallVec<[usize; 16]> = smallvec![Gathered::ZEROS; left.segments];
-    for (position, row) in rows.enumerate() {
-        (left.locate)(row, &mut starts);
-        for ((piece, segment), &start) in pieces.iter_mut().zip(segments.clone()).zip(&starts[segments.clone()]) {
-            if start != Gathered::ZEROS {
-                piece.rows[position] = left.data[start..][part(segment)].as_ptr();
-            }
+    /// Applies an activation that the tiles leave out.
+    ///
+    /// # Safety
+    /// The band lies in the block and has been written. Nothing else touches the block.
+    #[inline]
+    unsafe fn activate(&self, band: Band, activation: Activation) {
+        if floor(activation).is_none() {
+            // SAFETY: these are distinct rows of the block.
+            let written = |row| unsafe {
+                slice::from_raw_parts_mut(self.out.add(row * self.out_stride + self.columns.start), self.columns.len())
+            };
+            activate(activation, &mut band.rows().map(written).collect::<SmallVec<[_; MAX_STRIPS * TILE_ROWS]>>());
         }
     }
 }

@@ -6,10 +6,10 @@ use crate::toolkit::{Simd, SimdBase, SimdFloat, for_vectors, lanes, splat};
 use crate::vectorize;
 
 impl Tile<'_> {
-    /// Like [`run`](Self::run), but the panel's lines are whole columns.
+    /// Like a [grid](super::grid) of one tile, but the panel's lines are whole columns.
     ///
     /// # Safety
-    /// As for `run`. The left step is 1, and the tile has no more columns than a full one has vectors.
+    /// As for a grid. The left step is 1, and the tile has no more columns than a full one has vectors.
     pub(super) unsafe fn run_as_dots(&self) {
         // SAFETY: the caller's promise.
         unsafe {

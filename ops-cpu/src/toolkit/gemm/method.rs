@@ -2,9 +2,9 @@
 
 use super::row::panels_at_once;
 use super::tile::padded;
-use super::{Left, Product, Right, TILE_ROWS, panel_width};
+use super::{Left, Matrix, Product, Right, TILE_ROWS, panel_width};
 use crate::settings::SETTINGS;
-use crate::toolkit::Isa;
+use crate::toolkit::{CACHE_LINE, Isa};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Method {
@@ -16,6 +16,24 @@ pub(super) enum Method {
     InPlace,
     /// Each output is a dot product with a contiguous column. Only this method sums in an order of its own.
     Dots,
+}
+
+/// How the result is cut into tasks. Each thread starts on a stretch of them.
+#[derive(Clone, Copy)]
+pub(super) struct Cuts {
+    /// Tasks go through one such share of the rows after another, and through its columns in turn.
+    pub(super) shares: usize,
+    /// The blocks of rows in a share.
+    pub(super) down: usize,
+    pub(super) across: usize,
+}
+
+impl Cuts {
+    pub(super) const WHOLE: Self = Self::new(1, 1);
+
+    const fn new(down: usize, across: usize) -> Self {
+        Self { shares: 1, down, across }
+    }
 }
 
 impl Product<'_> {
@@ -48,11 +66,29 @@ impl Product<'_> {
         run > 0 && 4 * columns * (inner / run * run.div_ceil(lanes) + 8) < 5 * inner
     }
 
-    /// Into how many blocks the rows and the columns are cut, or `None` if the threads should pack first, together.
-    pub(super) fn blocks(&self, method: Method, threads: usize) -> Option<[usize; 2]> {
+    /// A left operand with contiguous columns, if a block of so many `columns` repays copying its strips. Where they lie,
+    /// their cache lines are so far apart that they compete for a few of the cache's sets.
+    #[inline]
+    pub(super) fn copied_left(&self, columns: usize) -> Option<&Matrix<'_>> {
+        let Left::Matrix(matrix) = &self.left else { return None };
+        let is_transposed = matrix.row_stride == 1 && matrix.column_stride > 4 * CACHE_LINE;
+        (is_transposed && matrix.columns > 0 && columns >= 4 * panel_width()).then_some(matrix)
+    }
+
+    /// Whether each thread reads the whole right operand, and keeps to the rows that it has in the ops before and after.
+    /// Fetching what another core wrote costs about twice as much as fetching a weight.
+    fn keeps_rows(&self, threads: usize) -> bool {
+        let ([rows, inner], columns) = (self.left.shape(), self.right.shape()[1]);
+        let written = rows.saturating_mul(inner + columns);
+        let weights = (inner * columns).saturating_mul(threads - 1);
+        threads > 1 && rows >= 4 * TILE_ROWS * threads && written >= weights / 2
+    }
+
+    /// `None` if the threads should pack first, together.
+    pub(super) fn cuts(&self, method: Method, threads: usize) -> Option<Cuts> {
         let ([rows, inner], columns, width) = (self.left.shape(), self.right.shape()[1], panel_width());
         if threads == 1 && columns <= width {
-            return Some([1, 1]);
+            return Some(Cuts::WHOLE);
         }
         let (strips, panels, depth) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(width), self.depth());
         // A block of panels stays in the second-level cache, beside the rows that pass through.
@@ -61,20 +97,25 @@ impl Product<'_> {
         // With few rows, fetching a large right operand is much of the work. Then each panel is read once and in
         // order, while the next is on its way.
         let streams = match method {
+            _ if self.copied_left(columns).is_some() => false,
             Method::Packed => inner * columns > 1 << 17 && strips <= 36,
             Method::Packing => inner * columns > 1 << 16 && rows * depth <= cached,
             Method::InPlace | Method::Dots => false,
         };
         let groups = panels.div_ceil(panels_at_once(rows));
         match method {
-            _ if streams && (threads == 1 || panels >= 4 * threads) => Some([1, groups]),
-            _ if threads == 1 => Some([1, across]),
-            Method::Packed if streams && panels >= 2 * threads => Some([1, groups]),
+            Method::Packed | Method::InPlace if self.keeps_rows(threads) => {
+                let down = 32usize.div_ceil(across).min(strips / (2 * threads));
+                Some(Cuts { shares: threads, down, across })
+            }
+            _ if streams && (threads == 1 || panels >= 4 * threads) => Some(Cuts::new(1, groups)),
+            _ if threads == 1 => Some(Cuts::new(1, across)),
+            Method::Packed if streams && panels >= 2 * threads => Some(Cuts::new(1, groups)),
             Method::Packing => (columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1)
-                .then(|| [1, across.max(2 * threads).next_multiple_of(threads).min(panels)]),
+                .then(|| Cuts::new(1, across.max(2 * threads).next_multiple_of(threads).min(panels))),
             _ => {
                 let down = (16 * threads).div_ceil(across).min(strips.div_ceil(2));
-                Some([down, across.max((4 * threads).div_ceil(down).min(groups.max(threads))).min(panels)])
+                Some(Cuts::new(down, across.max((4 * threads).div_ceil(down).min(groups.max(threads))).min(panels)))
             }
         }
     }

@@ -16,8 +16,10 @@
 //! # Ok::<(), sinew_ops_core::Error>(())
 //! ```
 
+mod band;
 mod block;
 mod dots;
+mod grid;
 mod method;
 mod operands;
 mod packed;
@@ -26,6 +28,7 @@ mod product;
 mod row;
 mod tile;
 pub(crate) mod tiny;
+mod upcoming;
 
 pub use operands::{Gathered, Left, Matrix, Right};
 pub(crate) use packed::PanelStack;

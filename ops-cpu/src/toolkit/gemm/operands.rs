@@ -144,7 +144,7 @@ impl<'a> From<Gathered<'a>> for Left<'a> {
 
 impl<'a> From<Patches<'a>> for Left<'a> {
     fn from(patches: Patches<'a>) -> Self {
-        Self::Patches(patches)
+        patches.as_matrix().map_or(Self::Patches(patches), Self::Matrix)
     }
 }
 

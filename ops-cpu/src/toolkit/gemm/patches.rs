@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::Matrix;
+
 /// The matrix of all the patches that a convolution sees, as a view of the image: rows run over batch, height and
 /// width, and columns over the kernel's height, its width and the channels. Every element lies inside its slice.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +38,16 @@ impl<'a> Patches<'a> {
     pub fn rows(self, first: usize, count: usize) -> Self {
         assert!(first <= self.rows.len && count <= self.rows.len - first, "the rows lie outside the patches");
         Self { rows: Grid { first: self.rows.first + first, len: count, ..self.rows }, ..self }
+    }
+
+    /// The same elements, if rows and columns are each evenly spaced, as those of a 1 × 1 kernel are.
+    pub(super) fn as_matrix(self) -> Option<Matrix<'a>> {
+        let Self { data, rows, columns } = self;
+        let is_even = |grid: Grid| grid.len > 0 && grid.first + grid.len <= grid.run_len();
+        (is_even(rows) && is_even(columns)).then(|| {
+            let corner = rows.first * rows.step() + columns.first * columns.step();
+            Matrix::new(&data[corner..], [rows.len, columns.len], [rows.step(), columns.step()])
+        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! A whole product, divided among threads.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use sinew_ops_core::fusion::{Activation, Epilogue};
 use sinew_ops_core::{Error, Result};
 
-use super::method::Method;
+use super::block::Block;
+use super::method::{Cuts, Method};
 use super::tile::padded;
 use super::{Left, Matrix, Packed, Right, TILE_ROWS, panel_width};
 use crate::toolkit::strided::copy_run;
@@ -107,19 +107,17 @@ impl<'a> Product<'a> {
     /// Runs the blocks of a product that has passed `check` for this output.
     fn spread(&self, method: Method, threads: usize, (out, stride): (Shared<f32>, usize)) -> Result<()> {
         let (rows, columns, width) = (self.left.shape()[0], self.right.shape()[1], panel_width());
-        let [row_blocks, column_blocks] = match (self.blocks(method, threads), self.right) {
+        let cuts = match (self.cuts(method, threads), self.right) {
             (None, Right::Matrix(matrix)) => {
                 let packed = Packed::new(matrix)?;
                 return Product { right: Right::from(&packed), ..*self }.spread(Method::Packed, threads, (out, stride));
             }
-            (blocks, _) => blocks.unwrap_or([1, 1]),
+            (cuts, _) => cuts.unwrap_or(Cuts::WHOLE),
         };
-        let compute = |rows, columns: Range<usize>| -> Result<()> {
-            let mut scratch =
-                Buffer::new(if method == Method::Packing { self.depth() * padded(columns.len()) } else { 0 })?;
-            // SAFETY: `check` passed, and the tasks' rectangles tile the output, cut at panels.
-            unsafe { self.block(method, rows, columns, (out.get(), stride), &mut scratch) };
-            Ok(())
+        let (row_blocks, column_blocks) = (cuts.shares * cuts.down, cuts.across);
+        // SAFETY: `check` passed, and the tasks' rectangles tile the output, cut at panels.
+        let compute = |rows, columns| unsafe {
+            self.compute(method, &Block { rows, columns, out: out.get(), out_stride: stride })
         };
         if row_blocks * column_blocks == 1 {
             return compute(0..rows, 0..columns);
@@ -129,7 +127,9 @@ impl<'a> Product<'a> {
             let edge = |block: usize, blocks: usize, units: usize| (units * block).div_ceil(blocks);
             let row = |block| rows.min(edge(block, row_blocks, strips) * TILE_ROWS);
             let column = |block| columns.min(edge(block, column_blocks, panels) * width);
-            let (down, across) = (index % row_blocks, index / row_blocks);
+            let share = index / (cuts.down * cuts.across);
+            let down = share * cuts.down + index % cuts.down;
+            let across = index / cuts.down % cuts.across;
             let done = compute(row(down)..row(down + 1), column(across)..column(across + 1));
             done.unwrap_or_else(|error| drop(failure.set(error)));
         };

@@ -14,11 +14,11 @@ pub(super) fn panels_at_once(rows: usize) -> usize {
 }
 
 impl Tile<'_> {
-    /// Like [`run`](Self::run), with the same bits, for this tile and the ones to its right, whose panels lie
+    /// Like a [grid](super::grid), with the same bits, for this tile and the ones to its right, whose panels lie
     /// `distance` apart.
     ///
     /// # Safety
-    /// As for `run`, for each of the tiles. They have full panels, and [`panels_at_once`] is more than 1.
+    /// As for a grid. The tiles have full panels, and [`panels_at_once`] is more than 1.
     pub(super) unsafe fn run_along_row(&self, distance: usize) {
         // SAFETY: the caller's promise.
         vectorize!(simd => unsafe { self.along_row(simd, distance) });

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::slice;
 
-use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch, prefetch_to_write, splat, store};
+use super::upcoming::Lines;
+use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch_to_write, splat, store};
 
 /// The rows of a full tile. Work that is split by rows does best in multiples of this.
 pub const TILE_ROWS: usize = 6;
@@ -34,6 +35,7 @@ pub(super) struct Piece {
     pub(super) len: usize,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Tile<'a> {
     pub(super) rows: usize,
     pub(super) columns: usize,
@@ -44,9 +46,6 @@ pub(super) struct Tile<'a> {
     pub(super) panel: *const f32,
     /// The distance between the panel's lines.
     pub(super) panel_step: usize,
-    /// Memory that will be read later, at any address, and the distance between its cache lines. Each line of the
-    /// panel asks for one of them.
-    pub(super) upcoming: (*const f32, usize),
     pub(super) out: *mut f32,
     pub(super) out_stride: usize,
     /// Whether the output's content is added.
@@ -60,75 +59,29 @@ pub(super) struct Tile<'a> {
 }
 
 impl Tile<'_> {
+    /// The tile that lies so many rows and columns further on in the output and its terms.
+    #[inline(always)]
+    pub(super) fn moved(&self, rows: usize, columns: usize) -> Self {
+        Self {
+            out: self.out.wrapping_add(rows * self.out_stride + columns),
+            scale: self.scale.map(|first| first.wrapping_add(columns)),
+            bias: self.bias.map(|first| first.wrapping_add(columns)),
+            residual: self.residual.map(|(first, stride)| (first.wrapping_add(rows * stride + columns), stride)),
+            ..*self
+        }
+    }
+
+    /// The sums, with the rows of each piece moved by `left_offset`.
+    ///
     /// # Safety
-    /// The tile has from 1 to `TILE_ROWS` rows and from 1 to `panel_width()` columns. Each pointer is valid for all
-    /// that its field describes, and nothing else touches the output meanwhile.
-    #[inline]
-    pub(super) unsafe fn run(&self) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match Isa::current() {
-                #[cfg(target_arch = "x86_64")]
-                Isa::Avx512(simd) => self.choose_rows(simd),
-                #[cfg(target_arch = "x86_64")]
-                Isa::Avx2(simd) => self.choose_rows(simd),
-                Isa::Baseline(simd) => self.choose_rows(simd),
-            }
-        }
-    }
-
+    /// The tile has `ROWS` rows, and its columns need `VECTORS` vectors. Each pointer is valid for all that its field
+    /// describes.
     #[inline(always)]
-    unsafe fn choose_rows<S: Simd>(&self, simd: S) {
-        // SAFETY: as in `run`.
-        unsafe {
-            match self.rows {
-                1 => self.choose_vectors::<S, 1>(simd),
-                2 => self.choose_vectors::<S, 2>(simd),
-                3 => self.choose_vectors::<S, 3>(simd),
-                4 => self.choose_vectors::<S, 4>(simd),
-                5 => self.choose_vectors::<S, 5>(simd),
-                _ => self.choose_vectors::<S, TILE_ROWS>(simd),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn choose_vectors<S: Simd, const ROWS: usize>(&self, simd: S) {
-        let vectors = self.columns.div_ceil(lanes::<S>());
-        // SAFETY: as in `run`.
-        unsafe {
-            if const { vectors_per_row(lanes::<S>()) == 4 } {
-                match vectors {
-                    4 => return self.compute::<S, ROWS, 4>(simd),
-                    3 => return self.compute::<S, ROWS, 3>(simd),
-                    _ => {}
-                }
-            }
-            if vectors == 2 { self.compute::<S, ROWS, 2>(simd) } else { self.compute::<S, ROWS, 1>(simd) }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
-        simd.vectorize(
-            #[inline(always)]
-            // SAFETY: as in `run`; the sizes are the tile's.
-            || unsafe {
-                // With two vectors a prefetch is a larger part of each step, so only the tiles that need it have one.
-                let prefetches = VECTORS == 4 || (const { VECTORS == 2 && lanes::<S>() == 8 } && self.upcoming.1 > 0);
-                let sums = match prefetches {
-                    true => self.multiply::<S, ROWS, VECTORS, true>(simd),
-                    false => self.multiply::<S, ROWS, VECTORS, false>(simd),
-                };
-                self.finish(simd, sums, 0)
-            },
-        );
-    }
-
-    #[inline(always)]
-    unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize, const PREFETCH: bool>(
+    pub(super) unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize, const PREFETCH: bool>(
         &self,
         simd: S,
+        left_offset: usize,
+        mut ahead: Lines,
     ) -> [[S::f32s; VECTORS]; ROWS] {
         // The output's memory arrives while the sums are made.
         for row in 0..ROWS {
@@ -136,9 +89,10 @@ impl Tile<'_> {
                 prefetch_to_write(self.out.wrapping_add(row * self.out_stride + line * CACHE_LINE));
             }
         }
-        let (mut sums, mut panel, mut upcoming) = ([[splat(simd, 0.0); VECTORS]; ROWS], self.panel, self.upcoming.0);
+        let mut sums = [[splat(simd, 0.0); VECTORS]; ROWS];
+        let mut panel = self.panel;
         for &piece in self.left {
-            let mut at = 0;
+            let mut at = left_offset;
             for _ in 0..piece.len {
                 let mut line = [splat(simd, 0.0); VECTORS];
                 for (nth, vector) in line.iter_mut().enumerate() {
@@ -154,8 +108,7 @@ impl Tile<'_> {
                     }
                 }
                 if PREFETCH {
-                    prefetch(upcoming);
-                    upcoming = upcoming.wrapping_add(self.upcoming.1);
+                    ahead.fetch_next();
                 }
                 at += self.left_step;
             }
@@ -163,7 +116,10 @@ impl Tile<'_> {
         sums
     }
 
-    /// The scale and the bias move by `vector_stride` from one row of `sums` to the next.
+    /// Writes the results. The scale and the bias move by `vector_stride` from one row of `sums` to the next.
+    ///
+    /// # Safety
+    /// As for [`multiply`](Self::multiply), and nothing else touches the output meanwhile.
     #[inline(always)]
     pub(super) unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
@@ -173,28 +129,32 @@ impl Tile<'_> {
     ) {
         let last = self.columns - (VECTORS - 1) * lanes::<S>();
         let len = |vector: usize| if vector + 1 < VECTORS { lanes::<S>() } else { last };
-        let previous = self.accumulate.then_some((self.out.cast_const(), self.out_stride));
-        let strided = |first| (first, vector_stride);
-        let terms = [previous, self.scale.map(strided), self.bias.map(strided), self.residual];
-        for (position, term) in terms.into_iter().enumerate() {
-            let Some((first, stride)) = term else { continue };
-            for (row, sums) in sums.iter_mut().enumerate() {
-                for (vector, sum) in sums.iter_mut().enumerate() {
-                    // SAFETY: each term has the tile's rows and columns.
-                    let term =
-                        unsafe { slice::from_raw_parts(first.add(row * stride + vector * lanes::<S>()), len(vector)) };
-                    let term = load(simd, term, 0.0);
-                    *sum = if position == 1 { *sum * term } else { *sum + term };
+        macro_rules! apply {
+            ($operator:tt, $term:expr) => {
+                if let Some((first, stride)) = $term {
+                    for (row, sums) in sums.iter_mut().enumerate() {
+                        for (vector, sum) in sums.iter_mut().enumerate() {
+                            // SAFETY: each term has the tile's rows and columns.
+                            *sum $operator unsafe { read(simd, first.add(row * stride + vector * lanes::<S>()), 0..len(vector)) };
+                        }
+                    }
                 }
-            }
+            };
         }
+        apply!(+=, self.accumulate.then_some((self.out.cast_const(), self.out_stride)));
+        apply!(*=, self.scale.map(|first| (first, vector_stride)));
+        apply!(+=, self.bias.map(|first| (first, vector_stride)));
+        apply!(+=, self.residual);
         let floor = splat(simd, self.floor);
         let (out, stride) = (self.out, self.out_stride);
         for (row, sums) in sums.iter().enumerate() {
             for (vector, &sum) in sums.iter().enumerate() {
                 // SAFETY: the output has the tile's rows and columns, and is this tile's alone.
-                let to =
-                    unsafe { slice::from_raw_parts_mut(out.add(row * stride + vector * lanes::<S>()), len(vector)) };
+                let to = unsafe {
+                    let first = out.add(row * stride + vector * lanes::<S>());
+                    std::hint::assert_unchecked(!first.is_null());
+                    slice::from_raw_parts_mut(first, len(vector))
+                };
                 store(simd, crate::toolkit::math::at_least::<S>(sum, floor), to);
             }
         }

@@ -15,8 +15,12 @@ const STRIP: usize = 24;
 pub(super) fn suits(sweep: &Sweep) -> bool {
     let ([inputs, outputs], across, lanes) = (sweep.channels, sweep.axes[1], Isa::current().lanes());
     let inner = sweep.tap_count() * inputs;
-    // Larger weights come from further away, which only many pixels make up for.
-    let most_weights = sweep.pixels().saturating_mul(256).clamp(1 << 16, 1 << 18);
+    let most_weights = match is_pointwise(sweep) {
+        // The general matmul finds evenly spaced tiles quickly too.
+        true => 1 << 12,
+        // Larger weights come from further away, which only many pixels make up for.
+        false => sweep.pixels().saturating_mul(256).clamp(1 << 16, 1 << 18),
+    };
     // A few long sums are better made as dot products.
     let is_small = inner <= 1024 && inner * outputs <= most_weights && (outputs >= lanes || inner <= 64);
     let has_long_lines = is_pointwise(sweep) || across.outputs >= STRIP;
