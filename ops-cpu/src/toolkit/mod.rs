@@ -26,6 +26,7 @@ mod buffer;
 mod derived;
 pub(crate) mod exponentials;
 pub mod gemm;
+pub(crate) mod half;
 pub(crate) mod isa;
 pub mod math;
 mod memcheck;

@@ -29,17 +29,26 @@ unsafe fn squares<S: Simd>(
     size: [usize; 2],
 ) {
     let ([rows, columns], side) = (size, lanes::<S>());
-    for i in (0..rows).step_by(side) {
-        for j in (0..columns).step_by(side) {
-            let (from, to) = (&from[i * from_stride + j..], &mut to[j * to_stride + i..]);
-            // SAFETY: the square is cut to the matrices.
+    let whole = [rows - rows % side, columns - columns % side];
+    let mut one = {
+        #[inline(always)]
+        |i: usize, j: usize, size: [usize; 2]| {
+            // SAFETY: each square is cut to the matrices.
             unsafe {
-                if i + side <= rows && j + side <= columns {
-                    square(simd, from, from_stride, to, to_stride, [side, side]);
-                } else {
-                    square(simd, from, from_stride, to, to_stride, [side.min(rows - i), side.min(columns - j)]);
-                }
+                let from = from.get_unchecked(i * from_stride + j..);
+                square(simd, from, from_stride, to.get_unchecked_mut(j * to_stride + i..), to_stride, size);
             }
+        }
+    };
+    // Whole squares get a loop of their own, which keeps its addresses in registers.
+    for i in (0..whole[0]).step_by(side) {
+        for j in (0..whole[1]).step_by(side) {
+            one(i, j, [side, side]);
+        }
+    }
+    for i in (0..rows).step_by(side) {
+        for j in (if i < whole[0] { whole[1] } else { 0 }..columns).step_by(side) {
+            one(i, j, [side.min(rows - i), side.min(columns - j)]);
         }
     }
 }

@@ -64,11 +64,15 @@ impl<'a> Projection<'a> {
         self.output.shape[self.output.rank() - 1]
     }
 
-    /// For whole rows.
-    pub(super) fn finisher(&self) -> Result<Finisher<'_>> {
+    pub(super) fn epilogue(&self) -> Result<Epilogue<'_, [f32]>> {
         let terms = &self.tensors[self.tensors.len() - self.steps.terms().count()..];
         let slices = terms.iter().map(|term| term.as_slice()).collect::<Result<SmallVec<[_; 3]>>>()?;
-        Ok(Finisher { epilogue: self.steps.with_terms(slices), first_column: 0, outputs: self.outputs() })
+        Ok(self.steps.with_terms(slices))
+    }
+
+    /// For whole rows.
+    pub(super) fn finisher(&self) -> Result<Finisher<'_>> {
+        Ok(Finisher { epilogue: self.epilogue()?, first_column: 0, outputs: self.outputs() })
     }
 }
 

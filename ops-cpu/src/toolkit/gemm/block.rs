@@ -117,6 +117,10 @@ impl Product<'_> {
                 let inner = panels.shape[0];
                 return Slab { skipped: pass.start, ..packed(&panels.data[columns.start * inner..], inner) };
             }
+            Right::Halves(halves) => {
+                halves.pack(pass, columns, scratch);
+                return packed(scratch, pass.len());
+            }
             Right::Matrix(_) if pass.is_empty() => return packed(&[], 0),
             Right::Matrix(matrix) => matrix.rows(pass.start, pass.len()).columns(columns.start, columns.len()),
         };

@@ -39,6 +39,7 @@ impl Cuts {
 impl Product<'_> {
     pub(super) fn method(&self) -> Method {
         let matrix = match self.right {
+            Right::Halves(_) => return Method::Packing,
             _ if self.takes_dots() => return Method::Dots,
             Right::Packed(_) => return Method::Packed,
             Right::Matrix(matrix) => matrix,
@@ -111,8 +112,12 @@ impl Product<'_> {
             _ if streams && (threads == 1 || panels >= 4 * threads) => Some(Cuts::new(1, groups)),
             _ if threads == 1 => Some(Cuts::new(1, across)),
             Method::Packed if streams && panels >= 2 * threads => Some(Cuts::new(1, groups)),
-            Method::Packing => (columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1)
-                .then(|| Cuts::new(1, across.max(2 * threads).next_multiple_of(threads).min(panels))),
+            Method::Packing if columns.is_multiple_of(threads * width) || panels >= 6 * threads || strips == 1 => {
+                Some(Cuts::new(1, across.max(2 * threads).next_multiple_of(threads).min(panels)))
+            }
+            Method::Packing if matches!(self.right, Right::Matrix(_)) => None,
+            // Each block of rows packs its panels again, which eight strips repay.
+            Method::Packing => Some(Cuts::new((2 * threads).div_ceil(panels).min(strips.div_ceil(8)), panels)),
             _ => {
                 let down = (16 * threads).div_ceil(across).min(strips.div_ceil(2));
                 Some(Cuts::new(down, across.max((4 * threads).div_ceil(down).min(groups.max(threads))).min(panels)))

@@ -20,6 +20,7 @@ mod band;
 mod block;
 mod dots;
 mod grid;
+mod halves;
 mod method;
 mod operands;
 mod packed;
@@ -30,6 +31,7 @@ mod tile;
 pub(crate) mod tiny;
 mod upcoming;
 
+pub use halves::Halves;
 pub use operands::{Gathered, Left, Matrix, Right};
 pub(crate) use packed::PanelStack;
 pub use packed::{Packed, Panels};

@@ -3,7 +3,7 @@
 use sinew_ops_core::{Error, Result, Tensor};
 
 use super::tile::padded;
-use super::{Packed, Panels, Patches};
+use super::{Halves, Packed, Panels, Patches};
 
 /// A borrowed matrix with any strides. Every element lies inside its slice.
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +101,8 @@ pub enum Right<'a> {
     Matrix(Matrix<'a>),
     /// A matrix that was packed beforehand.
     Packed(Panels<'a>),
+    /// A matrix in half precision, which the product widens and packs as it goes.
+    Halves(Halves<'a>),
 }
 
 impl Left<'_> {
@@ -114,11 +116,12 @@ impl Left<'_> {
 }
 
 impl<'a> Right<'a> {
-    /// The elements of an operand that has only one panel.
+    /// The elements of an `f32` operand that has only one panel.
     pub(super) fn narrow_matrix(self) -> Matrix<'a> {
         match self {
             Self::Matrix(matrix) => matrix,
             Self::Packed(Panels { data, shape }) => Matrix::new(data, shape, [padded(shape[1]), 1]),
+            Self::Halves(_) => unreachable!("halves are always packed"),
         }
     }
 
@@ -126,6 +129,7 @@ impl<'a> Right<'a> {
         match self {
             Self::Matrix(matrix) => [matrix.rows, matrix.columns],
             Self::Packed(packed) => packed.shape,
+            Self::Halves(halves) => halves.shape,
         }
     }
 }
@@ -163,5 +167,11 @@ impl<'a> From<&'a Packed> for Right<'a> {
 impl<'a> From<Panels<'a>> for Right<'a> {
     fn from(panels: Panels<'a>) -> Self {
         Self::Packed(panels)
+    }
+}
+
+impl<'a> From<Halves<'a>> for Right<'a> {
+    fn from(halves: Halves<'a>) -> Self {
+        Self::Halves(halves)
     }
 }

@@ -79,6 +79,11 @@ impl Product<'_> {
                     _ => Upcoming::NOTHING,
                 }
             }
+            // The columns of the next block follow each other, so each pass over this one takes its part of them.
+            Right::Halves(halves) if columns.end < all_columns => {
+                let whole = contiguous(halves.address(columns.end).wrapping_add(pass.start * columns.len() / 2));
+                Upcoming { len: whole.len / 2, ..whole }
+            }
             _ => Upcoming::NOTHING,
         }
     }
