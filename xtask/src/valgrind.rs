@@ -28,7 +28,7 @@ const SETTINGS: [(&str, &str); 2] = [("avx2", "2"), ("baseline", "1")];
 const TESTS: &[(&str, &str, &str)] = &[
     (
         "cpu",
-        "direct:: products_of_any_size gathered_rows the_lstm the_other_kernels large_batches an_epilogue a_nan_or \
+        "direct:: products_of_any_size gathered_rows halves_give the_lstm the_other_kernels large_batches an_epilogue a_nan_or \
          attention_of_every_tile attention_of_few",
         "every_method maxout_matches",
     ),

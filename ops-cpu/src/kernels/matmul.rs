@@ -63,16 +63,21 @@ impl<'a, T: Element> Stack<'a, T> {
     }
 
     /// The memory from the start of the `nth` matrix on.
+    #[inline]
     fn from(&self, mut nth: usize) -> &'a [T] {
         let mut offset = 0;
-        for (size, stride) in self.batch.0.iter().zip(self.batch.1).rev() {
-            (offset, nth) = (offset + nth % size * stride, nth / size);
+        for (size, stride) in self.batch.0.iter().zip(self.batch.1).skip(1).rev() {
+            offset += nth % size * stride;
+            nth /= size;
         }
+        // The outermost axis needs no division, which would take as long as a tiny product.
+        offset += nth * self.batch.1.first().unwrap_or(&0);
         self.elements.get(offset..).unwrap_or_default()
     }
 }
 
 impl<'a> Stack<'a, f32> {
+    #[inline]
     fn matrix(&self, nth: usize) -> Matrix<'a> {
         Matrix::new(self.from(nth), self.shape, self.strides)
     }

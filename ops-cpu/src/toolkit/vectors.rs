@@ -59,12 +59,35 @@ pub fn store<S: Simd>(simd: S, vector: S::f32s, to: &mut [f32]) {
         fearless_simd::Level::Avx512(_) => unsafe {
             _mm512_mask_storeu_ps(to.as_mut_ptr(), (1 << to.len()) - 1, _mm512_loadu_ps(all.as_ptr()));
         },
-        // SAFETY: as above, for AVX2.
+        // SAFETY: the token proves AVX2. `all` is a whole vector, and `to` is shorter.
         #[cfg(target_arch = "x86_64")]
-        fearless_simd::Level::Avx2(_) => unsafe {
-            _mm256_maskstore_ps(to.as_mut_ptr(), avx2_mask(to.len()), _mm256_loadu_ps(all.as_ptr()));
-        },
+        fearless_simd::Level::Avx2(_) => unsafe { store_in_parts(_mm256_loadu_ps(all.as_ptr()), to) },
         _ => to.copy_from_slice(&all[..to.len()]),
+    }
+}
+
+/// AVX2's masked store is slow on AMD's processors, so this writes four lanes, two and one.
+///
+/// # Safety
+/// The processor has AVX2, and `to` has fewer than 8 elements.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn store_in_parts(vector: __m256, to: &mut [f32]) {
+    let (len, to) = (to.len(), to.as_mut_ptr());
+    // SAFETY: the parts are the binary digits of the length, so they end with the slice.
+    unsafe {
+        let mut rest = _mm256_castps256_ps128(vector);
+        if len & 4 != 0 {
+            _mm_storeu_ps(to, rest);
+            rest = _mm256_extractf128_ps::<1>(vector);
+        }
+        if len & 2 != 0 {
+            _mm_storeu_si64(to.add(len & 4).cast(), _mm_castps_si128(rest));
+            rest = _mm_movehl_ps(rest, rest);
+        }
+        if len & 1 != 0 {
+            _mm_store_ss(to.add(len & 6), rest);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{DType, Result};
-use sinew_ops_cpu::toolkit::gemm::{Gathered, Matrix, Packed, Product, Right};
+use sinew_ops_cpu::toolkit::gemm::{Gathered, Halves, Matrix, Packed, Product, Right};
 use sinew_ops_cpu::{cpu, with_threads};
 use sinew_testkit::{Dice, assert_close, noise};
 
@@ -98,4 +98,43 @@ fn packing_and_threads_change_no_bit() -> Result<()> {
 fn a_short_output_is_caught_before_any_write() {
     let square = Matrix::row_major(&[1.0; 4], 2, 2);
     let _ = Product::new(square, square).run(&mut [0.0; 3], 2);
+}
+
+#[test]
+fn a_transposed_left_operand_gives_the_bits_of_its_copy() -> Result<()> {
+    // Every height of the last strips, and enough columns for the strips to be copied.
+    for rows in (97..109).chain([400]) {
+        let (left, right) = (noise(&[90, rows]).t()?, noise(&[90, 270]));
+        assert_close(&left.matmul(&right)?, &left.contiguous()?.matmul(&right)?, 0.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn halves_give_the_bits_of_their_widened_copy() -> Result<()> {
+    for [rows, inputs, outputs] in [[1, 1, 13], [7, 129, 17], [50, 300, 75], [130, 1200, 40], [100, 70, 530]] {
+        let (x, bias) = (noise(&[rows, inputs]), noise(&[outputs]));
+        let left = Matrix::of(&x)?;
+        for dtype in [DType::BF16, DType::F16] {
+            let weight = noise(&[outputs, inputs]).cast(dtype)?;
+            let halves = match dtype {
+                DType::BF16 => Halves::of_bf16(weight.as_slice()?, inputs),
+                _ => Halves::of_f16(weight.as_slice()?, inputs),
+            };
+            let wide = weight.cast(DType::F32)?;
+            let (mut got, mut want) = (vec![0.0; rows * outputs], vec![0.0; rows * outputs]);
+            Product::new(left, halves).bias(bias.as_slice()?).run(&mut got, outputs)?;
+            Product::new(left, Matrix::of(&wide)?.t()).bias(bias.as_slice()?).run_serial(&mut want, outputs)?;
+            assert!(got == want, "{rows} x {inputs} x {outputs} in {dtype}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_large_product_over_nothing_is_zero() -> Result<()> {
+    let mut y = vec![1.0; 400 * 512];
+    Product::new(Matrix::row_major(&[], 400, 0), Matrix::row_major(&[], 0, 512)).run(&mut y, 512)?;
+    assert!(y.iter().all(|&y| y == 0.0));
+    Ok(())
 }

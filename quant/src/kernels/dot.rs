@@ -248,14 +248,15 @@ fn dpwssd_256(mut sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
     sum
 }
 
-// Its intrinsic is not stable in the minimum Rust.
+// Its intrinsic is not stable in the minimum Rust. Were it `pure`, the compiler would load all of a tile's rows first,
+// and spill sums to make room.
 #[cfg(target_arch = "aarch64")]
 #[target_feature(enable = "dotprod")]
 #[inline]
 fn sdot(mut sum: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
     // SAFETY: the instruction touches only these registers.
     unsafe {
-        asm!("sdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sum, in(vreg) a, in(vreg) b, options(pure, nomem, nostack))
+        asm!("sdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sum, in(vreg) a, in(vreg) b, options(nomem, nostack))
     };
     sum
 }

@@ -31,17 +31,17 @@ pub(super) struct Location {
     pub(super) strip_distance: usize,
 }
 
-/// Cuts `rows` into bands of up to `most` strips. A strip of fewer than four rows has too few sums to hide their
-/// latency, so the last two share evenly.
+/// Cuts `rows` into bands, given how many rows from each on are `evenly_spaced`. A strip of fewer than four rows has too
+/// few sums to hide their latency, so the last two share evenly.
 #[inline]
-pub(super) fn bands(mut rows: Range<usize>, most: usize) -> impl Iterator<Item = Band> {
+pub(super) fn bands(mut rows: Range<usize>, evenly_spaced: impl Fn(usize) -> usize) -> impl Iterator<Item = Band> {
     std::iter::from_fn(move || {
         let left = rows.len();
         let whole = if left.is_multiple_of(TILE_ROWS) { left } else { left.saturating_sub(4) } / TILE_ROWS;
         let (strips, height) = match whole {
             0 if left > TILE_ROWS => (1, left.div_ceil(2)),
             0 => (1, left),
-            _ => (whole.min(most), TILE_ROWS),
+            _ => (whole.min(evenly_spaced(rows.start) / TILE_ROWS).clamp(1, MAX_STRIPS), TILE_ROWS),
         };
         let band = Band { first_row: rows.start, strips, height };
         rows.start = band.rows().end;
@@ -57,7 +57,7 @@ impl Band {
 }
 
 impl Location {
-    /// Finds a band in `left`. Only that of a matrix may have several strips.
+    /// Finds a band in `left`. If it has several strips, its rows are evenly spaced.
     #[inline]
     pub(super) fn find(&mut self, left: &Left<'_>, band: Band, pass: Range<usize>) {
         self.pieces.clear();
@@ -72,7 +72,7 @@ impl Location {
                 self.strip_distance = band.height * matrix.row_stride;
             }
             Left::Gathered(gathered) => self.gather(gathered, band.rows(), pass),
-            Left::Patches(patches) => self.find_patches(patches, band.rows(), pass),
+            Left::Patches(patches) => self.find_patches(patches, band, pass),
         }
     }
 
@@ -98,10 +98,10 @@ impl Location {
     }
 
     #[inline]
-    fn find_patches(&mut self, patches: &Patches<'_>, rows: Range<usize>, pass: Range<usize>) {
+    fn find_patches(&mut self, patches: &Patches<'_>, band: Band, pass: Range<usize>) {
         let Patches { data, rows: down, columns: across } = patches;
         let (mut starts, mut count) = ([data.as_ptr(); TILE_ROWS], 0);
-        down.for_each_run(rows, |offset, len| {
+        down.for_each_run(band.first_row..band.first_row + band.height, |offset, len| {
             for (row, start) in starts[count..count + len].iter_mut().enumerate() {
                 *start = start.wrapping_add(offset + row * down.step());
             }
@@ -111,6 +111,7 @@ impl Location {
             self.pieces.push(Piece { rows: starts.map(|start| start.wrapping_add(offset)), len });
         });
         self.step = across.step();
+        self.strip_distance = band.height * down.step();
     }
 
     fn gather(&mut self, left: &Gathered<'_>, rows: Range<usize>, pass: Range<usize>) {

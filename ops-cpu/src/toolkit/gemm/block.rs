@@ -60,20 +60,22 @@ impl Product<'_> {
     /// operand is a matrix with contiguous columns.
     pub(super) unsafe fn compute(&self, method: Method, block: &Block) -> Result<()> {
         let (inner, depth) = (self.left.shape()[1], self.depth());
-        let most_strips = if matches!(self.left, Left::Matrix(_)) && method != Method::Dots { MAX_STRIPS } else { 1 };
+        let evenly_spaced = |row| if method == Method::Dots { 1 } else { self.left.evenly_spaced(row) };
         let copied = self.copied_left(block.columns.len());
-        let mut strips = Buffer::new(if copied.is_some() { depth * MAX_STRIPS * TILE_ROWS } else { 0 })?;
-        let mut panels = Buffer::new(if method == Method::Packing { depth * padded(block.columns.len()) } else { 0 })?;
+        let strips_len = if copied.is_some() { depth * MAX_STRIPS * TILE_ROWS } else { 0 };
+        let panels_len = if method == Method::Packing { depth * padded(block.columns.len()) } else { 0 };
+        let mut scratch = Buffer::new(panels_len + strips_len)?;
+        let (panels, strips) = scratch.split_at_mut(panels_len);
         let mut left = Location::default();
         let mut start = 0;
         while start < inner.max(1) {
             let pass = start..inner.min(start + depth);
             let epilogue = if pass.end == inner { self.epilogue } else { Epilogue::new() };
-            let slab = self.slab(method, &pass, &block.columns, &mut panels);
+            let slab = self.slab(method, &pass, &block.columns, panels);
             let mut upcoming = self.upcoming(method, block.rows.len(), &pass, &block.columns);
-            for band in bands(block.rows.clone(), most_strips) {
+            for band in bands(block.rows.clone(), evenly_spaced) {
                 match copied {
-                    Some(matrix) => left.copy(matrix, band, pass.clone(), &mut strips),
+                    Some(matrix) => left.copy(matrix, band, pass.clone(), strips),
                     None => left.find(&self.left, band, pass.clone()),
                 }
                 let origin = Tile {

@@ -20,6 +20,7 @@ impl<'a> Matrix<'a> {
     ///
     /// # Panics
     /// If `data` is too short.
+    #[inline]
     pub fn new(data: &'a [f32], [rows, columns]: [usize; 2], [row_stride, column_stride]: [usize; 2]) -> Self {
         if rows > 0 && columns > 0 {
             let last =
@@ -111,6 +112,16 @@ impl Left<'_> {
             Self::Matrix(matrix) => [matrix.rows, matrix.columns],
             Self::Gathered(rows) => [rows.rows, rows.segments.saturating_mul(rows.segment_len)],
             Self::Patches(patches) => [patches.rows.len, patches.columns.len],
+        }
+    }
+
+    /// How many rows from `row` on lie at one distance from each other.
+    #[inline]
+    pub(super) fn evenly_spaced(&self, row: usize) -> usize {
+        match self {
+            Self::Matrix(matrix) => matrix.rows - row,
+            Self::Gathered(_) => 1,
+            Self::Patches(patches) => patches.rows.rest_of_run(row),
         }
     }
 }

@@ -83,6 +83,12 @@ impl Grid {
         self.axes[0].0
     }
 
+    /// The number of positions from this one to the end of its run.
+    #[inline]
+    pub(super) fn rest_of_run(&self, position: usize) -> usize {
+        self.run_len() - (self.first + position) % self.run_len()
+    }
+
     /// Calls `visit` with the offset and the length of each evenly spaced run among `positions`.
     #[inline(always)]
     pub(super) fn for_each_run(&self, positions: Range<usize>, mut visit: impl FnMut(usize, usize)) {

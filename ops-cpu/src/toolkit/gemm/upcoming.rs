@@ -72,7 +72,10 @@ impl Product<'_> {
                 contiguous(packed.data.as_ptr().wrapping_add(columns.start * inner + pass.end * padded(columns.len())))
             }
             Right::Matrix(matrix) if method == Method::Packing && next_column < all_columns => {
-                let next = matrix.data[next_row * matrix.row_stride + next_column * matrix.column_stride..].as_ptr();
+                let next = matrix
+                    .data
+                    .as_ptr()
+                    .wrapping_add(next_row * matrix.row_stride + next_column * matrix.column_stride);
                 match [matrix.row_stride, matrix.column_stride] {
                     [step, 1] => Upcoming { lines: Lines { next, step }, share: CACHE_LINE, len: columns.len() },
                     [1, across] if across == pass.len() => contiguous(next),
