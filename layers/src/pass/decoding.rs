@@ -2,8 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem;
+use std::ops::Range;
 
 use sinew_ops_core::{AttentionOptions, Lengths, Tensor};
+use sinew_ops_cpu::toolkit::for_each;
+use sinew_ops_cpu::{cpu, threads};
 
 use super::{Pass, Run};
 use crate::model::output;
@@ -25,6 +28,13 @@ impl Lent {
                 Err(Error::invalid(format!("expected a cache for each of the {sequences} sequences, got {count}")))
             }
         }
+    }
+
+    /// Whether threads had better attend to whole sequences of these new `lengths` than share each in turn.
+    fn is_balanced(&self, lengths: &Lengths) -> bool {
+        let cost = |(cache, &steps): (&RefCell<Cache>, &usize)| steps * (cache.borrow().len() + steps);
+        let costs = self.caches.iter().zip(lengths.iter()).map(cost);
+        costs.clone().max().unwrap_or(0) * threads() <= costs.sum()
     }
 }
 
@@ -123,22 +133,31 @@ impl Pass<'_> {
             return queries.attention(keys, values, &options);
         };
         lent.expect_one_for_each(lengths.map_or(1, |lengths| lengths.len()))?;
-        let attend = |cache: &RefCell<Cache>, [queries, keys, values]: [&Tensor; 3]| {
+        let layer = self.number;
+        let attend = |cache: &mut Cache, [queries, keys, values]: [&Tensor; 3]| {
             // The cache grows along the first axis.
-            let with_past = |name, x: &Tensor| match x.rank() {
-                3 => cache.borrow_mut().append((self.number, name), x),
-                _ => cache.borrow_mut().append((self.number, name), &x.move_axis(-3, 0)?)?.move_axis(0, -3),
+            let mut with_past = |name, x: &Tensor| match x.rank() {
+                3 => cache.append((layer, name), x),
+                _ => cache.append((layer, name), &x.move_axis(-3, 0)?)?.move_axis(0, -3),
             };
             queries.attention(&with_past("keys", keys)?, &with_past("values", values)?, &options)
         };
         let Some(lengths) = lengths.filter(|lengths| lengths.len() > 1) else {
-            return attend(&lent.caches[0], [queries, keys, values]);
+            return attend(&mut lent.caches[0].borrow_mut(), [queries, keys, values]);
         };
-        let mut results = Vec::new();
-        for (cache, steps) in lent.caches.iter().zip(lengths.ranges()) {
+        let is_shared_out = queries.device() == cpu() && queries.tracer().is_none() && lent.is_balanced(lengths);
+        let mut caches: Vec<_> = lent.caches.iter().map(RefCell::borrow_mut).collect();
+        let mut results: Vec<_> = caches.iter().map(|_| None).collect();
+        let tasks = caches.iter_mut().map(|cache| &mut **cache).zip(lengths.ranges()).zip(&mut results);
+        let task = |((cache, steps), result): ((&mut Cache, Range<usize>), &mut Option<_>)| {
             let part = |x: &Tensor| x.narrow(-3, steps.start, steps.len());
-            results.push(attend(cache, [&part(queries)?, &part(keys)?, &part(values)?])?);
+            *result = Some(part(queries).and_then(|queries| attend(cache, [&queries, &part(keys)?, &part(values)?])));
+        };
+        match is_shared_out {
+            true => for_each(tasks, task),
+            false => tasks.for_each(task),
         }
+        let results = results.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         Tensor::concat(&results, -3)
     }
 
