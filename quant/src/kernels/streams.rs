@@ -62,13 +62,16 @@ fn finish(projection: &Projection<'_>, sums: &[[f32; PANEL]]) -> Result<Tensor> 
     let finisher = projection.finisher()?;
     let mut y = Buffer::new(output.len())?;
     for_each_chunk(&mut y, rows_per_task(outputs) * outputs, |start, y| {
-        for (row, y) in (start / outputs..).zip(y.chunks_exact_mut(outputs)) {
-            for (stream, y) in y.chunks_mut(steps * PANEL).enumerate() {
-                let sums = sums[stream * rows + row..].iter().step_by(STREAMS * rows);
-                y.chunks_mut(PANEL).zip(sums).for_each(|(y, sums)| put_panel(sums, y));
+        let first_row = start / outputs;
+        let mut lines: SmallVec<[_; 8]> = y.chunks_exact_mut(outputs).collect();
+        // Other cores wrote many of the sums. In the order of memory, the processor fetches them ahead.
+        for (nth, sums) in sums.chunks_exact(rows).enumerate() {
+            let column = (nth % STREAMS * steps + nth / STREAMS) * PANEL;
+            if column < outputs {
+                lines.iter_mut().zip(&sums[first_row..]).for_each(|(y, sums)| put_panel(sums, &mut y[column..]));
             }
-            finisher.apply(row, &mut [y]);
         }
+        finisher.apply(first_row, &mut lines);
     });
     y.into_tensor(&output.shape)
 }
