@@ -104,7 +104,7 @@ fn a_short_output_is_caught_before_any_write() {
 fn a_transposed_left_operand_gives_the_bits_of_its_copy() -> Result<()> {
     // Every height of the last strips, and enough columns for the strips to be copied.
     for rows in (97..109).chain([400]) {
-        let (left, right) = (noise(&[90, rows]).t()?, noise(&[90, 270]));
+        let (left, right) = (noise(&[90, rows]).to_device(cpu())?.t()?, noise(&[90, 270]).to_device(cpu())?);
         assert_close(&left.matmul(&right)?, &left.contiguous()?.matmul(&right)?, 0.0);
     }
     Ok(())
@@ -113,10 +113,11 @@ fn a_transposed_left_operand_gives_the_bits_of_its_copy() -> Result<()> {
 #[test]
 fn halves_give_the_bits_of_their_widened_copy() -> Result<()> {
     for [rows, inputs, outputs] in [[1, 1, 13], [7, 129, 17], [50, 300, 75], [130, 1200, 40], [100, 70, 530]] {
-        let (x, bias) = (noise(&[rows, inputs]), noise(&[outputs]));
+        let x = noise(&[rows, inputs]).to_device(cpu())?;
+        let bias = noise(&[outputs]).to_device(cpu())?;
         let left = Matrix::of(&x)?;
         for dtype in [DType::BF16, DType::F16] {
-            let weight = noise(&[outputs, inputs]).cast(dtype)?;
+            let weight = noise(&[outputs, inputs]).to_device(cpu())?.cast(dtype)?;
             let halves = match dtype {
                 DType::BF16 => Halves::of_bf16(weight.as_slice()?, inputs),
                 _ => Halves::of_f16(weight.as_slice()?, inputs),
