@@ -20,6 +20,11 @@ pub enum Bits {
 }
 
 impl Bits {
+    /// Those of [values](BlockWeight::values) of this shape.
+    pub(crate) fn of(shape: &[usize]) -> Self {
+        if shape.get(2) == Some(&Self::Four.lines()) { Self::Four } else { Self::Eight }
+    }
+
     /// The words that one output has in a block.
     pub(crate) const fn lines(self) -> usize {
         match self {
@@ -81,7 +86,7 @@ impl BlockWeight {
     /// Takes back the [`values`](Self::values) and the [`scales`](Self::scales) of a weight of this `shape`.
     pub fn from_parts(values: Tensor, scales: Tensor, shape: [usize; 2]) -> Result<Self> {
         const OP: &str = "BlockWeight::from_parts";
-        let bits = if values.shape().get(2) == Some(&Bits::Four.lines()) { Bits::Four } else { Bits::Eight };
+        let bits = Bits::of(values.shape());
         let (values_shape, scales_shape) = Self::shapes(shape, bits);
         if values.shape() != values_shape || values.dtype() != DType::U8 || values.is_empty() {
             let expected = format!("u8{values_shape:?} for a weight of {shape:?}");

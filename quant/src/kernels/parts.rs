@@ -60,6 +60,11 @@ impl<'a> Projection<'a> {
         self.tensors[nth].as_slice()
     }
 
+    /// That of the weight's first tensor.
+    pub(super) fn weight_shape(&self) -> &[usize] {
+        self.tensors[0].shape()
+    }
+
     pub(super) fn outputs(&self) -> usize {
         self.output.shape[self.output.rank() - 1]
     }

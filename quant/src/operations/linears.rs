@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 
 use super::product::MAX_TERMS;
 use super::{blocks, dynamic};
+use crate::BlockWeight;
 use crate::kernels::{self, Projection};
-use crate::{Bits, BlockWeight};
 
 /// A weight of `[outputs, inputs]` that stays in fewer bits than its input has.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +64,7 @@ fn apply_alike(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> Result<
 enum Format {
     Half(DType),
     Rows,
-    Blocks(Bits),
+    Blocks,
 }
 
 impl NarrowWeight<'_> {
@@ -72,7 +72,7 @@ impl NarrowWeight<'_> {
         match self {
             Self::Half(weight) => Format::Half(weight.dtype()),
             Self::Rows(_) => Format::Rows,
-            Self::Blocks(weight) => Format::Blocks(weight.bits()),
+            Self::Blocks(_) => Format::Blocks,
         }
     }
 }
@@ -151,7 +151,7 @@ impl Primitive for NarrowLinears {
         match self.format {
             Format::Half(_) => "half_linear",
             Format::Rows => "dynamic_linear",
-            Format::Blocks(_) => "block_linear",
+            Format::Blocks => "block_linear",
         }
     }
 
@@ -178,7 +178,7 @@ impl Primitive for NarrowLinears {
         }
         let mut results = match self.format {
             Format::Half(dtype) => kernels::half_linears(x, dtype, &projections)?,
-            Format::Blocks(bits) => kernels::block_linears(x, bits, &projections)?,
+            Format::Blocks => kernels::block_linears(x, &projections)?,
             Format::Rows => {
                 let weights: SmallVec<[_; 3]> = self.operands(inputs).map(|map| map.weight[0]).collect();
                 kernels::dynamic_linears(x, &weights, &projections)?
@@ -194,7 +194,7 @@ impl Primitive for NarrowLinears {
         let x = match self.format {
             Format::Half(_) => inputs[0].clone(),
             Format::Rows => dynamic::rounded(inputs[0])?,
-            Format::Blocks(_) => blocks::rounded(inputs[0])?,
+            Format::Blocks => blocks::rounded(inputs[0])?,
         };
         let project = |map: Operands<'_, Tensor>| {
             let mut weight = map.weight[0].clone();

@@ -25,15 +25,16 @@ const MIN_TASK_WORK: usize = 400_000;
 /// Enough tasks for each thread that none waits long for the last.
 const TASKS_PER_THREAD: usize = 8;
 
-pub(crate) fn block_linears(x: &Tensor, bits: Bits, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
+pub(crate) fn block_linears(x: &Tensor, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
     let inputs = x.size(-1)?;
     let rows = x.len() / inputs;
     let mut weights = SmallVec::<[_; 3]>::new();
     for projection in projections {
         let (values, scales) = (projection.weight(0)?, projection.weight(1)?);
+        let bits = Bits::of(projection.weight_shape());
         weights.push(Panels { values, scales, blocks: inputs.div_ceil(BLOCK), bits });
     }
-    let groups = Groups::new(x, bits)?;
+    let groups = Groups::new(x)?;
     if rows <= FEW_ROWS {
         let band = groups.band(0, rows);
         return in_streams::<u8>(projections, move |nth, panels, sums| weights[nth].multiply(&panels, band, sums));

@@ -3,7 +3,7 @@
 use sinew_ops_core::bf16;
 use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, lanes, load, store};
 
-use super::groups::{Group, OFFSET, SCALE};
+use super::groups::{Group, SCALE, offset};
 use crate::block_weight::{Bits, PANEL};
 use crate::kernels::dot::{Dot, with_dot};
 
@@ -74,9 +74,14 @@ impl Panels<'_> {
                     let first = vector * lanes::<S>();
                     let weights = unpack::<S, NIBBLES, LINES>(dot.simd, lines, first);
                     let scale = load(dot.simd, &wide[first..], 0.0);
-                    for (group, sums) in groups.iter().zip(sums.iter_mut()) {
-                        add::<S, VNNI, NIBBLES>(dot, &weights, scale, group, &mut sums[first..]);
+                    // A row is scaled while the next is multiplied. In one chain, its steps would fill the scheduler.
+                    let mut exact = product::<S, VNNI, NIBBLES>(dot, &weights, &groups[0]);
+                    for row in 1..rows {
+                        let next = product::<S, VNNI, NIBBLES>(dot, &weights, &groups[row]);
+                        add(dot.simd, exact, scale, &groups[row - 1], &mut sums[row - 1][first..]);
+                        exact = next;
                     }
+                    add(dot.simd, exact, scale, &groups[rows - 1], &mut sums[rows - 1][first..]);
                 }
             }
         }
@@ -104,19 +109,21 @@ fn unpack<S: Simd, const NIBBLES: bool, const LINES: usize>(
 }
 
 #[inline(always)]
-fn add<S: Simd, const VNNI: bool, const NIBBLES: bool>(
+fn product<S: Simd, const VNNI: bool, const NIBBLES: bool>(
     dot: Dot<S, VNNI>,
     weights: &[S::i32s; 8],
-    scale: S::f32s,
     group: &Group,
-    sums: &mut [f32],
-) {
-    let simd = dot.simd;
-    let mut x = [S::i32s::splat(simd, 0); 8];
+) -> S::i32s {
+    let mut x = [S::i32s::splat(dot.simd, 0); 8];
     for (x, &word) in x.iter_mut().zip(group) {
-        *x = S::i32s::splat(simd, word);
+        *x = S::i32s::splat(dot.simd, word);
     }
-    let exact = dot.block::<NIBBLES>(S::i32s::splat(simd, group[OFFSET]), weights, &x);
+    let bits = if NIBBLES { Bits::Four } else { Bits::Eight };
+    dot.block::<NIBBLES>(S::i32s::splat(dot.simd, group[offset(bits)]), weights, &x)
+}
+
+#[inline(always)]
+fn add<S: Simd>(simd: S, exact: S::i32s, scale: S::f32s, group: &Group, sums: &mut [f32]) {
     let scale = scale * f32::from_bits(group[SCALE].cast_unsigned());
     store(simd, exact.to_float::<S::f32s>().mul_add(scale, load(simd, sums, 0.0)), sums);
 }
