@@ -12,25 +12,13 @@ pub(super) fn choose(logits: &mut [f32], ids: &[u32], options: &GenerationOption
     }
     penalize(logits, ids, options.repetition_penalty as f32);
     if options.temperature == 0.0 {
-        return likeliest(logits).ok_or_else(not_finite);
+        let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        return logits.iter().position(|&logit| logit == largest).map(|id| id as u32).ok_or_else(not_finite);
     }
     let candidates = candidates(logits, options);
     let total: f64 = candidates.iter().map(|candidate| candidate.weight).sum();
     let draw = Key::new(options.seed, cpu())?.fold_in(ids.len() as u64)?.uniform([1], DType::F64)?.item::<f64>()?;
     Ok(candidates[count_reaching(&candidates, draw * total) - 1].id)
-}
-
-/// The first of the largest `logits`, which are finite.
-fn likeliest(logits: &[f32]) -> Option<u32> {
-    const CHUNK: usize = 256;
-    // Whole numbers in the same order, whose maximum the compiler vectorises. Adding zero turns -0 into 0.
-    let rank = |logit: &f32| {
-        let bits = (logit + 0.0).to_bits().cast_signed();
-        bits ^ ((bits >> 31) & i32::MAX)
-    };
-    let tops = logits.chunks(CHUNK).map(|chunk| chunk.iter().map(rank).fold(i32::MIN, i32::max));
-    let (chunk, top) = tops.enumerate().rev().max_by_key(|&(_, top)| top)?;
-    (chunk * CHUNK..logits.len()).find(|&id| rank(&logits[id]) == top).map(|id| id as u32)
 }
 
 fn penalize(logits: &mut [f32], ids: &[u32], penalty: f32) {
@@ -111,16 +99,6 @@ mod tests {
         }
         let is_near = |(got, want): (&f64, f64)| if want == 0.0 { *got == 0.0 } else { (got - want).abs() < 0.05 };
         assert!(shares.iter().zip(expected).all(is_near), "{shares:?}, not {expected:?}");
-    }
-
-    #[test]
-    fn the_first_of_equal_logits_is_the_likeliest() {
-        let mut logits = vec![-3.0; 1000];
-        for (id, logit, expected) in [(700, -2.0, 700), (300, -0.0, 300), (900, 0.0, 300), (999, 1.0, 999), (5, 1.0, 5)]
-        {
-            logits[id] = logit;
-            assert_eq!(likeliest(&logits), Some(expected));
-        }
     }
 
     #[test]

@@ -77,6 +77,9 @@ fn attend<S: Simd>(simd: S, problem: &Problem, task: &Task, keys: Range<usize>, 
     let head_of = |row: usize| problem.head(sequence, task.heads.start + row / count);
     let group_rows = group * count;
 
+    for first in (0..rows).step_by(group_rows) {
+        head_of(first).keys.prefetch(keys.start..keys.end.min(keys.start + AHEAD), width);
+    }
     for (first, queries) in (0..rows).step_by(count).zip(queries.chunks_exact_mut(count * width)) {
         head_of(first).queries.copy(simd, 0..count, width, problem.op.scale as f32, (queries, width));
     }
