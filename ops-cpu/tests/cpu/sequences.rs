@@ -66,6 +66,33 @@ fn maxout_matches_its_decomposition() -> Result<()> {
 }
 
 #[test]
+fn a_wide_window_maxout_keeps_each_sequence_and_each_infinity_to_itself() -> Result<()> {
+    let lengths = [1, 4, 0, 7, 2, 90];
+    let (weight, bias) = (noise(1, &[17, 2, 3 * 33])?, noise(2, &[17, 2])?);
+    let mut values = noise(0, &[104, 33])?.to_vec::<f32>()?;
+    for (row, value) in [(4, f32::INFINITY), (7, f32::NAN), (20, f32::NEG_INFINITY), (31, 1e30)] {
+        values[row * 33] = value;
+    }
+    let x = Tensor::from_vec(values, [104, 33], device())?;
+    let run = |x: &Tensor, lengths: &[usize]| {
+        let (weight, bias) = (weight.cast(x.dtype())?, bias.cast(x.dtype())?);
+        Ragged::new(x.clone(), lengths)?.window_maxout(1, &weight, &bias)?.data().cast(DType::F64)?.to_vec::<f64>()
+    };
+    let together = run(&x, &lengths)?;
+    for (got, exact) in together.iter().zip(run(&x.cast(DType::F64)?, &lengths)?) {
+        let is_same = *got == exact || (got.is_nan() && exact.is_nan());
+        assert!(is_same || (got - exact).abs() < 1e-3 * exact.abs().clamp(1.0, 1e32), "{got}, not {exact}");
+    }
+    let mut first = 0;
+    for length in lengths {
+        let alone = run(&x.narrow(0, first, length)?, &[length])?;
+        assert_eq!(format!("{alone:?}"), format!("{:?}", &together[first * 17..][..length * 17]));
+        first += length;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_packed_maxout_weight_serves_only_its_own_view_and_values() -> Result<()> {
     let (x, bias, mut weights) = (noise(0, &[3, 4])?, noise(1, &[5, 2])?, noise(2, &[2, 5, 2, 4])?);
     for _ in 0..2 {

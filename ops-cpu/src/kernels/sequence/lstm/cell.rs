@@ -1,6 +1,6 @@
 //! The arithmetic of one step of one sequence.
-
-use std::ops::Range;
+//!
+//! Each sigmoid and tanh has a pass of its own. In one long chain of them, the processor could not overlap two vectors.
 
 use sinew_ops_core::sequence::GateOrder;
 
@@ -9,8 +9,8 @@ use crate::toolkit::{Select, Simd, SimdBase, SimdFloat, for_vectors, load, splat
 
 pub(super) struct Cell {
     pub(super) units: usize,
-    /// Where the input, forget, cell and output gates start in a row of gates.
-    starts: [usize; 4],
+    /// Which quarter of a row of gates has the input, forget, cell and output gates.
+    blocks: [usize; 4],
 }
 
 /// What a step read and wrote on the way forward.
@@ -20,16 +20,17 @@ pub(super) struct Saved<'a> {
     pub(super) cell: &'a [f32],
 }
 
-/// A sigmoid gate, and the signed tail that is saved of it.
+/// What is saved of a sigmoid gate: its distance from 0, or else from 1 and negated.
 #[inline(always)]
-fn activate<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
-    let (tail, is_low) = (sigmoid_tail(simd, x), x.simd_lt(0.0));
-    (is_low.select(tail, splat(simd, 1.0) - tail), is_low.select(tail, -tail))
+fn signed_tail<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let tail = sigmoid_tail(simd, x);
+    x.simd_lt(0.0).select(tail, -tail)
 }
 
 /// A sigmoid gate and its slope. The sign of a zero counts.
 #[inline(always)]
-fn from_tail<S: Simd>(simd: S, saved: S::f32s) -> (S::f32s, S::f32s) {
+fn from_tail<S: Simd>(simd: S, saved: &[f32]) -> (S::f32s, S::f32s) {
+    let saved = load(simd, saved, 0.0);
     let tail = saved.abs();
     let rest = splat(simd, 1.0) - tail;
     (saved.to_bits().simd_eq(tail.to_bits()).select(tail, rest), tail * rest)
@@ -37,7 +38,7 @@ fn from_tail<S: Simd>(simd: S, saved: S::f32s) -> (S::f32s, S::f32s) {
 
 impl Cell {
     pub(super) fn new(order: GateOrder, units: usize) -> Self {
-        Self { units, starts: order.blocks().map(|block| block * units) }
+        Self { units, blocks: order.blocks() }
     }
 
     /// Adds `recurrent` to `gates` and advances `cell` and `hidden`. It leaves the gates as the op gives them.
@@ -50,20 +51,39 @@ impl Cell {
         cell: &mut [f32],
         hidden: &mut [f32],
     ) {
+        let [i, f, g, o] = self.split_mut(gates);
+        let from_hidden = self.split(recurrent);
+        for (gate, from_hidden) in [(&mut *i, from_hidden[0]), (&mut *f, from_hidden[1]), (&mut *o, from_hidden[3])] {
+            for_vectors(
+                simd,
+                self.units,
+                #[inline(always)]
+                |at| {
+                    let sum = load(simd, &gate[at.clone()], 0.0) + load(simd, &from_hidden[at.clone()], 0.0);
+                    store(simd, signed_tail(simd, sum), &mut gate[at]);
+                },
+            );
+        }
         for_vectors(
             simd,
             self.units,
             #[inline(always)]
             |at| {
-                let (x, h) = (self.load(simd, gates, &at), self.load(simd, recurrent, &at));
-                let (i, i_tail) = activate(simd, x[0] + h[0]);
-                let (f, f_tail) = activate(simd, x[1] + h[1]);
-                let g = tanh(simd, x[2] + h[2]);
-                let (o, o_tail) = activate(simd, x[3] + h[3]);
-                let c = f.mul_add(load(simd, &cell[at.clone()], 0.0), i * g);
-                self.store(simd, [i_tail, f_tail, x[2] + h[2], o_tail], gates, &at);
-                store(simd, c, &mut cell[at.clone()]);
-                store(simd, o * tanh(simd, c), &mut hidden[at]);
+                let sum = load(simd, &g[at.clone()], 0.0) + load(simd, &from_hidden[2][at.clone()], 0.0);
+                let (input, _) = from_tail(simd, &i[at.clone()]);
+                let (forget, _) = from_tail(simd, &f[at.clone()]);
+                let next = forget.mul_add(load(simd, &cell[at.clone()], 0.0), input * tanh(simd, sum));
+                store(simd, sum, &mut g[at.clone()]);
+                store(simd, next, &mut cell[at]);
+            },
+        );
+        for_vectors(
+            simd,
+            self.units,
+            #[inline(always)]
+            |at| {
+                let (output, _) = from_tail(simd, &o[at.clone()]);
+                store(simd, output * tanh(simd, load(simd, &cell[at.clone()], 0.0)), &mut hidden[at]);
             },
         );
     }
@@ -79,40 +99,47 @@ impl Cell {
         d_cell: &mut [f32],
         d_gates: &mut [f32],
     ) {
+        let [i, f, g, o] = self.split(saved.gates);
+        let [d_i, d_f, d_g, d_o] = self.split_mut(d_gates);
         for_vectors(
             simd,
             self.units,
             #[inline(always)]
             |at| {
-                let gates = self.load(simd, saved.gates, &at);
-                let (i, i_slope) = from_tail(simd, gates[0]);
-                let (f, f_slope) = from_tail(simd, gates[1]);
-                let (g, g_slope) = tanh_with_slope(simd, gates[2]);
-                let (o, o_slope) = from_tail(simd, gates[3]);
-                let before = load(simd, &saved.cell_before[at.clone()], 0.0);
+                let (output, output_slope) = from_tail(simd, &o[at.clone()]);
                 let (squashed, cell_slope) = tanh_with_slope(simd, load(simd, &saved.cell[at.clone()], 0.0));
                 let dh = load(simd, &d_hidden[0][at.clone()], 0.0) + load(simd, &d_hidden[1][at.clone()], 0.0);
-                let dc = (dh * o).mul_add(cell_slope, load(simd, &d_cell[at.clone()], 0.0));
-                let d_sums = [dc * g * i_slope, dc * before * f_slope, dc * i * g_slope, dh * squashed * o_slope];
-                self.store(simd, d_sums, d_gates, &at);
-                store(simd, dc * f, &mut d_cell[at]);
+                let dc = (dh * output).mul_add(cell_slope, load(simd, &d_cell[at.clone()], 0.0));
+                store(simd, dh * squashed * output_slope, &mut d_o[at.clone()]);
+                store(simd, dc, &mut d_cell[at]);
+            },
+        );
+        for_vectors(
+            simd,
+            self.units,
+            #[inline(always)]
+            |at| {
+                let (input, input_slope) = from_tail(simd, &i[at.clone()]);
+                let (forget, forget_slope) = from_tail(simd, &f[at.clone()]);
+                let (new, new_slope) = tanh_with_slope(simd, load(simd, &g[at.clone()], 0.0));
+                let before = load(simd, &saved.cell_before[at.clone()], 0.0);
+                let dc = load(simd, &d_cell[at.clone()], 0.0);
+                store(simd, dc * new * input_slope, &mut d_i[at.clone()]);
+                store(simd, dc * before * forget_slope, &mut d_f[at.clone()]);
+                store(simd, dc * input * new_slope, &mut d_g[at.clone()]);
+                store(simd, dc * forget, &mut d_cell[at]);
             },
         );
     }
 
     #[inline(always)]
-    fn load<S: Simd>(&self, simd: S, row: &[f32], at: &Range<usize>) -> [S::f32s; 4] {
-        let mut gates = [splat(simd, 0.0); 4];
-        for (gate, start) in gates.iter_mut().zip(self.starts) {
-            *gate = load(simd, &row[start + at.start..][..at.len()], 0.0);
-        }
-        gates
+    fn split<'a>(&self, row: &'a [f32]) -> [&'a [f32]; 4] {
+        self.blocks.map(|block| &row[block * self.units..][..self.units])
     }
 
     #[inline(always)]
-    fn store<S: Simd>(&self, simd: S, gates: [S::f32s; 4], row: &mut [f32], at: &Range<usize>) {
-        for (gate, start) in gates.into_iter().zip(self.starts) {
-            store(simd, gate, &mut row[start + at.start..][..at.len()]);
-        }
+    fn split_mut<'a>(&self, row: &'a mut [f32]) -> [&'a mut [f32]; 4] {
+        let ranges = self.blocks.map(|block| block * self.units..(block + 1) * self.units);
+        row.get_disjoint_mut(ranges).expect("each gate has a quarter of the row")
     }
 }

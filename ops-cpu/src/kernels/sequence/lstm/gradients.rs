@@ -7,7 +7,7 @@ use sinew_ops_core::{Result, Tensor};
 use super::cell::{Cell, Saved};
 use super::{Direction, Group, cut, serves, threads_per_task};
 use crate::toolkit::gemm::{Gathered, Matrix, Packed, Product};
-use crate::toolkit::{Buffer, try_for_each};
+use crate::toolkit::{Buffer, prefetch_all, try_for_each};
 use crate::{vectorize, with_threads};
 
 pub(crate) fn backward(
@@ -111,6 +111,12 @@ impl Rewind<'_> {
         let steps = group.lengths.steps(direction.reversed);
         for (step, rows) in steps.iter().enumerate().rev() {
             vectorize!(simd => for (slot, &row) in rows.iter().enumerate() {
+                // Each sequence's row lies elsewhere.
+                if let Some(&next) = rows.get(slot + 1) {
+                    prefetch_all(&history.gates[4 * in_saved(next)..][..4 * units]);
+                    prefetch_all(&history.dy[in_y(next)..][..units]);
+                    prefetch_all(&self.d_gates[next * 4 * units..][..4 * units]);
+                }
                 let (hidden_before, cell_before) = match step.checked_sub(1).map(|before| steps[before][slot]) {
                     Some(before) => (&history.y[in_y(before)..], &history.cells[in_saved(before)..]),
                     None => (&direction.first_hidden[..], &direction.first_cell[..]),

@@ -20,7 +20,7 @@ use super::serves;
 use crate::kernels::Outputs;
 use crate::kernels::matmul::packed_on_reuse;
 use crate::toolkit::gemm::{Matrix, Packed, Product, Right};
-use crate::toolkit::{Buffer, try_for_each};
+use crate::toolkit::{Buffer, prefetch_all, try_for_each};
 use crate::{vectorize, with_threads};
 
 /// Consecutive sequences that one task runs.
@@ -127,7 +127,14 @@ impl Run<'_, '_> {
             let last_hidden = Matrix::row_major(&hidden, rows.len(), units);
             Product::new(last_hidden, &*self.direction.recurrent).run(&mut recurrent, 4 * units)?;
             let slots = hidden.chunks_exact_mut(units).zip(state.chunks_exact_mut(units));
-            vectorize!(simd => for ((&row, recurrent), (hidden, state)) in rows.iter().zip(recurrent.chunks_exact(4 * units)).zip(slots) {
+            let slots = recurrent.chunks_exact(4 * units).zip(slots).enumerate();
+            vectorize!(simd => for (&row, (slot, (recurrent, (hidden, state)))) in rows.iter().zip(slots) {
+                // Each sequence's row lies elsewhere.
+                if let Some(&next) = rows.get(slot + 1) {
+                    prefetch_all(&self.gates[next * 4 * units..][..4 * units]);
+                    prefetch_all(&self.cells[next * units..][..units]);
+                    prefetch_all(self.y[next]);
+                }
                 cell.step(simd, &mut self.gates[row * 4 * units..], recurrent, state, hidden);
                 self.cells[row * units..][..units].copy_from_slice(state);
                 self.y[row].copy_from_slice(hidden);

@@ -3,6 +3,7 @@
 mod gradients;
 mod input_gradient;
 mod weight_gradient;
+mod winograd;
 
 use std::sync::Arc;
 
@@ -33,39 +34,76 @@ pub(crate) fn forward(op: &Maxout, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
         return Ok(None);
     }
     let (x, weight, bias) = (inputs[0].contiguous()?, inputs[1], inputs[2].t()?.contiguous()?);
-    let (width, units) = (x.shape()[1], weight.shape()[0]);
-    let (x, bias, neighbours) = (x.as_slice::<f32>()?, bias.as_slice::<f32>()?, Neighbours::new(&op.windows));
+    let layer = Layer {
+        x: x.as_slice()?,
+        width: x.shape()[1],
+        units: weight.shape()[0],
+        bias: bias.as_slice()?,
+        neighbours: Neighbours::new(&op.windows),
+    };
     let (mut y, mut which) = (Buffer::<f32>::new(outputs[0].len())?, Buffer::<i32>::new(outputs[0].len())?);
-    let rows_each = rows_per_task(weight.len() / 16).next_multiple_of(4 * TILE_ROWS);
-    let weight = pack_by_piece(weight)?;
-    let tasks = y.chunks_mut(rows_each * units).zip(which.chunks_mut(rows_each * units)).enumerate();
-    try_for_each(tasks, |(task, (y, which))| {
-        let locate = |row: usize, starts: &mut [usize]| {
-            for (place, start) in starts.iter_mut().enumerate() {
-                *start = neighbours.seen_by(task * rows_each + row, place).map_or(Gathered::ZEROS, |row| row * width);
-            }
-        };
-        let (rows, segments) = (y.len() / units, neighbours.span());
-        let windows: Left<'_> = match neighbours.unbroken(task * rows_each, rows) {
-            // Such windows are the overlapping rows of a plain matrix.
-            Some(first) => Matrix::new(&x[first * width..], [rows, segments * width], [width, 1]).into(),
-            None => Gathered { data: x, rows, segments, segment_len: width, locate: &locate }.into(),
-        };
-        // SAFETY: both types have the same size and alignment, and any bits are a value of either.
-        let which = unsafe { std::slice::from_raw_parts_mut(which.as_mut_ptr().cast::<f32>(), which.len()) };
-        // The results' memory and the next task's rows arrive while the product runs.
-        let next = x.chunks(rows_each * width).nth(task + 1).unwrap_or_default();
-        y.chunks(CACHE_LINE).chain(which.chunks(CACHE_LINE)).for_each(|line| prefetch_to_write(line.as_ptr()));
-        prefetch_all(next);
-        let mut pieces = Buffer::new(rows * bias.len())?;
-        Product::new(windows, &*weight).bias(bias).run(&mut pieces, bias.len())?;
-        let results = y.chunks_exact_mut(units).zip(which.chunks_exact_mut(units));
-        vectorize!(simd => for (pieces, (y, which)) in pieces.chunks_exact(bias.len()).zip(results) {
-            choose(simd, pieces, y, which);
-        });
-        Ok(())
-    })?;
+    // SAFETY: both types have the same size and alignment, and any bits are a value of either.
+    let bits = unsafe { std::slice::from_raw_parts_mut(which.as_mut_ptr().cast::<f32>(), which.len()) };
+    let rows = if layer.suits_winograd() {
+        layer.by_winograd(&op.windows.lengths, weight, &mut y, bits)?
+    } else {
+        vec![0..x.shape()[0]]
+    };
+    if !rows.is_empty() {
+        let weight = pack_by_piece(weight)?;
+        for rows in rows {
+            let cells = rows.start * layer.units..rows.end * layer.units;
+            layer.directly(rows.start, &weight, &mut y[cells.clone()], &mut bits[cells])?;
+        }
+    }
     Ok(Some(vec![y.into_tensor(&outputs[0].shape)?, which.into_tensor(&outputs[1].shape)?]))
+}
+
+struct Layer<'a> {
+    x: &'a [f32],
+    width: usize,
+    units: usize,
+    /// Piece by piece.
+    bias: &'a [f32],
+    neighbours: Neighbours,
+}
+
+impl Layer<'_> {
+    /// Writes the outputs of the rows from `first` on, and the bits of their winners.
+    fn directly(&self, first: usize, weight: &Packed, y: &mut [f32], which: &mut [f32]) -> Result<()> {
+        let &Self { x, width, units, bias, ref neighbours } = self;
+        let segments = neighbours.span();
+        let rows_each = rows_per_task(bias.len() * segments * width / 16).next_multiple_of(4 * TILE_ROWS);
+        let tasks = y.chunks_mut(rows_each * units).zip(which.chunks_mut(rows_each * units));
+        try_for_each(tasks.zip((first..).step_by(rows_each)), |((y, which), first)| {
+            let locate = |row: usize, starts: &mut [usize]| {
+                for (place, start) in starts.iter_mut().enumerate() {
+                    *start = neighbours.seen_by(first + row, place).map_or(Gathered::ZEROS, |row| row * width);
+                }
+            };
+            let rows = y.len() / units;
+            let windows: Left<'_> = match neighbours.unbroken(first, rows) {
+                // Such windows are the overlapping rows of a plain matrix.
+                Some(first) => Matrix::new(&x[first * width..], [rows, segments * width], [width, 1]).into(),
+                None => Gathered { data: x, rows, segments, segment_len: width, locate: &locate }.into(),
+            };
+            self.prefetch(first + rows, y, which);
+            let mut pieces = Buffer::new(rows * bias.len())?;
+            Product::new(windows, weight).bias(bias).run(&mut pieces, bias.len())?;
+            let results = y.chunks_exact_mut(units).zip(which.chunks_exact_mut(units));
+            vectorize!(simd => for (pieces, (y, which)) in pieces.chunks_exact(bias.len()).zip(results) {
+                choose(simd, pieces, y, which);
+            });
+            Ok(())
+        })
+    }
+
+    /// Asks for the memory of a task's results, and for as many rows from `next` on. They arrive while its product runs.
+    fn prefetch(&self, next: usize, y: &[f32], which: &[f32]) {
+        y.chunks(CACHE_LINE).chain(which.chunks(CACHE_LINE)).for_each(|line| prefetch_to_write(line.as_ptr()));
+        let later = &self.x[next * self.width..];
+        prefetch_all(&later[..later.len().min(y.len() / self.units * self.width)]);
+    }
 }
 
 /// Finds the first maximum, or the first NaN, among the `pieces` of each output of a row. Its number goes to the
