@@ -28,7 +28,7 @@ pub enum NarrowWeight<'a> {
 
 /// `x · weightᵀ` and its epilogue, for each of several weights.
 ///
-/// The results have the same bits as one at a time. But for neighbours of one format `x` is rounded once, and with a few
+/// The results have the same bits as one at a time. But for neighbours of one variant `x` is rounded once, and with a few
 /// rows the threads meet once. That counts when a language model projects a token to queries, keys and values.
 pub fn narrow_linears(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> Result<Vec<Tensor>> {
     let mut runs = maps.chunk_by(|(a, _), (b, _)| a.format() == b.format());

@@ -158,11 +158,13 @@ fn several_weights_together_give_the_bits_of_each_alone() -> Result<()> {
     let halves = floats.each_ref().map(|weight| weight.cast(DType::BF16).unwrap());
     let blocks = floats.each_ref().map(|weight| BlockWeight::new(weight, Bits::Four).unwrap());
     let bytes = floats.each_ref().map(|weight| weight.round().unwrap().cast(DType::I8).unwrap());
+    let finer = BlockWeight::new(&floats[1], Bits::Eight)?;
     let mixed = [NarrowWeight::Half(&halves[0]), NarrowWeight::Blocks(&blocks[1]), NarrowWeight::Half(&halves[2])];
     for weights in [
         halves.each_ref().map(NarrowWeight::Half),
         bytes.each_ref().map(NarrowWeight::Rows),
         blocks.each_ref().map(NarrowWeight::Blocks),
+        [&blocks[0], &finer, &blocks[2]].map(NarrowWeight::Blocks),
         mixed,
     ] {
         for rows in [1, 3, 40] {

@@ -44,17 +44,10 @@ pub(crate) fn forward(op: &Maxout, inputs: &[&Tensor], outputs: &[Meta]) -> Outp
     let (mut y, mut which) = (Buffer::<f32>::new(outputs[0].len())?, Buffer::<i32>::new(outputs[0].len())?);
     // SAFETY: both types have the same size and alignment, and any bits are a value of either.
     let bits = unsafe { std::slice::from_raw_parts_mut(which.as_mut_ptr().cast::<f32>(), which.len()) };
-    let rows = if layer.suits_winograd() {
-        layer.by_winograd(&op.windows.lengths, weight, &mut y, bits)?
+    if layer.suits_winograd() {
+        layer.by_winograd(&op.windows.lengths, weight, &mut y, bits)?;
     } else {
-        vec![0..x.shape()[0]]
-    };
-    if !rows.is_empty() {
-        let weight = pack_by_piece(weight)?;
-        for rows in rows {
-            let cells = rows.start * layer.units..rows.end * layer.units;
-            layer.directly(rows.start, &weight, &mut y[cells.clone()], &mut bits[cells])?;
-        }
+        layer.directly(0, &*pack_by_piece(weight)?, &mut y, bits)?;
     }
     Ok(Some(vec![y.into_tensor(&outputs[0].shape)?, which.into_tensor(&outputs[1].shape)?]))
 }

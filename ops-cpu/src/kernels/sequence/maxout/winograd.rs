@@ -2,12 +2,11 @@
 //!
 //! A row's sum has no term from outside its window. Pairs start with each sequence, so no bit depends on the batch.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use sinew_ops_core::{Lengths, Result, Tensor};
 
-use super::{Layer, choose};
+use super::{Layer, choose, pack_by_piece};
 use crate::toolkit::gemm::{Matrix, Packed, Product, TILE_ROWS};
 use crate::toolkit::{Buffer, Simd, derived_on_reuse, try_for_each};
 use crate::vectorize;
@@ -23,15 +22,35 @@ impl Layer<'_> {
         self.neighbours.span() == 3 && self.width.min(self.bias.len()) >= MIN_SIZE
     }
 
-    /// Writes each output and the bits of its winner. Returns the runs of rows that had a piece that isn't finite. They
-    /// must be done again directly, since differences make NaN of an infinity.
+    /// Writes each output and the bits of its winner.
     pub(super) fn by_winograd(
+        &self,
+        lengths: &Lengths,
+        weight: &Tensor,
+        y: &mut [f32],
+        which: &mut [f32],
+    ) -> Result<()> {
+        let spoiled = self.in_pairs(lengths, weight, y, which)?;
+        if spoiled.is_empty() {
+            return Ok(());
+        }
+        // Differences make NaN of an infinity, so those rows are done again.
+        let weight = pack_by_piece(weight)?;
+        for rows in spoiled.chunk_by(|a, b| a + 1 == *b) {
+            let cells = rows[0] * self.units..(rows[0] + rows.len()) * self.units;
+            self.directly(rows[0], &weight, &mut y[cells.clone()], &mut which[cells])?;
+        }
+        Ok(())
+    }
+
+    /// Returns the rows that have a piece that isn't finite.
+    fn in_pairs(
         &self,
         lengths: &Lengths,
         weight: &Tensor,
         mut y: &mut [f32],
         mut which: &mut [f32],
-    ) -> Result<Vec<Range<usize>>> {
+    ) -> Result<Vec<usize>> {
         #[derive(PartialEq)]
         struct Transformed;
         let transform = || self.transform_weight(weight);
@@ -60,7 +79,7 @@ impl Layer<'_> {
             *spoiled = vectorize!(simd => self.finish(simd, pairs, &mut products, y, which));
             Ok(())
         })?;
-        Ok(spoiled.concat().chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect())
+        Ok(spoiled.concat())
     }
 
     /// The rows of the pair that starts at `first`. The last of a sequence may be alone.
