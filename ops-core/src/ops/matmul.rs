@@ -125,8 +125,8 @@ impl Primitive for MatMul {
             return Err(Error::argument(name, a_name, "rows of numbers", format_args!("shape {:?}", a.shape)));
         };
         let is_stack = b.rank() > 2 && a.rank() > 2 && inputs.len() == 2;
-        let batch = if is_stack { &a.shape[..a.rank() - 2] } else { &[] };
-        let columns = match b.shape.strip_prefix(batch) {
+        let matrix = if is_stack { b.shape.strip_prefix(&a.shape[..a.rank() - 2]) } else { Some(&b.shape[..]) };
+        let columns = match matrix {
             Some(&[columns, b_inner]) if self.transpose_b && b_inner == inner => columns,
             Some(&[b_inner, columns]) if !self.transpose_b && b_inner == inner => columns,
             _ if self.transpose_b => {

@@ -72,9 +72,10 @@ fn suppress(
     }
     let order = ranking(op, &scores.cast(DType::F64)?.to_vec()?)?;
     let classes = classes.map_or_else(|| Ok(vec![0; order.len()]), |classes| classes.to_vec())?;
-    let kept = match wide || !areas_fit_f32(&boxes.to_vec()?) {
-        true => survivors::<f64>(&boxes.cast(DType::F64)?.to_vec()?, &order, &classes, iou_thresh, limit),
-        false => survivors::<f32>(&boxes.to_vec()?, &order, &classes, iou_thresh, limit),
+    let narrow: Option<Vec<f32>> = (!wide).then(|| boxes.to_vec()).transpose()?;
+    let kept = match narrow {
+        Some(corners) if areas_fit_f32(&corners) => survivors(&corners, &order, &classes, iou_thresh, limit),
+        _ => survivors::<f64>(&boxes.cast(DType::F64)?.to_vec()?, &order, &classes, iou_thresh, limit),
     };
     let count = kept.len();
     Tensor::from_vec(kept, [count], boxes.device())

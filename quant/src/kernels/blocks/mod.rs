@@ -12,7 +12,7 @@ use sinew_ops_cpu::vectorize;
 use smallvec::SmallVec;
 
 use self::groups::{BAND, Groups};
-use self::panel::Panels;
+use self::panel::{Panels, together};
 pub(crate) use self::weight::round_weight;
 use super::parts::{Projection, in_parts};
 use super::streams::{in_streams, put_panel};
@@ -43,14 +43,20 @@ pub(crate) fn block_linears(x: &Tensor, projections: &[Projection<'_>]) -> Resul
     let size = |nth: usize| [height, part_width(projections[nth].outputs(), height * weights[nth].blocks * BLOCK)];
     in_parts(projections, size, |mut part| {
         let band = groups.band(part.first_row, part.rows.len());
-        let mut sums = [[0.0; PANEL]; BAND];
-        let sums = &mut sums[..part.rows.len()];
-        for column in part.columns.clone().step_by(PANEL) {
-            part.prefetch(column..column + PANEL);
-            weights[part.projection].multiply(&[column / PANEL], band, sums);
-            vectorize!(_ => for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
-                put_panel(sums, &mut row[column - part.columns.start..]);
-                *sums = [0.0; PANEL];
+        let (height, together) = (part.rows.len(), together());
+        let mut sums = [[0.0; PANEL]; 2 * BAND];
+        let sums = &mut sums[..together * height];
+        for column in part.columns.clone().step_by(together * PANEL) {
+            let columns = column..part.columns.end.min(column + together * PANEL);
+            part.prefetch(columns.clone());
+            // A last panel with no other beside it is taken twice.
+            let panels = [columns.start / PANEL, (columns.end - 1) / PANEL];
+            weights[part.projection].multiply(&panels[..together], band, sums);
+            vectorize!(_ => for (sums, column) in sums.chunks_exact_mut(height).zip(columns.step_by(PANEL)) {
+                for (sums, row) in sums.iter_mut().zip(&mut part.rows) {
+                    put_panel(sums, &mut row[column - part.columns.start..]);
+                    *sums = [0.0; PANEL];
+                }
             });
         }
         part.finisher.apply(part.first_row, &mut part.rows);
@@ -61,5 +67,5 @@ pub(crate) fn block_linears(x: &Tensor, projections: &[Projection<'_>]) -> Resul
 /// The width, in whole panels, of parts that share out `outputs` columns of so many multiplications each.
 fn part_width(outputs: usize, work: usize) -> usize {
     let tasks = (outputs.saturating_mul(work) / MIN_TASK_WORK).clamp(1, TASKS_PER_THREAD * sinew_ops_cpu::threads());
-    outputs.div_ceil(tasks).next_multiple_of(PANEL)
+    outputs.div_ceil(tasks).next_multiple_of(together() * PANEL)
 }
