@@ -45,7 +45,7 @@ pub use derived::{derived_on_reuse, release_pages};
 pub use fearless_simd::prelude::*;
 pub(crate) use isa::Isa;
 pub use positions::positions;
-pub use streaming::{STREAMS, start_streaming};
+pub use streaming::{read_ahead, start_streaming};
 pub(crate) use tasks::try_for_each;
 pub use tasks::{for_each, for_each_chunk, for_each_index, rows_per_task};
 pub(crate) use transpose::transpose;

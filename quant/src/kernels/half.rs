@@ -3,7 +3,7 @@
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::internal::Half;
 use sinew_ops_cpu::toolkit::gemm::{Halves, Matrix, Product};
-use sinew_ops_cpu::toolkit::{Buffer, STREAMS, Simd, SimdBase, SimdFloat, lanes, load, splat};
+use sinew_ops_cpu::toolkit::{Buffer, Simd, SimdBase, SimdFloat, lanes, load, read_ahead, splat};
 use sinew_ops_cpu::vectorize;
 use smallvec::SmallVec;
 
@@ -13,6 +13,8 @@ use crate::block_weight::PANEL;
 
 /// With more rows than this, widening and packing the weight for the tiles repays its cost.
 const FEW_ROWS: usize = 24;
+/// Each has a sum of its own, and fewer would wait for their last additions.
+const STREAMS: usize = 4;
 
 pub(crate) fn half_linears(x: &Tensor, dtype: DType, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
     let (dense, inputs) = (x.contiguous()?, x.size(-1)?);
@@ -32,7 +34,7 @@ fn multiply<'a, H: Half>(
     let weights = projections.iter().map(|projection| projection.weight(0)).collect::<Result<SmallVec<[&[H]; 3]>>>()?;
     if rows <= FEW_ROWS {
         let add_step = move |nth: usize, panels, sums: &mut _| vectorize!(simd => by_dots::<_, H>(simd, x, weights[nth], panels, sums));
-        return in_streams::<H>(projections, add_step);
+        return in_streams::<H, STREAMS>(projections, add_step);
     }
     let by_tiles = |(projection, weight): (&Projection<'_>, &'a [H])| {
         let outputs = projection.outputs();
@@ -79,7 +81,9 @@ fn dots<S: Simd, H: Half, const R: usize>(simd: S, x: [&[f32]; R], weights: [&[H
         let vector = at..at + lanes::<S>();
         for (stream, weights) in weights.iter().enumerate() {
             // SAFETY: the vector ends by `whole`, and each slice has `inputs` elements.
-            let weight = H::widen(simd, unsafe { weights.get_unchecked(vector.clone()) });
+            let narrow = unsafe { weights.get_unchecked(vector.clone()) };
+            read_ahead::<S, _>(narrow);
+            let weight = H::widen(simd, narrow);
             for (sums, x) in sums.iter_mut().zip(x) {
                 // SAFETY: likewise.
                 let x = load(simd, unsafe { x.get_unchecked(vector.clone()) }, 0.0);

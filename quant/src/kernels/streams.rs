@@ -1,13 +1,12 @@
 //! A product with so few rows that reading the weight takes most of its time.
 //!
-//! One core reads a third more from memory when it follows several long streams than when it follows one. So the
-//! outputs are cut into quarters, and each step takes a panel from every quarter. The processor foresees such streams by
-//! itself, and asking for them only slows it.
+//! A core reads more from memory when it follows a few long streams than when it follows one: Zen 3 does best with four,
+//! and Zen 5 with two. So the outputs are cut into so many parts, and each step takes a panel from every part.
 
 use std::array;
 
 use sinew_ops_core::{Element, Result, Tensor};
-use sinew_ops_cpu::toolkit::{Buffer, STREAMS, for_each_chunk, rows_per_task, start_streaming};
+use sinew_ops_cpu::toolkit::{Buffer, for_each_chunk, rows_per_task, start_streaming};
 use smallvec::SmallVec;
 
 use super::parts::Projection;
@@ -17,7 +16,7 @@ use crate::block_weight::PANEL;
 ///
 /// It is given the number of a projection and of a panel in each of its streams, and adds to the sums of each of those
 /// panels for each row.
-pub(super) fn in_streams<T: Element>(
+pub(super) fn in_streams<T: Element, const STREAMS: usize>(
     projections: &[Projection<'_>],
     add_step: impl Fn(usize, [usize; STREAMS], &mut [[f32; PANEL]]) + Sync,
 ) -> Result<Vec<Tensor>> {
@@ -29,7 +28,7 @@ pub(super) fn in_streams<T: Element>(
 
     let mut buffer = Buffer::new(all_steps * step_len * PANEL)?;
     let sums = buffer.as_chunks_mut().0;
-    start_streaming(&weights);
+    start_streaming(&weights, STREAMS);
     // What a worker reaches through a reference, it must wait for once more. So the task owns what it needs.
     for_each_chunk(sums, rows_per_task(step_bytes) * step_len, move |start, sums| {
         sums.fill([0.0; PANEL]);
@@ -49,13 +48,13 @@ pub(super) fn in_streams<T: Element>(
     let finish_next = |projection: &Projection<'_>| {
         let (own, later) = rest.split_at(projection.outputs().div_ceil(STREAMS * PANEL) * step_len);
         rest = later;
-        finish(projection, own)
+        finish::<STREAMS>(projection, own)
     };
     projections.iter().map(finish_next).collect()
 }
 
 /// Puts the sums of all steps in the order of the outputs, and applies the epilogue.
-fn finish(projection: &Projection<'_>, sums: &[[f32; PANEL]]) -> Result<Tensor> {
+fn finish<const STREAMS: usize>(projection: &Projection<'_>, sums: &[[f32; PANEL]]) -> Result<Tensor> {
     let (output, outputs) = (projection.output, projection.outputs());
     let rows = output.len() / outputs;
     let steps = outputs.div_ceil(STREAMS * PANEL);

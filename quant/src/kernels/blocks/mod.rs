@@ -37,7 +37,10 @@ pub(crate) fn block_linears(x: &Tensor, projections: &[Projection<'_>]) -> Resul
     let groups = Groups::new(x)?;
     if rows <= FEW_ROWS {
         let band = groups.band(0, rows);
-        return in_streams::<u8>(projections, move |nth, panels, sums| weights[nth].multiply(&panels, band, sums));
+        return match together() {
+            2 => in_streams::<u8, 2>(projections, move |nth, panels, sums| weights[nth].multiply(&panels, band, sums)),
+            _ => in_streams::<u8, 4>(projections, move |nth, panels, sums| weights[nth].multiply(&panels, band, sums)),
+        };
     }
     let height = rows.min(BAND);
     let size = |nth: usize| [height, part_width(projections[nth].outputs(), height * weights[nth].blocks * BLOCK)];

@@ -4,7 +4,7 @@ use std::array;
 
 use sinew_ops_core::bf16;
 use sinew_ops_cpu::internal::Isa;
-use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, lanes, load, splat, store};
+use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, lanes, load, read_ahead, splat, store};
 
 use super::groups::{Group, SCALE, offset};
 use crate::block_weight::{Bits, PANEL};
@@ -80,7 +80,10 @@ impl Panels<'_> {
                 let sums: [_; TOGETHER] = array::from_fn(|_| rest.split_off_mut(..rows).expect("each has sums"));
                 let mut wide = [[0.0; PANEL]; TOGETHER];
                 for (wide, panel) in wide.iter_mut().zip(panels) {
-                    for (wide, scale) in wide.iter_mut().zip(&all_scales[panel * self.blocks + block]) {
+                    let index = panel * self.blocks + block;
+                    read_ahead::<S, _>(&blocks[index]);
+                    read_ahead::<S, _>(&all_scales[index]);
+                    for (wide, scale) in wide.iter_mut().zip(&all_scales[index]) {
                         *wide = f32::from_bits(u32::from(scale.to_bits()) << 16);
                     }
                 }

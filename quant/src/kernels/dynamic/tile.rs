@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, store};
+use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, read_ahead, store};
 use sinew_ops_cpu::vectorize;
 
 use super::packed::Packed;
@@ -95,7 +95,7 @@ fn put<S: Simd, const R: usize, const V: usize>(simd: S, sums: &Sums<S, R, V>, c
 }
 
 /// # Safety
-/// `bytes` has `R` rows of `depth`, which is a multiple of eight, and `weights` has `V` vectors for each four of that.
+/// `bytes` has `R` rows of `depth`, which is a multiple of eight, and `weights` has just `V` vectors for each four of that.
 #[inline(always)]
 unsafe fn multiply<S: Simd, const VNNI: bool, const HEADROOM: bool, const R: usize, const V: usize>(
     dot: Dot<S, VNNI>,
@@ -108,9 +108,10 @@ unsafe fn multiply<S: Simd, const VNNI: bool, const HEADROOM: bool, const R: usi
     let rows: [*const u8; R] = std::array::from_fn(|row| bytes.as_ptr().wrapping_add(row * depth));
     let mut sums = [starts; R];
     if VNNI {
-        for word in 0..depth / 4 {
+        for (word, line) in weights.chunks_exact(width).enumerate() {
+            read_ahead::<S, _>(line);
             // SAFETY: the caller's promise.
-            unsafe { dot.add_line::<false, R, V>(&mut sums, &rows, 4 * word, weights.as_ptr().add(word * width)) };
+            unsafe { dot.add_line::<false, R, V>(&mut sums, &rows, 4 * word, line.as_ptr()) };
         }
         return sums;
     }
