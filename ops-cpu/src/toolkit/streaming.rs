@@ -24,8 +24,8 @@ const AHEAD: usize = 2048;
 
 /// Asks for what a stream has some way after `current`, a line or more.
 ///
-/// Zen 5 then reads a third faster. Zen 3 foresees streams by itself, and asking only slows it, so without AVX-512 this does
-/// nothing.
+/// Zen 5 then reads a third faster. Zen 3 foresees streams by itself, and asking only slows it, so without AVX-512 this
+/// does nothing.
 #[inline(always)]
 pub fn read_ahead<S: Simd, T: ?Sized>(current: &T) {
     if const { lanes::<S>() == 16 } {
