@@ -139,6 +139,8 @@ fn every_method_agrees_with_f64() {
         ("groups of 8, strided", [2, 40, 9, 33], [40, 8, 3, 2], same.stride(2).dilation([1, 2]).groups(5)),
         ("few outputs", [2, 41, 9, 10], [3, 41, 3, 2], PLAIN.padding([3, 0]).dilation([2, 3])),
         ("one output, several passes", [1, 150, 6, 7], [1, 150, 3, 3], same),
+        ("planes, in several stretches", [2, 19, 3, 141], [2, 19, 3, 3], same),
+        ("few pixels, unfolded", [2, 21, 7, 6], [40, 21, 3, 2], same.stride([2, 1]).dilation([1, 2])),
         ("depthwise, strided", [2, 32, 17, 30], [32, 1, 3, 3], same.stride(2).groups(32)),
         ("depthwise 5, strided", [2, 11, 9, 31], [11, 1, 5, 5], PLAIN.padding(2).stride([1, 2]).groups(11)),
         ("depthwise 7, in padding", [2, 9, 3, 4], [9, 1, 2, 7], PLAIN.padding([4, 9]).groups(9)),
@@ -176,6 +178,31 @@ fn a_transposed_kernel_of_the_strides_size_agrees_with_the_definition() {
 }
 
 #[test]
+fn few_outputs_of_many_inputs_agree_with_the_definition() {
+    let mut dice = Dice(8);
+    for round in 0..40 {
+        let mut pair = |least: usize, count: usize| [0; 2].map(|_| least + dice.below(count));
+        let (kernel, stride, padding, dilation) = (pair(1, 3), pair(1, 3), pair(0, 3), pair(1, 2));
+        let (outputs, is_transposed) = (1 + round % 3, round % 2 == 1);
+        let x = channels_last(&noise(&[2, 27, 5, 16 + dice.below(20)]));
+        let options = PLAIN.padding(padding).dilation(dilation);
+        let (options, [first, second]) = match is_transposed {
+            true => (options.stride(stride).output_padding(stride.map(|stride| stride - 1)), [27, outputs]),
+            false => (options, [outputs, 27]),
+        };
+        let weight = noise(&[first, second, kernel[0], kernel[1]]);
+        let name = format!("{:?} by {:?} with {options:?}", x.shape(), weight.shape());
+        let convolve = if is_transposed { Tensor::conv_transpose2d } else { Tensor::conv2d };
+        let y = convolve(&x, &weight, None, options).expect(&name);
+        let size = is_transposed.then(|| [y.shape()[2], y.shape()[3]]);
+        assert_close(&y, &naive(&x, &weight, options, size).unwrap(), 1e-4);
+        if round < 10 {
+            assert_conv_agrees(&name, x, weight, options, is_transposed);
+        }
+    }
+}
+
+#[test]
 fn every_method_ends_in_any_activation() {
     let cases = [
         // input, weight, options, whether it is transposed
@@ -185,6 +212,7 @@ fn every_method_ends_in_any_activation() {
         ([1, 9, 5, 9], [9, 1, 3, 3], PLAIN.groups(9), false),
         ([1, 9, 5, 9], [9, 1, 2, 2], PLAIN.groups(9), false),
         ([1, 2, 32, 33], [2, 1, 2, 2], PLAIN.stride(2), true),
+        ([1, 8, 3, 16], [2, 8, 2, 2], PLAIN.padding(1), false),
         ([1, 4, 3, 3], [4, 3, 2, 2], PLAIN.stride(2), true),
     ];
     let activations = [

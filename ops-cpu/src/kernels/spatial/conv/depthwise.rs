@@ -26,7 +26,9 @@ pub(super) fn suits([inputs, outputs]: [usize; 2]) -> bool {
 
 /// A line of input channels for each tap and turn.
 pub(super) fn prepare(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
-    let (line, size) = (filter.lines()?, sweep.channels[0]);
+    let size = sweep.channels[0];
+    let lines = filter.lines(0..size)?;
+    let line = lines.reader()?;
     let channels = sweep.groups * size;
     let mut weights = Buffer::new(sweep.tap_count() * size * channels)?;
     for (nth, turns) in weights.chunks_exact_mut(size * channels).enumerate() {

@@ -8,7 +8,7 @@ use super::epilogue::{Epilogue, after};
 use super::filter::Filter;
 use super::narrow;
 use super::sweep::{Axis, Sweep};
-use crate::kernels::spatial::images::{Images, window};
+use crate::kernels::spatial::images::{Images, for_each_row, window};
 use crate::toolkit::gemm::{Matrix, PanelStack, Patches, Product, TILE_ROWS, panel_width};
 use crate::toolkit::{Buffer, Simd, for_each, for_each_chunk, lanes, load, rows_per_task, store};
 use crate::vectorize;
@@ -19,7 +19,9 @@ fn layout(sweep: &Sweep) -> PanelStack {
 }
 
 pub(super) fn prepare(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
-    let (layout, [inputs, outputs], line) = (layout(sweep), sweep.channels, filter.lines()?);
+    let (layout, [inputs, outputs]) = (layout(sweep), sweep.channels);
+    let lines = filter.lines(0..inputs)?;
+    let line = lines.reader()?;
     let mut packed = Buffer::new(sweep.groups * layout.stride())?;
     let (width, panel_len) = (panel_width(), sweep.tap_count() * inputs * panel_width());
     let panels = packed.chunks_exact_mut(layout.stride()).enumerate().flat_map(|(group, matrix)| {
@@ -114,6 +116,31 @@ pub(super) fn weight_gradient(sweep: &Sweep, x: &Tensor, dy: Images<'_>) -> Resu
     });
     let sums = failure.into_inner().map_or_else(|| sums.into_tensor([pixels.div_ceil(band), len]), Err)?;
     if band == pixels { Ok(sums) } else { sums.sum(0) }
+}
+
+/// Whether the patches are no larger than the weight. Copying them then costs less than rearranging its gradient.
+pub(super) fn is_worth_unfolding(sweep: &Sweep) -> bool {
+    sweep.groups == 1 && sweep.pixels() <= sweep.channels[1]
+}
+
+/// The gradient, laid out as the weight is, from a copy of the patches that has the weight's order.
+pub(super) fn unfolded_weight_gradient(sweep: &Sweep, x: &Tensor, dy: Images<'_>) -> Result<Buffer<f32>> {
+    let (padded, [inputs, outputs], [down, across]) = (padded(sweep, x)?, sweep.channels, sweep.axes);
+    let (padded, taps) = (Images::of(&padded)?, sweep.tap_count());
+    let patch_len = inputs * taps;
+    let mut patches = Buffer::new(sweep.pixels() * patch_len)?;
+    for_each_row(&mut patches, down.outputs * across.outputs, patch_len, 4, &|image, pixel, patch| {
+        for tap in 0..taps {
+            let row = pixel / across.outputs * down.stride + tap / across.taps.count * down.dilation;
+            let column = pixel % across.outputs * across.stride + tap % across.taps.count * across.dilation;
+            let met = &padded.row(image, row)[column * inputs..];
+            patch.chunks_exact_mut(taps).zip(met).for_each(|(cells, &value)| cells[tap] = value);
+        }
+    });
+    let mut gradient = Buffer::new(outputs * patch_len)?;
+    let pulls = Matrix::row_major(dy.data, dy.pixels(), outputs).t();
+    Product::new(pulls, Matrix::row_major(&patches, dy.pixels(), patch_len)).run(&mut gradient, patch_len)?;
+    Ok(gradient)
 }
 
 /// The gradient of a stride of 1, laid out as the weight is. With the roles of `x` and `dy` exchanged, the vectors run

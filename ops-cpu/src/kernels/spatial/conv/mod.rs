@@ -7,6 +7,7 @@ mod epilogue;
 mod filter;
 mod narrow;
 mod phases;
+mod planar;
 mod sliding;
 mod spreading;
 mod sweep;
@@ -53,7 +54,8 @@ pub(crate) fn conv(op: &Conv, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let dense = |extra: &&Tensor| if extra.rank() == 1 { extra.contiguous() } else { channels_last(extra) };
     let extras = inputs[2..].iter().map(dense).collect::<Result<Vec<_>>>()?;
     let terms = extras.iter().map(|extra| Ok(extra.as_strided()?.0)).collect::<Result<Vec<_>>>()?;
-    one(convolve(op, a, b, op.epilogue.with_terms(terms), &result.shape)?)
+    let method = if planar::suits(op, a, &result.shape) { planar::forward } else { convolve };
+    one(method(op, a, b, op.epilogue.with_terms(terms), &result.shape)?)
 }
 
 fn is_repeated_depthwise(groups: usize, inputs_per_group: usize, outputs_per_group: usize) -> bool {
@@ -127,6 +129,9 @@ fn weight_gradient(geometry: &ConvGeometry, x: &Tensor, dy: &Tensor) -> Result<T
     let dy = channels_last(dy)?;
     let dy = Images::of(&dy)?;
     let by_tap = match sweep.gradient_method() {
+        Method::Direct if direct::is_worth_unfolding(&sweep) => {
+            return direct::unfolded_weight_gradient(&sweep, x, dy)?.into_tensor(shape);
+        }
         Method::Direct => None,
         Method::Winograd(scheme) => scheme.weight_gradient(&sweep, Images::of(&channels_last(x)?)?, dy)?,
         Method::Depthwise => Some(depthwise::weight_gradient(&sweep, Images::of(&channels_last(x)?)?, dy)?),

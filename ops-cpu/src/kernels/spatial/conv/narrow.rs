@@ -24,9 +24,9 @@ pub(super) fn suits(sweep: &Sweep) -> bool {
     // A few long sums are better made as dot products.
     let is_small = inner <= 1024 && inner * outputs <= most_weights && (outputs >= lanes || inner <= 64);
     let has_long_lines = is_pointwise(sweep) || across.outputs >= STRIP;
-    // AVX-512 and NEON have the registers for larger tiles, and wider panels than these read.
+    // These tiles read panels of two vectors. AVX-512 and NEON have wider ones, if there are the outputs for them.
     is_small
-        && panel_width() == 2 * lanes
+        && panel_width().min(outputs) <= 2 * lanes
         && sweep.groups == 1
         && across.dilation == 1
         && has_long_lines
@@ -123,9 +123,6 @@ impl Line<'_> {
 
     #[inline(always)]
     fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S, channel: usize, y: &mut [f32]) -> usize {
-        if const { lanes::<S>() > 8 } {
-            unreachable!("it does not suit AVX-512");
-        }
         let count = y.len() / self.outputs;
         // The last tile overlaps the one before it. With too few pixels for that, all rows of a tile are one pixel.
         let (height, spread) = if count >= ROWS { (ROWS, 1) } else { (1, 0) };

@@ -11,7 +11,7 @@ use crate::toolkit::{Buffer, for_vectors, load, splat, store};
 use crate::vectorize;
 
 /// The phases along one axis that meet any tap, each with the first position that it computes.
-fn along(geometry: &ConvGeometry, axis: usize) -> Vec<(usize, Axis)> {
+pub(super) fn along(geometry: &ConvGeometry, axis: usize) -> Vec<(usize, Axis)> {
     let (stride, dilation, size) = (geometry.stride[axis], geometry.dilation[axis], geometry.image[axis]);
     let period = (1..stride).find(|taps| (taps * dilation).is_multiple_of(stride)).unwrap_or(stride);
     let phase = |last: usize| {

@@ -16,6 +16,14 @@ pub(super) struct Taps {
     pub(super) count: usize,
 }
 
+impl Taps {
+    /// The position in the weight of the `nth` one.
+    #[inline(always)]
+    pub(super) fn at(self, nth: usize) -> usize {
+        self.first.wrapping_add_signed(nth as isize * self.step)
+    }
+}
+
 /// Tap `t` of output `i` meets the input at `start + i * stride + t * dilation`.
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
@@ -76,9 +84,8 @@ impl Sweep {
 
     /// The row and column in the weight of the `nth` tap, counted in row-major order.
     pub(super) fn tap(&self, nth: usize) -> [usize; 2] {
-        let at = |taps: Taps, index: usize| taps.first.wrapping_add_signed(index as isize * taps.step);
         let [rows, columns] = self.axes.map(|axis| axis.taps);
-        [at(rows, nth / columns.count), at(columns, nth % columns.count)]
+        [rows.at(nth / columns.count), columns.at(nth % columns.count)]
     }
 
     pub(super) fn method(&self) -> Method {

@@ -13,33 +13,42 @@ use crate::kernels::spatial::conv::epilogue::{Epilogue, Finish};
 use crate::kernels::spatial::conv::filter::Filter;
 use crate::kernels::spatial::conv::sweep::Sweep;
 use crate::kernels::spatial::images::Images;
-use crate::toolkit::gemm::{Matrix, PanelStack, Product, TILE_ROWS};
-use crate::toolkit::{Buffer, Simd, SimdBase, for_each_chunk, for_each_index, for_vectors, load, rows_per_task, splat};
+use crate::toolkit::gemm::{Matrix, PanelStack, Product, TILE_ROWS, panel_width};
+use crate::toolkit::{Buffer, CACHE_LINE, Simd, SimdBase, for_vectors, load, splat};
+use crate::toolkit::{for_each_chunk, for_each_index, rows_per_task, try_for_each};
 use crate::vectorize;
 
 /// A packed `[inputs, outputs]` matrix for each point.
 pub(super) fn prepare<const M: usize>(sweep: &Sweep, filter: &Filter) -> Result<Buffer<f32>> {
-    let (layout, [inputs, outputs], line) = (PanelStack::new(sweep.channels), sweep.channels, filter.lines()?);
+    let (layout, [inputs, outputs]) = (PanelStack::new(sweep.channels), sweep.channels);
     let mut packed = Buffer::new(points(M) * layout.stride())?;
-    let (to, per_task) = (Interleaved::new(&mut packed), rows_per_task(points(M) * outputs));
+    let to = Interleaved::new(&mut packed);
     let taps: [_; 9] = std::array::from_fn(|nth| sweep.tap(nth));
-    for_each_index(inputs.div_ceil(per_task), |task| {
-        for input in task * per_task..inputs.min((task + 1) * per_task) {
-            let lines = taps.map(|tap| line(0, input, tap));
-            vectorize!(simd => for_vectors(simd, outputs, #[inline(always)] |at| {
-                let first = layout.offset(input, at.start);
-                Transform::Kernel.apply::<_, M>(
-                    simd,
-                    #[inline(always)] |i, j| load(simd, &lines[3 * i + j][at.clone()], 0.0),
-                    #[inline(always)] |i, j, vector| {
-                        let start = first + (i * (M + 2) + j) * layout.stride();
-                        // SAFETY: a task writes the rows of its own inputs, which have room for whole vectors.
-                        unsafe { to.write(simd, vector, start, vector.as_slice().len()) };
-                    },
-                );
-            }));
+    // A task copies the lines of its own inputs, so that they are still in its cache. These fill whole cache lines.
+    let per_task = rows_per_task(points(M) * outputs).next_multiple_of(CACHE_LINE);
+    try_for_each((0..inputs).step_by(per_task), |first_input| {
+        let own = first_input..inputs.min(first_input + per_task);
+        let lines = filter.lines(own.clone())?;
+        let line = lines.reader()?;
+        for panel in (0..outputs).step_by(panel_width()) {
+            for input in own.clone() {
+                let lines = taps.map(|tap| &line(0, input, tap)[panel..]);
+                vectorize!(simd => for_vectors(simd, panel_width().min(outputs - panel), #[inline(always)] |at| {
+                    let first = layout.offset(input, panel + at.start);
+                    Transform::Kernel.apply::<_, M>(
+                        simd,
+                        #[inline(always)] |i, j| load(simd, &lines[3 * i + j][at.clone()], 0.0),
+                        #[inline(always)] |i, j, vector| {
+                            let start = first + (i * (M + 2) + j) * layout.stride();
+                            // SAFETY: a task writes the rows of its own inputs, which have room for whole vectors.
+                            unsafe { to.write(simd, vector, start, vector.as_slice().len()) };
+                        },
+                    );
+                }));
+            }
         }
-    });
+        Ok(())
+    })?;
     Ok(packed)
 }
 
