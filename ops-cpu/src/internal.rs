@@ -4,4 +4,4 @@ pub use crate::toolkit::exponentials::{CONFIDENT, balance, exponentiate, log_tot
 pub use crate::toolkit::half::Half;
 pub use crate::toolkit::isa::Isa;
 pub use crate::toolkit::transpose::transpose;
-pub use crate::toolkit::vectors::{prefetch, prefetch_to_write};
+pub use crate::toolkit::vectors::{CACHE_LINE, prefetch, prefetch_to_write};

@@ -53,10 +53,12 @@ unsafe fn squares<S: Simd>(
     }
 }
 
+/// Transposes at most a vector of rows and of columns.
+///
 /// # Safety
 /// As for [`squares`].
 #[inline(always)]
-unsafe fn square<S: Simd>(
+pub(super) unsafe fn square<S: Simd>(
     simd: S,
     from: &[f32],
     from_stride: usize,

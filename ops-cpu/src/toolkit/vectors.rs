@@ -146,7 +146,7 @@ pub fn sum_vectors<S: Simd>(simd: S, len: usize, mut term: impl FnMut(std::ops::
 }
 
 /// The elements in a cache line.
-pub(crate) const CACHE_LINE: usize = 16;
+pub const CACHE_LINE: usize = 16;
 
 /// Starts moving a cache line to the second-level cache. Any address will do.
 #[inline(always)]

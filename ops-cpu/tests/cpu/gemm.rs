@@ -112,7 +112,9 @@ fn a_transposed_left_operand_gives_the_bits_of_its_copy() -> Result<()> {
 
 #[test]
 fn halves_give_the_bits_of_their_widened_copy() -> Result<()> {
-    for [rows, inputs, outputs] in [[1, 1, 13], [7, 129, 17], [50, 300, 75], [130, 1200, 40], [100, 70, 530]] {
+    for [rows, inputs, outputs] in
+        [[1, 1, 13], [7, 129, 17], [50, 300, 75], [130, 1200, 40], [100, 70, 530], [99, 130, 700]]
+    {
         let x = noise(&[rows, inputs]).to_device(cpu())?;
         let bias = noise(&[outputs]).to_device(cpu())?;
         let left = Matrix::of(&x)?;

@@ -16,7 +16,7 @@ use super::tile::{Tile, padded, vectors_per_row};
 use super::upcoming::Upcoming;
 use super::{Left, Product, Right, TILE_ROWS, panel_width};
 use crate::toolkit::activation::{activate, floor};
-use crate::toolkit::{Buffer, Isa};
+use crate::toolkit::{Isa, Scratch};
 
 /// The longest stretch of the inner axis that is summed in registers.
 pub(super) const MAX_DEPTH: usize = 1152;
@@ -64,7 +64,7 @@ impl Product<'_> {
         let copied = self.copied_left(block.columns.len());
         let strips_len = if copied.is_some() { depth * MAX_STRIPS * TILE_ROWS } else { 0 };
         let panels_len = if method == Method::Packing { depth * padded(block.columns.len()) } else { 0 };
-        let mut scratch = Buffer::new(panels_len + strips_len)?;
+        let mut scratch = Scratch::new(panels_len + strips_len)?;
         let (panels, strips) = scratch.split_at_mut(panels_len);
         let mut left = Location::default();
         let mut start = 0;

@@ -6,11 +6,9 @@ use sinew_ops_core::{bf16, f16};
 
 use super::tile::{padded, panel_width};
 use crate::toolkit::half::{Half, widen_all};
-use crate::toolkit::{Simd, transpose};
+use crate::toolkit::transpose::square;
+use crate::toolkit::{Simd, lanes, prefetch};
 use crate::vectorize;
-
-/// The columns and rows that are widened at a time. They stay in the first-level cache until they are transposed.
-const STAGE: [usize; 2] = [16, 128];
 
 /// A borrowed matrix of half-precision floats whose columns follow each other, as the rows of a weight do.
 #[derive(Clone, Copy)]
@@ -56,34 +54,51 @@ impl<'a> Halves<'a> {
     /// Writes the panels of some `rows` and `columns` to the start of `panels`.
     pub(super) fn pack(&self, rows: &Range<usize>, columns: &Range<usize>, panels: &mut [f32]) {
         let (height, full) = (self.shape[0], panel_width());
-        let mut stage = [[0.0; STAGE[1]]; STAGE[0]];
         for (first, panel) in columns.clone().step_by(full).zip(panels.chunks_mut(rows.len() * full)) {
-            let count = full.min(columns.end - first);
-            let width = padded(count);
-            if width > count {
-                panel[..rows.len() * width].fill(0.0);
-            }
-            for column in (0..count).step_by(STAGE[0]) {
-                let stage = &mut stage[..STAGE[0].min(count - column)];
-                for row in (0..rows.len()).step_by(STAGE[1]) {
-                    let corner = (first + column) * height + rows.start + row;
-                    let len = STAGE[1].min(rows.len() - row);
-                    match self.elements {
-                        Elements::Bf16(all) => vectorize!(simd => fill(simd, &all[corner..], height, len, stage)),
-                        Elements::F16(all) => vectorize!(simd => fill(simd, &all[corner..], height, len, stage)),
-                    }
-                    let to = &mut panel[row * width + column..];
-                    transpose(stage.as_flattened(), STAGE[1], to, width, [stage.len(), len]);
-                }
+            let (corner, size) = (first * height + rows.start, [full.min(columns.end - first), rows.len()]);
+            match self.elements {
+                Elements::Bf16(all) => vectorize!(simd => pack_panel(simd, &all[corner..], height, size, panel)),
+                Elements::F16(all) => vectorize!(simd => pack_panel(simd, &all[corner..], height, size, panel)),
             }
         }
     }
 }
 
-/// Widens `len` elements into each line of `stage`, from places that lie `stride` apart.
+/// Packs so many `columns` and `rows`, a square at a time. The columns lie `stride` apart in `from`.
 #[inline(always)]
-fn fill<S: Simd, H: Half>(simd: S, from: &[H], stride: usize, len: usize, stage: &mut [[f32; STAGE[1]]]) {
-    for (nth, line) in stage.iter_mut().enumerate() {
-        widen_all(simd, &from[nth * stride..][..len], &mut line[..len]);
+fn pack_panel<S: Simd, H: Half>(simd: S, from: &[H], stride: usize, [columns, rows]: [usize; 2], panel: &mut [f32]) {
+    let (side, width) = (lanes::<S>(), padded(columns));
+    let panel = &mut panel[..rows * width];
+    for column in (0..columns).step_by(side) {
+        for row in (0..rows).step_by(side) {
+            let (from, to) = (&from[column * stride + row..], &mut panel[row * width + column..]);
+            match [side.min(columns - column), side.min(rows - row)] {
+                size if size == [side, side] => pack_square(simd, from, stride, [side, side], to, width),
+                size => pack_square(simd, from, stride, size, to, width),
+            }
+        }
     }
+}
+
+/// Writes `rows` whole vectors, `width` apart, with zeros past the last of the `columns`.
+#[inline(always)]
+fn pack_square<S: Simd, H: Half>(
+    simd: S,
+    from: &[H],
+    stride: usize,
+    [columns, rows]: [usize; 2],
+    to: &mut [f32],
+    width: usize,
+) {
+    let side = lanes::<S>();
+    let mut stage = [[0.0; 16]; 16];
+    for (nth, line) in stage[..columns].iter_mut().enumerate() {
+        let halves = &from[nth * stride..][..rows];
+        // The processor doesn't foresee so many short streams.
+        prefetch(halves.as_ptr().wrapping_add(side * stride).cast());
+        widen_all(simd, halves, &mut line[..rows]);
+    }
+    let to = &mut to[..(rows - 1) * width + side];
+    // SAFETY: the stage holds the largest square, and `to` was just cut to its transpose.
+    unsafe { square(simd, stage.as_flattened(), 16, to, width, [side, rows]) };
 }

@@ -1,5 +1,6 @@
 //! How a product reads its right operand, and how it is cut into tasks.
 
+use super::cuts::Cuts;
 use super::row::panels_at_once;
 use super::tile::padded;
 use super::{Left, Matrix, Product, Right, TILE_ROWS, panel_width};
@@ -16,24 +17,6 @@ pub(super) enum Method {
     InPlace,
     /// Each output is a dot product with a contiguous column. Only this method sums in an order of its own.
     Dots,
-}
-
-/// How the result is cut into tasks. Each thread starts on a stretch of them.
-#[derive(Clone, Copy)]
-pub(super) struct Cuts {
-    /// Tasks go through one such share of the rows after another, and through its columns in turn.
-    pub(super) shares: usize,
-    /// The blocks of rows in a share.
-    pub(super) down: usize,
-    pub(super) across: usize,
-}
-
-impl Cuts {
-    pub(super) const WHOLE: Self = Self::new(1, 1);
-
-    const fn new(down: usize, across: usize) -> Self {
-        Self { shares: 1, down, across }
-    }
 }
 
 impl Product<'_> {
@@ -104,10 +87,15 @@ impl Product<'_> {
             Method::InPlace | Method::Dots => false,
         };
         let groups = panels.div_ceil(panels_at_once(rows));
+        // Threads that share a panel each fetch it, which eight strips repay.
+        let is_uneven = streams && !panels.is_multiple_of(threads) && strips * panels.min(threads) >= 8 * threads;
         match method {
             Method::Packed | Method::InPlace if self.keeps_rows(threads) => {
                 let down = 32usize.div_ceil(across).min(strips / (2 * threads));
-                Some(Cuts { shares: threads, down, across })
+                Some(Cuts::Grid { shares: threads, down, across })
+            }
+            _ if is_uneven && (panels >= 4 * threads || matches!(self.right, Right::Halves(_))) => {
+                Some(Cuts::Even { shares: threads })
             }
             _ if streams && (threads == 1 || panels >= 4 * threads) => Some(Cuts::new(1, groups)),
             _ if threads == 1 => Some(Cuts::new(1, across)),

@@ -18,6 +18,7 @@
 
 mod band;
 mod block;
+mod cuts;
 mod dots;
 mod grid;
 mod halves;

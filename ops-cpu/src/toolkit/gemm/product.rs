@@ -6,7 +6,8 @@ use sinew_ops_core::fusion::{Activation, Epilogue};
 use sinew_ops_core::{Error, Result};
 
 use super::block::Block;
-use super::method::{Cuts, Method};
+use super::cuts::Cuts;
+use super::method::Method;
 use super::tile::padded;
 use super::{Left, Matrix, Packed, Right, TILE_ROWS, panel_width};
 use crate::toolkit::strided::copy_run;
@@ -114,28 +115,25 @@ impl<'a> Product<'a> {
             }
             (cuts, _) => cuts.unwrap_or(Cuts::WHOLE),
         };
-        let (row_blocks, column_blocks) = (cuts.shares * cuts.down, cuts.across);
         // SAFETY: `check` passed, and the tasks' rectangles tile the output, cut at panels.
         let compute = |rows, columns| unsafe {
             self.compute(method, &Block { rows, columns, out: out.get(), out_stride: stride })
         };
-        if row_blocks * column_blocks == 1 {
+        if matches!(cuts, Cuts::Grid { shares: 1, down: 1, across: 1 }) {
             return compute(0..rows, 0..columns);
         }
         let (strips, panels, failure) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(width), OnceLock::new());
         let task = |index: usize| {
-            let edge = |block: usize, blocks: usize, units: usize| (units * block).div_ceil(blocks);
-            let row = |block| rows.min(edge(block, row_blocks, strips) * TILE_ROWS);
-            let column = |block| columns.min(edge(block, column_blocks, panels) * width);
-            let share = index / (cuts.down * cuts.across);
-            let down = share * cuts.down + index % cuts.down;
-            let across = index / cuts.down % cuts.across;
-            let done = compute(row(down)..row(down + 1), column(across)..column(across + 1));
-            done.unwrap_or_else(|error| drop(failure.set(error)));
+            let [down, across] = cuts.task(index, [strips, panels]);
+            if !down.is_empty() {
+                let own_rows = down.start * TILE_ROWS..rows.min(down.end * TILE_ROWS);
+                let own_columns = across.start * width..columns.min(across.end * width);
+                compute(own_rows, own_columns).unwrap_or_else(|error| drop(failure.set(error)));
+            }
         };
         match threads {
-            1 => (0..column_blocks).for_each(task),
-            _ => for_each_index(row_blocks * column_blocks, task),
+            1 => (0..cuts.count(panels)).for_each(task),
+            _ => for_each_index(cuts.count(panels), task),
         }
         failure.into_inner().map_or(Ok(()), Err)
     }
