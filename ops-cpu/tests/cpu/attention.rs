@@ -61,6 +61,11 @@ fn long_sequences_cross_blocks_and_tasks() -> Result<()> {
 }
 
 #[test]
+fn threads_share_the_queries_of_a_single_head() -> Result<()> {
+    masks().iter().try_for_each(|options| check(Vec::from([1, 2, 3].map(|seed| noise(&[250, 1, 16], seed))), options))
+}
+
+#[test]
 fn attention_of_few_queries_after_a_prefix() -> Result<()> {
     for (options, queries) in masks().iter().zip([1, 2, 5, 1]) {
         // Threads share out the keys of the longer one.

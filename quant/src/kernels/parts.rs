@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use sinew_ops_core::extend::Meta;
 use sinew_ops_core::fusion::Epilogue;
 use sinew_ops_core::{Element, Result, Tensor};
-use sinew_ops_cpu::internal::prefetch_to_write;
+use sinew_ops_cpu::internal::{prefetch, prefetch_to_write};
 use sinew_ops_cpu::toolkit::activation::activate;
 use sinew_ops_cpu::toolkit::{Buffer, for_each};
 use sinew_ops_cpu::vectorize;
@@ -91,6 +91,14 @@ pub(super) struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
+    /// Asks for the cache line of the residual at a `row` and a `column` of the whole result.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, row: usize, column: usize) {
+        if let Some(residual) = self.epilogue.residual {
+            prefetch(residual.as_ptr().wrapping_add(row * self.outputs + column));
+        }
+    }
+
     /// Applies the epilogue to a part's rows from `first_row` on, which should still be in the cache.
     pub(super) fn apply(&self, first_row: usize, rows: &mut [&mut [f32]]) {
         let Epilogue { scale, bias, residual, activation, .. } = self.epilogue;

@@ -11,6 +11,7 @@ use super::panel::{MAX_COLUMNS, Panel, padded};
 use super::problem::{Head, Operands, Problem, Sequence};
 use super::softmax::{Running, share};
 use super::tile::{Rows, TILE_VECTORS, Write, multiply};
+use super::upcoming::Fetch;
 use super::{KEY_BLOCK, blocks, carve};
 use crate::toolkit::{Buffer, Simd, SimdFloat, lanes, load, splat, store, try_for_each};
 use crate::vectorize;
@@ -211,7 +212,7 @@ impl Scratch<'_> {
         let mut state = [0.0; 2 * MAX_COLUMNS];
         let mut running = Running::within(&mut state[..2 * columns], columns);
         running.reset();
-        running.absorb(simd, weights);
+        running.absorb(simd, weights, Fetch::NOTHING);
 
         let d_scores = &mut self.d_scores[..weights.len()];
         let values = Rows::new(self.values, value_width).skip(seen.start).left(seen.len(), value_width);

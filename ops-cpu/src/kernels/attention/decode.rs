@@ -12,7 +12,9 @@ use super::softmax::{NO_SCORE, share, weight};
 use super::tile::{Rows, Write, multiply};
 use super::{blocks, carve};
 use crate::toolkit::exponentials::largest;
-use crate::toolkit::{Buffer, Isa, Simd, SimdBase, SimdFloat, lanes, load, prefetch_all, splat, store, try_for_each};
+use crate::toolkit::{
+    Buffer, Isa, Scratch, Simd, SimdBase, SimdFloat, lanes, load, prefetch_all, splat, store, try_for_each,
+};
 use crate::vectorize;
 
 /// How many keys ahead memory is asked for.
@@ -70,7 +72,7 @@ fn attend<S: Simd>(simd: S, problem: &Problem, task: &Task, keys: Range<usize>, 
     let Problem { width, value_width, group, .. } = *problem;
     let (sequence, count) = (task.sequence, task.queries.len());
     let (rows, stride) = (task.heads.len() * count, keys.len().next_multiple_of(lanes::<S>()).max(lanes::<S>()));
-    let mut buffer = Buffer::new(rows.saturating_mul(width + stride))?;
+    let mut buffer = Scratch::new(rows.saturating_mul(width + stride))?;
     let weights = &mut &mut buffer[..];
     let queries = carve(weights, rows * width);
     let (sums, scales) = state.split_at_mut(rows * value_width);

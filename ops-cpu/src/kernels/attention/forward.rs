@@ -11,9 +11,10 @@ use super::panel::{MAX_COLUMNS, Panel, padded};
 use super::problem::{Head, Operands, Problem, Sequence};
 use super::softmax::Running;
 use super::tile::{Rows, Write, multiply};
+use super::upcoming::{Fetch, Upcoming};
 use super::{KEY_BLOCK, blocks, carve, decode};
 use crate::kernels::{Outputs, one};
-use crate::toolkit::{Buffer, Simd, try_for_each};
+use crate::toolkit::{self, Buffer, Simd, try_for_each};
 use crate::vectorize;
 
 /// The queries that share one reading of the keys. Their state stays in the second-level cache.
@@ -48,13 +49,13 @@ pub(in crate::kernels) fn forward(op: &Attention, inputs: &[&Tensor], outputs: &
     one(y.into_tensor(&outputs[0].shape)?)
 }
 
-/// Queries are cut finer until each thread has some. With a window that would move the blocks of keys, and so the bits.
+/// Queries are cut finer until each thread has some.
 fn tasks(problem: &Problem) -> Vec<Task> {
     let longest = problem.sequences.iter().map(|sequence| sequence.queries).max().unwrap_or(0);
     let mut queries = longest.next_multiple_of(MAX_COLUMNS).clamp(MAX_COLUMNS, TASK_QUERIES);
     loop {
         let tasks = tasks_of(problem, queries);
-        if tasks.len() >= crate::threads() || queries == MAX_COLUMNS || problem.op.before.is_some() {
+        if tasks.len() >= crate::threads() || queries == MAX_COLUMNS {
             return tasks;
         }
         queries -= MAX_COLUMNS;
@@ -101,7 +102,7 @@ fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Res
         KEY_BLOCK * width,
         KEY_BLOCK * value_width,
     ];
-    let mut buffer = Buffer::new(sizes.iter().sum())?;
+    let mut buffer = toolkit::Scratch::new(sizes.iter().sum())?;
     let mut rest = &mut buffer[..];
     let [queries, states, rows, scores, spare, keys, values] = sizes.map(|size| carve(&mut rest, size));
     let mut scratch = Scratch { queries, states, rows, scores, spare, keys, values };
@@ -116,14 +117,34 @@ fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Res
             next.queries.prefetch(task.queries.clone(), problem.width);
             next.prefetch(0..KEY_BLOCK);
         }
+        let mut upcoming = if is_short { Upcoming([Fetch::NOTHING; 4]) } else { upcoming(problem, task, head, output) };
         let head = problem.head(task.sequence, head);
         scratch.start(simd, &head, task.queries.clone());
-        for block in blocks(head.keys_seen_by(task.queries.clone()), KEY_BLOCK) {
-            scratch.attend(simd, &head, task.queries.clone(), block);
+        // The blocks lie in the same places for every task, so how the queries are cut doesn't change the bits.
+        let seen = head.keys_seen_by(task.queries.clone());
+        for block in blocks(seen.start - seen.start % KEY_BLOCK..seen.end, KEY_BLOCK) {
+            scratch.attend(simd, &head, task.queries.clone(), block, &mut upcoming);
         }
         scratch.finish(simd, &head, task.queries.clone(), output);
     }
     Ok(())
+}
+
+/// The results of a `head`, and the inputs of the next one, which the same thread usually goes on to.
+#[inline(always)]
+fn upcoming(problem: &Problem, task: &Task, head: usize, output: &Output) -> Upcoming {
+    let Sequence { batch, first_query, keys, .. } = task.sequence;
+    let results = output.fetch(batch, first_query + task.queries.start..first_query + task.queries.end, head);
+    if head + 1 == problem.heads || keys > TASK_QUERIES || task.queries.start > 0 {
+        return Upcoming([results, Fetch::NOTHING, Fetch::NOTHING, Fetch::NOTHING]);
+    }
+    let next = problem.head(task.sequence, head + 1);
+    Upcoming([
+        results,
+        Fetch::of(next.queries, task.queries.len(), problem.width),
+        Fetch::of(next.keys, keys, problem.width),
+        Fetch::of(next.values, keys, problem.value_width),
+    ])
 }
 
 /// The part of `all` that belongs to `panel`, if each panel from the query `first` on has `rows` rows in it.
@@ -150,7 +171,14 @@ impl Scratch<'_> {
 
     /// Adds the keys of `block` to what the queries have seen.
     #[inline(always)]
-    fn attend<S: Simd>(&mut self, simd: S, head: &Head, queries: Range<usize>, block: Range<usize>) {
+    fn attend<S: Simd>(
+        &mut self,
+        simd: S,
+        head: &Head,
+        queries: Range<usize>,
+        block: Range<usize>,
+        upcoming: &mut Upcoming,
+    ) {
         let Problem { width, value_width, .. } = *head.problem;
         let (mut keys, mut values) = (head.keys.skip(block.start), head.values.skip(block.start));
         if queries.len() > MAX_COLUMNS {
@@ -159,9 +187,9 @@ impl Scratch<'_> {
             values.copy(simd, 0..block.len(), value_width, 1.0, (self.values, value_width));
             (keys, values) = (Rows::new(self.keys, width), Rows::new(self.values, value_width));
         }
-        let mut upcoming = blocks(block.end..block.end + KEY_BLOCK, PREFETCHED_KEYS);
+        let mut next_keys = blocks(block.end..block.end + KEY_BLOCK, PREFETCHED_KEYS);
         for panel in Panel::all::<S>(head, queries.clone()) {
-            head.prefetch(upcoming.next().unwrap_or_default());
+            head.prefetch(next_keys.next().unwrap_or_default());
             let visible = panel.keys();
             let seen = visible.start.max(block.start)..visible.end.min(block.end);
             if seen.is_empty() {
@@ -172,7 +200,7 @@ impl Scratch<'_> {
             let columns = part(self.queries, width, queries.start, &panel);
             panel.score(simd, columns, (seen.clone(), keys.skip(skipped)), weights, self.spare);
             let mut running = running(self.states, head, queries.start, &panel);
-            running.absorb(simd, weights);
+            running.absorb(simd, weights, upcoming.take(seen.len()));
             panel.drop_out(simd, seen.clone(), weights);
             let values = values.skip(skipped).left(seen.len(), value_width).transposed();
             multiply(simd, values, Rows::new(weights, panel.columns), running.sums, panel.columns, Write::Add);

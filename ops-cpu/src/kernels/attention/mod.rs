@@ -12,6 +12,7 @@ mod panel;
 mod problem;
 mod softmax;
 mod tile;
+mod upcoming;
 
 pub(super) use backward::backward;
 pub(super) use forward::forward;

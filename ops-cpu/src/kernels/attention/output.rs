@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::tile::Rows;
+use super::upcoming::Fetch;
 use crate::toolkit::tasks::Shared;
 use crate::toolkit::{Simd, map_vectors};
 
@@ -19,6 +20,14 @@ impl<'a> Output<'a> {
         assert_eq!(data.len(), shape.iter().product());
         let shape = shape.try_into().expect("the shape rule asks for four axes");
         Self { start: Shared(data.as_mut_ptr()), shape, borrow: PhantomData }
+    }
+
+    /// The memory of `steps` of one head.
+    #[inline(always)]
+    pub(super) fn fetch(&self, batch: usize, steps: Range<usize>, head: usize) -> Fetch {
+        let [_, time, heads, width] = self.shape;
+        let next = self.start.get().wrapping_add(((batch * time + steps.start) * heads + head) * width);
+        Fetch { next, stride: heads * width, width, count: steps.len() }
     }
 
     /// Sets `steps` of one head to the first of `rows`.

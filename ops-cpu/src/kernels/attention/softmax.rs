@@ -3,6 +3,7 @@
 use std::f32::consts::{LN_2, LOG2_E};
 
 use super::tile::TILE_VECTORS;
+use super::upcoming::Fetch;
 use crate::toolkit::{Select, Simd, SimdBase, SimdFloat, lanes, load, splat, store};
 
 /// The largest score of a query that has seen no key. It is finite, so that a score of `-inf` has the weight 0.
@@ -58,12 +59,13 @@ impl<'a> Running<'a> {
     }
 
     /// Turns `scores`, which has a row for each key, into weights, and makes what came before relative to them.
+    /// With each key, it asks for a row of what lies `ahead`.
     #[inline(always)]
-    pub(super) fn absorb<S: Simd>(&mut self, simd: S, scores: &mut [f32]) {
+    pub(super) fn absorb<S: Simd>(&mut self, simd: S, scores: &mut [f32], ahead: Fetch) {
         match self.total.len() / lanes::<S>() {
-            1 => self.absorb_vectors::<S, 1>(simd, scores),
-            2 => self.absorb_vectors::<S, 2>(simd, scores),
-            _ => self.absorb_vectors::<S, TILE_VECTORS>(simd, scores),
+            1 => self.absorb_vectors::<S, 1>(simd, scores, ahead),
+            2 => self.absorb_vectors::<S, 2>(simd, scores, ahead),
+            _ => self.absorb_vectors::<S, TILE_VECTORS>(simd, scores, ahead),
         }
     }
 
@@ -81,7 +83,7 @@ impl<'a> Running<'a> {
     }
 
     #[inline(always)]
-    fn absorb_vectors<S: Simd, const VECTORS: usize>(&mut self, simd: S, scores: &mut [f32]) {
+    fn absorb_vectors<S: Simd, const VECTORS: usize>(&mut self, simd: S, scores: &mut [f32], mut ahead: Fetch) {
         let columns = VECTORS * lanes::<S>();
         let part = |nth: usize| nth * lanes::<S>()..(nth + 1) * lanes::<S>();
         let mut largest = [splat(simd, 0.0); VECTORS];
@@ -97,6 +99,7 @@ impl<'a> Running<'a> {
 
         let mut totals = [splat(simd, 0.0); VECTORS];
         for row in scores.chunks_exact_mut(columns) {
+            ahead.next_row();
             for (nth, total) in totals.iter_mut().enumerate() {
                 let weights = weight(simd, load(simd, &row[part(nth)], 0.0) - largest[nth]);
                 store(simd, weights, &mut row[part(nth)]);

@@ -33,10 +33,10 @@ pub(crate) fn dynamic_linears(x: &Tensor, weights: &[&Tensor], projections: &[Pr
     let count = x.len() / x.size(-1)?;
     let size = |nth: usize| block_size(count, projections[nth].outputs(), &packed[nth], projections.len());
     in_parts(projections, size, |mut part| {
-        let block = Block { rows: &rows, packed: &packed[part.projection], columns: part.columns };
+        let packed = &packed[part.projection];
+        let block = Block { rows: &rows, packed, columns: part.columns, finisher: part.finisher };
         for (out, first_row) in part.rows.chunks_mut(MAX_ROWS).zip((part.first_row..).step_by(MAX_ROWS)) {
             block.run(first_row, out);
-            part.finisher.apply(first_row, out);
         }
         Ok(())
     })

@@ -1,6 +1,7 @@
 //! Rounding each row of the input to bytes, over its own range.
 
 use sinew_ops_core::{Result, Tensor};
+use sinew_ops_cpu::internal::{CACHE_LINE, prefetch};
 use sinew_ops_cpu::toolkit::{Buffer, Bytes, Simd, SimdBase, for_each, for_vectors, lanes, load, rows_per_task, splat};
 use sinew_ops_cpu::vectorize;
 
@@ -45,7 +46,12 @@ impl Rows {
 fn round<S: Simd>(simd: S, x: &[f32], bytes: &mut [u8]) -> Levels {
     let Levels { step, low } = levels(simd, x);
     let factor = 1.0 / step;
+    let row_len = x.len();
     for (x, bytes) in x.chunks(4 * lanes::<S>()).zip(bytes.chunks_mut(4 * lanes::<S>())) {
+        // This pass finds its row in the cache, so memory is free for the next.
+        for line in 0..4 * lanes::<S>() / CACHE_LINE {
+            prefetch(x.as_ptr().wrapping_add(row_len + line * CACHE_LINE));
+        }
         let mut rounded = [S::u32s::splat(simd, 0); 4];
         for (at, rounded) in rounded.iter_mut().enumerate() {
             let x = load(simd, x.get(at * lanes::<S>()..).unwrap_or_default(), low);

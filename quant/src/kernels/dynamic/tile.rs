@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::slice;
 
+use sinew_ops_cpu::internal::{CACHE_LINE, prefetch_to_write};
 use sinew_ops_cpu::toolkit::{Simd, SimdBase, SimdInt, lanes, read_ahead, store};
 use sinew_ops_cpu::vectorize;
 
 use super::packed::Packed;
 use super::rows::{Levels, Rows};
 use crate::kernels::dot::{Dot, Sums, centre, line, tile_vectors, with_dot};
+use crate::kernels::parts::Finisher;
 
 /// The rows of a tile with VNNI. Without, a product takes more registers, and a tile has fewer.
 pub(super) const MAX_ROWS: usize = 6;
@@ -18,6 +20,7 @@ pub(super) struct Block<'a> {
     pub(super) packed: &'a Packed,
     /// They start at a panel.
     pub(super) columns: Range<usize>,
+    pub(super) finisher: Finisher<'a>,
 }
 
 impl Block<'_> {
@@ -29,6 +32,7 @@ impl Block<'_> {
         vectorize!(_ => for (out, &Levels { step, low }) in out.iter_mut().zip(&self.rows.levels[first_row..]) {
             out.iter_mut().zip(weight_sums).for_each(|(y, &sum)| *y = *y * step + sum as f32 * low);
         });
+        self.finisher.apply(first_row, out);
     }
 
     #[inline(always)]
@@ -67,6 +71,7 @@ impl Block<'_> {
                     for (nth, out) in out.chunks_mut(R).enumerate() {
                         let row = first_row + nth * R;
                         let bytes = &self.rows.bytes[row * depth..][..R * depth];
+                        self.prefetch(row, column, panel, out);
                         // SAFETY: the slices have those lengths, and the depth is a multiple of eight.
                         let sums = unsafe { multiply::<S, VNNI, HEADROOM, R, V>(dot, starts, bytes, weights, depth) };
                         put(dot.simd, &sums, column - self.columns.start, out);
@@ -74,6 +79,17 @@ impl Block<'_> {
                 }
             },
         );
+    }
+
+    /// Asks for the output and the residual of a tile, so that they arrive while its sums are made.
+    #[inline(always)]
+    fn prefetch(&self, first_row: usize, first_column: usize, width: usize, out: &[&mut [f32]]) {
+        for (out, row) in out.iter().zip(first_row..) {
+            for column in (0..width.div_ceil(CACHE_LINE)).map(|line| first_column + line * CACHE_LINE) {
+                prefetch_to_write(out.as_ptr().wrapping_add(column - self.columns.start));
+                self.finisher.prefetch(row, column);
+            }
+        }
     }
 }
 
