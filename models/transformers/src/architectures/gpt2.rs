@@ -5,7 +5,7 @@ use sinew_registry::prelude::*;
 
 use super::{Architecture, Input, MAX_LAYERS, Network, Top, expect_base, heads};
 use crate::folder::Settings;
-use crate::layers::{CausalAttention, Linear, Parts, assemble, layer_norm, table};
+use crate::layers::{CausalAttention, Linear, Parts, States, assemble, layer_norm, table};
 
 pub(super) const GPT2: Architecture = Architecture {
     model_type: "gpt2",
@@ -21,7 +21,8 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
     let width = config.size("n_embd", 768)?;
     let max_tokens = config.size("n_positions", 1024)?;
     let norm = layer_norm(width, config.get_or("layer_norm_epsilon", 1e-5)?, true);
-    let blocks = (0..config.size_up_to("n_layer", 12, MAX_LAYERS)?).map(|index| block(config, width, &norm, index));
+    let count = config.size_up_to("n_layer", 12, MAX_LAYERS)?;
+    let blocks = (0..count).map(|index| block(config, width, &norm, index, index + 1 == count));
     let parts = [
         ("wte", table(config.size("vocab_size", 50_257)?, width)),
         ("wpe", table(max_tokens, width)),
@@ -33,12 +34,13 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
         let ids = x.field("input_ids")?.ragged()?;
         let positions = pass.embed("wpe", &pass.positions(ids.lengths())?, "ln_f")?;
         let embedded = pass.embed("wte", ids.data(), "ln_f")?.add(&positions)?;
-        pass.run(["drop", "h", "ln_f"], &ids.with_data(embedded)?.into())
+        let embedded = pass.run(["drop"], &ids.with_data(embedded)?.into())?;
+        pass.run(["h", "ln_f"], &States::first(embedded, x))
     });
     Ok(Network { model, width, max_tokens })
 }
 
-fn block(config: &Settings, width: usize, norm: &Model, index: usize) -> Result<Model> {
+fn block(config: &Settings, width: usize, norm: &Model, index: usize, is_last: bool) -> Result<Model> {
     let attention = attention(config, width, index)?;
     let hidden = config.size("n_inner", 4 * width)?;
     let activation = config.activation_or("activation_function", "gelu_new")?;
@@ -52,15 +54,16 @@ fn block(config: &Settings, width: usize, norm: &Model, index: usize) -> Result<
         ("mlp.c_proj", Linear::new(hidden, width).dropout(dropout).build()),
     ];
     Ok(assemble("block", parts, move |x, pass| {
-        let sequences = x.ragged()?;
+        let states = States::of(x, is_last)?;
+        let sequences = states.sequences;
         let x = sequences.data();
         let joined = pass.call("attn.c_attn", &pass.call("ln_1", x)?)?;
         let third = |index: usize| attention.split_heads(&joined.narrow(1, index * width, width)?);
         let mixed = attention.apply([&third(0)?, &third(1)?, &third(2)?], sequences.lengths(), pass)?;
-        let x = pass.call_adding("attn.c_proj", &mixed, x)?;
+        let x = pass.call_adding("attn.c_proj", &states.needed(&mixed)?, &states.needed(x)?)?;
 
         let hidden = pass.call("mlp.c_fc", &pass.call("ln_2", &x)?)?;
-        sequences.with_data(pass.call_adding("mlp.c_proj", &hidden, &x)?).map(Value::from)
+        states.output(pass.call_adding("mlp.c_proj", &hidden, &x)?)
     }))
 }
 

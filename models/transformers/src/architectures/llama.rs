@@ -5,7 +5,7 @@ use sinew_registry::prelude::*;
 
 use super::{Architecture, Input, MAX_LAYERS, Network, Top, expect_base, rope};
 use crate::folder::Settings;
-use crate::layers::{CausalAttention, Linear, Parts, assemble, table};
+use crate::layers::{CausalAttention, Linear, Parts, States, assemble, table};
 
 pub(super) const LLAMA: Architecture = Architecture {
     model_type: "llama",
@@ -57,7 +57,7 @@ impl Variant {
     pub(super) fn build(&self, config: &Settings, top: Top) -> Result<Network> {
         expect_base(config, top)?;
         let width = config.size("hidden_size", 4096)?;
-        let blocks = self.windows.iter().map(|&window| self.block(config, width, window));
+        let blocks = (0..self.windows.len()).map(|index| self.block(config, width, index));
         let parts = [
             ("embed_tokens", table(self.vocabulary, width)),
             ("layers", chain(blocks.collect::<Result<Vec<_>>>()?)),
@@ -65,12 +65,14 @@ impl Variant {
         ];
         let model = assemble("decoder", parts, |x, pass| {
             let embedded = x.field("input_ids")?.map(|ids| pass.embed("embed_tokens", ids, "norm"))?;
-            pass.run(["layers"], &embedded)?.map(|x| pass.call("norm", x))
+            pass.run(["layers"], &States::first(embedded, x))?.map(|x| pass.call("norm", x))
         });
         Ok(Network { model, width, max_tokens: self.positions })
     }
 
-    fn block(&self, config: &Settings, width: usize, window: Option<usize>) -> Result<Model> {
+    fn block(&self, config: &Settings, width: usize, index: usize) -> Result<Model> {
+        let window = self.windows[index];
+        let is_last = index + 1 == self.windows.len();
         let Heads { queries, keys, width: head_width } = self.heads(config, width)?;
         let frequencies = rope::frequencies(config, head_width, self.positions)?;
         let dropout = config.get_or("attention_dropout", 0.0)?;
@@ -94,7 +96,8 @@ impl Variant {
             parts.push(("self_attn.k_norm", norm(config, head_width)?));
         }
         Ok(assemble("block", parts, move |x, pass| {
-            let sequences = x.ragged()?;
+            let states = States::of(x, is_last)?;
+            let sequences = states.sequences;
             let x = sequences.data();
             let normed = pass.call("input_layernorm", x)?;
             let projections = pass.call_each(["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"], &normed)?;
@@ -108,11 +111,11 @@ impl Variant {
             let queries = queries.rotary(&positions, &frequencies)?;
             let keys = keys.rotary(&positions, &frequencies)?;
             let mixed = attention.apply([&queries, &keys, &values?], sequences.lengths(), pass)?;
-            let x = pass.call_adding("self_attn.o_proj", &mixed, x)?;
+            let x = pass.call_adding("self_attn.o_proj", &states.needed(&mixed)?, &states.needed(x)?)?;
 
             let normed = pass.call("post_attention_layernorm", &x)?;
             let [gate, up] = pass.call_each(["mlp.gate_proj", "mlp.up_proj"], &normed)?;
-            sequences.with_data(pass.call_adding("mlp.down_proj", &gate.mul(&up)?, &x)?).map(Value::from)
+            states.output(pass.call_adding("mlp.down_proj", &gate.mul(&up)?, &x)?)
         }))
     }
 

@@ -83,11 +83,7 @@ impl Layout {
         let table = self.table();
         let mut model = assemble("language_model", [(prefix, base.model), ("lm_head", head)], move |x, pass| {
             let states = pass.run([prefix], x)?;
-            let head = head_or_table(pass, "lm_head", &table)?;
-            match x.field("logits_to_keep") {
-                Ok(rows) => pass.call(head, &states.ragged()?.data().take(rows.array()?, 0)?).map(Value::from),
-                Err(_) => pass.part(head)?.forward(&states),
-            }
+            pass.part(head_or_table(pass, "lm_head", &table)?)?.forward(&states)
         });
         self.tie(&mut model)?;
         Weights::of(&self.config)?.map_or(Ok(()), |weights| weights.convert(&mut model))?;

@@ -5,6 +5,7 @@ mod blocks;
 mod causal;
 mod linear;
 mod parts;
+mod states;
 mod words;
 
 use sinew_registry::prelude::*;
@@ -14,6 +15,7 @@ pub(crate) use self::blocks::{block_table, is_scales};
 pub(crate) use self::causal::CausalAttention;
 pub(crate) use self::linear::{Form, Linear};
 pub(crate) use self::parts::{Parts, assemble};
+pub(crate) use self::states::States;
 pub(crate) use self::words::{FIRST_TOKENS, first_tokens_of};
 
 /// Transformers' `initializer_range`.

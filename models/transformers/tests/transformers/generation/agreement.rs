@@ -88,3 +88,17 @@ fn both_kinds_of_vocabulary_decode_what_they_encode() -> Result<()> {
     assert_eq!(qwen.decode(&[u32::MAX]), "");
     Ok(())
 }
+
+#[test]
+fn kept_logits_are_rows_of_all_logits() -> Result<()> {
+    for model in DECODERS.map(load) {
+        let inputs = model.inputs(&[some_ids(9), some_ids(30)])?;
+        let rows = Tensor::from_vec(vec![38i64, 0, 8, 8], [4], cpu())?;
+        let expected = model.model.predict::<Ragged>(inputs.clone())?.data().take(&rows, 0)?;
+        let keeping =
+            Value::record([("input_ids", inputs.field("input_ids")?.clone()), ("logits_to_keep", rows.into())]);
+        let kept: Tensor = model.model.predict(keeping)?;
+        assert!(distance(&kept.to_vec::<f32>()?, &expected.to_vec::<f32>()?) < TOLERANCE);
+    }
+    Ok(())
+}
