@@ -1,7 +1,7 @@
 """Checks that real Thinc loads the models that sinew writes, and predicts the same.
 
 Run `python xtask/thinc_loads.py` with `thinc` and `safetensors` installed. The models are those of the conformance
-family `layers`, each initialized and saved by sinew.
+family `layers`, each initialized and saved by sinew. An argument names an `xtask` that is already built.
 """
 
 import json
@@ -73,7 +73,8 @@ def check(case: dict[str, Any], number: str, written: dict[str, np.ndarray], arr
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "models.safetensors"
-        subprocess.run(["cargo", "xtask", "thinc-export", CASES, output], cwd=XTASK, check=True)
+        xtask = [Path(sys.argv[1]).resolve()] if len(sys.argv) > 1 else ["cargo", "xtask"]
+        subprocess.run([*xtask, "thinc-export", CASES, output], cwd=XTASK, check=True)
         written = load_file(output)
     cases, arrays = json.loads((CASES / "layers.json").read_text()), load_file(CASES / "layers.safetensors")
     numbers, failures = [key for key in written if "/" not in key], 0
