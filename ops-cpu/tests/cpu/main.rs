@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod attention;
+mod broadcast;
 mod buffers;
 mod direct;
 mod gemm;

@@ -71,6 +71,22 @@ enum Source {
     Scalar(Scalar, DType),
 }
 
+/// How a broadcast source, such as a bias, repeats: with a `period`, throughout each `stretch` of the walk.
+#[derive(Clone, Copy)]
+struct Cycle {
+    period: usize,
+    stretch: usize,
+}
+
+impl Cycle {
+    /// Whether `positions` have the same elements as those from an `earlier` one on.
+    #[inline]
+    fn repeats(self, earlier: usize, positions: Range<usize>) -> bool {
+        (positions.start - earlier).is_multiple_of(self.period)
+            && earlier / self.stretch == (positions.end - 1) / self.stretch
+    }
+}
+
 /// A program bound to its inputs.
 pub(in crate::kernels) struct Runner<'a> {
     plan: &'a Plan,
@@ -170,7 +186,10 @@ impl<'a> Runner<'a> {
 
     unsafe fn run_tiles(&self, range: Range<usize>, slots: &mut SmallVec<[Target; 16]>) {
         let fitting = (REGISTER_BYTES / (self.registers * self.plan.element_size)).clamp(256, 1024);
-        let tile = (fitting / TILE_UNIT * TILE_UNIT).min(range.len());
+        // With tiles of whole periods, a broadcast source is staged once for many.
+        let period = self.sources.iter().find_map(Source::cycle).map(|cycle| cycle.period);
+        let unit = period.filter(|&period| period <= fitting).unwrap_or(TILE_UNIT);
+        let tile = (fitting / unit * unit).min(range.len());
         let register_lines = tile.div_ceil(TILE_UNIT) * self.plan.element_size;
         let mut memory = REGISTERS.take();
         if memory.len() < self.registers * register_lines {
@@ -195,7 +214,12 @@ impl<'a> Runner<'a> {
             }
             for start in range.clone().step_by(tile) {
                 let positions = start..range.end.min(start + tile);
-                self.sources.iter().zip(&*slots).for_each(|(source, slot)| source.stage(positions.clone(), slot.first));
+                let is_staged = |cycle: Cycle| start > range.start && cycle.repeats(start - tile, positions.clone());
+                for (source, slot) in self.sources.iter().zip(&*slots) {
+                    if !source.cycle().is_some_and(is_staged) {
+                        source.stage(positions.clone(), slot.first);
+                    }
+                }
                 self.execute(slots, positions.len(), range.end - positions.end >= tile);
                 slots.iter_mut().for_each(|slot| *slot = slot.skip(tile));
             }
@@ -242,6 +266,13 @@ impl Source {
             }
             _ => Self::Copied(first, size, Box::new(runs)),
         })
+    }
+
+    #[inline]
+    fn cycle(&self) -> Option<Cycle> {
+        let Self::Copied(_, _, runs) = self else { return None };
+        let [(period, _), (count, [0]), ..] = runs.axes[..] else { return None };
+        Some(Cycle { period, stretch: count * period })
     }
 
     /// Copies some positions of the walk into a register, if this source needs that.
