@@ -90,9 +90,13 @@ fn polynomial_of_each<S: Simd, const N: usize, const TERMS: usize>(
 #[inline(always)]
 pub fn at_least<S: Simd>(x: S::f32s, floor: S::f32s) -> S::f32s {
     #[cfg(target_arch = "x86_64")]
-    if S::f32s::LEN == 8 {
-        // SAFETY: only AVX2 has eight lanes. Its maximum is the second operand unless the first is greater.
-        return unsafe { transmute_copy(&_mm256_max_ps(transmute_copy(&floor), transmute_copy(&x))) };
+    // SAFETY: the lanes prove the instruction set. Its maximum is the second operand unless the first is greater.
+    unsafe {
+        match S::f32s::LEN {
+            16 => return transmute_copy(&_mm512_max_ps(transmute_copy(&floor), transmute_copy(&x))),
+            8 => return transmute_copy(&_mm256_max_ps(transmute_copy(&floor), transmute_copy(&x))),
+            _ => {}
+        }
     }
     floor.simd_gt(x).select(floor, x)
 }
@@ -101,9 +105,13 @@ pub fn at_least<S: Simd>(x: S::f32s, floor: S::f32s) -> S::f32s {
 #[inline(always)]
 pub fn at_most<S: Simd>(x: S::f32s, ceiling: S::f32s) -> S::f32s {
     #[cfg(target_arch = "x86_64")]
-    if S::f32s::LEN == 8 {
-        // SAFETY: as in `at_least`.
-        return unsafe { transmute_copy(&_mm256_min_ps(transmute_copy(&ceiling), transmute_copy(&x))) };
+    // SAFETY: as in `at_least`.
+    unsafe {
+        match S::f32s::LEN {
+            16 => return transmute_copy(&_mm512_min_ps(transmute_copy(&ceiling), transmute_copy(&x))),
+            8 => return transmute_copy(&_mm256_min_ps(transmute_copy(&ceiling), transmute_copy(&x))),
+            _ => {}
+        }
     }
     ceiling.simd_lt(x).select(ceiling, x)
 }

@@ -84,6 +84,15 @@ impl<'a> Panel<'a> {
 
     #[inline(always)]
     fn add_bias(&self, bias: Rows, keys: Range<usize>, scores: &mut [f32], spare: &mut [f32]) {
+        // A padding mask is the same for every query, and mostly zero.
+        if bias.stride == 0 {
+            for (row, &bias) in scores.chunks_exact_mut(self.columns).zip(&bias.data[keys]) {
+                if bias != 0.0 {
+                    row.iter_mut().for_each(|score| *score += bias);
+                }
+            }
+            return;
+        }
         let bias = bias.skip(self.queries.start);
         let spare = &mut spare[..keys.len().min(KEY_BLOCK) * self.columns];
         if self.queries.len() < self.columns {
