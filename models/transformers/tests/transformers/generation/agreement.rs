@@ -102,3 +102,25 @@ fn kept_logits_are_rows_of_all_logits() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn recomputing_the_blocks_gives_the_same_gradients_of_some_rows() -> Result<()> {
+    for name in ["gpt2", "qwen3"] {
+        let mut loaded = load(name);
+        loaded.model.cast(DType::F32)?;
+        let x = loaded.target_inputs(&Targets::windows(&some_ids(12), 7))?;
+        let gradients = |mut model: Model| {
+            let (logits, backprop) = model.begin_update::<Tensor>(x.clone())?;
+            backprop.accumulate(logits.sin()?)?;
+            let flat =
+                model.parameters_mut().into_iter().map(|(_, _, gradient)| gradient.as_ref().unwrap().to_vec::<f32>());
+            Ok::<_, Error>(flat.collect::<Result<Vec<_>>>()?.concat())
+        };
+        let mut recomputed = loaded.model.clone();
+        recomputed.recompute_layers(if name == "gpt2" { "transformer.h.*" } else { "model.layers.*" })?;
+        let expected = gradients(loaded.model.clone())?;
+        let size = expected.iter().fold(0.0, |size: f32, value| size.max(value.abs()));
+        assert!(distance(&gradients(recomputed)?, &expected) < 1e-5 * size, "{name}");
+    }
+    Ok(())
+}
