@@ -16,9 +16,9 @@
 //! Sums are exact, halves round to even, and values out of range saturate. No integer ever depends on the instruction
 //! set or the number of threads. Integers never have derivatives: train through [`fake_quant`].
 //!
-//! Three products take and give floats, and need no calibration. [`dynamic_linear`] rounds each row of its input as it
-//! comes, [`block_linear`] rounds it in blocks for a weight of 8 or 4 bits, and [`half_linear`] reads a weight of 16.
-//! [`narrow_linears`] does any of them for several weights at once.
+//! Four products take and give floats, and need no calibration. [`dynamic_linear`] rounds each row of its input as it
+//! comes, [`block_linear`] rounds it in blocks for a weight of 8 or 4 bits, [`half_linear`] reads a weight of 16, and
+//! [`bf16_linear`] rounds its input to 16 too. [`narrow_linears`] does any of them for several weights at once.
 //!
 //! The feature `layers` adds `Quantizer`, which converts a whole model, and `quantization_aware`. The feature `cuda`
 //! adds kernels for NVIDIA GPUs, which give the same bytes, and the function `cuda` that opens one.
@@ -54,7 +54,7 @@ pub use operations::conv::{Format, conv_bias_activation};
 pub use operations::dynamic::{dynamic_linear, dynamic_weight};
 pub use operations::fake_quant::fake_quant;
 pub use operations::finish::{Activation, Float, Output};
-pub use operations::half::half_linear;
+pub use operations::half::{bf16_linear, half_linear};
 pub use operations::linear::quantized_linear;
 pub use operations::linears::{NarrowWeight, narrow_linears};
 pub use operations::product::Epilogue;

@@ -39,7 +39,7 @@ enum Command {
     Predict(predict::Arguments),
     /// Continue a text, or chat, with a language model
     Generate(generate::Arguments),
-    /// Convert a model to int8 by calibrating it, or a transformer's weights to int8 or int4
+    /// Convert a model to int8 by calibrating it, or a transformer's weights to bf16, int8 or int4
     Quantize(quantize::Arguments),
     /// Write a fine-tuned model in another library's format
     Export(export::Arguments),

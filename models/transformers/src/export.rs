@@ -12,7 +12,7 @@ use crate::Weights;
 use crate::architectures::Top;
 use crate::blueprint::Blueprint;
 use crate::folder::{CONFIG, Files, Folder, WEIGHTS};
-use crate::layers::is_scales;
+use crate::layers::{is_bf16_weight, is_scales};
 use crate::sentence::Modules;
 use crate::weights::{swap_layout, torch_name};
 
@@ -40,7 +40,7 @@ pub(crate) fn export(
     if blueprint.embeds_texts() && !blueprint.modules.has_pooling() {
         files.extend(Modules::of_plain_encoder(blueprint.architecture.build(&blueprint.config, Top::None)?.width));
     }
-    write(folder, &files, (&blueprint.path(CONFIG), &blueprint.config.to_text()), &weights(&model, &blueprint)?)
+    write(folder, &files, (&blueprint.path(CONFIG), &blueprint.config.to_text()), &weights(&model, &blueprint, narrow)?)
 }
 
 /// Fills a folder that is new or empty. The `config`, as a path and a text, takes the place of that among the `files`.
@@ -93,7 +93,8 @@ fn expect_same_parameters(model: &Model, blueprint: &Blueprint) -> Result<()> {
 }
 
 pub(crate) fn expect_floats(model: &Model) -> Result<()> {
-    if let Some((path, _)) = model.named_parameters().find(|(_, tensor)| !tensor.dtype().is_float()) {
+    let is_quantized = |(path, tensor): &(String, &Tensor)| !tensor.dtype().is_float() || is_bf16_weight(model, path);
+    if let Some((path, _)) = model.named_parameters().find(is_quantized) {
         return Err(Error::invalid(format!("`{path}` is quantized; export the model that it was converted from")));
     }
     Ok(())
@@ -104,20 +105,21 @@ fn not_alone(cause: &str) -> Error {
 }
 
 /// The tensors of each file of weights.
-fn weights(model: &Model, blueprint: &Blueprint) -> Result<BTreeMap<String, Tensors>> {
+fn weights(model: &Model, blueprint: &Blueprint, narrow: Option<Weights>) -> Result<BTreeMap<String, Tensors>> {
     // A base model's names have no prefix.
     let encoder = if blueprint.top == Top::None { model.at(blueprint.architecture.prefix)? } else { model };
-    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), torch_tensors(encoder)?)]);
+    let mut files = BTreeMap::from([(blueprint.path(WEIGHTS), torch_tensors(encoder, narrow)?)]);
     for (subfolder, path) in blueprint.modules.with_weights() {
-        files.insert(format!("{subfolder}/{WEIGHTS}"), torch_tensors(model.at(&path)?)?);
+        files.insert(format!("{subfolder}/{WEIGHTS}"), torch_tensors(model.at(&path)?, None)?);
     }
     Ok(files)
 }
 
-/// The parameters under a checkpoint's names and in its layout, in `f32` unless they are quantized.
-pub(crate) fn torch_tensors(model: &Model) -> Result<Tensors> {
+/// The parameters under a checkpoint's names and in its layout, in `f32` unless they were made `narrow`.
+pub(crate) fn torch_tensors(model: &Model, narrow: Option<Weights>) -> Result<Tensors> {
     let stored = |(path, tensor): (String, &Tensor)| {
-        let is_quantized = !tensor.dtype().is_float() || is_scales(&path);
+        let is_bf16 = narrow == Some(Weights::Bf16) && tensor.dtype() == DType::BF16;
+        let is_quantized = is_bf16 || !tensor.dtype().is_float() || is_scales(&path);
         let tensor = if is_quantized { tensor.clone() } else { tensor.cast(DType::F32)? };
         Ok((torch_name(&path), swap_layout(&path, tensor)?))
     };

@@ -25,7 +25,8 @@ pub(crate) fn head_or_table<'a>(pass: &Pass, head: &'a str, table: &'a str) -> R
     Ok(if pass.part(head)?.name() == TIED_HEAD { table } else { head })
 }
 
-/// A narrow form for the weights of linear maps, which needs no calibration. It parses from its name, `int8` or `int4`.
+/// A narrow form for the weights of linear maps, which needs no calibration. It parses from its name: `bf16`, `int8`
+/// or `int4`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Weights {
@@ -33,11 +34,14 @@ pub enum Weights {
     Int8,
     /// 4-bit integers. They halve the memory again, and cost accuracy, most of all in a small model.
     Int4,
+    /// `bf16` numbers, by which each token's activations are multiplied in `bf16` too. It is the most exact of the three,
+    /// and speeds up long texts on processors with AVX-512 BF16.
+    Bf16,
 }
 
 impl Weights {
     /// Converts the linear maps in the blocks of a model that this crate has loaded. A decoder's table of tokens
-    /// and its head become 8 bits, and all else stays as it is. The converted weights no longer train, but gradients
+    /// and its head become 8 bits, or `bf16` with that. All else stays as it is. The converted weights no longer train, but gradients
     /// pass through them.
     pub fn convert(self, model: &mut Model) -> Result<()> {
         let paths_of = |model: &Model, name: &str| {
@@ -56,6 +60,7 @@ impl Weights {
                 Self::Int8 if !decoders.iter().any(is_inside) => Form::Rows,
                 Self::Int8 => Form::Blocks(Bits::Eight),
                 Self::Int4 => Form::Blocks(Bits::Four),
+                Self::Bf16 => Form::Bf16,
             };
             if convert_block(converted.at_mut(&path)?, form).map_err(|error| error.within(&path))? == 0 {
                 return Err(Error::invalid("the model's weights are quantized already; convert the model in floats"));
@@ -63,7 +68,10 @@ impl Weights {
         }
         for ends in ENDS {
             for path in paths_of(model, ends.model) {
-                ends.convert(converted.at_mut(&path)?)?;
+                match self {
+                    Self::Bf16 => ends.cast_to_bf16(converted.at_mut(&path)?)?,
+                    Self::Int8 | Self::Int4 => ends.convert(converted.at_mut(&path)?)?,
+                }
             }
         }
         *model = converted;
@@ -122,6 +130,18 @@ const ENDS: [Ends; 2] = [
 ];
 
 impl Ends {
+    /// Logits are wanted for few rows, so the head's input need not be rounded.
+    fn cast_to_bf16(&self, model: &mut Model) -> Result<()> {
+        for (path, name) in [(self.table, "E"), (self.head, "W")] {
+            let layer = model.at_mut(path)?;
+            // A tied head has no weight of its own, nor has a model that is yet to be filled.
+            if let Ok(matrix) = layer.param(name) {
+                layer.set_param(name, matrix.cast(DType::BF16)?)?;
+            }
+        }
+        Ok(())
+    }
+
     /// A small model has a fifth of its weights or more in its head, which each token reads whole.
     fn convert(&self, model: &mut Model) -> Result<()> {
         let is_tied = !model.tied_paths().is_empty() && !model.at(self.head)?.has_adapter();
@@ -142,9 +162,10 @@ impl FromStr for Weights {
 
     fn from_str(name: &str) -> Result<Self> {
         match name {
+            "bf16" => Ok(Self::Bf16),
             "int8" => Ok(Self::Int8),
             "int4" => Ok(Self::Int4),
-            _ => Err(Error::invalid(format_args!("expected int8 or int4, got {name:?}"))),
+            _ => Err(Error::invalid(format_args!("expected bf16, int8 or int4, got {name:?}"))),
         }
     }
 }
@@ -152,6 +173,7 @@ impl FromStr for Weights {
 impl Display for Weights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Bf16 => "bf16",
             Self::Int8 => "int8",
             Self::Int4 => "int4",
         })

@@ -4,7 +4,7 @@ use sinew_registry::files::Archive;
 use sinew_registry::prelude::*;
 
 use crate::folder::Folder;
-use crate::layers::is_scales;
+use crate::layers::{is_bf16_weight, is_scales};
 
 /// Counters that old versions of transformers saved beside the weights.
 const BUFFERS: [&str; 2] = ["embeddings.position_ids", "embeddings.token_type_ids"];
@@ -67,9 +67,10 @@ pub(crate) fn fill(
         if archive.contains(&legacy) { legacy } else { name }
     };
     let locate = |error: Error| error.within(path.display());
+    let layers = model.clone();
     let convert = |path: &str, tensor: Tensor| {
         let is_kept = halves == Halves::Kept && tensor.dtype().is_half() && tensor.rank() == 2;
-        let is_kept = is_kept || is_scales(path) || !tensor.dtype().is_float();
+        let is_kept = is_kept || is_scales(path) || is_bf16_weight(&layers, path) || !tensor.dtype().is_float();
         swap_layout(path, if is_kept { tensor } else { tensor.cast(DType::F32)? })
     };
     let mut report = model.load_weights_as_given(&archive, rename, convert).map_err(locate)?;

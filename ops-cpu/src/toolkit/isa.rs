@@ -34,6 +34,16 @@ impl Isa {
         crate::settings::SETTINGS.byte_dot
     }
 
+    /// Whether the [current](Self::current) set is AVX-512 with dot products of two `bf16`, as on Zen 4 and Sapphire Rapids.
+    #[inline]
+    pub fn has_bf16_dot() -> bool {
+        match Self::current() {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => is_x86_feature_detected!("avx512bf16"),
+            _ => false,
+        }
+    }
+
     /// How many `f32` a vector holds.
     #[inline]
     pub fn lanes(self) -> usize {

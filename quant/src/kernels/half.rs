@@ -24,6 +24,17 @@ pub(crate) fn half_linears(x: &Tensor, dtype: DType, projections: &[Projection<'
     }
 }
 
+/// The same with `x` rounded to `bf16`, which the weights are.
+pub(crate) fn bf16_linears(x: &Tensor, projections: &[Projection<'_>]) -> Result<Vec<Tensor>> {
+    let (narrow, inputs) = (x.cast(DType::BF16)?.contiguous()?, x.size(-1)?);
+    let halves = narrow.as_slice()?;
+    let products = projections.iter().map(|it| Ok(Product::of_bf16(halves, it.weight(0)?, inputs)));
+    match products.collect::<Result<Option<SmallVec<[_; 3]>>>>()? {
+        Some(products) if x.len() / inputs > FEW_ROWS => projections.iter().zip(products).map(by_tiles).collect(),
+        _ => half_linears(&narrow.cast(DType::F32)?, DType::BF16, projections),
+    }
+}
+
 fn multiply<'a, H: Half>(
     x: &[f32],
     inputs: usize,
@@ -36,14 +47,15 @@ fn multiply<'a, H: Half>(
         let add_step = move |nth: usize, panels, sums: &mut _| vectorize!(simd => by_dots::<_, H>(simd, x, weights[nth], panels, sums));
         return in_streams::<H, STREAMS>(projections, add_step);
     }
-    let by_tiles = |(projection, weight): (&Projection<'_>, &'a [H])| {
-        let outputs = projection.outputs();
-        let mut y = Buffer::new(projection.output.len())?;
-        let product = Product::new(Matrix::row_major(x, rows, inputs), transposed(weight, inputs));
-        product.epilogue(projection.epilogue()?, outputs).run(&mut y, outputs)?;
-        y.into_tensor(&projection.output.shape)
-    };
-    projections.iter().zip(weights).map(by_tiles).collect()
+    let product = |weight| Product::new(Matrix::row_major(x, rows, inputs), transposed(weight, inputs));
+    projections.iter().zip(weights.into_iter().map(product)).map(by_tiles).collect()
+}
+
+fn by_tiles<'a>((projection, product): (&'a Projection<'_>, Product<'a>)) -> Result<Tensor> {
+    let outputs = projection.outputs();
+    let mut y = Buffer::new(projection.output.len())?;
+    product.epilogue(projection.epilogue()?, outputs).run(&mut y, outputs)?;
+    y.into_tensor(&projection.output.shape)
 }
 
 /// Takes one output of each of the `panels` and two rows at a time. Outputs past the end repeat the last.

@@ -15,7 +15,7 @@ mod streams;
 pub(crate) use blocks::{block_linears, round_weight};
 pub(crate) use dynamic::dynamic_linears;
 pub(crate) use elementwise::{quantize, rescale};
-pub(crate) use half::half_linears;
+pub(crate) use half::{bf16_linears, half_linears};
 pub(crate) use parts::Projection;
 pub(crate) use pool::pool;
 pub(crate) use product::product;

@@ -10,7 +10,7 @@ use sinew_ops_cpu::toolkit::activation::is_fused;
 use smallvec::SmallVec;
 
 use super::product::MAX_TERMS;
-use super::{blocks, dynamic};
+use super::{blocks, dynamic, half};
 use crate::BlockWeight;
 use crate::kernels::{self, Projection};
 
@@ -20,6 +20,8 @@ use crate::kernels::{self, Projection};
 pub enum NarrowWeight<'a> {
     /// As [`half_linear`](crate::half_linear) takes it.
     Half(&'a Tensor),
+    /// As [`bf16_linear`](crate::bf16_linear) takes it.
+    Bf16(&'a Tensor),
     /// As [`dynamic_linear`](crate::dynamic_linear) takes it.
     Rows(&'a Tensor),
     /// As [`block_linear`](crate::block_linear) takes it.
@@ -45,7 +47,7 @@ fn apply_alike(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> Result<
     let mut inputs = SmallVec::<[&Tensor; 8]>::from_slice(&[x]);
     for (weight, epilogue) in maps {
         let shape = match weight {
-            NarrowWeight::Half(weight) | NarrowWeight::Rows(weight) => {
+            NarrowWeight::Half(weight) | NarrowWeight::Bf16(weight) | NarrowWeight::Rows(weight) => {
                 inputs.push(weight);
                 None
             }
@@ -63,6 +65,7 @@ fn apply_alike(x: &Tensor, maps: &[(NarrowWeight<'_>, Epilogue<'_>)]) -> Result<
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
     Half(DType),
+    Bf16,
     Rows,
     Blocks,
 }
@@ -71,6 +74,7 @@ impl NarrowWeight<'_> {
     fn format(self) -> Format {
         match self {
             Self::Half(weight) => Format::Half(weight.dtype()),
+            Self::Bf16(_) => Format::Bf16,
             Self::Rows(_) => Format::Rows,
             Self::Blocks(_) => Format::Blocks,
         }
@@ -123,9 +127,12 @@ impl NarrowLinears {
             (Format::Rows, _) if !is_like || weight.dtype != DType::I8 => {
                 wrong_weight(format_args!("i8[outputs, {width}]"))
             }
-            (Format::Half(_), _) if width == 0 => wrong_x(format_args!("rows of at least one number")),
+            (Format::Half(_) | Format::Bf16, _) if width == 0 => wrong_x(format_args!("rows of at least one number")),
             (Format::Half(_), _) if !is_like || !weight.dtype.is_half() => {
                 wrong_weight(format_args!("bf16 or f16 of [outputs, {width}]"))
+            }
+            (Format::Bf16, _) if !is_like || weight.dtype != DType::BF16 => {
+                wrong_weight(format_args!("bf16[outputs, {width}]"))
             }
             _ => Ok(weight.shape[0]),
         }
@@ -150,6 +157,7 @@ impl Primitive for NarrowLinears {
     fn name(&self) -> &'static str {
         match self.format {
             Format::Half(_) => "half_linear",
+            Format::Bf16 => "bf16_linear",
             Format::Rows => "dynamic_linear",
             Format::Blocks => "block_linear",
         }
@@ -178,6 +186,7 @@ impl Primitive for NarrowLinears {
         }
         let mut results = match self.format {
             Format::Half(dtype) => kernels::half_linears(x, dtype, &projections)?,
+            Format::Bf16 => kernels::bf16_linears(x, &projections)?,
             Format::Blocks => kernels::block_linears(x, &projections)?,
             Format::Rows => {
                 let weights: SmallVec<[_; 3]> = self.operands(inputs).map(|map| map.weight[0]).collect();
@@ -193,6 +202,7 @@ impl Primitive for NarrowLinears {
     fn decompose(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         let x = match self.format {
             Format::Half(_) => inputs[0].clone(),
+            Format::Bf16 => half::rounded(inputs[0])?,
             Format::Rows => dynamic::rounded(inputs[0])?,
             Format::Blocks => blocks::rounded(inputs[0])?,
         };

@@ -373,6 +373,14 @@ fn narrow_weights() {
                 let half = d.view(&weight);
                 d.check([&x], |[x]| half_linear(x, &half, Default::default()), || linear(&x, &weight));
             }),
+            ("bf16_linear", |d| {
+                let [rows, inputs, outputs] = d.sizes(10);
+                let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| dice.below(9) as f64 - 4.0);
+                let weight = d.array_of(&[outputs, inputs], DType::BF16, |dice, _| dice.below(256) as f64 - 128.0);
+                d.refused_if(inputs == 0);
+                let half = d.view(&weight);
+                d.check([&x], |[x]| bf16_linear(x, &half, Default::default()), || linear(&x, &weight));
+            }),
             ("block_linear", |d| {
                 let [rows, inputs, outputs] = d.sizes(10);
                 let x = d.array_of(&[rows, inputs], DType::F32, |dice, _| dice.below(3) as f64 - 1.0);

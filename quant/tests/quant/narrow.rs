@@ -4,7 +4,7 @@ use sinew_autodiff::{grad, jit, vjp, vmap};
 use sinew_ops_core::fusion::{Activation, Epilogue};
 use sinew_ops_core::{DType, Result, Tensor};
 use sinew_ops_cpu::with_threads;
-use sinew_quant::{Bits, BlockWeight, NarrowWeight, block_linear, half_linear, narrow_linears};
+use sinew_quant::{Bits, BlockWeight, NarrowWeight, bf16_linear, block_linear, half_linear, narrow_linears};
 use sinew_testkit::{Dice, assert_close, assert_error, device, noise, tensor, values};
 
 use crate::reference::relative_error;
@@ -138,6 +138,42 @@ fn half_weights_give_the_product_of_their_wide_copy() -> Result<()> {
 }
 
 #[test]
+fn bf16_gives_the_product_of_the_rounded_input() -> Result<()> {
+    // Every height and width of a tile, a single pair, several passes, and a weight that is packed beforehand.
+    let tiles = (25..31).zip([1, 17, 40, 64, 70, 129]).map(|(rows, outputs)| [rows, 38, outputs]);
+    for [rows, inputs, outputs] in SIZES.into_iter().chain(tiles).chain([[40, 2, 5], [26, 2400, 66], [200, 96, 190]]) {
+        let x = noise(&[rows, inputs]);
+        let all = noise(&[outputs * inputs + 1]).div(32)?.cast(DType::BF16)?;
+        let (bias, residual) = (noise(&[outputs]), noise(&[rows, outputs]));
+        let epilogue = Epilogue::new().bias(&bias).residual(&residual).activation(Activation::Gelu);
+        // From the second element on, no pair is aligned.
+        for first in [0, 1] {
+            let weight = all.narrow(0, first, outputs * inputs)?.reshape([outputs, inputs])?;
+            let run = |x: &Tensor| bf16_linear(x, &weight, epilogue);
+            let (y, rounded) = (run(&x)?, x.cast(DType::BF16)?.cast(DType::F32)?);
+            assert_close(&y, &rounded.linear_with(&weight.cast(DType::F32)?, epilogue)?, 1e-5);
+            assert_close(&vjp(run, &x)?.0, &y, 1e-5);
+            assert_eq!(values(&with_threads(1, || run(&x))?), values(&y));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn bf16_rounds_no_gradient_and_keeps_infinities() -> Result<()> {
+    let (x, dy, weight) = (noise(&[30, 6]), noise(&[30, 4]), noise(&[4, 6]).cast(DType::BF16)?);
+    let gradient = grad(|x: &Tensor| bf16_linear(x, &weight, Epilogue::new())?.mul(&dy)?.sum(..))(&x)?;
+    assert_close(&gradient, &dy.matmul(&weight.cast(DType::F32)?)?, 1e-6);
+
+    let (x, ones) = (x.pad([(0, 0), (0, 2)], f64::INFINITY)?, tensor([[1.0f32; 8]]).cast(DType::BF16)?);
+    let run = |x: &Tensor| bf16_linear(x, &ones, Epilogue::new());
+    for y in [run(&x)?, vjp(run, &x)?.0] {
+        assert_eq!(values(&y), [f64::INFINITY; 30]);
+    }
+    Ok(())
+}
+
+#[test]
 fn bad_narrow_weights_are_named() -> Result<()> {
     let weight = BlockWeight::new(&noise(&[2, 3]), Bits::Four)?;
     let (values, scales) = (weight.values().clone(), weight.scales().clone());
@@ -149,6 +185,8 @@ fn bad_narrow_weights_are_named() -> Result<()> {
     assert_error(weight.rows(&[2]), "rows below 2");
     assert_error(block_linear(&noise(&[2, 4]), &weight, Epilogue::new()), "rows of 3 numbers");
     assert_error(half_linear(&noise(&[2, 3]), &noise(&[1, 3]), Epilogue::new()), "bf16 or f16 of [outputs, 3]");
+    let in_f16 = noise(&[1, 3]).cast(DType::F16)?;
+    assert_error(bf16_linear(&noise(&[2, 3]), &in_f16, Epilogue::new()), "bf16[outputs, 3]");
     Ok(())
 }
 
@@ -162,6 +200,7 @@ fn several_weights_together_give_the_bits_of_each_alone() -> Result<()> {
     let mixed = [NarrowWeight::Half(&halves[0]), NarrowWeight::Blocks(&blocks[1]), NarrowWeight::Half(&halves[2])];
     for weights in [
         halves.each_ref().map(NarrowWeight::Half),
+        halves.each_ref().map(NarrowWeight::Bf16),
         bytes.each_ref().map(NarrowWeight::Rows),
         blocks.each_ref().map(NarrowWeight::Blocks),
         [&blocks[0], &finer, &blocks[2]].map(NarrowWeight::Blocks),

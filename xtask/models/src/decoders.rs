@@ -15,6 +15,7 @@ const WINDOW: usize = 512;
 
 pub(crate) const WORKLOADS: &[Workload] = &[
     ("lm_prompt_16bit", || prompt(None)),
+    ("lm_prompt_bf16", || prompt(Some(Weights::Bf16))),
     ("lm_prompt_8bit", || prompt(Some(Weights::Int8))),
     ("lm_prompt_4bit", || prompt(Some(Weights::Int4))),
     ("lm_generate_16bit", || generate(None, 1, 1)),

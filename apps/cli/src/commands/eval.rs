@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Convert a transformer's weights as it loads: int8 or int4
+    /// Convert a transformer's weights as it loads: bf16, int8 or int4
     #[arg(long, value_name = "FORM")]
     weights: Option<Weights>,
     #[command(flatten)]

@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     /// Print the text and its ids as one JSON object, in place of streaming it
     #[arg(long)]
     json: bool,
-    /// Convert the weights as they load, which is faster: int8, which is nearly as exact, or int4
+    /// Convert the weights as they load, which is faster: bf16 or int8, which are nearly as exact, or int4
     #[arg(long, value_name = "FORM")]
     weights: Option<Weights>,
     #[command(flatten)]

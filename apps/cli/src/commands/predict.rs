@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     /// Put this one of a sentence-transformers model's prompts, such as query, before each text
     #[arg(long, value_name = "NAME")]
     prompt_name: Option<String>,
-    /// Convert a transformer's weights as it loads, which is faster: int8, which is nearly as exact, or int4
+    /// Convert a transformer's weights as it loads, which is faster: bf16 or int8, which are nearly as exact, or int4
     #[arg(long, value_name = "FORM")]
     weights: Option<Weights>,
     /// The safetensors file for the outputs of an ONNX file, which are printed otherwise

@@ -16,7 +16,7 @@ pub(crate) struct Arguments {
     /// Typical inputs: a data file or a folder of images. They need no labels
     #[arg(long, value_name = "PATH", required_unless_present = "weights")]
     calibrate: Option<PathBuf>,
-    /// Convert a transformer's weights, with no calibration: int8 or int4. The folder must be new or empty
+    /// Convert a transformer's weights, with no calibration: bf16, int8 or int4. The folder must be new or empty
     #[arg(long, value_name = "FORM")]
     #[arg(conflicts_with_all = ["calibrate", "samples", "percentile", "per_tensor", "keep", "json", "overwrite"])]
     weights: Option<Weights>,

@@ -137,7 +137,7 @@ fn a_quantized_folder_runs_as_the_flag_does() {
     assert_eq!(desk.json(&format!("generate small {flags}")), converted);
 
     desk.write("texts.txt", "the cat sat\n");
-    for weights in ["int8", "int4"] {
+    for weights in ["bf16", "int8", "int4"] {
         let encoder = format!("{DECODERS}/../fixtures/distilbert-classifier");
         desk.run(&format!("quantize {encoder} --weights {weights} --output {weights}"));
         let converted = desk.json(&format!("predict {encoder} texts.txt --weights {weights}"));

@@ -45,6 +45,6 @@ fn save(files: &Files, model: &Model, narrow: Option<Weights>, folder: &Path) ->
         narrow.convert(&mut model)?;
         narrow.describe_in(&mut layout.config);
     }
-    let weights = BTreeMap::from([(WEIGHTS.into(), torch_tensors(&model)?)]);
+    let weights = BTreeMap::from([(WEIGHTS.into(), torch_tensors(&model, narrow)?)]);
     write(folder, files, (CONFIG, &layout.config.to_text()), &weights)
 }

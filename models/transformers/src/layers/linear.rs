@@ -11,6 +11,8 @@ use super::{blocks, small_weights};
 pub(crate) enum Form {
     /// In the dtype of its input, or in half precision.
     Float,
+    /// In `bf16`, to which its input is rounded too.
+    Bf16,
     /// In int8, with a `scale` for each output.
     Rows,
     Blocks(Bits),
@@ -48,6 +50,7 @@ impl Linear {
         let mut model = Model::new("linear", self).with_dim("nO", self.outputs).with_dim("nI", self.inputs);
         model = match self.form {
             Form::Float => model.with_param("W", ["nO", "nI"], small_weights()),
+            Form::Bf16 => model.with_state("W", ["nO", "nI"], small_weights()),
             Form::Rows => {
                 model.with_state("W", ["nO", "nI"], small_weights()).with_state("scale", ["nO"], Initializer::zeros())
             }
@@ -69,6 +72,7 @@ impl Linear {
         let Ok(weight) = float.param("W") else { return Ok(Some(model)) };
         match form {
             Form::Float => model.set_param("W", weight.clone())?,
+            Form::Bf16 => model.set_param("W", weight.cast(DType::BF16)?)?,
             Form::Rows => {
                 let [values, scale] = dynamic_weight(weight)?;
                 model.set_param("W", values)?;
@@ -132,17 +136,22 @@ impl Linear {
     /// `activation(x · Wᵀ + b + residual)`, in one kernel.
     fn multiply(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass) -> Result<Tensor> {
         let operands = self.operands(x, residual, pass)?;
-        if self.is_narrow(x, pass) {
-            return Ok(narrow_linears(x, &[operands.narrow()])?.remove(0));
+        match operands.weight {
+            Weight::Float(weight) if !self.is_narrow(x, pass) => x.linear_with(weight, operands.epilogue()),
+            _ => Ok(narrow_linears(x, &[operands.narrow()])?.remove(0)),
         }
-        x.linear_with(operands.weight, operands.epilogue())
     }
 
     fn operands<'a>(&self, x: &Tensor, residual: Option<&Tensor>, pass: &Pass<'a>) -> Result<Operands<'a>> {
+        let weight = match self.form {
+            Form::Float => Weight::Float(pass.param("W")?),
+            // Casting a model widens the weight too, and loses nothing.
+            Form::Bf16 => Weight::Bf16(pass.param("W")?.cast(DType::BF16)?),
+            Form::Rows => Weight::Rows { values: pass.param("W")?, scale: pass.param("scale")?.cast(x.dtype())? },
+            Form::Blocks(_) => Weight::Blocks(blocks::weight(pass.model())?),
+        };
         Ok(Operands {
-            weight: pass.param("W")?,
-            blocks: if matches!(self.form, Form::Blocks(_)) { Some(blocks::weight(pass.model())?) } else { None },
-            scale: if self.form == Form::Rows { Some(pass.param("scale")?.cast(x.dtype())?) } else { None },
+            weight,
             bias: pass.maybe_param("b")?,
             residual: pass.adapter_output(x, residual)?,
             activation: self.activation,
@@ -150,13 +159,23 @@ impl Linear {
     }
 }
 
+/// Whether the parameter at this `path` of `model` is the weight of a linear map in [`Form::Bf16`].
+pub(crate) fn is_bf16_weight(model: &Model, path: &str) -> bool {
+    let layer = path.strip_suffix(".W").and_then(|layer| model.at(layer).ok());
+    layer.and_then(Model::downcast::<Linear>).is_some_and(|layer| layer.form == Form::Bf16)
+}
+
+/// The tensors of each [`Form`].
+enum Weight<'a> {
+    Float(&'a Tensor),
+    Bf16(Tensor),
+    Rows { values: &'a Tensor, scale: Tensor },
+    Blocks(BlockWeight),
+}
+
 /// What one call multiplies its input by, and does to the result.
 struct Operands<'a> {
-    weight: &'a Tensor,
-    /// The weight with its scales, if it is in blocks.
-    blocks: Option<BlockWeight>,
-    /// Present if the weight is in int8 by rows.
-    scale: Option<Tensor>,
+    weight: Weight<'a>,
     bias: Option<&'a Tensor>,
     residual: Option<Tensor>,
     activation: Activation,
@@ -164,16 +183,16 @@ struct Operands<'a> {
 
 impl Operands<'_> {
     fn epilogue(&self) -> Epilogue<'_> {
-        Epilogue::new().scale(&self.scale).bias(self.bias).residual(&self.residual).activation(self.activation)
+        Epilogue::new().bias(self.bias).residual(&self.residual).activation(self.activation)
     }
 
     fn narrow(&self) -> (NarrowWeight<'_>, Epilogue<'_>) {
-        let weight = match (&self.blocks, &self.scale) {
-            (Some(blocks), _) => NarrowWeight::Blocks(blocks),
-            (None, Some(_)) => NarrowWeight::Rows(self.weight),
-            (None, None) => NarrowWeight::Half(self.weight),
-        };
-        (weight, self.epilogue())
+        match &self.weight {
+            Weight::Float(weight) => (NarrowWeight::Half(weight), self.epilogue()),
+            Weight::Bf16(weight) => (NarrowWeight::Bf16(weight), self.epilogue()),
+            Weight::Rows { values, scale } => (NarrowWeight::Rows(values), self.epilogue().scale(scale)),
+            Weight::Blocks(blocks) => (NarrowWeight::Blocks(blocks), self.epilogue()),
+        }
     }
 }
 
@@ -193,6 +212,7 @@ impl Layer for Linear {
     fn dequantized(&self, model: &Model) -> Result<Model> {
         let weight = match self.form {
             Form::Float => return Ok(model.clone()),
+            Form::Bf16 => model.param("W")?.cast(DType::F32)?,
             Form::Rows => {
                 let scale = model.param("scale")?;
                 model.param("W")?.cast(scale.dtype())?.mul(&scale.unsqueeze(1)?)?

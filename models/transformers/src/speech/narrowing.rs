@@ -13,7 +13,7 @@ use crate::folder::{CONFIG, Files, Folder, WEIGHTS, without_paths};
 
 /// # Narrow weights
 impl SpeechModel {
-    /// The same model with the linear maps of its blocks in fewer bits, and its table of tokens and its head in 8.
+    /// The same model with its weights [converted](Weights::convert).
     pub fn with_weights(&self, weights: Weights) -> Result<Self> {
         let mut model = self.model.clone();
         weights.convert(&mut model)?;
@@ -27,7 +27,7 @@ impl SpeechModel {
         let files = without_paths(Files::clone(&self.files))?;
         let mut config = Folder::of(&files).settings(CONFIG)?;
         weights.describe_in(&mut config);
-        let tensors = torch_tensors(&self.with_weights(weights)?.model)?;
+        let tensors = torch_tensors(&self.with_weights(weights)?.model, Some(weights))?;
         write(folder.as_ref(), &files, (CONFIG, &config.to_text()), &BTreeMap::from([(WEIGHTS.into(), tensors)]))
     }
 }

@@ -165,7 +165,7 @@ fn the_decoders_matrices_are_kept_in_f16_only_if_that_loses_nothing() {
 #[test]
 fn a_quantized_folder_gives_what_converting_gives() {
     let model = load("multilingual");
-    for weights in [Weights::Int8, Weights::Int4] {
+    for weights in [Weights::Bf16, Weights::Int8, Weights::Int4] {
         let folder = tempfile::tempdir().unwrap();
         model.save_quantized(weights, folder.path()).unwrap();
         let saved = SpeechModel::load(folder.path(), &offline(), cpu()).unwrap();

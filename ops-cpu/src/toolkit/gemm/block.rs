@@ -83,6 +83,7 @@ impl Product<'_> {
                     columns: 0,
                     left: &left.pieces,
                     left_step: left.step,
+                    in_pairs: self.in_pairs,
                     panel: std::ptr::null(),
                     panel_step: 0,
                     out: block.out,

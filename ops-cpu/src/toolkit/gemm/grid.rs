@@ -18,57 +18,64 @@ pub(super) struct Grid<'a> {
 impl Grid<'_> {
     /// # Safety
     /// The tiles have from 1 to `TILE_ROWS` rows and from 1 to `panel_width()` columns. Each pointer of each tile is
-    /// valid for all that its field describes, and nothing else touches the output meanwhile.
+    /// valid for all that its field describes, and nothing else touches the output meanwhile. They are in pairs only
+    /// if [`Isa::has_bf16_dot`].
     #[inline]
     pub(super) unsafe fn run(&self, upcoming: &mut Upcoming) {
         // SAFETY: the caller's promise.
         unsafe {
             match Isa::current() {
                 #[cfg(target_arch = "x86_64")]
-                Isa::Avx512(simd) => self.choose_rows(simd, upcoming),
+                Isa::Avx512(simd) if self.first.in_pairs => self.choose_rows::<_, true>(simd, upcoming),
                 #[cfg(target_arch = "x86_64")]
-                Isa::Avx2(simd) => self.choose_rows(simd, upcoming),
-                Isa::Baseline(simd) => self.choose_rows(simd, upcoming),
+                Isa::Avx512(simd) => self.choose_rows::<_, false>(simd, upcoming),
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2(simd) => self.choose_rows::<_, false>(simd, upcoming),
+                Isa::Baseline(simd) => self.choose_rows::<_, false>(simd, upcoming),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn choose_rows<S: Simd>(&self, simd: S, upcoming: &mut Upcoming) {
+    unsafe fn choose_rows<S: Simd, const PAIRS: bool>(&self, simd: S, upcoming: &mut Upcoming) {
         // SAFETY: as in `run`.
         unsafe {
             match self.first.rows {
-                1 => self.choose_vectors::<S, 1>(simd, upcoming),
-                2 => self.choose_vectors::<S, 2>(simd, upcoming),
-                3 => self.choose_vectors::<S, 3>(simd, upcoming),
-                4 => self.choose_vectors::<S, 4>(simd, upcoming),
-                5 => self.choose_vectors::<S, 5>(simd, upcoming),
-                _ => self.choose_vectors::<S, TILE_ROWS>(simd, upcoming),
+                1 => self.choose_vectors::<S, PAIRS, 1>(simd, upcoming),
+                2 => self.choose_vectors::<S, PAIRS, 2>(simd, upcoming),
+                3 => self.choose_vectors::<S, PAIRS, 3>(simd, upcoming),
+                4 => self.choose_vectors::<S, PAIRS, 4>(simd, upcoming),
+                5 => self.choose_vectors::<S, PAIRS, 5>(simd, upcoming),
+                _ => self.choose_vectors::<S, PAIRS, TILE_ROWS>(simd, upcoming),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn choose_vectors<S: Simd, const ROWS: usize>(&self, simd: S, upcoming: &mut Upcoming) {
+    unsafe fn choose_vectors<S: Simd, const PAIRS: bool, const ROWS: usize>(&self, simd: S, upcoming: &mut Upcoming) {
         let vectors = self.first.columns.div_ceil(lanes::<S>());
         // SAFETY: as in `run`.
         unsafe {
             if const { vectors_per_row(lanes::<S>()) == 4 } {
                 match vectors {
-                    4 => return self.compute::<S, ROWS, 4>(simd, upcoming),
-                    3 => return self.compute::<S, ROWS, 3>(simd, upcoming),
+                    4 => return self.compute::<S, PAIRS, ROWS, 4>(simd, upcoming),
+                    3 => return self.compute::<S, PAIRS, ROWS, 3>(simd, upcoming),
                     _ => {}
                 }
             }
             match vectors {
-                2 => self.compute::<S, ROWS, 2>(simd, upcoming),
-                _ => self.compute::<S, ROWS, 1>(simd, upcoming),
+                2 => self.compute::<S, PAIRS, ROWS, 2>(simd, upcoming),
+                _ => self.compute::<S, PAIRS, ROWS, 1>(simd, upcoming),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S, upcoming: &mut Upcoming) {
+    unsafe fn compute<S: Simd, const PAIRS: bool, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        upcoming: &mut Upcoming,
+    ) {
         let width = VECTORS * lanes::<S>();
         simd.vectorize(
             #[inline(always)]
@@ -78,7 +85,7 @@ impl Grid<'_> {
                     let mut tile = self.first.moved(strip * ROWS, 0);
                     for _ in 0..self.panels {
                         // SAFETY: as in `run`; the sizes are the tiles'.
-                        unsafe { one::<S, ROWS, VECTORS>(simd, &tile, left_offset, upcoming.take()) };
+                        unsafe { one::<S, PAIRS, ROWS, VECTORS>(simd, &tile, left_offset, upcoming.take()) };
                         tile = Tile { panel: tile.panel.wrapping_add(self.panel_distance), ..tile.moved(0, width) };
                     }
                 }
@@ -90,7 +97,7 @@ impl Grid<'_> {
 /// # Safety
 /// As for [`Tile::finish`].
 #[inline(always)]
-unsafe fn one<S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn one<S: Simd, const PAIRS: bool, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     tile: &Tile<'_>,
     left_offset: usize,
@@ -103,8 +110,8 @@ unsafe fn one<S: Simd, const ROWS: usize, const VECTORS: usize>(
     // SAFETY: the caller's promise.
     unsafe {
         let sums = match prefetches {
-            true => tile.multiply::<S, ROWS, VECTORS, true>(simd, left_offset, ahead),
-            false => tile.multiply::<S, ROWS, VECTORS, false>(simd, left_offset, ahead),
+            true => tile.multiply::<S, PAIRS, ROWS, VECTORS, true>(simd, left_offset, ahead),
+            false => tile.multiply::<S, PAIRS, ROWS, VECTORS, false>(simd, left_offset, ahead),
         };
         // The usual tile gets code of its own, in which no load or store asks whether its vector is whole.
         match ROWS == TILE_ROWS && tile.columns == width {

@@ -7,6 +7,9 @@ use super::{Left, Matrix, Product, Right, TILE_ROWS, panel_width};
 use crate::settings::SETTINGS;
 use crate::toolkit::{CACHE_LINE, Isa};
 
+/// With so many multiplications, starting a task is a small part of it.
+const TASK_WORK: usize = 2_000_000;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Method {
     /// Tiles read panels that were packed beforehand.
@@ -37,7 +40,7 @@ impl Product<'_> {
     /// Whether dot products are faster than tiles that are mostly padding. The number of rows has no say.
     pub(crate) fn takes_dots(&self) -> bool {
         let ([inner, columns], lanes) = (self.right.shape(), Isa::current().lanes());
-        if 4 * columns > 3 * lanes {
+        if 4 * columns > 3 * lanes || self.in_pairs {
             return false;
         }
         let run = match self.left {
@@ -61,7 +64,7 @@ impl Product<'_> {
 
     /// Whether each thread reads the whole right operand, and keeps to the rows that it has in the ops before and after.
     /// Fetching what another core wrote costs about twice as much as fetching a weight.
-    fn keeps_rows(&self, threads: usize) -> bool {
+    pub(super) fn keeps_rows(&self, threads: usize) -> bool {
         let ([rows, inner], columns) = (self.left.shape(), self.right.shape()[1]);
         let written = rows.saturating_mul(inner + columns);
         let weights = (inner * columns).saturating_mul(threads - 1);
@@ -91,7 +94,8 @@ impl Product<'_> {
         let is_uneven = streams && !panels.is_multiple_of(threads) && strips * panels.min(threads) >= 8 * threads;
         match method {
             Method::Packed | Method::InPlace if self.keeps_rows(threads) => {
-                let down = 32usize.div_ceil(across).min(strips / (2 * threads));
+                let tasks = (rows.saturating_mul(inner * columns) / (threads * TASK_WORK)).clamp(4, 32);
+                let down = tasks.div_ceil(across).min(strips / (2 * threads));
                 Some(Cuts::Grid { shares: threads, down, across })
             }
             _ if is_uneven && (panels >= 4 * threads || matches!(self.right, Right::Halves(_))) => {

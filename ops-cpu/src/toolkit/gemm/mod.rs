@@ -25,6 +25,7 @@ mod halves;
 mod method;
 mod operands;
 mod packed;
+mod pairs;
 mod patches;
 mod product;
 mod row;

@@ -12,10 +12,12 @@ use super::tile::padded;
 use super::{Left, Matrix, Packed, Right, TILE_ROWS, panel_width};
 use crate::toolkit::strided::copy_run;
 use crate::toolkit::tasks::Shared;
-use crate::toolkit::{Buffer, activation, for_each_index, transpose};
+use crate::toolkit::{Buffer, activation, for_each_index, start_streaming, transpose};
 
 /// With fewer multiplications than this, a second thread doesn't pay.
 const MIN_WORK_PER_THREAD: usize = 400_000;
+/// A weight of fewer bytes is not worth fetching ahead.
+const MIN_STREAMED: usize = 128 << 10;
 
 /// `activation(left · right * scale + bias + residual)`, described step by step and then run.
 #[derive(Clone, Copy)]
@@ -27,13 +29,15 @@ pub struct Product<'a> {
     /// The distance between the rows of the residual.
     pub(super) residual_stride: usize,
     pub(super) accumulate: bool,
+    /// Whether each element of the operands is a [pair of `bf16`](super::pairs).
+    pub(super) in_pairs: bool,
 }
 
 impl<'a> Product<'a> {
     /// The plain product.
     pub fn new(left: impl Into<Left<'a>>, right: impl Into<Right<'a>>) -> Self {
         let (left, right) = (left.into(), right.into());
-        Self { left, right, epilogue: Epilogue::new(), residual_stride: 0, accumulate: false }
+        Self { left, right, epilogue: Epilogue::new(), residual_stride: 0, accumulate: false, in_pairs: false }
     }
 
     /// Sets all the closing steps. The scale and the bias have one number per column, and row `i` of the residual starts
@@ -63,9 +67,19 @@ impl<'a> Product<'a> {
     /// If the shapes don't agree or `out` is too short.
     pub fn run(&self, out: &mut [f32], stride: usize) -> Result<()> {
         let ([rows, inner], columns) = (self.left.shape(), self.right.shape()[1]);
-        // Reading an element takes as long as about 4 multiplications, and writing one as 8.
-        let work = rows.saturating_add(4).saturating_mul(inner.saturating_add(8)).saturating_mul(padded(columns));
-        self.run_on(crate::threads().min(work / MIN_WORK_PER_THREAD).max(1), out, stride)
+        // Reading an element takes as long as about 4 multiplications, and writing one as 8. A single row by a packed
+        // weight mostly waits for memory.
+        let reading = if rows == 1 && matches!(self.right, Right::Packed(_)) { 20 } else { 4 };
+        let work = rows.saturating_add(reading).saturating_mul(inner.saturating_add(8)).saturating_mul(padded(columns));
+        let threads = crate::threads().min(work / MIN_WORK_PER_THREAD).max(1);
+        if let Right::Packed(weight) = self.right
+            && threads > 1
+            && size_of_val(weight.data) >= MIN_STREAMED
+            && !self.keeps_rows(threads)
+        {
+            start_streaming(&[weight.data], 1);
+        }
+        self.run_on(threads, out, stride)
     }
 
     /// Like [`run`](Self::run), with the same bits, but on the calling thread: for use inside a task.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::slice;
 
 use super::upcoming::Lines;
-use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch_to_write, splat, store};
+use crate::toolkit::{CACHE_LINE, Isa, Simd, SimdFloat, lanes, load, prefetch_to_write, read_ahead, splat, store};
 
 /// The rows of a full tile. Work that is split by rows does best in multiples of this.
 pub const TILE_ROWS: usize = 6;
@@ -42,6 +42,8 @@ pub(super) struct Tile<'a> {
     pub(super) left: &'a [Piece],
     /// The distance between a row's elements in a piece.
     pub(super) left_step: usize,
+    /// As in [`Product`](super::Product).
+    pub(super) in_pairs: bool,
     /// One line of `padded(columns)` elements for each element of the pieces.
     pub(super) panel: *const f32,
     /// The distance between the panel's lines.
@@ -75,9 +77,15 @@ impl Tile<'_> {
     ///
     /// # Safety
     /// The tile has `ROWS` rows, and its columns need `VECTORS` vectors. Each pointer is valid for all that its field
-    /// describes.
+    /// describes. `PAIRS` is set only for AVX-512 with dot products of `bf16`.
     #[inline(always)]
-    pub(super) unsafe fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize, const PREFETCH: bool>(
+    pub(super) unsafe fn multiply<
+        S: Simd,
+        const PAIRS: bool,
+        const ROWS: usize,
+        const VECTORS: usize,
+        const PREFETCH: bool,
+    >(
         &self,
         simd: S,
         left_offset: usize,
@@ -99,15 +107,25 @@ impl Tile<'_> {
                     // SAFETY: the panel has a line for this element.
                     *vector = unsafe { read(simd, panel, nth * lanes::<S>()..(nth + 1) * lanes::<S>()) };
                 }
+                if ROWS == 1 {
+                    // SAFETY: as above.
+                    read_ahead::<S, _>(unsafe { slice::from_raw_parts(panel, VECTORS * lanes::<S>()) });
+                }
                 panel = panel.wrapping_add(self.panel_step);
                 for (sums, row) in sums.iter_mut().zip(&piece.rows) {
                     // SAFETY: the piece's rows have `len` elements, `left_step` apart.
                     let factor = splat(simd, unsafe { row.add(at).read() });
                     for (sum, &vector) in sums.iter_mut().zip(&line) {
-                        *sum = factor.mul_add(vector, *sum);
+                        *sum = match PAIRS {
+                            // SAFETY: the caller's promise.
+                            #[cfg(target_arch = "x86_64")]
+                            true => unsafe { super::pairs::add_dots::<S>(*sum, factor, vector) },
+                            _ => factor.mul_add(vector, *sum),
+                        };
                     }
                 }
-                if PREFETCH {
+                // A single row that reads ahead has no bandwidth to spare.
+                if PREFETCH && (ROWS > 1 || lanes::<S>() < 16) {
                     ahead.fetch_next();
                 }
                 at += self.left_step;

@@ -23,6 +23,10 @@ fn change(before: &LanguageModel, after: &LanguageModel) -> Result<f32> {
     Ok(changes(before, after)?[11])
 }
 
+fn dtypes(model: &LanguageModel) -> Vec<DType> {
+    model.model.named_parameters().map(|(_, weight)| weight.dtype()).collect()
+}
+
 #[test]
 fn half_matrices_stay_half_and_give_the_logits_of_their_wide_copies() -> Result<()> {
     for (name, dtype) in [("gpt2", DType::F16), ("llama3", DType::BF16)] {
@@ -60,14 +64,33 @@ fn every_matrix_of_tokens_or_of_a_block_becomes_narrow_and_the_logits_stay_near(
 }
 
 #[test]
+fn in_bf16_the_logits_stay_nearer_and_the_model_is_not_exported_as_floats() -> Result<()> {
+    for name in DECODERS {
+        let narrow = converted(name, Weights::Bf16)?;
+        for (path, weight) in narrow.model.named_parameters().filter(|(path, _)| !path.contains("wpe")) {
+            assert_eq!(weight.dtype(), if weight.rank() == 2 { DType::BF16 } else { DType::F32 }, "{path}");
+        }
+        let change = changes(&load(name), &narrow)?[6];
+        assert!(change > 0.0 && change < 0.03, "{name}: {change}");
+
+        let folder = tempfile::tempdir().unwrap();
+        let files = LanguageModel::read_files(fixture("../decoders").join(name), &offline())?;
+        assert_refused(LanguageModel::export(&files, &narrow.model, folder.path()), "is quantized");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_quantized_folder_gives_what_converting_gives() -> Result<()> {
-    for (name, weights) in [("gpt2", Weights::Int8), ("llama2", Weights::Int4), ("qwen3", Weights::Int4)] {
+    let in_integers = [("gpt2", Weights::Int8), ("llama2", Weights::Int4), ("qwen3", Weights::Int4)];
+    for (name, weights) in in_integers.into_iter().chain(DECODERS.map(|name| (name, Weights::Bf16))) {
         let folder = tempfile::tempdir().unwrap();
         let files = LanguageModel::read_files(fixture("../decoders").join(name), &offline())?;
         LanguageModel::save_quantized(&files, &load(name).model, weights, folder.path())?;
         let (mut saved, fresh) = (load_from(folder.path())?, converted(name, weights)?);
         assert_eq!(change(&fresh, &saved)?, 0.0, "{name}");
         assert_eq!(saved.model.param_count(), fresh.model.param_count());
+        assert_eq!(dtypes(&saved), dtypes(&fresh), "{name}");
         assert_eq!(saved.encode("the cat sat")?, fresh.encode("the cat sat")?);
 
         assert_refused(weights.convert(&mut saved.model), "quantized already");
