@@ -43,6 +43,7 @@ pub(super) struct Tile<'a> {
     /// The distance between a row's elements in a piece.
     pub(super) left_step: usize,
     /// As in [`Product`](super::Product).
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub(super) in_pairs: bool,
     /// One line of `padded(columns)` elements for each element of the pieces.
     pub(super) panel: *const f32,

@@ -112,8 +112,7 @@ fn recomputing_the_blocks_gives_the_same_gradients_of_some_rows() -> Result<()> 
         let gradients = |mut model: Model| {
             let (logits, backprop) = model.begin_update::<Tensor>(x.clone())?;
             backprop.accumulate(logits.sin()?)?;
-            let flat =
-                model.parameters_mut().into_iter().map(|(_, _, gradient)| gradient.as_ref().unwrap().to_vec::<f32>());
+            let flat = model.parameters_mut().map(|(_, _, gradient)| gradient.as_ref().unwrap().to_vec::<f32>());
             Ok::<_, Error>(flat.collect::<Result<Vec<_>>>()?.concat())
         };
         let mut recomputed = loaded.model.clone();
