@@ -40,9 +40,11 @@ pub enum Weights {
 }
 
 impl Weights {
-    /// Converts the linear maps in the blocks of a model that this crate has loaded. A decoder's table of tokens
-    /// and its head become 8 bits, or `bf16` with that. All else stays as it is. The converted weights no longer train, but gradients
+    /// Converts the linear maps in the blocks of a model that this crate has loaded. They no longer train, but gradients
     /// pass through them.
+    ///
+    /// In integers, a decoder's table of tokens and its head become 8 bits and don't train either. In `bf16` those two are
+    /// only cast. All else stays as it is.
     pub fn convert(self, model: &mut Model) -> Result<()> {
         let paths_of = |model: &Model, name: &str| {
             Vec::from_iter(model.walk().filter(|(_, layer)| layer.name() == name).map(|(path, _)| path))

@@ -1,8 +1,8 @@
 //! Fetching the next weights while the caller is between ops.
 //!
-//! A model reads the same weights in the same order for every token or small input, and waits for memory at each. Between
-//! two of them the workers have nothing to do. So the order is remembered, and they fetch their share of the weights that came next
-//! last time. A wrong guess costs only the fetch.
+//! A model reads the same weights in the same order for every token or small input, and waits for memory at each.
+//! Between two of them the workers have nothing to do. So the order is remembered, and they fetch their share of the
+//! weights that came next last time. A wrong guess costs only the fetch.
 
 use std::cell::RefCell;
 use std::ops::Range;
