@@ -29,7 +29,7 @@ const TESTS: &[(&str, &str, &str)] = &[
     (
         "cpu",
         "direct:: products_of_any_size gathered_rows halves_give the_lstm the_other_kernels large_batches an_epilogue a_nan_or \
-         attention_of_every_tile attention_of_few",
+         attention_of_every_tile attention_of_few attention_in_int16",
         "every_method maxout_matches",
     ),
     ("ops", "any_input conversions_round", ""),

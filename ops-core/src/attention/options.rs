@@ -17,6 +17,7 @@ pub struct AttentionOptions {
     pub(super) bias: Option<Tensor>,
     pub(super) mask: Option<Tensor>,
     pub(super) dropout: Option<(f64, Key)>,
+    pub(super) allows_int16: bool,
 }
 
 impl AttentionOptions {
@@ -66,5 +67,13 @@ impl AttentionOptions {
     /// Zeroes each attention weight with probability `rate`, and divides the others by `1 - rate`.
     pub fn dropout(self, rate: f64, key: &Key) -> Self {
         Self { dropout: Some((rate, key.clone())), ..self }
+    }
+
+    /// Lets a kernel round the factors of both products to 16-bit integers, which x86 multiplies twice as fast.
+    ///
+    /// Each number keeps 12 bits or so of the largest among its neighbours, hidden ones included. That suits a model whose
+    /// activations are rounded to 8 bits anyway. Gradients are computed without the rounding.
+    pub fn allow_int16(self, allows_int16: bool) -> Self {
+        Self { allows_int16, ..self }
     }
 }

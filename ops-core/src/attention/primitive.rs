@@ -22,6 +22,8 @@ pub struct Attention {
     pub has_bias: bool,
     /// The probability that a weight is dropped. There are seeds unless it is 0.
     pub dropout: f64,
+    /// Whether a kernel [may round](AttentionOptions::allow_int16) the factors of its products.
+    pub allows_int16: bool,
 }
 
 /// The inputs of [`Attention`], by name.
@@ -64,7 +66,15 @@ impl Attention {
             (None, None) => None,
         };
         let after = if options.causal { Some(0) } else { options.window };
-        Ok(Self { scale, before: options.window, after, lengths, has_bias, dropout })
+        Ok(Self {
+            scale,
+            before: options.window,
+            after,
+            lengths,
+            has_bias,
+            dropout,
+            allows_int16: options.allows_int16,
+        })
     }
 
     /// Names the inputs.

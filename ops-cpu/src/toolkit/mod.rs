@@ -24,6 +24,7 @@
 pub mod activation;
 mod buffer;
 mod derived;
+pub(crate) mod dots;
 pub(crate) mod exponentials;
 pub mod gemm;
 pub(crate) mod half;

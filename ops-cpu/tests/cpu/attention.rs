@@ -92,6 +92,64 @@ fn ragged_batches_with_a_bias_and_dropout() -> Result<()> {
     Ok(())
 }
 
+/// The largest error of attention in int16, as a share of the largest value.
+fn int16_error(x: &[Tensor], options: &AttentionOptions) -> Result<f32> {
+    let attend = |allows_int16| x[0].attention(&x[1], &x[2], &options.clone().allow_int16(allows_int16));
+    let rounded = attend(true)?;
+    assert_eq!(difference(&rounded, &with_threads(1, || attend(true))?, 0.0, 0.0), None, "on one thread");
+    assert!(values(&rounded).iter().all(|value| value.is_finite()));
+    rounded.sub(&attend(false)?)?.abs()?.max(..)?.div(&x[2].abs()?.max(..)?)?.item()
+}
+
+#[test]
+fn attention_in_int16_is_close() -> Result<()> {
+    for (options, queries) in masks().into_iter().zip([49, 75, 81, 130]) {
+        for (keys, widths) in [(131, [32, 32]), (64, [6, 21])] {
+            let options = options.clone().bias(&noise(&[4, queries, keys], 4));
+            let error = int16_error(&inputs(queries, keys, widths), &options)?;
+            assert!(error < 1e-3, "{error} for {queries} queries and {keys} keys");
+            assert_eq!(error > 1e-5, cfg!(target_arch = "x86_64"), "only x86 rounds");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn int16_gives_the_same_bits_however_the_queries_are_cut() -> Result<()> {
+    let x = [1, 2, 3].map(|seed| noise(&[351, 1, 16], seed));
+    masks().iter().try_for_each(|options| int16_error(&x, options).map(|error| assert!(error < 1e-3, "{error}")))
+}
+
+#[test]
+fn int16_sums_do_not_overflow_at_any_size() -> Result<()> {
+    // Every number is the largest, and a hidden block follows one with a far larger score.
+    let bias =
+        Tensor::from_vec([[50.0, 0.0, f32::NEG_INFINITY].map(|bias| [bias; 64]).concat()].concat(), [192], cpu())?;
+    for (width, size) in [(2, 1.0), (32, -1e4), (128, 1e-6), (512, 3.0)] {
+        let x = [48, 192, 192].map(|steps| Tensor::full([steps, 1, width], size, DType::F32, cpu()).unwrap());
+        let error = int16_error(&x, &AttentionOptions::new().bias(&bias))?;
+        assert!(error < 2e-4, "{error} at width {width}");
+    }
+    Ok(())
+}
+
+#[test]
+fn int16_hides_no_nan() -> Result<()> {
+    for spoilt in 0..4 {
+        for bad in [f32::NAN, f32::INFINITY] {
+            let mut x = [inputs(50, 70, [16, 16]), vec![noise(&[50, 70], 4)]].concat();
+            let mut numbers = x[spoilt].to_vec::<f32>()?;
+            numbers[3] = bad;
+            x[spoilt] = Tensor::from_vec(numbers, x[spoilt].shape(), cpu())?;
+            let exact = AttentionOptions::new().bias(&x[3]);
+            let [exact, rounded] = [exact.clone(), exact.allow_int16(true)].map(|it| x[0].attention(&x[1], &x[2], &it));
+            let mut both = values(&exact?).into_iter().zip(values(&rounded?));
+            assert!(both.all(|(exact, rounded)| exact.is_finite() || !rounded.is_finite()), "{bad} in {spoilt}");
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn scores_far_apart_neither_overflow_nor_vanish() -> Result<()> {
     let rising = Tensor::iota(200, cpu())?.cast(DType::F32)?.mul(3.0)?;

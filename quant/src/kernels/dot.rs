@@ -10,8 +10,8 @@ use std::slice;
 
 #[cfg(target_arch = "x86_64")]
 use fearless_simd::Level;
-use sinew_ops_cpu::internal::Isa;
-use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, SimdIntWiden, lanes};
+use sinew_ops_cpu::internal::{Isa, add_i16_dots};
+use sinew_ops_cpu::toolkit::{Bytes, Simd, SimdBase, lanes};
 
 /// An instruction set, and whether it has VNNI or Arm's `sdot`, which multiply and add in one step.
 #[derive(Clone, Copy)]
@@ -84,15 +84,12 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
     #[inline(always)]
     pub(super) fn pairs(self, sum: S::i32s, x: S::i32s, weight: S::i32s) -> S::i32s {
         match self.simd.level() {
-            // SAFETY: the token proves AVX-512 with VNNI, whose vectors are the 512 bits that are copied.
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512(_) => unsafe { same_bits(&dpwssd_512(same_bits(&sum), same_bits(&x), same_bits(&weight))) },
             // SAFETY: `with_dot` saw AVX-VNNI, and the vectors of AVX2 are the 256 bits that are copied.
             #[cfg(target_arch = "x86_64")]
             Level::Avx2(_) if VNNI => unsafe {
                 same_bits(&dpwssd_256(same_bits(&sum), same_bits(&x), same_bits(&weight)))
             },
-            _ => sum + x.bitcast::<S::i16s>().pairwise_dot_product(weight.bitcast::<S::i16s>()),
+            _ => add_i16_dots(self.simd, sum, x, weight),
         }
     }
 
@@ -104,7 +101,7 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
             return self.signed_quads(sum, x ^ 0x8080_8080_u32.cast_signed(), weight);
         }
         match self.simd.level() {
-            // SAFETY: as in `pairs`.
+            // SAFETY: the token proves AVX-512 with VNNI, whose vectors are the 512 bits that are copied.
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(_) => unsafe {
                 same_bits(&_mm512_dpbusd_epi32(same_bits(&sum), same_bits(&x), same_bits(&weight)))
@@ -225,23 +222,12 @@ impl<S: Simd, const VNNI: bool> Dot<S, VNNI> {
     }
 }
 
-// The compiler would split the intrinsics of these two into a product and a sum, which takes longer.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512vnni")]
-#[inline]
-fn dpwssd_512(mut sum: __m512i, a: __m512i, b: __m512i) -> __m512i {
-    // SAFETY: the instruction touches only these registers.
-    unsafe {
-        asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack))
-    };
-    sum
-}
-
+// The compiler would split the intrinsic into a product and a sum, which takes longer.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avxvnni")]
 #[inline]
 fn dpwssd_256(mut sum: __m256i, a: __m256i, b: __m256i) -> __m256i {
-    // SAFETY: as above.
+    // SAFETY: the instruction touches only these registers.
     unsafe {
         asm!("{{vex}} vpdpwssd {}, {}, {}", inout(ymm_reg) sum, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack))
     };

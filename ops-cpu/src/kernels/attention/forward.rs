@@ -6,6 +6,7 @@ use sinew_ops_core::extend::Meta;
 use sinew_ops_core::internal::primitives::Attention;
 use sinew_ops_core::{DType, Result, Tensor};
 
+use super::int16::{self, Pairs, Rounded};
 use super::output::Output;
 use super::panel::{MAX_COLUMNS, Panel, padded};
 use super::problem::{Head, Operands, Problem, Sequence};
@@ -111,6 +112,7 @@ fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Res
     if is_short {
         problem.prefetch(task.sequence, task.heads.clone());
     }
+    let is_int16 = int16::suits(problem, task.sequence);
     for head in task.heads.clone() {
         if is_short && head + 1 < task.heads.end {
             let next = problem.head(task.sequence, head + 1);
@@ -119,11 +121,15 @@ fn run<S: Simd>(simd: S, problem: &Problem, task: &Task, output: &Output) -> Res
         }
         let mut upcoming = if is_short { Upcoming([Fetch::NOTHING; 4]) } else { upcoming(problem, task, head, output) };
         let head = problem.head(task.sequence, head);
-        scratch.start(simd, &head, task.queries.clone());
+        scratch.start(simd, &head, task.queries.clone(), is_int16);
         // The blocks lie in the same places for every task, so how the queries are cut doesn't change the bits.
         let seen = head.keys_seen_by(task.queries.clone());
         for block in blocks(seen.start - seen.start % KEY_BLOCK..seen.end, KEY_BLOCK) {
-            scratch.attend(simd, &head, task.queries.clone(), block, &mut upcoming);
+            if is_int16 {
+                scratch.attend_in_int16(simd, &head, task.queries.clone(), block.start, &mut upcoming);
+            } else {
+                scratch.attend(simd, &head, task.queries.clone(), block, &mut upcoming);
+            }
         }
         scratch.finish(simd, &head, task.queries.clone(), output);
     }
@@ -160,11 +166,14 @@ fn running<'a>(states: &'a mut [f32], head: &Head, first: usize, panel: &Panel) 
 
 impl Scratch<'_> {
     #[inline(always)]
-    fn start<S: Simd>(&mut self, simd: S, head: &Head, queries: Range<usize>) {
+    fn start<S: Simd>(&mut self, simd: S, head: &Head, queries: Range<usize>, is_int16: bool) {
         let Problem { op, width, .. } = *head.problem;
         for panel in Panel::all::<S>(head, queries.clone()) {
             let columns = part(self.queries, width, queries.start, &panel);
             panel.gather(simd, (head.queries, width), op.scale as f32, self.rows, columns);
+            if is_int16 {
+                int16::round_queries(simd, columns, panel.columns);
+            }
             running(self.states, head, queries.start, &panel).reset();
         }
     }
@@ -204,6 +213,50 @@ impl Scratch<'_> {
             panel.drop_out(simd, seen.clone(), weights);
             let values = values.skip(skipped).left(seen.len(), value_width).transposed();
             multiply(simd, values, Rows::new(weights, panel.columns), running.sums, panel.columns, Write::Add);
+        }
+    }
+
+    /// The same for the block from the key `first` on.
+    #[inline(always)]
+    fn attend_in_int16<S: Simd>(
+        &mut self,
+        simd: S,
+        head: &Head,
+        queries: Range<usize>,
+        first: usize,
+        upcoming: &mut Upcoming,
+    ) {
+        let Problem { width, value_width, .. } = *head.problem;
+        // The scales are those of the whole block, however much of it this task's queries see.
+        let block = first..head.sequence.keys.min(first + KEY_BLOCK);
+        let keys = Rounded::keys(simd, head.keys, block.clone(), width, self.keys);
+        let values = Rounded::values(simd, head.values, block.clone(), value_width, self.values);
+        let mut next_keys = blocks(block.end..block.end + KEY_BLOCK, PREFETCHED_KEYS);
+        for panel in Panel::all::<S>(head, queries.clone()) {
+            head.prefetch(next_keys.next().unwrap_or_default());
+            let visible = panel.keys();
+            // Values come in pairs, from an even key on.
+            let seen = (visible.start - visible.start % 2).max(block.start)..visible.end.min(block.end);
+            if seen.is_empty() {
+                continue;
+            }
+            let skipped = seen.start - block.start;
+            let weights = &mut self.scores[..seen.len().next_multiple_of(2) * panel.columns];
+            let (scores, odd_one_out) = weights.split_at_mut(seen.len() * panel.columns);
+            odd_one_out.fill(f32::NEG_INFINITY);
+            int16::score(
+                simd,
+                part(self.queries, width, queries.start, &panel),
+                keys.skip(skipped),
+                scores,
+                panel.columns,
+            );
+            panel.mask(seen.clone(), scores, self.spare);
+            let mut running = running(self.states, head, queries.start, &panel);
+            let mix = running.absorb_as_pairs(simd, weights, upcoming.take(seen.len()));
+            let left = values.pairs.skip(skipped / 2).left(seen.len().div_ceil(2), value_width).transposed();
+            let how = Pairs { scales: &mix.new.map(|factor| factor * values.scale), decays: Some(&mix.earlier) };
+            multiply(simd, left, Rows::new(weights, panel.columns), running.sums, panel.columns, how);
         }
     }
 

@@ -7,6 +7,7 @@
 mod backward;
 mod decode;
 mod forward;
+mod int16;
 mod output;
 mod panel;
 mod problem;

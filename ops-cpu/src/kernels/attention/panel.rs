@@ -73,6 +73,12 @@ impl<'a> Panel<'a> {
     ) {
         let keys = keys.left(numbers.len(), self.head.problem.width);
         multiply(simd, keys, Rows::new(queries, self.columns), scores, self.columns, Write::Over);
+        self.mask(numbers, scores, spare);
+    }
+
+    /// The second half of [`score`](Self::score), for `scores` that have the dot products.
+    #[inline(always)]
+    pub(super) fn mask(&self, numbers: Range<usize>, scores: &mut [f32], spare: &mut [f32]) {
         if let Some(bias) = self.head.bias {
             self.add_bias(bias, numbers.clone(), scores, spare);
         }

@@ -78,11 +78,31 @@ impl Left<'_> {
     }
 }
 
-/// What becomes of the numbers that were in the result.
+/// How a product multiplies, and what becomes of its sums.
+pub(super) trait Arithmetic: Copy {
+    fn mul_add<S: Simd>(simd: S, left: S::f32s, right: S::f32s, sums: S::f32s) -> S::f32s;
+
+    /// The result for a vector of `sums` from this `column` on, which takes the place of `before`.
+    fn result<S: Simd>(self, simd: S, sums: S::f32s, column: usize, before: &[f32]) -> S::f32s;
+}
+
+/// A product in `f32`, and what becomes of the numbers that were in the result.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Write {
     Over,
     Add,
+}
+
+impl Arithmetic for Write {
+    #[inline(always)]
+    fn mul_add<S: Simd>(_: S, left: S::f32s, right: S::f32s, sums: S::f32s) -> S::f32s {
+        left.mul_add(right, sums)
+    }
+
+    #[inline(always)]
+    fn result<S: Simd>(self, simd: S, sums: S::f32s, _: usize, before: &[f32]) -> S::f32s {
+        if self == Self::Add { sums + load(simd, before, 0.0) } else { sums }
+    }
 }
 
 /// Cuts `range` into parts of at most [`TILE_VECTORS`] vectors.
@@ -102,25 +122,39 @@ pub(super) fn tile_columns<S: Simd>(mut range: Range<usize>) -> impl Iterator<It
 /// # Panics
 /// If a factor is empty, or a slice is too short.
 #[inline(always)]
-pub(super) fn multiply<S: Simd>(simd: S, left: Left, right: Rows, out: &mut [f32], columns: usize, write: Write) {
+pub(super) fn multiply<S: Simd, A: Arithmetic>(
+    simd: S,
+    left: Left,
+    right: Rows,
+    out: &mut [f32],
+    columns: usize,
+    how: A,
+) {
     assert!(left.rows > 0 && left.depth > 0 && columns.is_multiple_of(lanes::<S>()));
     let last = |count: usize, step: usize| (count - 1).saturating_mul(step);
     assert!(last(left.rows, left.row_step).saturating_add(last(left.depth, left.depth_step)) < left.data.len());
     assert!(last(left.depth, right.stride).saturating_add(columns) <= right.data.len());
     for part in tile_columns::<S>(0..columns) {
         let right = Rows::new(&right.data[part.start..], right.stride);
-        let out = &mut out[part.start..];
+        let out = Target { rows: out, stride: columns, first_column: part.start };
         // SAFETY: the assertions cover all of both factors, and the part lies within `columns`.
         unsafe {
             match part.len() / lanes::<S>() {
-                1 => tiles::<S, 8, 1>(simd, left, right, out, columns, write),
-                2 => tiles::<S, 4, 2>(simd, left, right, out, columns, write),
+                1 => tiles::<S, A, 8, 1>(simd, left, right, out, how),
+                2 => tiles::<S, A, 4, 2>(simd, left, right, out, how),
                 // A fourth row would take the last of AVX2's registers, and the compiler then spills.
-                _ if const { lanes::<S>() < 16 } => tiles::<S, 3, TILE_VECTORS>(simd, left, right, out, columns, write),
-                _ => tiles::<S, 4, TILE_VECTORS>(simd, left, right, out, columns, write),
+                _ if const { lanes::<S>() < 16 } => tiles::<S, A, 3, TILE_VECTORS>(simd, left, right, out, how),
+                _ => tiles::<S, A, 4, TILE_VECTORS>(simd, left, right, out, how),
             }
         }
     }
+}
+
+/// Where a part of a product's columns goes.
+struct Target<'a> {
+    rows: &'a mut [f32],
+    stride: usize,
+    first_column: usize,
 }
 
 /// The first `VECTORS` vectors of each row of the product. It is a function of its own, so that it has all the
@@ -129,23 +163,22 @@ pub(super) fn multiply<S: Simd>(simd: S, left: Left, right: Rows, out: &mut [f32
 /// # Safety
 /// `left` lies in its slice, and `right` has `left.depth` rows of `VECTORS` vectors.
 #[inline(never)]
-unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tiles<S: Simd, A: Arithmetic, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     left: Left,
     right: Rows,
-    out: &mut [f32],
-    out_stride: usize,
-    write: Write,
+    out: Target,
+    how: A,
 ) {
     simd.vectorize(
         #[inline(always)]
         move || {
             for first in (0..left.rows).step_by(ROWS) {
                 // SAFETY: the caller's promise.
-                let sums = unsafe { tile::<S, ROWS, VECTORS>(simd, left, first, right) };
+                let sums = unsafe { tile::<S, A, ROWS, VECTORS>(simd, left, first, right) };
                 for (row, sums) in (first..).zip(sums) {
                     if row < left.rows {
-                        write_row(simd, sums, &mut out[row * out_stride..], write);
+                        write_row(simd, sums, &mut out.rows[row * out.stride..], out.first_column, how);
                     }
                 }
             }
@@ -158,7 +191,7 @@ unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
 /// # Safety
 /// As for [`tiles`].
 #[inline(always)]
-unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tile<S: Simd, A: Arithmetic, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     left: Left,
     first: usize,
@@ -184,7 +217,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
             // SAFETY: the row is one of `left`'s, and `at` is one of its `depth` steps.
             let factor = splat(simd, unsafe { row.add(at).read() });
             for (sum, vector) in sums.iter_mut().zip(vectors) {
-                *sum = factor.mul_add(vector, *sum);
+                *sum = A::mul_add(simd, factor, vector, *sum);
             }
         }
         line = line.wrapping_add(right.stride);
@@ -194,10 +227,16 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
 }
 
 #[inline(always)]
-fn write_row<S: Simd, const VECTORS: usize>(simd: S, sums: [S::f32s; VECTORS], out: &mut [f32], write: Write) {
-    let out = &mut out[..VECTORS * lanes::<S>()];
-    for (nth, sum) in sums.into_iter().enumerate() {
+fn write_row<S: Simd, const VECTORS: usize>(
+    simd: S,
+    sums: [S::f32s; VECTORS],
+    row: &mut [f32],
+    first_column: usize,
+    how: impl Arithmetic,
+) {
+    let out = &mut row[first_column..][..VECTORS * lanes::<S>()];
+    for (nth, sums) in sums.into_iter().enumerate() {
         let out = &mut out[nth * lanes::<S>()..][..lanes::<S>()];
-        store(simd, if write == Write::Add { sum + load(simd, out, 0.0) } else { sum }, out);
+        store(simd, how.result(simd, sums, first_column + nth * lanes::<S>(), out), out);
     }
 }

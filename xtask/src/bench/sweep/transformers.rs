@@ -10,6 +10,7 @@ use crate::bench::step;
 /// Sequences, queries, keys, heads and their width.
 const ATTENTIONS: &[[usize; 5]] = &[
     [32, 24, 24, 12, 32],
+    [16, 64, 64, 12, 32],
     [4, 256, 256, 12, 32],
     [1, 197, 197, 12, 64],
     [1, 2048, 2048, 4, 64],
@@ -31,18 +32,21 @@ enum Weight {
 pub(super) fn cases() -> Vec<Case> {
     let weights = [Weight::Half, Weight::Rows, Weight::Blocks(Bits::Eight), Weight::Blocks(Bits::Four)];
     let matmuls = weights.into_iter().flat_map(|weight| MATMULS.iter().map(move |&size| matmul(weight, size)));
-    ATTENTIONS.iter().copied().map(attention).chain(matmuls).collect()
+    let exact = ATTENTIONS.iter().map(|&size| attention(size, false));
+    let rounded = ATTENTIONS.iter().filter(|size| size[1] > 1).map(|&size| attention(size, true));
+    exact.chain(rounded).chain(matmuls).collect()
 }
 
-fn attention([sequences, queries, keys, heads, width]: [usize; 5]) -> Case {
+fn attention([sequences, queries, keys, heads, width]: [usize; 5], allows_int16: bool) -> Case {
+    let form = if allows_int16 { ", int16," } else { "" };
     Case {
-        name: format!("attention {sequences}x{queries}x{keys} heads {heads}x{width}"),
+        name: format!("attention{form} {sequences}x{queries}x{keys} heads {heads}x{width}"),
         multiplications: 2 * sequences * queries * keys * heads * width,
         elements: 2 * sequences * (queries + keys) * heads * width,
         prepare: Box::new(move |inputs| {
             let draw = |steps| inputs.normal(&[sequences, steps, heads, width]);
             let (queries, keys, values) = (draw(queries)?, draw(keys)?, draw(keys)?);
-            step(move || queries.attention(&keys, &values, &AttentionOptions::new()))
+            step(move || queries.attention(&keys, &values, &AttentionOptions::new().allow_int16(allows_int16)))
         }),
     }
 }
