@@ -35,7 +35,7 @@ pub enum Weights {
     /// 4-bit integers. They halve the memory again, and cost accuracy, most of all in a small model.
     Int4,
     /// `bf16` numbers, by which each token's activations are multiplied in `bf16` too. It is the most exact of the three,
-    /// and speeds up long texts on processors with AVX-512 BF16.
+    /// and speeds up long texts on AMD's Zen 4 and later.
     Bf16,
 }
 

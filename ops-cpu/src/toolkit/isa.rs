@@ -34,12 +34,13 @@ impl Isa {
         crate::settings::SETTINGS.byte_dot
     }
 
-    /// Whether the [current](Self::current) set is AVX-512 with dot products of two `bf16`, as on Zen 4 and Sapphire Rapids.
+    /// Whether the [current](Self::current) set is AVX-512 with dot products of two `bf16` that beat `f32`, as on Zen 4.
     #[inline]
     pub fn has_bf16_dot() -> bool {
         match Self::current() {
+            // Only AMD has SSE4a. On Intel's processors these products have half the rate of those in `f32`.
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(_) => is_x86_feature_detected!("avx512bf16"),
+            Self::Avx512(_) => is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("sse4a"),
             _ => false,
         }
     }

@@ -25,8 +25,8 @@ pub fn half_linear(x: &Tensor, weight: &Tensor, epilogue: Epilogue<'_>) -> Resul
 
 /// [`half_linear`] for a `bf16` weight, with `x` rounded to `bf16` too. The sums and the result keep their precision.
 ///
-/// Processors with AVX-512 BF16, such as Zen 4 and 5, multiply many rows so up to twice as fast, and take subnormal numbers
-/// for zero. Elsewhere it is as fast as `half_linear`. Derivatives pass straight through the rounding.
+/// AMD's processors from Zen 4 on multiply many rows so up to twice as fast, and take subnormal numbers for zero.
+/// Elsewhere it is as fast as `half_linear`. Derivatives pass straight through the rounding.
 ///
 /// ```
 /// use sinew_quant::ops::fusion::Epilogue;
