@@ -126,7 +126,7 @@ impl Bert {
 
     /// Attention and an MLP, each added to its input and then normalized.
     fn block(&self, names: &'static Names, keeps_first: bool) -> Model {
-        let attention = Attention::new(self.heads, self.attention_dropout);
+        let attention = Attention::new(self.heads, self.attention_dropout).first_only(keeps_first);
         let square = Linear::new(self.width, self.width);
         let parts = [
             (names.query, square.build()),
@@ -139,12 +139,8 @@ impl Bert {
             (names.output_norm, layer_norm(self.width, self.eps, true)),
         ];
         assemble("block", parts, move |x, pass| {
-            let sequences = x.ragged()?;
-            let x = sequences.data();
-            let heads = pass.call_each([names.query, names.key, names.value], x)?;
-            let mixed = sequences.with_data(attention.apply(heads, sequences.lengths(), pass)?)?;
-            let [mixed, sequences] =
-                if keeps_first { [firsts(&mixed)?, firsts(sequences)?] } else { [mixed, sequences.clone()] };
+            let mixed = attention.project_and_apply([names.query, names.key, names.value], x.ragged()?, pass)?;
+            let sequences = attention.attending(x.ragged()?)?;
             let x = pass.call_adding(names.attention_output, mixed.data(), sequences.data())?;
             let x = pass.call(names.attention_norm, &x)?;
             let hidden = pass.call(names.intermediate, &x)?;
@@ -161,11 +157,6 @@ impl Bert {
         let skipped = self.padding_id.map_or(0, |id| id + 1);
         Network { model, width: self.width, max_tokens: self.positions.saturating_sub(skipped) }
     }
-}
-
-/// Each sequence, cut to its first row.
-fn firsts(sequences: &Ragged) -> Result<Ragged> {
-    Ragged::new(sequences.reduce_first()?, vec![1; sequences.len()])
 }
 
 fn positions(ids: &Ragged, padding_id: Option<usize>) -> Result<Tensor> {

@@ -22,10 +22,10 @@ fn build(config: &Settings, top: Top) -> Result<Network> {
     let hidden = (vit.width as f64 * config.get_or::<f64>("mlp_ratio", 4.0)?) as u32 as usize;
     let mlp = if config.get_or("use_swiglu_ffn", false)? { gated_mlp(vit.width, hidden) } else { mlp(&vit, hidden) };
     let scale = layer_scale(vit.width, config.get_or("layerscale_value", 1.0)?);
-    let base = vit.base(|| {
+    let base = vit.base(|_| {
         let parts = [
             ("norm1", vit.norm()),
-            ("attention", vit.attention()),
+            ("attention", vit.attention_layer(vit.attention)),
             ("layer_scale1", scale.clone()),
             ("norm2", vit.norm()),
             ("mlp", mlp.clone()),

@@ -77,7 +77,8 @@ fn block(config: &Settings, width: usize, attention: Attention, norms: [Model; 2
         let x = sequences.data();
         let joined = pass.call("attn.Wqkv", &pass.call("attn_norm", x)?)?;
         let third = |index: usize| joined.narrow(1, index * width, width);
-        let mixed = attention.apply([third(0)?, third(1)?, third(2)?], sequences.lengths(), pass)?;
+        let lengths = sequences.lengths();
+        let mixed = attention.apply([third(0)?, third(1)?, third(2)?], lengths, lengths, pass)?;
         let x = pass.call_adding("attn.Wo", &mixed, x)?;
         let joined = pass.call("mlp.Wi", &pass.call("mlp_norm", &x)?)?;
         let gated = activation.apply(&joined.narrow(1, 0, hidden)?)?.mul(&joined.narrow(1, hidden, hidden)?)?;

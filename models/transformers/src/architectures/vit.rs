@@ -23,26 +23,29 @@ pub(super) struct Vit {
     /// The patches along each side of the images that the positions were learnt for.
     grid: usize,
     has_qkv_bias: bool,
-    attention: Attention,
+    pub(super) attention: Attention,
 }
 
 fn build(config: &Settings, top: Top) -> Result<Network> {
     let vit = Vit::read(config, 16, 1e-12)?;
     let hidden = config.size("intermediate_size", 3072)?;
-    let base = vit.base(|| block(&vit, hidden));
+    // A classifier reads only the class token, so its last block computes no other's output.
+    let keeps_first = |number: usize| number == vit.layers && matches!(top, Top::Classes(_));
+    let base = vit.base(|number| block(&vit, hidden, vit.attention.first_only(keeps_first(number))));
     vit.network(top, base, "vit", (reduce_first(), vit.width))
 }
 
-fn block(vit: &Vit, hidden: usize) -> Model {
+fn block(vit: &Vit, hidden: usize, attention: Attention) -> Model {
     let parts = [
         ("layernorm_before", vit.norm()),
-        ("attention", vit.attention()),
+        ("attention", vit.attention_layer(attention)),
         ("layernorm_after", vit.norm()),
         ("intermediate.dense", Linear::new(vit.width, hidden).activation(vit.activation).build()),
         ("output.dense", Linear::new(hidden, vit.width).dropout(vit.dropout).build()),
     ];
-    assemble("block", parts, |x, pass| {
-        x.add(&pass.run(["layernorm_before", "attention"], x)?)?.map(|x| {
+    assemble("block", parts, move |x, pass| {
+        let mixed = pass.run(["layernorm_before", "attention"], x)?;
+        mixed.add(&attention.attending(x.ragged()?)?.into())?.map(|x| {
             let hidden = pass.call("intermediate.dense", &pass.call("layernorm_after", x)?)?;
             pass.call_adding("output.dense", &hidden, x)
         })
@@ -68,8 +71,9 @@ impl Vit {
         })
     }
 
-    pub(super) fn base(&self, block: impl Fn() -> Model) -> Model {
-        let blocks = chain(Vec::from_iter((0..self.layers).map(|_| block())));
+    /// `block` is given numbers from 1 on.
+    pub(super) fn base(&self, block: impl Fn(usize) -> Model) -> Model {
+        let blocks = chain(Vec::from_iter((1..=self.layers).map(block)));
         let encoder = chain(vec![blocks.named("layer")]);
         chain((self.embeddings().named("embeddings"), encoder.named("encoder"), self.norm().named("layernorm")))
     }
@@ -97,15 +101,13 @@ impl Vit {
         layer_norm(self.width, self.eps, true)
     }
 
-    pub(super) fn attention(&self) -> Model {
-        let attention = self.attention;
+    pub(super) fn attention_layer(&self, attention: Attention) -> Model {
         let square = Linear::new(self.width, self.width);
         let inputs = ["attention.query", "attention.key", "attention.value"];
         let parts = inputs.map(|name| (name, square.bias(self.has_qkv_bias).build()));
         let output = ("output.dense", square.dropout(self.dropout).build());
         assemble("attention", parts.into_iter().chain([output]), move |x, pass| {
-            let lengths = x.ragged()?.lengths();
-            x.map(|x| pass.call("output.dense", &attention.apply(pass.call_each(inputs, x)?, lengths, pass)?))
+            pass.part("output.dense")?.forward(&attention.project_and_apply(inputs, x.ragged()?, pass)?.into())
         })
     }
 

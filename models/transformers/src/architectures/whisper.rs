@@ -8,7 +8,7 @@ use sinew_registry::prelude::*;
 use super::MAX_LAYERS;
 use crate::Weights;
 use crate::folder::Settings;
-use crate::layers::{Linear, Parts, assemble, layer_norm, small_weights, table};
+use crate::layers::{Linear, Parts, assemble, has_integer_maps, layer_norm, small_weights, table};
 use crate::quantize::head_or_table;
 
 pub(crate) const ENCODER: &str = "model.encoder";
@@ -130,6 +130,7 @@ impl Whisper {
             let split = |rows: Tensor| rows.reshape([rows.size(0)?, heads, head_width]);
             let project = |name, x: &Tensor| split(pass.call(name, x)?);
             let options = AttentionOptions::new().causal(keys == Keys::Past);
+            let options = options.allow_int16(keys == Keys::All && has_integer_maps(pass.model()));
             let mixed = if keys == Keys::Memory {
                 let absent = || Error::invalid("Whisper's decoder needs the encoder's output as the context's memory");
                 let memory = pass.context().memory.as_ref().ok_or_else(absent)?.array()?;

@@ -165,6 +165,14 @@ pub(crate) fn is_bf16_weight(model: &Model, path: &str) -> bool {
     layer.and_then(Model::downcast::<Linear>).is_some_and(|layer| layer.form == Form::Bf16)
 }
 
+/// Whether a linear map inside `model` rounds its input to 8 bits.
+pub(crate) fn has_integer_maps(model: &Model) -> bool {
+    match model.downcast::<Linear>() {
+        Some(layer) => matches!(layer.form, Form::Rows | Form::Blocks(_)),
+        None => model.children().iter().any(has_integer_maps),
+    }
+}
+
 /// The tensors of each [`Form`].
 enum Weight<'a> {
     Float(&'a Tensor),

@@ -13,7 +13,7 @@ use sinew_registry::prelude::*;
 pub(crate) use self::attention::Attention;
 pub(crate) use self::blocks::{block_table, is_scales};
 pub(crate) use self::causal::CausalAttention;
-pub(crate) use self::linear::{Form, Linear, is_bf16_weight};
+pub(crate) use self::linear::{Form, Linear, has_integer_maps, is_bf16_weight};
 pub(crate) use self::parts::{Parts, assemble};
 pub(crate) use self::states::States;
 pub(crate) use self::words::{FIRST_TOKENS, first_tokens_of};

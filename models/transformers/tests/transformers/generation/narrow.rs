@@ -101,10 +101,12 @@ fn a_quantized_folder_gives_what_converting_gives() -> Result<()> {
 
 #[test]
 fn the_first_version_of_quantized_folders_loads_and_a_later_one_is_refused() -> Result<()> {
-    let first = load("../quantized-v1");
-    assert!(change(&converted("qwen3", Weights::Int4)?, &first)? < 1e-5);
+    for weights in [Weights::Int4, Weights::Bf16] {
+        let first = load(&format!("../quantized-v1/decoder-{weights}"));
+        assert!(change(&converted("qwen3", weights)?, &first)? < 1e-5, "{weights}");
+    }
     let later = json!({"quant_method": "sinew", "version": 2, "weights": "int4"});
-    let later = changed("../quantized-v1").set("config.json", "quantization_config", later);
+    let later = changed("../quantized-v1/decoder-int4").set("config.json", "quantization_config", later);
     assert_refused(load_from(later.path("")), "`version`: 2 is not implemented");
     Ok(())
 }
