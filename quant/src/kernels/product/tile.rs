@@ -142,7 +142,9 @@ impl Tile<'_> {
             let line = line::<S, V>(simd, weights);
             for (sums, window) in sums.iter_mut().zip(&self.windows) {
                 // SAFETY: the caller vouches for a full panel of bytes at each run.
-                let x = widen::<S, V>(load::<S, V>(simd, unsafe { slice::from_raw_parts(window.add(offset), width) }));
+                let bytes = unsafe { slice::from_raw_parts(window.add(offset), tile_vectors::<S>() * lanes::<S>()) };
+                // Loading three quarters takes so many steps that this loop would stay one, with the sums in memory.
+                let x = widen::<S, V>(if V == 3 { load::<S, 4>(simd, bytes) } else { load::<S, V>(simd, bytes) });
                 for vector in 0..V {
                     sums[vector] = dot.densest(sums[vector], x[vector], line[vector]);
                 }
