@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use sinew_ops_core::Result;
 
-use super::forward::Task;
 use super::output::Output;
 use super::problem::{Head, Problem, Sequence};
 use super::softmax::{NO_SCORE, share, weight};
+use super::tasks::Task;
 use super::tile::{Rows, Write, multiply};
 use super::{blocks, carve};
 use crate::toolkit::exponentials::largest;

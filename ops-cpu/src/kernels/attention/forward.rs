@@ -11,6 +11,7 @@ use super::output::Output;
 use super::panel::{MAX_COLUMNS, Panel, padded};
 use super::problem::{Head, Operands, Problem, Sequence};
 use super::softmax::Running;
+use super::tasks::{TASK_QUERIES, Task, tasks};
 use super::tile::{Rows, Write, multiply};
 use super::upcoming::{Fetch, Upcoming};
 use super::{KEY_BLOCK, blocks, carve, decode};
@@ -18,18 +19,8 @@ use crate::kernels::{Outputs, one};
 use crate::toolkit::{self, Buffer, Simd, try_for_each};
 use crate::vectorize;
 
-/// The queries that share one reading of the keys. Their state stays in the second-level cache.
-const TASK_QUERIES: usize = 6 * MAX_COLUMNS;
-
 /// How many of the next block's keys each panel asks for. More at once would wait for memory.
 const PREFETCHED_KEYS: usize = 8;
-
-/// Some queries of some heads of one sequence. No two tasks have a query of a head in common.
-pub(super) struct Task {
-    pub(super) sequence: Sequence,
-    pub(super) queries: Range<usize>,
-    pub(super) heads: Range<usize>,
-}
 
 pub(in crate::kernels) fn forward(op: &Attention, inputs: &[&Tensor], outputs: &[Meta]) -> Outputs {
     let inputs = op.inputs(inputs)?;
@@ -48,32 +39,6 @@ pub(in crate::kernels) fn forward(op: &Attention, inputs: &[&Tensor], outputs: &
         decode::run_long(&problem, sequence, &output)?;
     }
     one(y.into_tensor(&outputs[0].shape)?)
-}
-
-/// Queries are cut finer until each thread has some.
-fn tasks(problem: &Problem) -> Vec<Task> {
-    let longest = problem.sequences.iter().map(|sequence| sequence.queries).max().unwrap_or(0);
-    let mut queries = longest.next_multiple_of(MAX_COLUMNS).clamp(MAX_COLUMNS, TASK_QUERIES);
-    loop {
-        let tasks = tasks_of(problem, queries);
-        if tasks.len() >= crate::threads() || queries == MAX_COLUMNS {
-            return tasks;
-        }
-        queries -= MAX_COLUMNS;
-    }
-}
-
-fn tasks_of(problem: &Problem, most_queries: usize) -> Vec<Task> {
-    let mut tasks = Vec::new();
-    for &sequence in problem.sequences.iter().filter(|&&sequence| !decode::is_long(problem, sequence)) {
-        let together = if decode::suits(problem, sequence) { problem.group } else { 1 };
-        let count = problem.heads_per_task(sequence.queries, sequence.keys).next_multiple_of(together);
-        for heads in blocks(0..problem.heads, count) {
-            let task = |queries| Task { sequence, queries, heads: heads.clone() };
-            tasks.extend(blocks(0..sequence.queries, most_queries).map(task));
-        }
-    }
-    tasks
 }
 
 /// A task's working memory.
@@ -244,13 +209,8 @@ impl Scratch<'_> {
             let weights = &mut self.scores[..seen.len().next_multiple_of(2) * panel.columns];
             let (scores, odd_one_out) = weights.split_at_mut(seen.len() * panel.columns);
             odd_one_out.fill(f32::NEG_INFINITY);
-            int16::score(
-                simd,
-                part(self.queries, width, queries.start, &panel),
-                keys.skip(skipped),
-                scores,
-                panel.columns,
-            );
+            let columns = part(self.queries, width, queries.start, &panel);
+            int16::score(simd, columns, keys.skip(skipped), scores, panel.columns);
             panel.mask(seen.clone(), scores, self.spare);
             let mut running = running(self.states, head, queries.start, &panel);
             let mix = running.absorb_as_pairs(simd, weights, upcoming.take(seen.len()));

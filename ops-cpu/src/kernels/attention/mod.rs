@@ -12,6 +12,7 @@ mod output;
 mod panel;
 mod problem;
 mod softmax;
+mod tasks;
 mod tile;
 mod upcoming;
 

@@ -26,7 +26,9 @@ pub(super) fn weight<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 #[inline(always)]
 fn integer_weight<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
     const POWER: [f32; 4] = [0.055_171_67, 0.242_611_12, 0.693_261, 0.999_928_07];
-    factors_of_exp(simd, at_least::<S>(x, splat(simd, -30.0)), POWER, WEIGHT_BITS)
+    // Here the second factor is 0. So hidden keys add nothing to a total, however many of them a panel goes through.
+    const LEAST: f32 = -LN_2 * (127 + WEIGHT_BITS) as f32;
+    factors_of_exp(simd, at_least::<S>(x, splat(simd, LEAST)), POWER, WEIGHT_BITS)
 }
 
 /// `eˣ · 2^shift` as 2ᶠ and a whole power of two. `polynomial` gives 2ᶠ for `f` within ±½, highest power first.
