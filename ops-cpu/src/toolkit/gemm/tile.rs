@@ -129,7 +129,7 @@ impl Tile<'_> {
                 if PREFETCH && (ROWS > 1 || lanes::<S>() < 16) {
                     ahead.fetch_next();
                 }
-                at += self.left_step;
+                at = opaque(at + self.left_step);
             }
         }
         sums
@@ -178,6 +178,20 @@ impl Tile<'_> {
             }
         }
     }
+}
+
+/// `index`, of which the compiler then knows nothing. It would otherwise advance a pointer for each row instead.
+#[inline(always)]
+fn opaque(index: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: there is no instruction.
+    unsafe {
+        let same;
+        std::arch::asm!("/* {} */", inout(reg) index => same, options(pure, nomem, nostack, preserves_flags));
+        same
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    index
 }
 
 /// # Safety
