@@ -5,7 +5,7 @@ use sinew_ops_core::internal::primitives::Softmax;
 use sinew_ops_core::{DType, Result, Tensor};
 
 use super::{Outputs, one};
-use crate::toolkit::exponentials::{CONFIDENT, balance, exponentiate, largest, log_total};
+use crate::toolkit::exponentials::{CONFIDENT, balance, exponentiate, exponentiate_beside, largest, log_total};
 use crate::toolkit::{Buffer, Simd, SimdFloat, for_each_chunk, for_vectors, load, math, rows_per_task, store};
 use crate::toolkit::{map_vectors, sum_vectors};
 use crate::vectorize;
@@ -34,30 +34,44 @@ pub(super) fn in_place(op: &Softmax, targets: &mut [&mut Tensor], _: &[&Tensor])
 }
 
 fn normalize(op: &Softmax, x: &[f32], y: &mut [f32], width: usize) {
+    if !op.log {
+        return vectorize!(simd => softmax(simd, x, y, width));
+    }
     vectorize!(simd => for (x, y) in x.chunks_exact(width).zip(y.chunks_exact_mut(width)) {
-        normalize_row(simd, op.log, x, y);
+        let (largest, total) = exponentiate(simd, x, None);
+        let log_total = log_total(simd, x, largest, total);
+        map_vectors(simd, x, y, #[inline(always)] |x| x - largest - log_total);
     });
 }
 
+/// Each row is divided by its total while the next one's exponentials are computed.
 #[inline(always)]
-fn normalize_row<S: Simd>(simd: S, log: bool, x: &[f32], y: &mut [f32]) {
-    if log {
-        let (largest, total) = exponentiate(simd, x, None);
-        let log_total = log_total(simd, x, largest, total);
-        return map_vectors(
+fn softmax<S: Simd>(simd: S, x: &[f32], y: &mut [f32], width: usize) {
+    let (mut unfinished, mut factor): (&mut [f32], f32) = (&mut [], 1.0);
+    for (x, y) in x.chunks_exact(width).zip(y.chunks_exact_mut(width)) {
+        let (_, total) = exponentiate_beside(
             simd,
             x,
-            y,
+            Some(y),
             #[inline(always)]
-            |x| x - largest - log_total,
+            |at| {
+                if let Some(powers) = unfinished.get_mut(at) {
+                    scale(simd, powers, factor);
+                }
+            },
         );
+        (unfinished, factor) = (y, total.recip());
     }
-    let scale = exponentiate(simd, x, Some(y)).1.recip();
+    scale(simd, unfinished, factor);
+}
+
+#[inline(always)]
+fn scale<S: Simd>(simd: S, y: &mut [f32], factor: f32) {
     for_vectors(
         simd,
         y.len(),
         #[inline(always)]
-        |at| store(simd, load(simd, &y[at.clone()], 0.0) * scale, &mut y[at]),
+        |at| store(simd, load(simd, &y[at.clone()], 0.0) * factor, &mut y[at]),
     );
 }
 

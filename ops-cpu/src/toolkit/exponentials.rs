@@ -1,5 +1,7 @@
 //! The part that softmax and cross-entropy share.
 
+use std::ops::Range;
+
 use super::math::{exp_of_each, exp_of_small};
 use super::vectors::{CACHE_LINE, SUMMED};
 use super::{Select, Simd, SimdBase, for_vectors, lanes, load, prefetch, prefetch_to_write, splat, store, sum_vectors};
@@ -18,6 +20,17 @@ const TOGETHER: usize = 4;
 /// If `powers` is shorter than `x`.
 #[inline(always)]
 pub fn exponentiate<S: Simd>(simd: S, x: &[f32], powers: Option<&mut [f32]>) -> (f32, f32) {
+    exponentiate_beside(simd, x, powers, |_| {})
+}
+
+/// [`exponentiate`], which calls `other_work` with each stretch of the row. The exponentials leave loads and stores idle.
+#[inline(always)]
+pub(crate) fn exponentiate_beside<S: Simd>(
+    simd: S,
+    x: &[f32],
+    powers: Option<&mut [f32]>,
+    mut other_work: impl FnMut(Range<usize>),
+) -> (f32, f32) {
     let (largest, ahead) = (largest(simd, x), x.len().clamp(512, 4096));
     let mut powers = powers.map(|powers| &mut powers[..x.len()]);
     let mut total = 0.0;
@@ -27,8 +40,10 @@ pub fn exponentiate<S: Simd>(simd: S, x: &[f32], powers: Option<&mut [f32]>) -> 
         while let Some(x) = x.get(at..at + TOGETHER * lanes::<S>()) {
             let powers = powers.as_mut().map(|powers| &mut powers[at..][..x.len()]);
             add_powers::<S, TOGETHER>(simd, x, largest, powers, ahead, &mut sum);
+            other_work(start + at..start + at + x.len());
             at += x.len();
         }
+        other_work(start + at..start + x.len());
         for_vectors(
             simd,
             x.len() - at,
