@@ -110,7 +110,7 @@ def use_alone(outside, dependencies, unoptimised):
 def install_and_train(outside, name, source, unoptimised):
     step(f"The command, installed from {name}")
     root, empty = outside / f"{name}-root", outside / f"{name}-desk"
-    options = ["--debug", "--config=profile.dev.debug=false"] if unoptimised else []
+    options = ["--debug"] if unoptimised else []
     if unoptimised and name == "git":
         options += [f"--config=profile.dev.package.{kernels}.opt-level=0" for kernels in KERNELS]
     run(outside, "cargo", "install", "--quiet", "--root", root, *source, *options)
@@ -128,6 +128,8 @@ def install_and_train(outside, name, source, unoptimised):
 def check(outside, unoptimised):
     for name, folder in libraries().items():
         require((folder / "README.md").read_text() == readme(name, folder), f"run xtask/readmes.py: {name} changed")
+    # With one profile throughout, the projects and the command share what they compile.
+    os.environ["CARGO_PROFILE_DEV_DEBUG"] = "false"
     step("Packaging")
     unpack(outside)
     check_contents(outside)

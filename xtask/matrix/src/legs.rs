@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use xtask_matrix::{LIBRARIES, Library, Package, Result, cargo, with_everything};
+use xtask_matrix::{MPI, OPENBLAS, Package, Result, cargo, with_everything};
 
 use crate::gpu;
 use crate::matrix::Leg;
@@ -21,7 +21,8 @@ pub(crate) fn all(packages: &[Package]) -> Result<Vec<Leg>> {
     legs.push(on_set(packages, "the widest set", "avx512", "3")?);
     legs.push(Leg { needs: vec![Need::WiderSet], ..on_set(packages, "avx2", "avx2", "2")? });
     legs.push(on_set(packages, "baseline", "baseline", "1")?);
-    legs.extend(LIBRARIES.iter().map(|library| with_library(library, packages)));
+    legs.push(with_openblas());
+    legs.push(with_mpi(packages));
     legs.extend(gpu::legs(packages)?);
     Ok(legs)
 }
@@ -50,11 +51,23 @@ fn alone(package: &Package) -> Leg {
     Leg { name: format!("{} alone", package.name), commands, needs: Vec::new() }
 }
 
-/// The tests of the packages that have a feature for `library`.
-fn with_library(library: &'static Library, packages: &[Package]) -> Leg {
-    let mut command = cargo(&["test", "--quiet", "--locked", "--no-fail-fast"]);
-    for Package { name, .. } in packages.iter().filter(|package| package.features.contains_key(library.feature)) {
-        command.args(["--package", name, &format!("--features={name}/{}", library.feature)]);
+/// The feature changes only `matmul`, so these are the tests that reach it.
+///
+/// It also needs another build of the kernels, which would take minutes if they were optimized.
+fn with_openblas() -> Leg {
+    let mut command = cargo(&["test", "--quiet", "--locked", "--no-fail-fast", "--tests"]);
+    for name in ["sinew-ops-core", "sinew-ops-cpu"] {
+        command.args(["--package", name, &format!("--config=profile.dev.package.{name}.opt-level=0")]);
     }
-    Leg { name: format!("with {}", library.feature), commands: vec![command], needs: vec![Need::Library(library)] }
+    command.args(["--features=sinew-ops-cpu/openblas", "--", "product", "matmul", "linear_map", "bits_of"]);
+    Leg { name: "with openblas".into(), commands: vec![command], needs: vec![Need::Library(&OPENBLAS)] }
+}
+
+/// The tests of the packages that have the feature.
+fn with_mpi(packages: &[Package]) -> Leg {
+    let mut command = cargo(&["test", "--quiet", "--locked", "--no-fail-fast"]);
+    for Package { name, .. } in packages.iter().filter(|package| package.features.contains_key(MPI.feature)) {
+        command.args(["--package", name, &format!("--features={name}/{}", MPI.feature)]);
+    }
+    Leg { name: "with mpi".into(), commands: vec![command], needs: vec![Need::Library(&MPI)] }
 }

@@ -72,21 +72,22 @@ pub struct Library {
     pub needs: &'static str,
 }
 
-/// All that are optional.
-pub static LIBRARIES: [Library; 2] = [
-    Library { feature: "openblas", module: "openblas", needs: "OpenBLAS and pkg-config (Debian: libopenblas-dev)" },
-    Library {
-        feature: "mpi",
-        module: "ompi",
-        needs: "Open MPI, libclang and pkg-config (Debian: libopenmpi-dev openmpi-bin libclang-dev)",
-    },
-];
+/// For matrix products.
+pub static OPENBLAS: Library =
+    Library { feature: "openblas", module: "openblas", needs: "OpenBLAS and pkg-config (Debian: libopenblas-dev)" };
+
+/// For training under `mpirun`.
+pub static MPI: Library = Library {
+    feature: "mpi",
+    module: "ompi",
+    needs: "Open MPI, libclang and pkg-config (Debian: libopenmpi-dev openmpi-bin libclang-dev)",
+};
 
 impl Package {
     /// Its features that need no system library.
     pub fn portable_features(&self) -> impl Iterator<Item = &str> {
         let features = self.features.keys().map(String::as_str);
-        features.filter(|&feature| LIBRARIES.iter().all(|library| library.feature != feature))
+        features.filter(|&feature| feature != OPENBLAS.feature && feature != MPI.feature)
     }
 }
 
