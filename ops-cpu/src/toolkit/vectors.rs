@@ -161,7 +161,9 @@ pub fn prefetch(_address: *const f32) {
 /// [`prefetch`] for all of `data`.
 #[inline(always)]
 pub(crate) fn prefetch_all(data: &[f32]) {
-    data.chunks(CACHE_LINE).for_each(|line| prefetch(line.as_ptr()));
+    for line in 0..data.len().div_ceil(CACHE_LINE) {
+        prefetch(data.as_ptr().wrapping_add(line * CACHE_LINE));
+    }
 }
 
 /// Like [`prefetch`], but to the first-level cache, for what is needed within a few hundred cycles.

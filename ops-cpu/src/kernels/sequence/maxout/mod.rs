@@ -5,6 +5,7 @@ mod input_gradient;
 mod weight_gradient;
 mod winograd;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sinew_ops_core::extend::Meta;
@@ -85,7 +86,7 @@ impl Layer<'_> {
             Product::new(windows, weight).bias(bias).run(&mut pieces, bias.len())?;
             let results = y.chunks_exact_mut(units).zip(which.chunks_exact_mut(units));
             vectorize!(simd => for (pieces, (y, which)) in pieces.chunks_exact(bias.len()).zip(results) {
-                choose(simd, pieces, y, which);
+                choose(simd, pieces.len(), #[inline(always)] |at| load(simd, &pieces[at], 0.0), y, which);
             });
             Ok(())
         })
@@ -99,20 +100,26 @@ impl Layer<'_> {
     }
 }
 
-/// Finds the first maximum, or the first NaN, among the `pieces` of each output of a row. Its number goes to the
-/// bits of `which`.
+/// Finds the first maximum, or the first NaN, among the pieces of each output of a row. Its number goes to the
+/// bits of `which`. `pieces` gives a vector of the row's `columns`.
 #[inline(always)]
-fn choose<S: Simd>(simd: S, pieces: &[f32], y: &mut [f32], which: &mut [f32]) {
+fn choose<S: Simd>(
+    simd: S,
+    columns: usize,
+    mut pieces: impl FnMut(Range<usize>) -> S::f32s,
+    y: &mut [f32],
+    which: &mut [f32],
+) {
     let units = y.len();
     for_vectors(
         simd,
         units,
         #[inline(always)]
         |at| {
-            let (mut best, mut winner) = (load(simd, &pieces[at.clone()], 0.0), splat(simd, 0.0).to_bits());
+            let (mut best, mut winner) = (pieces(at.clone()), splat(simd, 0.0).to_bits());
             let (mut piece, mut start) = (winner, units + at.start);
-            while start < pieces.len() {
-                let value = load(simd, &pieces[start..][..at.len()], 0.0);
+            while start < columns {
+                let value = pieces(start..start + at.len());
                 let stays = value.simd_le(best) | best.is_nan();
                 (piece, start) = (piece + 1, start + units);
                 (best, winner) = (stays.select(best, value), stays.select(winner, piece));

@@ -8,7 +8,7 @@ use sinew_ops_core::{Lengths, Result, Tensor};
 
 use super::{Layer, choose, pack_by_piece};
 use crate::toolkit::gemm::{Matrix, Packed, Product, TILE_ROWS};
-use crate::toolkit::{Buffer, Simd, derived_on_reuse, try_for_each};
+use crate::toolkit::{Buffer, Simd, SimdFloat, SimdMask, derived_on_reuse, load, splat, try_for_each};
 use crate::vectorize;
 
 const PRODUCTS: usize = 4;
@@ -76,7 +76,7 @@ impl Layer<'_> {
                 let product = if nth == 1 { product.bias(self.bias) } else { product };
                 product.run(&mut products[nth * columns..], PRODUCTS * columns)?;
             }
-            *spoiled = vectorize!(simd => self.finish(simd, pairs, &mut products, y, which));
+            *spoiled = vectorize!(simd => self.finish(simd, pairs, &products, y, which));
             Ok(())
         })?;
         Ok(spoiled.concat())
@@ -132,26 +132,37 @@ impl Layer<'_> {
         &self,
         simd: S,
         pairs: &[usize],
-        products: &mut [f32],
+        products: &[f32],
         y: &mut [f32],
         which: &mut [f32],
     ) -> Vec<usize> {
         let columns = self.bias.len();
         let mut spoiled = Vec::new();
         let mut results = y.chunks_exact_mut(self.units).zip(which.chunks_exact_mut(self.units));
-        for (&first, products) in pairs.iter().zip(products.chunks_exact_mut(PRODUCTS * columns)) {
-            let (upper, rest) = products.split_at_mut(columns);
-            let (shared, lower) = rest.split_at_mut(2 * columns);
-            let shared = shared.iter().zip(&shared[columns..]);
-            for ((upper, lower), (second, third)) in upper.iter_mut().zip(&mut *lower).zip(shared) {
-                *upper += second + third;
-                *lower = second - third - *lower;
-            }
-            let rows = (first..first + self.rows_of(first)).zip([upper, lower]);
-            for ((row, pieces), (y, which)) in rows.zip(&mut results) {
-                choose(simd, pieces, y, which);
-                // A fold has no early exit, and so is vectorised.
-                if !pieces.iter().fold(true, |all, piece| all & piece.is_finite()) {
+        for (&first, products) in pairs.iter().zip(products.chunks_exact(PRODUCTS * columns)) {
+            let product = |nth: usize| &products[nth * columns..][..columns];
+            let (second, third) = (product(1), product(2));
+            // The upper row adds the third product and the first. The lower subtracts the third and the fourth.
+            let rows = (first..first + self.rows_of(first)).zip([(1.0, product(0)), (-1.0, product(3))]);
+            for ((row, (sign, own)), (y, which)) in rows.zip(&mut results) {
+                let (sign, zero) = (splat(simd, sign), splat(simd, 0.0));
+                let mut has_nan = zero.is_nan();
+                choose(
+                    simd,
+                    columns,
+                    #[inline(always)]
+                    |at| {
+                        let shared =
+                            sign.mul_add(load(simd, &third[at.clone()], 0.0), load(simd, &second[at.clone()], 0.0));
+                        let pieces = sign.mul_add(load(simd, &own[at], 0.0), shared);
+                        // Zero times an infinity is NaN.
+                        has_nan |= (pieces * zero).is_nan();
+                        pieces
+                    },
+                    y,
+                    which,
+                );
+                if has_nan.any_true() {
                     spoiled.push(row);
                 }
             }
